@@ -1,0 +1,45 @@
+import { readFileSync } from "node:fs";
+import { messageOf } from "../system/errors.ts";
+
+/** Everything wrong with a configuration and the files that it names, one line each. */
+export class ConfigError extends Error {
+  constructor(readonly errors: string[]) {
+    super(errors.join("\n"));
+  }
+}
+
+/** Collects errors and warnings while loading, so that one run reports them all. */
+export class Problems {
+  readonly errors: string[] = [];
+  readonly warnings: string[] = [];
+
+  constructor(readonly configFile: string) {}
+
+  /** `key` is a dotted path in the configuration, such as `static.office.url`. */
+  error(key: string, cause: string): void {
+    this.errors.push(`${this.configFile}: ${key}: ${cause}`);
+  }
+
+  warn(key: string, cause: string): void {
+    this.warnings.push(`${this.configFile}: ${key}: ${cause}`);
+  }
+
+  /** Runs one step of loading. What it throws is recorded against `key`. */
+  attempt<T>(key: string, step: () => T): T | undefined {
+    try {
+      return step();
+    } catch (error) {
+      this.error(key, messageOf(error));
+      return undefined;
+    }
+  }
+
+  throwIfAny(): void {
+    if (this.errors.length > 0) throw new ConfigError(this.errors);
+  }
+}
+
+/** A file as UTF-8 text, without its byte order mark. */
+export function readText(path: string): string {
+  return new TextDecoder().decode(readFileSync(path));
+}

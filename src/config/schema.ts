@@ -1,0 +1,112 @@
+/** Every setting, with its type and default. docs/configuration.md says what each one means. */
+import * as v from "valibot";
+import { SAFE_UDP_BYTES, CLASSIC_UDP_BYTES } from "../wire/edns.ts";
+import { boolean, choice, flag, integer, ipEndpoint, list, named, network, parsed } from "./values.ts";
+import { path, seconds, table, text } from "./values.ts";
+
+export const MAX_WORKERS = 64;
+
+/** Loopback, private (RFC 1918, RFC 4193), carrier-grade NAT (RFC 6598) and link-local networks. */
+const NEARBY_NETWORKS = [
+  "127.0.0.0/8",
+  "10.0.0.0/8",
+  "172.16.0.0/12",
+  "192.168.0.0/16",
+  "100.64.0.0/10",
+  "169.254.0.0/16",
+  "::1",
+  "fc00::/7",
+  "fe80::/10",
+];
+
+/** Servers known to lose fragmented queries. */
+const FRAGMENTS_BLOCKED = [
+  "cisco",
+  "cisco-familyshield",
+  "cleanbrowsing-adult",
+  "cleanbrowsing-family",
+  "cleanbrowsing-security",
+].flatMap((name) => [name, `${name}-ipv6`]);
+
+const strategy = parsed(
+  (given) => /^(wp2|first|fastest|ph|p[1-9]\d*|random)$/.exec(given.toLowerCase())?.[0],
+  "'wp2', 'first', 'fastest', 'p2' (or any 'pN'), 'ph' or 'random'",
+);
+
+const serving = {
+  listen_addresses: list(ipEndpoint, ["127.0.0.1:53"]),
+  allowed_clients: list(network, NEARBY_NETWORKS),
+  workers: v.optional(integer(1, MAX_WORKERS)),
+  user_name: v.optional(text),
+  max_clients: v.optional(integer(1, 1_000_000), 4096),
+  max_udp_size: v.optional(integer(CLASSIC_UDP_BYTES, 4096), SAFE_UDP_BYTES),
+  udp_batching: flag(true),
+  tcp_idle_timeout: v.optional(integer(1, 3600), 10),
+  log_level: v.optional(integer(0, 6), 2),
+};
+
+const servers = {
+  static: named(table({ stamp: v.optional(text), url: v.optional(text), ca_file: v.optional(path) })),
+  sources: named(
+    table({
+      cache_file: path,
+      minisign_key: text,
+      format: v.optional(choice("v2"), "v2"),
+      prefix: v.optional(text, ""),
+      urls: list(text),
+      url: v.optional(text),
+      refresh_delay: v.optional(integer(0, 1_000_000)),
+      cache_ttl: v.optional(integer(0, 1_000_000)),
+    }),
+  ),
+  server_names: list(text),
+  disabled_server_names: list(text),
+  ipv4_servers: flag(true),
+  ipv6_servers: flag(false),
+  dnscrypt_servers: flag(true),
+  doh_servers: flag(true),
+  require_dnssec: flag(false),
+  require_nolog: flag(true),
+  require_nofilter: flag(true),
+  offline_mode: flag(false),
+};
+
+const exchanges = {
+  timeout: v.optional(integer(10, 60_000), 5000),
+  lb_strategy: v.optional(strategy, "wp2"),
+  lb_estimator: flag(true),
+  force_tcp: flag(false),
+  bootstrap_resolvers: list(ipEndpoint),
+  fallback_resolvers: list(ipEndpoint),
+  ignore_system_dns: flag(true),
+  cert_refresh_delay: v.optional(integer(1, 525_600), 240),
+  cert_refresh_concurrency: v.optional(integer(1, 1000), 10),
+  cert_ignore_timestamp: flag(false),
+  dnscrypt_ephemeral_keys: flag(false),
+  broken_implementations: v.optional(
+    table({ fragments_blocked: list(text, FRAGMENTS_BLOCKED), broken_query_padding: list(text) }),
+    {},
+  ),
+};
+
+const caching = {
+  cache: flag(true),
+  cache_size: v.optional(integer(1, 8_000_000), 65_536),
+  cache_min_ttl: v.optional(seconds, 60),
+  cache_max_ttl: v.optional(seconds, 86_400),
+  cache_neg_min_ttl: v.optional(seconds, 60),
+  cache_neg_max_ttl: v.optional(seconds, 600),
+  cache_neg_ttl: v.optional(seconds, 0),
+};
+
+/** dnscrypt-proxy's keys for things that this resolver does not do. */
+const inapplicable = {
+  odoh_servers: flag(false),
+  netprobe_address: v.optional(text),
+  netprobe_timeout: v.optional(v.number("expected a number")),
+  monitoring_ui: v.optional(v.looseObject({ enabled: v.optional(boolean) }, "expected a [table]")),
+};
+
+export const configSchema = table({ ...serving, ...servers, ...exchanges, ...caching, ...inapplicable });
+
+export type Config = v.InferOutput<typeof configSchema>;

@@ -1,0 +1,68 @@
+/** The kinds of value that settings take. Each message says what to write instead. */
+import { isIP } from "node:net";
+import * as v from "valibot";
+import { type Endpoint, type Network, parseEndpoint, parseNetwork } from "../wire/address.ts";
+
+type Schema<Input, Output = Input> = v.GenericSchema<Input, Output>;
+
+export const text = v.string("expected text in quotes");
+export const boolean = v.boolean("expected true or false");
+/** A path. Loading makes it absolute, starting from the configuration file's directory. */
+export const path = v.pipe(text, v.nonEmpty("expected a path"));
+
+export function integer(least: number, most: number): Schema<number> {
+  const message = `expected a whole number from ${least} to ${most}`;
+  return v.pipe(v.number(message), v.integer(message), v.minValue(least, message), v.maxValue(most, message));
+}
+
+/** RFC 2181 §8 allows 31 bits; a year is far beyond any use, and keeps sums of times small. */
+export const seconds = integer(0, 365 * 86_400);
+
+export function flag(fallback: boolean): v.OptionalSchema<typeof boolean, boolean> {
+  return v.optional(boolean, fallback);
+}
+
+export function list<Item extends v.GenericSchema>(
+  item: Item,
+  fallback: v.InferInput<Item>[] = [],
+): v.OptionalSchema<v.ArraySchema<Item, string>, v.InferInput<Item>[]> {
+  return v.optional(v.array(item, "expected a list in [brackets]"), fallback);
+}
+
+export function table<Entries extends v.ObjectEntries>(
+  entries: Entries,
+): v.ObjectSchema<Entries, v.ErrorMessage<v.ObjectIssue>> {
+  return v.object(entries, (issue) => (issue.input === undefined ? "is required" : "expected a [table]"));
+}
+
+/** Tables under names of the operator's choosing, such as `[static.office]`. */
+export function named<Item extends v.GenericSchema>(
+  item: Item,
+): v.OptionalSchema<v.RecordSchema<typeof text, Item, string>, Record<string, never>> {
+  return v.optional(v.record(text, item, "expected named [tables]"), {});
+}
+
+/** Text that `parse` turns into a value, or refuses by returning `undefined`. */
+export function parsed<Output>(parse: (text: string) => Output | undefined, expected: string): Schema<string, Output> {
+  return v.pipe(
+    v.string(`expected ${expected}`),
+    v.rawTransform(({ dataset, addIssue, NEVER }) => {
+      const value = parse(dataset.value.trim());
+      if (value === undefined) addIssue({ message: `expected ${expected}` });
+      return value ?? NEVER;
+    }),
+  );
+}
+
+/** One of a few words, in any letter case. */
+export function choice<const Word extends string>(...words: Word[]): Schema<string, Word> {
+  const expected = `one of ${words.map((word) => `'${word}'`).join(", ")}`;
+  return parsed((given) => words.find((word) => word === given.toLowerCase()), expected);
+}
+
+export const ipEndpoint: Schema<string, Endpoint> = parsed((given) => {
+  const endpoint = parseEndpoint(given);
+  return endpoint !== undefined && isIP(endpoint.host) !== 0 ? endpoint : undefined;
+}, "an IP address and a port, such as '127.0.0.1:53' or '[::1]:53'");
+
+export const network: Schema<string, Network> = parsed(parseNetwork, "an address or a network, such as '192.0.2.0/24'");

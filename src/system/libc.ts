@@ -1,0 +1,31 @@
+/** The few Linux calls that Bun has no API for. Constants and layouts are those of x86-64. */
+import { dlopen, read } from "bun:ffi";
+import { getSystemErrorName } from "node:util";
+
+export const libc = dlopen("libc.so.6", {
+  __errno_location: { args: [], returns: "ptr" },
+  bind: { args: ["i32", "ptr", "u32"], returns: "i32" },
+  clock_gettime: { args: ["i32", "ptr"], returns: "i32" },
+  close: { args: ["i32"], returns: "i32" },
+  dup: { args: ["i32"], returns: "i32" },
+  if_nametoindex: { args: ["ptr"], returns: "u32" },
+  listen: { args: ["i32", "i32"], returns: "i32" },
+  recvmmsg: { args: ["i32", "ptr", "u32", "i32", "ptr"], returns: "i32" },
+  sendmmsg: { args: ["i32", "ptr", "u32", "i32"], returns: "i32" },
+  setsockopt: { args: ["i32", "i32", "i32", "ptr", "u32"], returns: "i32" },
+  socket: { args: ["i32", "i32", "i32"], returns: "i32" },
+}).symbols;
+
+const errnoAt = libc.__errno_location();
+
+export class SystemError extends Error {
+  constructor(readonly code: string) {
+    super(code);
+  }
+}
+
+/** Passes a call's result through, or throws the error that it stands for. */
+export function checked(result: number): number {
+  if (result >= 0) return result;
+  throw new SystemError(errnoAt === null ? "EIO" : getSystemErrorName(-read.i32(errnoAt)));
+}

@@ -1,0 +1,99 @@
+/** IP addresses, networks and endpoints, between text and numbers. */
+import { isIP } from "node:net";
+import { readU32, writeU32 } from "./bytes.ts";
+
+/** Four 32-bit words, most significant first. IPv4 is held as `::ffff:a.b.c.d`, so one comparison serves both. */
+export type Address = Int32Array;
+
+export interface Network {
+  address: Address;
+  /** Prefix length out of 128, for IPv4 too. */
+  bits: number;
+}
+
+/** An IP address or a host name, without brackets, and a port. */
+export interface Endpoint {
+  host: string;
+  port: number;
+}
+
+export const ADDRESS_WORDS = 4;
+export const IPV4_MAPPED_WORD = 0xffff;
+/** The bits that come before an IPv4 address in its mapped form. */
+export const IPV4_MAPPED_BITS = 96;
+
+export function isIPv4(address: Address): boolean {
+  return address[0] === 0 && address[1] === 0 && address[2] === IPV4_MAPPED_WORD;
+}
+
+/** Reads an IP literal. An IPv6 `%zone` is ignored. */
+export function parseAddress(text: string): Address | undefined {
+  const family = isIP(text);
+  if (family === 0) return undefined;
+  if (family === 4) return Int32Array.of(0, 0, IPV4_MAPPED_WORD, dottedToWord(text));
+  const [head, tail = []] = text.split("%")[0].split("::").map(groupsOf);
+  const groups = [...head, ...Array.from({ length: 8 - head.length - tail.length }, () => 0), ...tail];
+  return new Int32Array(ADDRESS_WORDS).map((_, word) => (groups[2 * word] << 16) | groups[2 * word + 1]);
+}
+
+function dottedToWord(text: string): number {
+  return text.split(".").reduce((word, part) => (word << 8) | Number(part), 0);
+}
+
+function groupsOf(text: string): number[] {
+  if (text === "") return [];
+  return text.split(":").flatMap((group) => {
+    if (!group.includes(".")) return parseInt(group, 16);
+    return [dottedToWord(group) >>> 16, dottedToWord(group) & 0xffff];
+  });
+}
+
+/** Dotted IPv4, or IPv6 in its canonical form (RFC 5952). */
+export function formatAddress(address: Address): string {
+  const last = address[3];
+  if (isIPv4(address)) return `${last >>> 24}.${(last >> 16) & 0xff}.${(last >> 8) & 0xff}.${last & 0xff}`;
+  const groups = [...address].flatMap((word) => [word >>> 16, word & 0xffff]).map((group) => group.toString(16));
+  return new URL(`http://[${groups.join(":")}]`).hostname.slice(1, -1);
+}
+
+/** Reads the 4 or 16 bytes of an A or AAAA record. */
+export function addressFromBytes(bytes: Uint8Array): Address {
+  if (bytes.length === 4) return Int32Array.of(0, 0, IPV4_MAPPED_WORD, readU32(bytes, 0));
+  return new Int32Array(ADDRESS_WORDS).map((_, word) => readU32(bytes, 4 * word));
+}
+
+/** All 16 bytes. An IPv4 address is the last four. */
+export function addressToBytes(address: Address): Uint8Array {
+  const bytes = new Uint8Array(4 * ADDRESS_WORDS);
+  address.forEach((value, word) => writeU32(bytes, 4 * word, value));
+  return bytes;
+}
+
+/** The mask that a prefix of `bits` puts on one word of an address. */
+export function prefixMask(bits: number, word: number): number {
+  const kept = bits - 32 * word;
+  if (kept <= 0) return 0;
+  return kept >= 32 ? -1 : -1 << (32 - kept);
+}
+
+/** Reads `192.0.2.0/24`, `2001:db8::/32` or a single address. */
+export function parseNetwork(text: string): Network | undefined {
+  const [, host = "", length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text) ?? [];
+  const address = parseAddress(host);
+  const bits = length === undefined ? 128 : Number(length) + (host.includes(":") ? 0 : IPV4_MAPPED_BITS);
+  if (address === undefined || bits > 128) return undefined;
+  return { address: address.map((value, word) => value & prefixMask(bits, word)), bits };
+}
+
+/** Reads `host:port` or `[v6]:port`. Given a default, the port is optional and IPv6 needs no brackets. */
+export function parseEndpoint(text: string, defaultPort?: number): Endpoint | undefined {
+  const [, bracketed, bare, digits] = /^(?:\[([^\]]+)\]|([^:[\]\s/]+))(?::(\d{1,5}))?$/.exec(text) ?? [];
+  const host = isIP(text) === 6 ? text : (bracketed ?? bare);
+  const port = digits === undefined ? defaultPort : Number(digits);
+  if (host === undefined || port === undefined || port < 1 || port > 0xffff) return undefined;
+  return bracketed !== undefined && isIP(bracketed) !== 6 ? undefined : { host, port };
+}
+
+export function formatEndpoint({ host, port }: Endpoint): string {
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+}

@@ -1,0 +1,36 @@
+/** Big-endian integers, as DNS writes them. */
+
+export function readU16(bytes: Uint8Array, at: number): number {
+  return (bytes[at] << 8) | bytes[at + 1];
+}
+
+export function readU32(bytes: Uint8Array, at: number): number {
+  return ((bytes[at] << 24) | (bytes[at + 1] << 16) | (bytes[at + 2] << 8) | bytes[at + 3]) >>> 0;
+}
+
+export function writeU16(bytes: Uint8Array, at: number, value: number): void {
+  bytes[at] = value >> 8;
+  bytes[at + 1] = value;
+}
+
+export function writeU32(bytes: Uint8Array, at: number, value: number): void {
+  bytes[at] = value >> 24;
+  bytes[at + 1] = value >> 16;
+  bytes[at + 2] = value >> 8;
+  bytes[at + 3] = value;
+}
+
+/** How many 32-bit words it takes to hold this many bytes. */
+export function wordsFor(bytes: number): number {
+  return (bytes + 3) >> 2;
+}
+
+/** A copy that shares no memory, which `Buffer.slice` does not give. */
+export function copyOf(bytes: Uint8Array, start: number = 0, end: number = bytes.length): Uint8Array {
+  const copy = new Uint8Array(end - start);
+  for (let at = start; at < end; at++) copy[at - start] = bytes[at];
+  return copy;
+}
+
+/** Thrown for bytes that are not a well-formed DNS message. */
+export class MalformedMessage extends Error {}

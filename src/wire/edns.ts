@@ -1,0 +1,115 @@
+/** The OPT record and its options (RFC 6891 §6.1). */
+import { readU16, writeU16 } from "./bytes.ts";
+import { Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "./header.ts";
+import type { Question } from "./message.ts";
+import { MALFORMED } from "./name.ts";
+import { Field, skipQuestion } from "./records.ts";
+import { RecordType } from "./types.ts";
+
+/** What a client without EDNS takes over UDP, and the least that one with it may ask for. */
+export const CLASSIC_UDP_BYTES = 512;
+/** Fits the smallest IPv6 link, so it is never fragmented. */
+export const SAFE_UDP_BYTES = 1232;
+
+/** Offsets in an OPT record, whose owner is the one-byte root name. */
+export const enum Opt {
+  Type = 1,
+  UdpSize = 3,
+  ExtendedRcode = 5,
+  Version = 6,
+  Flags = 7,
+  DataLength = 9,
+  Options = 11,
+}
+
+export const DNSSEC_OK = 0x8000;
+export const OPTION_HEADER_BYTES = 4;
+
+export const enum OptionCode {
+  Padding = 12,
+  ExtendedError = 15,
+}
+
+/** Extended error codes (RFC 8914 §4). */
+export const enum ErrorCode {
+  Other = 0,
+  Prohibited = 18,
+  NotSupported = 21,
+  NoReachableAuthority = 22,
+  NetworkError = 23,
+}
+
+export interface ExtendedError {
+  code: number;
+  text: string;
+}
+
+/** Writes an OPT record with no options at `at`, counts it in the header, and returns the new length. */
+export function appendOpt(message: Uint8Array, at: number, udpSize: number, dnssecOk: boolean): number {
+  message[at] = 0;
+  writeU16(message, at + Opt.Type, RecordType.OPT);
+  writeU16(message, at + Opt.UdpSize, udpSize);
+  message[at + Opt.ExtendedRcode] = 0;
+  message[at + Opt.Version] = 0;
+  writeU16(message, at + Opt.Flags, dnssecOk ? DNSSEC_OK : 0);
+  writeU16(message, at + Opt.DataLength, 0);
+  writeU16(message, Header.Additionals, readU16(message, Header.Additionals) + 1);
+  return at + Opt.Options;
+}
+
+/** Adds an option to the OPT record that ends the message, and returns the new length. */
+export function appendOption(message: Uint8Array, optAt: number, code: OptionCode, data: Uint8Array): number {
+  const at = optAt + Opt.Options + readU16(message, optAt + Opt.DataLength);
+  const end = at + OPTION_HEADER_BYTES + data.length;
+  writeU16(message, at, code);
+  writeU16(message, at + 2, data.length);
+  message.set(data, at + OPTION_HEADER_BYTES);
+  writeU16(message, optAt + Opt.DataLength, end - optAt - Opt.Options);
+  return end;
+}
+
+/** The offset after the option at `at`. */
+export function skipOption(message: Uint8Array, at: number): number {
+  return at + OPTION_HEADER_BYTES + readU16(message, at + 2);
+}
+
+/** Whether the options fill their space exactly. */
+export function optionsAreSound(message: Uint8Array, start: number, end: number): boolean {
+  let at = start;
+  while (at + OPTION_HEADER_BYTES <= end) at = skipOption(message, at);
+  return at === end;
+}
+
+/** The offset of the first option with this code among sound options, or `MALFORMED`. */
+export function findOption(message: Uint8Array, start: number, end: number, code: OptionCode): number {
+  for (let at = start; at < end; at = skipOption(message, at)) if (readU16(message, at) === code) return at;
+  return MALFORMED;
+}
+
+export function encodeExtendedError({ code, text }: ExtendedError): Uint8Array {
+  const data = Buffer.from(`00${text}`);
+  writeU16(data, 0, code);
+  return data;
+}
+
+/** A query as this resolver sends it: ID 0, one question, and an OPT record last. */
+export function encodeQuery(question: Question, flags: number, dnssecOk: boolean = false): Uint8Array {
+  const tailAt = HEADER_BYTES + question.name.length;
+  const query = new Uint8Array(tailAt + QUESTION_TAIL_BYTES + Opt.Options);
+  writeU16(query, Header.Flags, flags);
+  writeU16(query, Header.Questions, 1);
+  query.set(question.name, HEADER_BYTES);
+  writeU16(query, tailAt + Field.Type, question.type);
+  writeU16(query, tailAt + Field.Class, question.class);
+  appendOpt(query, tailAt + QUESTION_TAIL_BYTES, SAFE_UDP_BYTES, dnssecOk);
+  return query;
+}
+
+/** A copy of a query from `encodeQuery`, padded to a multiple of `block` bytes (RFC 7830, RFC 8467 §4.1). */
+export function padQuery(query: Uint8Array, block: number = 128): Uint8Array {
+  const unpadded = query.length + OPTION_HEADER_BYTES;
+  const padded = new Uint8Array(Math.ceil(unpadded / block) * block);
+  padded.set(query);
+  appendOption(padded, skipQuestion(query, query.length), OptionCode.Padding, new Uint8Array(padded.length - unpadded));
+  return padded;
+}

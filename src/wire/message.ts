@@ -1,0 +1,152 @@
+/** Whole messages, for the paths that must build or edit one. Record data stays bytes, with its names expanded. */
+import { copyOf, MalformedMessage, readU16, writeU16, writeU32 } from "./bytes.ts";
+import { flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES, QUESTION_TAIL_BYTES } from "./header.ts";
+import { MAX_POINTER_TARGET, type Name, nameToText, POINTER_TAG, readName, skipName, skipPlainName } from "./name.ts";
+import { Field, locateRecords, type RecordSpan, SECTIONS } from "./records.ts";
+import { RecordType } from "./types.ts";
+
+export interface Question {
+  name: Name;
+  type: number;
+  class: number;
+}
+
+export interface ResourceRecord extends Question {
+  ttl: number;
+  data: Uint8Array;
+}
+
+export interface Message {
+  id: number;
+  flags: number;
+  question: Question;
+  answers: ResourceRecord[];
+  authorities: ResourceRecord[];
+  additionals: ResourceRecord[];
+}
+
+/** A message to encode: the ID and the sections may be left out. */
+export type Draft = Pick<Message, "flags" | "question"> & Partial<Message>;
+
+/** Where record data holds names. All are expanded on reading; only RFC 1035's may be compressed (RFC 3597 §4). */
+interface NamesInData {
+  at: number;
+  count: number;
+  compress: boolean;
+}
+
+const { NS, MD, MF, CNAME, SOA, MB, MG, MR, PTR, MINFO, MX, RP, AFSDB, RT, SRV, KX, DNAME } = RecordType;
+const NAMES_IN_DATA = new Map<number, NamesInData>([
+  ...[NS, MD, MF, CNAME, MB, MG, MR, PTR].map((type) => [type, { at: 0, count: 1, compress: true }] as const),
+  ...[SOA, MINFO].map((type) => [type, { at: 0, count: 2, compress: true }] as const),
+  ...[AFSDB, RT, KX].map((type) => [type, { at: 2, count: 1, compress: false }] as const),
+  [MX, { at: 2, count: 1, compress: true }],
+  [RP, { at: 0, count: 2, compress: false }],
+  [SRV, { at: 6, count: 1, compress: false }],
+  [DNAME, { at: 0, count: 1, compress: false }],
+]);
+
+export function decodeMessage(bytes: Uint8Array, length: number = bytes.length): Message {
+  const spans = locateRecords(bytes, length);
+  const name = readName(bytes, HEADER_BYTES, length);
+  const tailAt = HEADER_BYTES + name.length;
+  const message: Message = {
+    id: readU16(bytes, Header.Id),
+    flags: flagsOf(bytes),
+    question: { name, type: readU16(bytes, tailAt + Field.Type), class: readU16(bytes, tailAt + Field.Class) },
+    answers: [],
+    authorities: [],
+    additionals: [],
+  };
+  for (const span of spans) message[span.section].push(readRecord(bytes, span));
+  return message;
+}
+
+export function readRecord(bytes: Uint8Array, span: RecordSpan): ResourceRecord {
+  const { type, ttl } = span;
+  return { name: readName(bytes, span.start, span.end), type, class: span.class, ttl, data: readData(bytes, span) };
+}
+
+function readData(bytes: Uint8Array, { type, dataAt, end }: RecordSpan): Uint8Array {
+  const names = NAMES_IN_DATA.get(type);
+  if (names === undefined || dataAt === end) return copyOf(bytes, dataAt, end);
+  let at = dataAt + names.at;
+  const parts = [copyOf(bytes, dataAt, at)];
+  for (let left = names.count; left > 0; left--) {
+    parts.push(readName(bytes, at, end));
+    at = skipName(bytes, at, end);
+  }
+  return Buffer.concat([...parts, copyOf(bytes, at, end)]);
+}
+
+/** Encodes with name compression. Throws `MalformedMessage` if the result cannot fit in a message. */
+export function encodeMessage(draft: Draft): Uint8Array {
+  const writer = new MessageWriter();
+  writeU16(scratch, Header.Id, draft.id ?? 0);
+  writeU16(scratch, Header.Flags, draft.flags);
+  writeU16(scratch, Header.Questions, 1);
+  writer.question(draft.question);
+  for (const { section, countAt } of SECTIONS) {
+    const records = draft[section] ?? [];
+    writeU16(scratch, countAt, records.length);
+    for (const record of records) writer.record(record);
+  }
+  return scratch.slice(0, writer.length);
+}
+
+const scratch = new Uint8Array(MAX_MESSAGE_BYTES);
+
+class MessageWriter {
+  length = HEADER_BYTES;
+  readonly #suffixes = new Map<string, number>();
+
+  question(question: Question): void {
+    this.#name(question.name);
+    const at = this.#reserve(QUESTION_TAIL_BYTES);
+    writeU16(scratch, at + Field.Type, question.type);
+    writeU16(scratch, at + Field.Class, question.class);
+  }
+
+  record(record: ResourceRecord): void {
+    this.question(record);
+    const fieldsAt = this.#reserve(Field.Data - QUESTION_TAIL_BYTES) - QUESTION_TAIL_BYTES;
+    this.#data(record);
+    writeU32(scratch, fieldsAt + Field.Ttl, record.ttl);
+    writeU16(scratch, fieldsAt + Field.DataLength, this.length - fieldsAt - Field.Data);
+  }
+
+  #data({ type, data }: ResourceRecord): void {
+    const names = NAMES_IN_DATA.get(type);
+    if (!names?.compress || data.length === 0) return this.#append(data);
+    let at = names.at;
+    this.#append(copyOf(data, 0, at));
+    for (let left = names.count; left > 0; left--) {
+      const end = skipPlainName(data, at, data.length);
+      if (end < at) throw new MalformedMessage("bad name in record data");
+      this.#name(copyOf(data, at, end));
+      at = end;
+    }
+    this.#append(copyOf(data, at));
+  }
+
+  #name(name: Name): void {
+    for (let at = 0; name[at] !== 0; at += name[at] + 1) {
+      const suffix = nameToText(name, at);
+      const earlier = this.#suffixes.get(suffix);
+      if (earlier !== undefined) return writeU16(scratch, this.#reserve(2), POINTER_TAG | earlier);
+      if (this.length <= MAX_POINTER_TARGET) this.#suffixes.set(suffix, this.length);
+      this.#append(copyOf(name, at, at + name[at] + 1));
+    }
+    scratch[this.#reserve(1)] = 0;
+  }
+
+  #append(bytes: Uint8Array): void {
+    scratch.set(bytes, this.#reserve(bytes.length));
+  }
+
+  #reserve(bytes: number): number {
+    if (this.length + bytes > MAX_MESSAGE_BYTES) throw new MalformedMessage("message too large");
+    this.length += bytes;
+    return this.length - bytes;
+  }
+}

@@ -1,0 +1,88 @@
+/** A scripted plain DNS server on loopback, over UDP and TCP. */
+import dgram from "node:dgram";
+import net from "node:net";
+import packet from "dns-packet";
+import { decode, framed, readFrames, TC } from "./dns.ts";
+import { freePort } from "./harness.ts";
+
+export const SERVFAIL = 2;
+export const NXDOMAIN = 3;
+export const REFUSED = 5;
+
+export const a = (name, data = "192.0.2.1", ttl = 300) => ({ name, type: "A", ttl, data });
+
+export function soa(name, ttl = 300, minimum = ttl) {
+  return { name, type: "SOA", ttl, data: { mname: "ns.example", rname: "admin.example", serial: 1, minimum } };
+}
+
+/** The resolver measures its upstreams with `. NS`. Mocks answer that by themselves and do not count it. */
+export const isProbe = (request) => request.name === "." && request.questionType === "NS";
+
+/** A decoded query, with its `name` and `questionType` at hand. */
+export function readRequest(bytes, extra = {}) {
+  const message = decode(bytes);
+  return { ...message, name: message.questions[0].name, questionType: message.questions[0].type, ...extra };
+}
+
+/** Encodes what a script returned: bytes as they are, or `{ rcode, flags, answers, … }` as a reply. */
+export function encodeReply(request, script) {
+  if (script instanceof Uint8Array) return script;
+  const { rcode = 0, flags = 0, ...sections } = script;
+  return packet.encode({
+    type: "response",
+    id: request.id,
+    flags: packet.RECURSION_DESIRED | packet.RECURSION_AVAILABLE | flags | rcode,
+    questions: request.questions,
+    additionals: request.opt ? [{ type: "OPT", name: ".", udpPayloadSize: 1232, flags: request.opt.flags }] : [],
+    ...sections,
+  });
+}
+
+/**
+ * `script(request)` gives the reply, a promise of it, or `undefined` for silence. It can be replaced at any time.
+ * While `silent` is set nothing is answered, not even a probe.
+ */
+export async function mockUpstream(script = (request) => ({ answers: [a(request.name)] }), { port = 0 } = {}) {
+  port ||= await freePort();
+  const connections = new Set();
+  const respond = async (bytes, extra) => {
+    const request = readRequest(bytes, extra);
+    if (!isProbe(request)) mock.requests.push(request);
+    if (mock.silent) return undefined;
+    const result = isProbe(request) ? {} : await mock.script(request);
+    const reply = result && encodeReply(request, result);
+    const tooBig = !extra.tcp && reply?.length > (request.opt?.udpPayloadSize ?? 512);
+    return tooBig ? encodeReply(request, { flags: TC }) : reply;
+  };
+  const udp = dgram.createSocket({ type: "udp4", recvBufferSize: 1 << 22 }).on("error", () => {});
+  udp.on("message", async (bytes, peer) => {
+    const reply = await respond(bytes, { tcp: false, sourcePort: peer.port });
+    if (reply && tcp.listening) udp.send(reply, peer.port, peer.address);
+  });
+  const tcp = net.createServer((socket) => {
+    connections.add(socket.on("error", () => {}).on("close", () => connections.delete(socket)));
+    readFrames(socket, async (bytes) => {
+      const reply = await respond(bytes, { tcp: true, sourcePort: socket.remotePort });
+      if (reply) socket.write(framed(reply));
+    });
+  });
+  const close = () => {
+    if (!tcp.listening) return;
+    udp.close();
+    tcp.close();
+    for (const socket of connections) socket.destroy();
+  };
+  const mock = {
+    port,
+    url: `udp://127.0.0.1:${port}`,
+    script,
+    silent: false,
+    requests: [],
+    count: (name) => mock.requests.filter((request) => request.name.toLowerCase() === name).length,
+    close,
+    [Symbol.dispose]: close,
+  };
+  await new Promise((done) => udp.bind(port, "127.0.0.1", done));
+  await new Promise((done) => tcp.listen(port, "127.0.0.1", done));
+  return mock;
+}
