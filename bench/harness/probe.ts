@@ -1,0 +1,39 @@
+/** Single queries, outside the measured load. */
+import { decode, encode, RECURSION_DESIRED, type RecordType } from "dns-packet";
+
+const PATIENCE_MS = 20_000;
+const RETRY_MS = 1;
+
+/** Asks until a reply holds an answer. Gives up after `PATIENCE_MS`, or once the server is no longer `alive`. */
+export async function firstAnswer(
+  port: number,
+  type: RecordType,
+  alive: () => boolean = () => true,
+): Promise<Buffer | undefined> {
+  const questions = [{ name: "probe.bench.example.com", type }];
+  const query = encode({ type: "query", id: 1, flags: RECURSION_DESIRED, questions });
+  const answered = Promise.withResolvers<Buffer>();
+  const socket = await Bun.udpSocket({
+    hostname: "127.0.0.1",
+    socket: {
+      data(_, reply) {
+        if (decode(reply).answers?.length) answered.resolve(Buffer.from(reply));
+      },
+      error() {}, // The port is closed until the server binds it.
+    },
+  });
+  try {
+    for (const deadline = performance.now() + PATIENCE_MS; alive() && performance.now() < deadline;) {
+      try {
+        socket.send(query, port, "127.0.0.1");
+      } catch {
+        // The refusal of an earlier query can surface here too.
+      }
+      const reply = await Promise.race([answered.promise, Bun.sleep(RETRY_MS)]);
+      if (reply) return reply;
+    }
+    return undefined;
+  } finally {
+    socket.close();
+  }
+}

@@ -1,0 +1,39 @@
+/** What a scenario is, and how its servers take turns. */
+import type { Cores } from "./machine.ts";
+import type { Server } from "./servers.ts";
+
+export interface Settings {
+  rounds: number;
+  /** The length of each measured load. */
+  seconds: number;
+  cores: Cores;
+}
+
+export interface Series<Sample> {
+  name: string;
+  role: Server["role"];
+  /** One for each round. */
+  samples: Sample[];
+}
+
+export type Scenario = (settings: Settings) => Promise<{ markdown: string; series: Series<unknown>[] }>;
+
+/** Measures each server once a round, so that drift touches all alike. Each round starts one server further on. */
+export async function interleave<Sample>(
+  servers: Server[],
+  rounds: number,
+  measure: (server: Server) => Promise<Sample>,
+): Promise<Series<Sample>[]> {
+  const series = servers.map(({ name, role }): Series<Sample> => ({ name, role, samples: [] }));
+  for (let round = 0; round < rounds; round++) {
+    console.warn(`Round ${round + 1} of ${rounds}`);
+    for (let turn = 0; turn < servers.length; turn++) {
+      const index = (round + turn) % servers.length;
+      const sample = await measure(servers[index]).catch((cause: Error) => {
+        throw new Error(`measuring ${servers[index].name}: ${cause.message}`, { cause });
+      });
+      series[index].samples.push(sample);
+    }
+  }
+  return series;
+}

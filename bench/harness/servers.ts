@@ -1,0 +1,111 @@
+/** The servers under test, as data. Each peer is tuned for one core, and calls nothing but its upstream. */
+import { RESOLVER, toolPath } from "./processes.ts";
+
+export interface Ports {
+  port: number;
+  upstreamPort: number;
+}
+
+export interface Server {
+  name: string;
+  /** Ratios compare each subject with the best peer. */
+  role: "subject" | "peer" | "floor";
+  /** Written to the folder in which the command runs. */
+  files(ports: Ports): Record<string, string>;
+  command(ports: Ports): string[];
+}
+
+/** The resolver's defaults, which the peers get too, so that memory compares like with like. */
+const CACHE_ENTRIES = 65_536;
+const QUERIES_IN_FLIGHT = 4096;
+
+const SOCKET_BUFFER_BYTES = 4 * 2 ** 20;
+
+export const floor: Server = {
+  name: "floor",
+  role: "floor",
+  files: () => ({}),
+  command: ({ port }) => [toolPath("floor"), String(port)],
+};
+
+/** With one worker, and defaults for all that `toml` leaves out. */
+export function resolver(name: string, toml: string = ""): Server {
+  return {
+    name,
+    role: "subject",
+    files: ({ port, upstreamPort }) => ({
+      "resolver.toml": `
+        listen_addresses = ['127.0.0.1:${port}']
+        workers = 1
+        ${toml}
+        [static.floor]
+        url = 'udp://127.0.0.1:${upstreamPort}'`,
+    }),
+    command: () => [RESOLVER, "--config", "resolver.toml"],
+  };
+}
+
+/** With a packet cache. Its rings of recent queries cannot be turned off in 1.7, so they are kept small. */
+export function dnsdist(name: string, lua: string = ""): Server {
+  return {
+    name,
+    role: "peer",
+    files: ({ port, upstreamPort }) => ({
+      "dnsdist.conf": `
+        setSecurityPollSuffix("")
+        setLocal("127.0.0.1:${port}")
+        setUDPSocketBufferSizes(${SOCKET_BUFFER_BYTES}, ${SOCKET_BUFFER_BYTES})
+        setMaxUDPOutstanding(${QUERIES_IN_FLIGHT})
+        setMaxTCPClientThreads(1)
+        setRingBuffersSize(16, 1)
+        newServer({ address = "127.0.0.1:${upstreamPort}" }):setUp()
+        getPool(""):setCache(newPacketCache(${CACHE_ENTRIES}, { numberOfShards = 1 }))
+        ${lua}`,
+    }),
+    command: () => ["dnsdist", "--supervised", "--disable-syslog", "-C", "dnsdist.conf"],
+  };
+}
+
+/** One thread, forwarding everything, without the validator. `settings` go in the `server:` clause. */
+export function unbound(name: string, settings: string = ""): Server {
+  return {
+    name,
+    role: "peer",
+    files: ({ port, upstreamPort }) => ({
+      "unbound.conf": `
+        server:
+          interface: 127.0.0.1@${port}
+          outgoing-interface: 127.0.0.1
+          do-ip6: no
+          do-not-query-localhost: no
+          username: ""
+          chroot: ""
+          directory: ""
+          pidfile: ""
+          use-syslog: no
+          verbosity: 0
+          num-threads: 1
+          module-config: "iterator"
+          num-queries-per-thread: ${QUERIES_IN_FLIGHT}
+          so-rcvbuf: ${SOCKET_BUFFER_BYTES}
+          so-sndbuf: ${SOCKET_BUFFER_BYTES}
+          msg-cache-size: 32m
+          rrset-cache-size: 32m
+          rrset-roundrobin: no
+          minimal-responses: yes
+          ${settings}
+        forward-zone:
+          name: "."
+          forward-addr: 127.0.0.1@${upstreamPort}
+      `,
+    }),
+    command: () => ["unbound", "-d", "-c", "unbound.conf"],
+  };
+}
+
+/** dnsdist runs both with and without `recvmmsg`, since either can win, depending on the load. */
+export const PEERS: Server[] = [
+  dnsdist("dnsdist, batched", "setUDPMultipleMessagesVectorSize(64)"),
+  dnsdist("dnsdist, unbatched"),
+  unbound("Unbound"),
+];

@@ -1,0 +1,67 @@
+/** Runs the chosen scenarios. The report goes to standard output, and progress to standard error. */
+import { parseArgs } from "node:util";
+import { claimCores, describeMachine } from "./harness/machine.ts";
+import { markdownTable } from "./harness/report.ts";
+import type { Scenario, Series } from "./harness/rounds.ts";
+import { cached } from "./scenarios/cached.ts";
+
+const SCENARIOS: Record<string, Scenario> = { cached };
+
+const JSON_VERSION = 1;
+const MAX_ROUNDS = 100;
+const MAX_SECONDS = 30;
+
+const OPTIONS = {
+  rounds: { type: "string", default: "5" },
+  seconds: { type: "string", default: "0.7" },
+  json: { type: "string" },
+  help: { type: "boolean" },
+} as const;
+
+const USAGE = `Usage: scripts/bench [scenario…] [--rounds N] [--seconds S] [--json FILE]
+
+  scenario     ${Object.keys(SCENARIOS).join(", ")} (default: all)
+  --rounds N   how often each server is measured (default: ${OPTIONS.rounds.default})
+  --seconds S  the length of each measured load (default: ${OPTIONS.seconds.default})
+  --json FILE  also write every sample to FILE`;
+
+const LEGEND = `Figures are medians over the rounds; bad, lost and missed queries are totals. A ratio is taken within each
+round, against that round's best peer for that column, and shown as median (lowest–highest).`;
+
+async function main(): Promise<void> {
+  const { values, positionals } = parseArgs({ options: OPTIONS, allowPositionals: true });
+  if (values.help) return console.log(USAGE);
+
+  const names = positionals.length > 0 ? positionals : Object.keys(SCENARIOS);
+  const unknown = names.find((name) => !Object.hasOwn(SCENARIOS, name));
+  if (unknown !== undefined) throw new Error(`there is no scenario '${unknown}'\n\n${USAGE}`);
+  const rounds = Number(values.rounds);
+  if (!(Number.isInteger(rounds) && rounds >= 1 && rounds <= MAX_ROUNDS)) {
+    throw new Error(`--rounds takes a whole number from 1 to ${MAX_ROUNDS}, not '${values.rounds}'`);
+  }
+  const seconds = Number(values.seconds);
+  if (!(seconds > 0 && seconds <= MAX_SECONDS)) {
+    throw new Error(`--seconds takes a number above 0 and up to ${MAX_SECONDS}, not '${values.seconds}'`);
+  }
+
+  const machine = await describeMachine();
+  const settings = { rounds, seconds, cores: await claimCores() };
+  const facts = { ...machine, Rounds: `${rounds} × ${seconds} s` };
+  console.log(`${markdownTable(Object.keys(facts), [Object.values(facts)])}\n\n${LEGEND}`);
+
+  const scenarios: Record<string, Series<unknown>[]> = {};
+  for (const name of names) {
+    const { markdown, series } = await SCENARIOS[name](settings);
+    console.log(`\n${markdown}`);
+    scenarios[name] = series;
+  }
+  if (values.json !== undefined) {
+    const results = { version: JSON_VERSION, machine, settings, scenarios };
+    await Bun.write(values.json, `${JSON.stringify(results, null, 2)}\n`);
+  }
+}
+
+await main().catch((error: Error) => {
+  console.error(`bench: ${error.message}`);
+  process.exit(1);
+});

@@ -1,0 +1,51 @@
+// What the load tools share: the query, the sockets and the clock. They reach 127.0.0.1 only.
+#define _GNU_SOURCE
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <time.h>
+
+enum { SOCKETS = 16, QUERY_BYTES = 55, LAST_DIGIT_AT = 20, MAX_NAMES = 10000000, MAX_SECONDS = 60, REPLY_BYTES = 1500 };
+
+// A for h0000000.bench.example.com, with EDNS.
+static const char QUERY[] = "\0\0\1\0\0\1\0\0\0\0\0\1"
+                            "\10h0000000\5bench\7example\3com\0\0\1\0\1"
+                            "\0\0\51\4\320\0\0\0\0\0\0";
+
+static void fail(const char *what) {
+  perror(what);
+  exit(1);
+}
+
+static double seconds(clockid_t clock) {
+  struct timespec time;
+  if (clock_gettime(clock, &time)) fail("reading the server's CPU time");
+  return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+// Counts user and kernel time, on all threads of the process.
+static clockid_t cpu_clock_of(const char *pid) {
+  clockid_t clock;
+  if (clock_getcpuclockid(atoi(pid), &clock)) fprintf(stderr, "there is no process %s\n", pid), exit(1);
+  return clock;
+}
+
+static int connect_to(const char *port) {
+  struct sockaddr_in server = {AF_INET, htons(atoi(port)), {htonl(INADDR_LOOPBACK)}};
+  int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+  if (fd < 0 || connect(fd, (void *)&server, sizeof server)) fail("connect");
+  return fd;
+}
+
+static void write_query(unsigned char *out, unsigned id, unsigned name) {
+  memcpy(out, QUERY, QUERY_BYTES);
+  out[0] = id >> 8, out[1] = id;
+  for (int at = LAST_DIGIT_AT; name; name /= 10) out[at--] = '0' + name % 10;
+}
+
+// A whole response with NOERROR and an answer.
+static int is_good(const unsigned char *reply, long length) {
+  return length > 12 && (reply[2] & 0x82) == 0x80 && (reply[3] & 15) == 0 && reply[7] > 0;
+}
