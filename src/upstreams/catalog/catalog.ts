@@ -1,0 +1,32 @@
+import type { Problems } from "../../config/problems.ts";
+import type { Config } from "../../config/schema.ts";
+import type { Entry } from "./entry.ts";
+import { loadSource } from "./source.ts";
+import { loadStatic } from "./static.ts";
+
+/** Entries under their names in lower case: the static ones, then each source's, in file order. */
+export type Catalog = Map<string, Entry>;
+
+/** Every entry, before any filter. The first to take a name keeps it, so that no list can replace a static stamp. */
+export function loadCatalog(config: Config, problems: Problems): Catalog {
+  const catalog: Catalog = new Map();
+  for (const [name, settings] of Object.entries(config.static)) {
+    const entry = loadStatic(name, settings, problems);
+    const earlier = catalog.get(name.toLowerCase());
+    if (earlier) problems.error(entry.key, `differs from ${earlier.key} only in letter case; rename one`);
+    else catalog.set(name.toLowerCase(), entry);
+  }
+  for (const [name, source] of Object.entries(config.sources)) {
+    const repeated: string[] = [];
+    for (const entry of loadSource(name, source, problems)) {
+      const earlier = catalog.get(entry.name.toLowerCase());
+      if (earlier === undefined) catalog.set(entry.name.toLowerCase(), entry);
+      else if (earlier.origin === "source") repeated.push(entry.name);
+    }
+    if (repeated.length > 0) {
+      const cause = `skipped ${repeated.length} whose name is already taken, such as '${repeated[0]}'`;
+      problems.warn(`sources.${name}`, `${cause}; a prefix keeps lists apart`);
+    }
+  }
+  return catalog;
+}
