@@ -1,0 +1,40 @@
+/** One query on its way through a channel. Its times are `performance.now()`, the clock that timers run on. */
+export interface Exchange {
+  readonly deadline: number;
+  /** The bytes to send, marked with the 16-bit `tag` that the reply will echo. */
+  encode(tag: number): Uint8Array;
+  /** Offers a message that bears the tag. False means that it is not the reply, and the wait goes on. */
+  accept(message: Uint8Array): boolean;
+  fail(error: Error): void;
+}
+
+export class TimedOut extends Error {
+  constructor() {
+    super("timed out");
+  }
+}
+
+/** Less than half, so that the caller's second try already goes another way. */
+export const PATIENCE = 0.4;
+
+/** Notices a path that has delivered nothing since a query that is now overdue was sent. */
+export class Silence {
+  #overdueAt = Infinity;
+
+  get isSuspicious(): boolean {
+    return performance.now() >= this.#overdueAt;
+  }
+
+  expect(deadline: number): void {
+    const now = performance.now();
+    this.#overdueAt = Math.min(this.#overdueAt, now + PATIENCE * (deadline - now));
+  }
+
+  suspect(): void {
+    this.#overdueAt = 0;
+  }
+
+  end(): void {
+    this.#overdueAt = Infinity;
+  }
+}

@@ -1,0 +1,38 @@
+import { Header, isTruncated } from "../wire/header.ts";
+import { DnsExchange } from "./net/dns-exchange.ts";
+import { KeptConnection } from "./net/kept-connection.ts";
+import { dialTcp } from "./net/stream-channel.ts";
+import { UdpPool } from "./net/udp-pool.ts";
+import type { PlainTarget } from "./server.ts";
+import type { Transport, TransportContext } from "./transport.ts";
+
+/** Unencrypted DNS: over TCP, or over UDP with TCP for the answers that do not fit. */
+export class PlainTransport implements Transport {
+  readonly #udp: UdpPool | undefined;
+  readonly #tcp: KeptConnection;
+
+  constructor({ protocol, endpoint }: PlainTarget, { clock }: TransportContext<never>) {
+    this.#udp = protocol === "udp" ? new UdpPool(endpoint, Header.Id, clock) : undefined;
+    this.#tcp = new KeptConnection(dialTcp(endpoint), clock);
+  }
+
+  exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
+    const deadline = performance.now() + timeoutMs;
+    return new Promise((resolve, reject) => {
+      const overTcp = (): void => this.#tcp.send(new DnsExchange(query, deadline, resolve, reject));
+      if (this.#udp === undefined) return overTcp();
+      const onDatagram = (reply: Uint8Array): void => (isTruncated(reply) ? overTcp() : resolve(reply));
+      this.#udp.send(new DnsExchange(query, deadline, onDatagram, reject));
+    });
+  }
+
+  maintain(): void {
+    this.#udp?.maintain();
+    this.#tcp.maintain();
+  }
+
+  close(): void {
+    this.#udp?.close();
+    this.#tcp.close();
+  }
+}
