@@ -1,0 +1,144 @@
+/** Finds the addresses of a server that is known only by name. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Config } from "../config/schema.ts";
+import type { Log } from "../observe/log.ts";
+import type { Clock } from "../system/clock.ts";
+import { messageOf } from "../system/errors.ts";
+import { addressFromBytes, type Endpoint, formatAddress, formatEndpoint } from "../wire/address.ts";
+import { encodeQuery } from "../wire/edns.ts";
+import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
+import { decodeMessage } from "../wire/message.ts";
+import { nameFromText } from "../wire/name.ts";
+import { RecordClass, RecordType } from "../wire/types.ts";
+import { PlainTransport } from "./plain.ts";
+import type { HostLookup, Transport } from "./transport.ts";
+
+export type LookupSettings = Pick<
+  Config,
+  "bootstrap_resolvers" | "fallback_resolvers" | "force_tcp" | "ignore_system_dns" | "ipv4_servers" | "ipv6_servers"
+>;
+
+/** Each lookup shows the server's name in plaintext, so addresses are kept for a while whatever their TTL. */
+const MIN_KEEP_SECONDS = 600;
+const MAX_KEEP_SECONDS = 86_400;
+const RETRY_RENEWAL_SECONDS = 30;
+const MAX_ADDRESSES_PER_FAMILY = 16;
+/** The longest that one resolver is waited for before the next is asked as well. */
+const MAX_HEAD_START_MS = 300;
+
+const IPV4 = { family: 4, type: RecordType.A, bytes: 4 } as const;
+const IPV6 = { family: 6, type: RecordType.AAAA, bytes: 16 } as const;
+type Family = typeof IPV4 | typeof IPV6;
+
+interface Found {
+  address: string;
+  ttl: number;
+}
+
+interface Source {
+  name: string;
+  find(host: string, family: Family, timeoutMs: number): Promise<Found[]>;
+}
+
+export function createLookup(settings: LookupSettings, clock: Clock, log: Log): HostLookup {
+  const resolvers =
+    settings.bootstrap_resolvers.length > 0 ? settings.bootstrap_resolvers : settings.fallback_resolvers;
+  const families = [
+    ...(settings.ipv4_servers || !settings.ipv6_servers ? [IPV4] : []),
+    ...(settings.ipv6_servers ? [IPV6] : []),
+  ];
+  const sources = [...(settings.ignore_system_dns ? [] : [systemSource]), ...resolvers.map(plainSource)];
+  /** Both are keyed by hosts from the configuration, which bounds them. */
+  const known = new Map<string, { addresses: string[]; renewAt: number }>();
+  const running = new Map<string, Promise<string[]>>();
+
+  function plainSource(endpoint: Endpoint): Source {
+    const name = formatEndpoint(endpoint);
+    const target = { protocol: settings.force_tcp ? "tcp" : "udp", endpoint } as const;
+    const find: Source["find"] = async (host, family, timeoutMs) => {
+      const transport = new PlainTransport(target, { name, settings, clock, log, lookup });
+      return ask(transport, host, family, timeoutMs).finally(() => transport.close());
+    };
+    return { name, find };
+  }
+
+  async function renew(host: string, timeoutMs: number): Promise<string[]> {
+    try {
+      const found = await firstFound(sources, host, families, timeoutMs);
+      const addresses = found.map(({ address }) => address);
+      const ttl = Math.min(MAX_KEEP_SECONDS, ...found.map((record) => record.ttl));
+      known.set(host, { addresses, renewAt: clock.seconds() + Math.max(MIN_KEEP_SECONDS, ttl) });
+      return addresses;
+    } catch (error) {
+      const old = known.get(host);
+      const problem = `cannot find the address of ${host}: ${messageOf(error)}`;
+      if (old === undefined) throw new Error(problem, { cause: error });
+      log.info(`${problem}; keeping the one known`);
+      old.renewAt = clock.seconds() + RETRY_RENEWAL_SECONDS;
+      return old.addresses;
+    }
+  }
+
+  /** Old addresses are given at once while they are renewed. */
+  async function lookup(host: string, timeoutMs: number): Promise<string[]> {
+    const old = known.get(host);
+    if (old !== undefined && clock.seconds() < old.renewAt) return old.addresses;
+    const renewal = running.get(host) ?? renew(host, timeoutMs).finally(() => running.delete(host));
+    running.set(host, renewal);
+    return old?.addresses ?? renewal;
+  }
+
+  return lookup;
+}
+
+/** Asks the sources in order, each as soon as the one before has failed or had its head start. */
+async function firstFound(sources: Source[], host: string, families: Family[], timeoutMs: number): Promise<Found[]> {
+  if (sources.length === 0) throw new Error("set bootstrap_resolvers, or give the server a stamp with an address");
+  const deadline = performance.now() + timeoutMs;
+  const headStartMs = Math.min(MAX_HEAD_START_MS, timeoutMs / (2 * sources.length));
+  const attempts: Promise<Found[]>[] = [];
+  for (const source of sources) {
+    const attempt = findAll(source, host, families, Math.max(1, deadline - performance.now()), headStartMs);
+    attempts.push(attempt);
+    const found = await Promise.race([Promise.any(attempts), attempt, sleep(headStartMs)]).catch(() => undefined);
+    if (found) return found;
+  }
+  return Promise.any(attempts).catch(({ errors }: AggregateError) => {
+    throw new Error(errors.map((error, at) => `${sources[at].name}: ${messageOf(error)}`).join("; "));
+  });
+}
+
+/** Once one family has addresses, the other gets only `patienceMs` more: some resolvers drop AAAA queries. */
+async function findAll(
+  source: Source,
+  host: string,
+  families: Family[],
+  timeoutMs: number,
+  patienceMs: number,
+): Promise<Found[]> {
+  const asked = families.map(async (family) => {
+    const found = await source.find(host, family, timeoutMs);
+    if (found.length === 0) throw new Error(`no IPv${family.family} address`);
+    return found.slice(0, MAX_ADDRESSES_PER_FAMILY);
+  });
+  await Promise.any(asked).catch(({ errors }: AggregateError) => Promise.reject(errors[0]));
+  const tooLate = sleep<Found[]>(patienceMs, []);
+  return (await Promise.all(asked.map((found) => Promise.race([found.catch(() => []), tooLate])))).flat();
+}
+
+async function ask(transport: Transport, host: string, { type, bytes }: Family, timeoutMs: number): Promise<Found[]> {
+  const query = encodeQuery({ name: nameFromText(host), type, class: RecordClass.IN }, Flag.RecursionDesired);
+  const reply = await transport.exchange(query, timeoutMs);
+  if (rcodeOf(reply) !== Rcode.NoError) throw new Error(`answered ${Rcode[rcodeOf(reply)] ?? rcodeOf(reply)}`);
+  return decodeMessage(reply)
+    .answers.filter((record) => record.type === type && record.data.length === bytes)
+    .map(({ data, ttl }) => ({ address: formatAddress(addressFromBytes(data)), ttl }));
+}
+
+const systemSource: Source = {
+  name: "the system resolver",
+  find(host, { family }, timeoutMs) {
+    const late = sleep(timeoutMs, undefined, { ref: false }).then(() => Promise.reject(new Error("no reply in time")));
+    return Promise.race([Bun.dns.lookup(host, { family, backend: "system" }), late]);
+  },
+};

@@ -1,0 +1,103 @@
+/** HTTP over TLS sockets that are opened and verified here, pins included. */
+import { Agent, request } from "node:http";
+import { type ClientHttp2Session, connect, constants } from "node:http2";
+import type { Duplex } from "node:stream";
+import type { TLSSocket } from "node:tls";
+import type { HttpsTarget } from "../server.ts";
+import { connectTls } from "../tls/connect.ts";
+import { authorityOf, Body, type Call, type Connection, HEADERS } from "./http.ts";
+
+/** HTTP/1.1 takes a socket for each request in flight. Further requests wait for one. */
+const MAX_HTTP1_SOCKETS = 32;
+
+/** Speaks HTTP/2 if the server does, and HTTP/1.1 otherwise. */
+export async function openSocketConnection(
+  target: HttpsTarget,
+  address: string,
+  closed: AbortSignal,
+): Promise<Connection> {
+  const socket = await connectTls(target, address, ["h2", "http/1.1"], closed);
+  if (socket.alpnProtocol === "h2") return new Http2Connection(authorityOf(target), socket);
+  return new Http1Connection(authorityOf(target), socket, () => connectTls(target, address, ["http/1.1"], closed));
+}
+
+class Http2Connection implements Connection {
+  usable = true;
+  readonly #session: ClientHttp2Session;
+  /** Until the server has said how many streams it takes, the first call goes and the others wait here. */
+  #early: Call[] | undefined = [];
+
+  constructor(
+    readonly authority: string,
+    socket: TLSSocket,
+  ) {
+    this.#session = connect(`https://${authority}`, {
+      createConnection: () => socket,
+      settings: { enablePush: false },
+    });
+    for (const event of ["goaway", "error", "close"]) this.#session.on(event, () => (this.usable = false));
+    for (const event of ["remoteSettings", "close"]) this.#session.once(event, () => this.#release());
+  }
+
+  send(call: Call): void {
+    if (this.#early === undefined || this.#early.push(call) === 1) this.#request(call);
+  }
+
+  #release(): void {
+    const waiting = this.#early?.slice(1) ?? [];
+    this.#early = undefined;
+    for (const call of waiting) call.start(this);
+  }
+
+  #request(call: Call): void {
+    const { method, path, body } = call.request;
+    const headers = { ":method": method, ":authority": this.authority, ":path": path, ...HEADERS[method] };
+    const stream = this.#session.request(body ? { ...headers, "content-length": body.length } : headers);
+    call.cancel = () => stream.close(constants.NGHTTP2_CANCEL);
+    stream.on("response", (response) => {
+      const received = new Body(call);
+      stream.on("data", (chunk: Buffer) => received.add(chunk));
+      stream.on("end", () => received.end(response[":status"] ?? 0, response.age));
+    });
+    stream.on("error", (error) => call.fail(error));
+    stream.on("close", () => call.fail("the server closed the stream before replying"));
+    // Copying is cheaper than the view that the stream would make.
+    if (body) stream.end(Buffer.from(body));
+  }
+}
+
+class Http1Connection implements Connection {
+  usable = true;
+  readonly #agent = new Agent({ keepAlive: true, maxSockets: MAX_HTTP1_SOCKETS });
+
+  constructor(
+    readonly authority: string,
+    first: TLSSocket,
+    dial: () => Promise<TLSSocket>,
+  ) {
+    const unused = [first];
+    // The agent sees a plain stream, and only one that has been verified.
+    this.#agent.createConnection = (_options, done?: (error: Error | null, socket: Duplex) => void) => {
+      const socket = unused.pop();
+      if (socket !== undefined && !socket.destroyed) return socket;
+      dial().then(
+        (dialled) => done?.(null, dialled),
+        (error: Error) => done?.(error, first),
+      );
+      return undefined;
+    };
+  }
+
+  send(call: Call): void {
+    const { method, path, body } = call.request;
+    const headers = { host: this.authority, ...HEADERS[method] };
+    const outgoing = request({ agent: this.#agent, method, path, headers }, (response) => {
+      const received = new Body(call);
+      response.on("data", (chunk: Buffer) => received.add(chunk));
+      response.on("end", () => received.end(response.statusCode ?? 0, response.headers.age));
+      response.on("error", (error) => call.fail(error));
+    });
+    call.cancel = () => outgoing.destroy();
+    outgoing.on("error", (error) => call.fail(error)).end(body);
+  }
+}

@@ -1,0 +1,126 @@
+/** DNS over HTTPS (RFC 8484). */
+import { encodeQuery, padQuery } from "../../wire/edns.ts";
+import { Flag, HEADER_BYTES } from "../../wire/header.ts";
+import { ROOT } from "../../wire/name.ts";
+import { RecordClass, RecordType } from "../../wire/types.ts";
+import type { HttpsTarget } from "../server.ts";
+import { addressOf } from "../tls/address.ts";
+import type { Transport, TransportContext } from "../transport.ts";
+import { Channel } from "./channel.ts";
+import { FetchConnection, isHttp2Refusal } from "./fetch-connection.ts";
+import {
+  type Connection,
+  type HttpRequest,
+  type HttpResponse,
+  type Method,
+  requestFor,
+  wasUnprocessed,
+} from "./http.ts";
+import { replyIn } from "./reply.ts";
+
+/** `fetch` runs 256 requests in a process and queues the rest, where a silent server would hold up all others. */
+const FETCH_SLOTS = 240;
+const MOST_DEFAULT_WORKERS = 4;
+/** What servers answer to a method that they do not take. */
+const METHOD_REFUSALS = new Set([400, 404, 405, 415, 501]);
+const MAX_RESENDS = 2;
+const KEEP_WARM_MS = 300_000;
+const PROBE_TIMEOUT_MS = 4000;
+const PROBE = padQuery(encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired));
+
+/** This thread's requests in `fetch`, to all servers. */
+let slotsTaken = 0;
+
+export class DohTransport implements Transport {
+  readonly #target: HttpsTarget;
+  readonly #context: TransportContext<"workers">;
+  readonly #threadSlots: number;
+  readonly #viaFetch: Channel;
+  /** For what `fetch` cannot carry: pins, HTTP/1.1, and requests past its limit. */
+  readonly #viaSocket: Channel;
+  #fetchSuits: boolean;
+  #slotsTaken = 0;
+  #method: Method = "POST";
+  #warmUntil = -Infinity;
+  #closed = false;
+
+  constructor(target: HttpsTarget, context: TransportContext<"workers">) {
+    this.#target = target;
+    this.#context = context;
+    this.#threadSlots = Math.floor(FETCH_SLOTS / (context.settings.workers ?? MOST_DEFAULT_WORKERS));
+    this.#fetchSuits = target.pins.length === 0;
+    this.#viaFetch = this.#channel((address, closed) => new FetchConnection(target, address, closed));
+    this.#viaSocket = this.#channel(async (address, closed) => {
+      const { openSocketConnection } = await import("./socket-connection.ts");
+      return openSocketConnection(target, address, closed);
+    });
+  }
+
+  async exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
+    const startedAt = this.#context.clock.now();
+    // Being measured with `. NS` is no reason to keep a server's connection.
+    if (query[HEADER_BYTES] !== 0) this.#warmUntil = startedAt + KEEP_WARM_MS;
+    const padded = padQuery(query);
+    const deadline = startedAt + timeoutMs;
+    const method = this.#method;
+    const response = await this.#send(requestFor(method, this.#target.path, padded), deadline);
+    if (!METHOD_REFUSALS.has(response.status)) return replyIn(response, query);
+
+    const other = method === "POST" ? "GET" : "POST";
+    const request = requestFor(other, this.#target.path, padded);
+    const reply = replyIn(await this.#send(request, deadline), query);
+    this.#method = other;
+    return reply;
+  }
+
+  maintain(): void {
+    if (this.#viaFetch.maintain(this.#warmUntil) && this.#mayFetch()) this.#probe(this.#viaFetch);
+    if (this.#viaSocket.maintain(this.#warmUntil)) this.#probe(this.#viaSocket);
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#viaFetch.close();
+    this.#viaSocket.close();
+  }
+
+  /** Sends again only what the server has not read. */
+  async #send(request: HttpRequest, deadline: number): Promise<HttpResponse> {
+    for (let resends = 0; !this.#closed; resends++) {
+      const timeoutMs = Math.max(1, Math.ceil(deadline - this.#context.clock.now()));
+      const viaFetch = this.#mayFetch();
+      if (viaFetch) this.#countSlots(1);
+      try {
+        return await (viaFetch ? this.#viaFetch : this.#viaSocket).send(request, timeoutMs);
+      } catch (error) {
+        if (viaFetch && isHttp2Refusal(error)) this.#fetchSuits = false;
+        else if (!wasUnprocessed(error) || resends >= MAX_RESENDS) throw error;
+      } finally {
+        if (viaFetch) this.#countSlots(-1);
+      }
+    }
+    throw new Error("the transport is closed");
+  }
+
+  /** No server gets more than half of the thread's slots. */
+  #mayFetch(): boolean {
+    return this.#fetchSuits && slotsTaken < this.#threadSlots && 2 * this.#slotsTaken < this.#threadSlots;
+  }
+
+  #countSlots(change: number): void {
+    slotsTaken += change;
+    this.#slotsTaken += change;
+  }
+
+  /** Any response proves the connection alive, and the channel itself notices a failure. */
+  #probe(channel: Channel): void {
+    channel.send(requestFor(this.#method, this.#target.path, PROBE), PROBE_TIMEOUT_MS).catch(() => {});
+  }
+
+  #channel(open: (address: string, closed: AbortSignal) => Connection | Promise<Connection>): Channel {
+    const { lookup, clock } = this.#context;
+    return new Channel(async (turn, timeoutMs, closed) => {
+      return open(await addressOf(this.#target, lookup, turn, timeoutMs), closed);
+    }, clock);
+  }
+}
