@@ -1,5 +1,6 @@
 import { Header, isTruncated } from "../wire/header.ts";
 import { DnsExchange } from "./net/dns-exchange.ts";
+import { Truncated } from "./net/exchange.ts";
 import { KeptConnection } from "./net/kept-connection.ts";
 import { dialTcp } from "./net/stream-channel.ts";
 import { UdpPool } from "./net/udp-pool.ts";
@@ -19,9 +20,12 @@ export class PlainTransport implements Transport {
   exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
     const deadline = performance.now() + timeoutMs;
     return new Promise((resolve, reject) => {
-      const overTcp = (): void => this.#tcp.send(new DnsExchange(query, deadline, resolve, reject));
-      if (this.#udp === undefined) return overTcp();
-      const onDatagram = (reply: Uint8Array): void => (isTruncated(reply) ? overTcp() : resolve(reply));
+      const askOverTcp = (): void => {
+        const onMessage = (reply: Uint8Array): void => (isTruncated(reply) ? reject(new Truncated()) : resolve(reply));
+        this.#tcp.send(new DnsExchange(query, deadline, onMessage, reject));
+      };
+      if (this.#udp === undefined) return askOverTcp();
+      const onDatagram = (reply: Uint8Array): void => (isTruncated(reply) ? askOverTcp() : resolve(reply));
       this.#udp.send(new DnsExchange(query, deadline, onDatagram, reject));
     });
   }

@@ -113,8 +113,6 @@ export async function mockDnscrypt(script = (request) => ({ answers: [a(request.
     providerName,
     providerKey,
     issue,
-    udp,
-    tcp,
     script,
     certificates: [issue()],
     drops: () => false,

@@ -4,7 +4,7 @@ import net from "node:net";
 import { Log } from "../../src/observe/log.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { PlainTransport } from "../../src/upstreams/plain.ts";
-import { decode, framed, query, readFrames } from "../support/dns.ts";
+import { decode, framed, query, readFrames, TC } from "../support/dns.ts";
 import { eventually, freePort, lacks } from "../support/harness.ts";
 import { a, encodeReply, mockUpstream, readRequest } from "../support/mock-upstream.ts";
 import { startDnsdist } from "../support/peers.ts";
@@ -63,6 +63,12 @@ describe.each(["udp", "tcp"])("%s", (protocol) => {
     using mock = await mockUpstream((request) => replyOfSize(request, size));
     using plain = client(protocol, mock.port);
     expect((await plain.ask("big.test")).bytes.length).toBe(size);
+  });
+
+  test("does not pass on an answer that is truncated over TCP", async () => {
+    using mock = await mockUpstream(() => ({ flags: TC }));
+    using plain = client(protocol, mock.port);
+    await expect(plain.ask("a.test")).rejects.toThrow("truncated");
   });
 
   test("fails at once when refused, and recovers", async () => {

@@ -14,6 +14,18 @@ export class TimedOut extends Error {
   }
 }
 
+export class Truncated extends Error {
+  constructor() {
+    super("the answer was truncated even over TCP");
+  }
+}
+
+export class EmptyReply extends Error {
+  constructor() {
+    super("the server sent an empty message");
+  }
+}
+
 /** Less than half, so that the caller's second try already goes another way. */
 export const PATIENCE = 0.4;
 

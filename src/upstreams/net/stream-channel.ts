@@ -5,7 +5,7 @@ import { messageOf } from "../../system/errors.ts";
 import type { Endpoint } from "../../wire/address.ts";
 import { frame, FrameReader } from "../../wire/framing.ts";
 import { Channel } from "./channel.ts";
-import { type Exchange, Silence } from "./exchange.ts";
+import { EmptyReply, type Exchange, Silence } from "./exchange.ts";
 
 /** Opens a stream that is ready for DNS messages. It gives up, and frees what it holds, when `signal` aborts. */
 export type Dial = (signal: AbortSignal) => Promise<Duplex>;
@@ -84,6 +84,7 @@ export class StreamChannel extends Channel {
   #read(chunk: Uint8Array): void {
     this.#frames.push(chunk);
     for (let message = this.#frames.take(); message !== undefined; message = this.#frames.take()) {
+      if (message.length === 0) return this.#lose(new EmptyReply());
       this.#hasWorked = true;
       this.silence.end();
       this.deliver(message);

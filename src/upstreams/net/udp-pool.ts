@@ -79,7 +79,8 @@ class UdpChannel extends Channel {
       binaryType: "uint8array",
       socket: {
         data: (_socket, datagram) => this.deliver(datagram),
-        error: (_socket, error) => this.#fail(error),
+        // Bun passes an ICMP error first, although its types put it second.
+        error: (first: unknown, second: unknown) => this.#fail(second ?? first),
       },
     });
     if (this.isClosed) this.release();

@@ -1,0 +1,136 @@
+import { messageOf } from "../../system/errors.ts";
+import type { TransportContext } from "../transport.ts";
+import { type Certificate, covers, newestFirst, outOfDateError } from "./certificate.ts";
+import type { Offer } from "./fetch.ts";
+import { Session } from "./session.ts";
+import { Construction } from "./sodium.ts";
+
+const FETCH_INTERVAL_MS = 1000;
+/** The pause after a failed refresh, and the shortest one as a certificate nears its end. */
+const RETRY_MS = 10_000;
+/** A server that has lost its key says nothing, so a run of failures is the only sign. */
+const FAILURES_TO_REFRESH = 3;
+
+export type KeeperSettings = "cert_refresh_delay" | "cert_ignore_timestamp";
+
+interface Waiter {
+  timer: Timer;
+  resolve(session: Session): void;
+  reject(error: Error): void;
+}
+
+/** Keeps a session with one server's current certificate. It does nothing until a session is first wanted. */
+export class SessionKeeper {
+  readonly #waiters = new Set<Waiter>();
+  #session: Session | undefined;
+  #ignoresDates: boolean;
+  #fetches = 0;
+  #fetchedAt = -Infinity;
+  #refreshAt = Infinity;
+  #failures = 0;
+  #lastError: Error | undefined;
+  #closed = false;
+
+  constructor(
+    private readonly fetch: () => Promise<Offer>,
+    private readonly context: TransportContext<KeeperSettings>,
+  ) {
+    this.#ignoresDates = context.settings.cert_ignore_timestamp;
+  }
+
+  current(): Session | undefined {
+    if (this.#session === undefined || this.#ignoresDates) return this.#session;
+    return covers(this.#session.certificate, this.context.clock.wall()) ? this.#session : undefined;
+  }
+
+  /** Waits for a session when there is no current one. */
+  obtain(timeoutMs: number): Promise<Session> {
+    this.#refresh();
+    if (this.#fetches === 0) return Promise.reject(this.#lastError ?? new Error("no certificate is valid now"));
+    return new Promise((resolve, reject) => {
+      const giveUp = (): void => {
+        this.#waiters.delete(waiter);
+        reject(new Error("timed out waiting for a certificate"));
+      };
+      const waiter = { resolve, reject, timer: setTimeout(giveUp, timeoutMs) };
+      this.#waiters.add(waiter);
+    });
+  }
+
+  noteSuccess(): void {
+    this.#failures = 0;
+  }
+
+  noteFailure(): void {
+    if (++this.#failures >= FAILURES_TO_REFRESH) this.#refresh();
+  }
+
+  maintain(): void {
+    if (this.#refreshAt !== Infinity && this.context.clock.now() >= this.#refreshAt) this.#refresh();
+  }
+
+  close(): void {
+    this.#closed = true;
+  }
+
+  /** A fetch that hangs does not hold up the next, so a server that comes back is soon in use. */
+  #refresh(): void {
+    const now = this.context.clock.now();
+    if (this.#closed || now - this.#fetchedAt < FETCH_INTERVAL_MS) return;
+    this.#fetchedAt = now;
+    this.#refreshAt = Infinity;
+    this.#failures = 0;
+    this.#fetches++;
+    void this.#fetchAndAdopt();
+  }
+
+  async #fetchAndAdopt(): Promise<void> {
+    try {
+      const session = this.#adopt(await this.fetch());
+      for (const waiter of this.#takeWaiters()) waiter.resolve(session);
+    } catch (cause) {
+      const error = new Error(`cannot get a certificate: ${messageOf(cause)}`);
+      this.#noteFailedFetch(error);
+      if (this.#fetches === 1) for (const waiter of this.#takeWaiters()) waiter.reject(error);
+    } finally {
+      this.#fetches--;
+    }
+  }
+
+  #adopt({ sodium, certificates }: Offer): Session {
+    const { name, settings, clock, log } = this.context;
+    const certificate = this.#choose(certificates);
+    if (this.#session === undefined || !Bun.deepEquals(certificate, this.#session.certificate)) {
+      this.#session = new Session(sodium, certificate);
+      log.info(`${name}: using certificate ${certificate.serial} (${Construction[certificate.construction]})`);
+    }
+    const halfLifeMs = this.#ignoresDates ? Infinity : (certificate.end * 1000 - clock.wall()) / 2;
+    this.#refreshAt = clock.now() + Math.min(settings.cert_refresh_delay * 60_000, Math.max(RETRY_MS, halfLifeMs));
+    this.#lastError = undefined;
+    return this.#session;
+  }
+
+  /** `cert_ignore_timestamp` is for a clock that is not yet set, so it lapses once the clock fits a certificate. */
+  #choose(certificates: Certificate[]): Certificate {
+    const wall = this.context.clock.wall();
+    const ranked = newestFirst(certificates);
+    const valid = ranked.find((certificate) => covers(certificate, wall));
+    if (valid !== undefined) this.#ignoresDates = false;
+    else if (!this.#ignoresDates) throw outOfDateError(ranked[0], wall);
+    return valid ?? ranked[0];
+  }
+
+  #noteFailedFetch(error: Error): void {
+    const { name, clock, log } = this.context;
+    if (this.#lastError === undefined && !this.#closed) log.warn(`${name}: ${error.message}`);
+    this.#lastError = error;
+    if (this.current() !== undefined) this.#refreshAt = clock.now() + RETRY_MS;
+  }
+
+  #takeWaiters(): Waiter[] {
+    const waiters = [...this.#waiters];
+    this.#waiters.clear();
+    for (const { timer } of waiters) clearTimeout(timer);
+    return waiters;
+  }
+}
