@@ -62,10 +62,10 @@ class UdpChannel extends Channel {
     this.#connect(endpoint).catch((error: unknown) => this.#fail(error));
   }
 
+  /** The queries of one turn of the event loop leave in one system call. */
   protected write(packet: Uint8Array): void {
     this.sent++;
-    if (this.#socket === undefined) this.#unsent.push(packet);
-    else this.#transmit(packet);
+    if (this.#unsent.push(packet) === 1) setImmediate(() => this.#flush());
   }
 
   protected release(): void {
@@ -84,13 +84,14 @@ class UdpChannel extends Channel {
       },
     });
     if (this.isClosed) this.release();
-    for (const packet of this.#unsent.splice(0)) if (!this.isClosed) this.#transmit(packet);
+    else this.#flush();
   }
 
   /** A datagram that the kernel has no room for is lost, as it could be anywhere on the way. */
-  #transmit(packet: Uint8Array): void {
+  #flush(): void {
+    if (this.#socket === undefined || this.isClosed || this.#unsent.length === 0) return;
     try {
-      this.#socket?.send(packet);
+      this.#socket.sendMany(this.#unsent.splice(0));
     } catch (error) {
       this.#fail(error);
     }
