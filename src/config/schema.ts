@@ -1,10 +1,12 @@
 /** Every setting, with its type and default. docs/configuration.md says what each one means. */
+import { availableParallelism } from "node:os";
 import * as v from "valibot";
 import { SAFE_UDP_BYTES, CLASSIC_UDP_BYTES } from "../wire/edns.ts";
 import { boolean, choice, flag, integer, ipEndpoint, list, named, network, parsed } from "./values.ts";
 import { path, seconds, table, text } from "./values.ts";
 
-export const MAX_WORKERS = 64;
+const MAX_WORKERS = 64;
+const MAX_DEFAULT_WORKERS = 4;
 
 /** Loopback, private (RFC 1918, RFC 4193), carrier-grade NAT (RFC 6598) and link-local networks. */
 const NEARBY_NETWORKS = [
@@ -36,7 +38,7 @@ const strategy = parsed(
 const serving = {
   listen_addresses: list(ipEndpoint, ["127.0.0.1:53"]),
   allowed_clients: list(network, NEARBY_NETWORKS),
-  workers: v.optional(integer(1, MAX_WORKERS)),
+  workers: v.optional(integer(1, MAX_WORKERS), () => Math.min(MAX_DEFAULT_WORKERS, availableParallelism())),
   user_name: v.optional(text),
   max_clients: v.optional(integer(1, 1_000_000), 4096),
   max_udp_size: v.optional(integer(CLASSIC_UDP_BYTES, 4096), SAFE_UDP_BYTES),

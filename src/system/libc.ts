@@ -8,6 +8,7 @@ export const libc = dlopen("libc.so.6", {
   clock_gettime: { args: ["i32", "ptr"], returns: "i32" },
   close: { args: ["i32"], returns: "i32" },
   dup: { args: ["i32"], returns: "i32" },
+  getpwnam: { args: ["ptr"], returns: "ptr" },
   if_nametoindex: { args: ["ptr"], returns: "u32" },
   listen: { args: ["i32", "i32"], returns: "i32" },
   recvmmsg: { args: ["i32", "ptr", "u32", "i32", "ptr"], returns: "i32" },

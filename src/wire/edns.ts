@@ -39,6 +39,9 @@ export const enum ErrorCode {
   NetworkError = 23,
 }
 
+const ERROR_CODE_BYTES = 2;
+const MAX_ERROR_BYTES = 200;
+
 export interface ExtendedError {
   code: number;
   text: string;
@@ -87,7 +90,7 @@ export function findOption(message: Uint8Array, start: number, end: number, code
 }
 
 export function encodeExtendedError({ code, text }: ExtendedError): Uint8Array {
-  const data = Buffer.from(`00${text}`);
+  const data = Buffer.from(" ".repeat(ERROR_CODE_BYTES) + text);
   writeU16(data, 0, code);
   return data;
 }
@@ -112,4 +115,16 @@ export function padQuery(query: Uint8Array, block: number = 128): Uint8Array {
   padded.set(query);
   appendOption(padded, skipQuestion(query, query.length), OptionCode.Padding, new Uint8Array(padded.length - unpadded));
   return padded;
+}
+
+/** The extended error among a reply's options, if there is one. Its text is cut to a printable line. */
+export function findExtendedError(message: Uint8Array, start: number, end: number): ExtendedError | undefined {
+  const at = optionsAreSound(message, start, end)
+    ? findOption(message, start, end, OptionCode.ExtendedError)
+    : MALFORMED;
+  if (at === MALFORMED) return undefined;
+  const data = Buffer.from(message.subarray(at + OPTION_HEADER_BYTES, skipOption(message, at)));
+  if (data.length < ERROR_CODE_BYTES) return undefined;
+  const text = data.toString("latin1", ERROR_CODE_BYTES, MAX_ERROR_BYTES).replace(/[^ -~]/g, "");
+  return { code: readU16(data, 0), text };
 }

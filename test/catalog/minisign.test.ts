@@ -31,21 +31,21 @@ describe.skipIf(lacks("minisign"))("signed by minisign", () => {
       expect(check(LIST, `\ufeff${signature.replaceAll("\n", "\r\n")}\r\n`)).not.toThrow();
     });
 
-    test("any change to the list is refused", () => {
+    test("any change to the list is refused", async () => {
       const property = fc.property(fc.nat(LIST.length - 1), fc.nat(7), (at, bit) => {
         expect(check(LIST.with(at, LIST[at] ^ (1 << bit)), signature)).toThrow("has changed");
       });
-      fc.assert(property, SEEDED);
+      await fc.assert(property, SEEDED);
       expect(check(Buffer.from(LIST.toString().replaceAll("\n", "\r\n")), signature)).toThrow("line endings");
     });
 
-    test("any change to the signed lines is refused", () => {
+    test("any change to the signed lines is refused", async () => {
       const bytes = Buffer.from(signature);
       const offset = fc.integer({ min: signature.indexOf("\n"), max: bytes.length - 2 });
       const property = fc.property(offset, fc.nat(7), (at, bit) => {
         expect(check(LIST, bytes.with(at, bytes[at] ^ (1 << bit)))).toThrow(/sign/);
       });
-      fc.assert(property, SEEDED);
+      await fc.assert(property, SEEDED);
       expect(check(LIST, signature.split("\n").slice(0, 2).join("\n"))).toThrow("four-line");
     });
 
@@ -60,9 +60,9 @@ test("a key's ID reads as minisign prints it", () => {
   expect(parseMinisignKey(" RWQf6LRCGA9i53mlYecO4IzT51TGPpvWucNSCh1CBM0QTaLn73Y7GFO3\n").id).toBe("E7620F1842B4E81F");
 });
 
-test("other text is not a key", () => {
+test("other text is not a key", async () => {
   const property = fc.property(fc.oneof(fc.string(), fc.base64String({ minLength: 56, maxLength: 56 })), (text) => {
     expect(() => parseMinisignKey(text)).toThrow("minisign public key");
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });

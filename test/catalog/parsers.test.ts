@@ -56,15 +56,15 @@ describe("stamps", () => {
     ["odoh", 443, stamps.odohTargetStamp({ host: "dns.test" })],
     ["dnscrypt-relay", 443, stamps.relayStamp({ address: "127.0.0.1" })],
     ["odoh-relay", 443, stamps.odohRelayStamp({ host: "dns.test" })],
-  ])("%s defaults to port %d, and survives any damaged byte", (protocol, port, stamp) => {
+  ])("%s defaults to port %d, and survives any damaged byte", async (protocol, port, stamp) => {
     expect(parseStamp(stamp).route).toMatchObject({ protocol, endpoint: { port } });
     const damaged = fc.property(fc.nat(bytesOf(stamp).length - 1), fc.nat(255), (at, byte) =>
       expectNoCrash(() => parseStamp(stampOf(bytesOf(stamp).with(at, byte)))),
     );
-    fc.assert(damaged, SEEDED);
+    await fc.assert(damaged, SEEDED);
   });
 
-  test("DNSCrypt fields come back, and every shortened stamp is refused", () => {
+  test("DNSCrypt fields come back, and every shortened stamp is refused", async () => {
     const property = fc.property(ip, port, bytes32, fc.nat(255), fc.nat(), (host, port, providerKey, props, cut) => {
       const stamp = dnscrypt({ address: `${bracket(host)}:${port}`, providerKey, props });
       expect(parseStamp(stamp)).toEqual({
@@ -74,10 +74,10 @@ describe("stamps", () => {
       });
       expect(() => parseStamp(stampOf(bytesOf(stamp).subarray(0, cut % bytesOf(stamp).length)))).toThrow("cut short");
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 
-  test("DoH fields come back", () => {
+  test("DoH fields come back", async () => {
     const property = fc.property(ip, port, fc.array(bytes32, { maxLength: 4 }), (address, port, hashes) => {
       const stamp = stamps.dohStamp({
         address: bracket(address),
@@ -94,7 +94,7 @@ describe("stamps", () => {
         path: "/dns-query",
       });
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 
   test.each([
@@ -131,13 +131,13 @@ describe("stamps", () => {
 });
 
 describe("URLs", () => {
-  test("any address and port, in any letter case", () => {
+  test("any address and port, in any letter case", async () => {
     const property = fc.property(fc.mixedCase(fc.constantFrom("udp", "tcp")), ip, port, (scheme, host, port) => {
       const protocol = scheme.toLowerCase();
       expect(parseServerUrl(` ${scheme}://${bracket(host)}:${port} `)).toEqual({ protocol, endpoint: { host, port } });
       expect(parseServerUrl(`${scheme}://${bracket(host)}/`).endpoint).toEqual({ host, port: 53 });
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 
   test("HTTPS keeps the path's case and its query", () => {
@@ -160,26 +160,26 @@ describe("URLs", () => {
     ["sdns://AA", "this is a stamp"],
   ])("%s is refused", (url, cause) => expect(() => parseServerUrl(url)).toThrow(cause));
 
-  test("no text crashes the parser", () => {
+  test("no text crashes the parser", async () => {
     const scheme = fc.constantFrom("", "udp://", "https://", "tls://");
     const property = fc.property(scheme, fc.string(), (start, rest) =>
       expectNoCrash(() => parseServerUrl(start + rest)),
     );
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 });
 
 describe("source lists", () => {
   const stamp = dnscrypt();
 
-  test("entries come back, whatever the line endings and spacing", () => {
+  test("entries come back, whatever the line endings and spacing", async () => {
     const entry = fc.record({ name: fc.stringMatching(/^[a-z][\w.-]{0,20}$/), description: fc.lorem() });
     const property = fc.property(fc.array(entry), fc.constantFrom("\n", "\r\n", " \r\n\r\n\t"), (entries, gap) => {
       const lines = entries.flatMap(({ name, description }) => [`## ${name}`, description, "// note", stamp]);
       const list = parseSourceList(["# Title", stamp, ...lines].join(gap));
       expect(list).toMatchObject({ entries, faults: [] });
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 
   test("a bad entry is reported by line, and costs no other", () => {
@@ -189,11 +189,11 @@ describe("source lists", () => {
     expect(faults.map((fault) => fault.split(":")[0])).toEqual(["line 1", "line 2", "line 4", "line 8"]);
   });
 
-  test("every entry of any text has a name and a stamp", () => {
+  test("every entry of any text has a name and a stamp", async () => {
     const line = fc.oneof(fc.string(), fc.constantFrom("## a", "##", stamp, "sdns:"));
     const property = fc.property(fc.array(line), (lines) =>
       parseSourceList(lines.join("\n")).entries.every(({ name, variants }) => name !== "" && variants.length > 0),
     );
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 });

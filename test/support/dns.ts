@@ -85,3 +85,19 @@ export async function ask(port, name, type = "A", options = {}) {
   if (!reply) throw new Error(`no reply for ${name} ${type}`);
   return decode(reply);
 }
+
+/** Sends all the messages at once from one socket, and collects replies until it has `expected` of them. */
+export async function burst(port, messages, expected = messages.length) {
+  const socket = dgram.createSocket({ type: "udp4", recvBufferSize: 1 << 22 });
+  const replies = [];
+  const { promise, resolve } = Promise.withResolvers();
+  const timer = setTimeout(resolve, 8000);
+  socket.on("message", (reply) => replies.push(reply) === expected && resolve());
+  socket.connect(port, "127.0.0.1", () => messages.forEach((message) => socket.send(message)));
+  await promise;
+  clearTimeout(timer);
+  socket.close();
+  return replies;
+}
+
+export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));

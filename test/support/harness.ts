@@ -61,3 +61,10 @@ export function lacks(...programs) {
   console.warn(`Skipping the tests that need ${missing.join(" and ")}: not installed.`);
   return true;
 }
+
+/** The same, for the user and network namespaces that some hosts forbid. */
+export function lacksNamespaces() {
+  if (process.env.CI || (Bun.which("unshare") && Bun.spawnSync(["unshare", "-rn", "true"]).success)) return false;
+  console.warn("Skipping the tests that need namespaces: this user may not make them.");
+  return true;
+}

@@ -49,7 +49,7 @@ export async function mockUpstream(script = (request) => ({ answers: [a(request.
     const request = readRequest(bytes, extra);
     if (!isProbe(request)) mock.requests.push(request);
     if (mock.silent) return undefined;
-    const result = isProbe(request) ? {} : await mock.script(request);
+    const result = isProbe(request) ? await Bun.sleep(mock.probeDelay).then(() => ({})) : await mock.script(request);
     const reply = result && encodeReply(request, result);
     const tooBig = !extra.tcp && reply?.length > (request.opt?.udpPayloadSize ?? 512);
     return tooBig ? encodeReply(request, { flags: TC }) : reply;
@@ -77,6 +77,7 @@ export async function mockUpstream(script = (request) => ({ answers: [a(request.
     url: `udp://127.0.0.1:${port}`,
     script,
     silent: false,
+    probeDelay: 0,
     requests: [],
     count: (name) => mock.requests.filter((request) => request.name.toLowerCase() === name).length,
     close,
@@ -85,4 +86,27 @@ export async function mockUpstream(script = (request) => ({ answers: [a(request.
   await new Promise((done) => udp.bind(port, "127.0.0.1", done));
   await new Promise((done) => tcp.listen(port, "127.0.0.1", done));
   return mock;
+}
+
+/** `count` distinct TXT records of `bytes` bytes each. */
+export function texts(name, count, bytes) {
+  return Array.from({ length: count }, (_, n) => ({ name, type: "TXT", ttl: 300, data: String(n).padEnd(bytes, "x") }));
+}
+
+/** A script that holds its replies back until `open()` is called. */
+export function gated(script = (request) => ({ answers: [a(request.name)] })) {
+  const { promise, resolve } = Promise.withResolvers();
+  return Object.assign((request) => promise.then(() => script(request)), { open: resolve });
+}
+
+export function rrsig(name, typeCovered = "A") {
+  const dates = { expiration: 2, inception: 1 };
+  const data = { typeCovered, algorithm: 13, labels: 3, originalTTL: 300, ...dates, keyTag: 1, signersName: "example" };
+  return { name, type: "RRSIG", ttl: 300, data: { ...data, signature: Buffer.alloc(64) } };
+}
+
+export async function mockUpstreams(count, script = undefined) {
+  const mocks = [];
+  while (mocks.length < count) mocks.push(await mockUpstream(script));
+  return Object.assign(mocks, { [Symbol.dispose]: () => mocks.forEach((mock) => mock.close()) });
 }

@@ -63,17 +63,20 @@ describe.each(VECTORS)("construction $version", ({ version, key, queryHash, box 
     expect(Buffer.from(session.open(response, NONCE))).toEqual(RESPONSE);
   });
 
-  test("refuses a response that is changed or cut anywhere, or answers another query", () => {
+  test("refuses a response that is changed or cut anywhere, or answers another query", async () => {
     for (let at = 0; at < response.length; at++) {
       expect(session.open(response.with(at, response[at] ^ 1), NONCE)).toBeUndefined();
       expect(session.open(response.subarray(0, at), NONCE)).toBeUndefined();
     }
     expect(session.open(response, NONCE.with(11, 0))).toBeUndefined();
-    check(fc.uint8Array({ size: "medium" }), (junk) => !session.open(Buffer.concat([RESPONSE_HEADER, junk]), NONCE));
+    await check(
+      fc.uint8Array({ size: "medium" }),
+      (junk) => !session.open(Buffer.concat([RESPONSE_HEADER, junk]), NONCE),
+    );
   });
 
-  test("takes padding of any length, and demands its first byte", () => {
-    check(fc.uint8Array(), fc.nat(600), (message, zeros) => {
+  test("takes padding of any length, and demands its first byte", async () => {
+    await check(fc.uint8Array(), fc.nat(600), (message, zeros) => {
       expect(openPlain(Buffer.concat([message, Buffer.of(0x80), Buffer.alloc(zeros)]))).toEqual(message);
       expect(openPlain(Buffer.concat([message, Buffer.of(0x81), Buffer.alloc(zeros)]))).toBeUndefined();
       expect(openPlain(Buffer.alloc(zeros))).toBeUndefined();
@@ -84,8 +87,8 @@ describe.each(VECTORS)("construction $version", ({ version, key, queryHash, box 
 describe("certificates", () => {
   const { bytes } = provider.issue({ ...FIELDS, serial: 0xffff_fff0, extensions: Buffer.from("\\065\xff") });
 
-  test("are read however their strings are split", () => {
-    check(fc.nat(bytes.length), (at) => {
+  test("are read however their strings are split", async () => {
+    await check(fc.nat(bytes.length), (at) => {
       const expected = { serial: 0xffff_fff0, start: FIELDS.start, end: FIELDS.end };
       expect(read([bytes.subarray(0, at), bytes.subarray(at)])).toMatchObject([expected]);
     });
@@ -103,9 +106,9 @@ describe("certificates", () => {
     expect(read(...others, bytes).length).toBe(1);
   });
 
-  test("in a damaged reply are read rightly or not at all", () => {
+  test("in a damaged reply are read rightly or not at all", async () => {
     const reply = offer(bytes);
-    check(fc.nat(reply.length - 1), fc.nat(255), (at, byte) => {
+    await check(fc.nat(reply.length - 1), fc.nat(255), (at, byte) => {
       try {
         const found = readCertificates(sodium, reply.with(at, byte), provider.key);
         return found.every(({ serial }) => serial === 0xffff_fff0);
@@ -117,8 +120,8 @@ describe("certificates", () => {
 });
 
 describe("padding", () => {
-  test("over TCP is 1 to 256 bytes", () => {
-    check(fc.integer({ min: 17, max: 600 }), (length) => {
+  test("over TCP is 1 to 256 bytes", async () => {
+    await check(fc.integer({ min: 17, max: 600 }), (length) => {
       expect(tcpSize(new Uint8Array(length)) - 68 - length).toBeWithin(1, 257);
     });
   });

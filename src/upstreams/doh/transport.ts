@@ -20,7 +20,6 @@ import { replyIn } from "./reply.ts";
 
 /** `fetch` runs 256 requests in a process and queues the rest, where a silent server would hold up all others. */
 const FETCH_SLOTS = 240;
-const MOST_DEFAULT_WORKERS = 4;
 /** What servers answer to a method that they do not take. */
 const METHOD_REFUSALS = new Set([400, 404, 405, 415, 501]);
 const MAX_RESENDS = 2;
@@ -47,7 +46,7 @@ export class DohTransport implements Transport {
   constructor(target: HttpsTarget, context: TransportContext<"workers">) {
     this.#target = target;
     this.#context = context;
-    this.#threadSlots = Math.floor(FETCH_SLOTS / (context.settings.workers ?? MOST_DEFAULT_WORKERS));
+    this.#threadSlots = Math.floor(FETCH_SLOTS / context.settings.workers);
     this.#fetchSuits = target.pins.length === 0;
     this.#viaFetch = this.#channel((address, closed) => new FetchConnection(target, address, closed));
     this.#viaSocket = this.#channel(async (address, closed) => {

@@ -1,0 +1,64 @@
+/** The layout of a cache entry: a header, the key, the message, and the offsets of the message's TTLs. */
+import { type Answer, Source } from "../query/answer.ts";
+import { MAX_KEY_WORDS, type QueryKey } from "../query/key.ts";
+import { copyWords } from "../query/packet.ts";
+import type { Query } from "../query/query.ts";
+import { readU32, wordsFor, writeU32 } from "../wire/bytes.ts";
+import { MAX_MESSAGE_BYTES } from "../wire/header.ts";
+import { Field } from "../wire/records.ts";
+
+export const enum Entry {
+  Size,
+  Hash,
+  StoredAt,
+  ExpiresAt,
+  /** The message's bytes in the low half, the key's words in the high half. */
+  Lengths,
+  Key,
+}
+
+const MAX_RECORDS = Math.floor(MAX_MESSAGE_BYTES / (1 + Field.Data));
+export const MAX_ENTRY_WORDS = Entry.Key + MAX_KEY_WORDS + wordsFor(MAX_MESSAGE_BYTES) + MAX_RECORDS;
+
+/** An answer that may be cached. */
+export interface Cacheable {
+  answer: Answer;
+  seconds: number;
+  ttlOffsets: number[];
+}
+
+export function encodeEntry(key: QueryKey, { answer, seconds, ttlOffsets }: Cacheable, now: number): Int32Array {
+  const messageAt = Entry.Key + key.length;
+  const offsetsAt = messageAt + wordsFor(answer.length);
+  const entry = new Int32Array(offsetsAt + ttlOffsets.length);
+  entry[Entry.Size] = entry.length;
+  entry[Entry.StoredAt] = now;
+  entry[Entry.ExpiresAt] = now + seconds;
+  entry[Entry.Lengths] = (key.length << 16) | answer.length;
+  copyWords(key.words, 0, entry, Entry.Key, key.length);
+  copyWords(answer.words, 0, entry, messageAt, offsetsAt - messageAt);
+  entry.set(ttlOffsets, offsetsAt);
+  return entry;
+}
+
+/**
+ * The answer in the entry at `at`, with its TTLs aged, if that entry has the query's key. A writer may be
+ * overwriting these words: the caller checks for that afterwards, and no loop here trusts them for its bound.
+ */
+export function readEntry(words: Int32Array, at: number, query: Query): Answer | undefined {
+  const lengths = words[at + Entry.Lengths];
+  if (!query.key.matches(words, at + Entry.Key, lengths >>> 16)) return undefined;
+
+  const length = lengths & MAX_MESSAGE_BYTES;
+  const messageAt = at + Entry.Key + query.key.length;
+  const answer = query.replyBuffer(length).from(Source.Cache);
+  answer.length = length;
+  copyWords(words, messageAt, answer.words, 0, wordsFor(length));
+
+  const age = Math.max(0, query.now - words[at + Entry.StoredAt]);
+  const end = at + Math.min(words[at + Entry.Size], MAX_ENTRY_WORDS);
+  for (let offset = messageAt + wordsFor(length); offset < end; offset++) {
+    writeU32(answer.bytes, words[offset], readU32(answer.bytes, words[offset]) - age);
+  }
+  return answer;
+}

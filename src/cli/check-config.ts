@@ -1,0 +1,23 @@
+import { loadPlan, type Plan } from "../runtime/plan.ts";
+import { formatEndpoint } from "../wire/address.ts";
+
+const MAX_SERVERS_SHOWN = 6;
+
+export function checkConfig(configFile: string): void {
+  const plan = loadPlan(configFile);
+  for (const warning of plan.warnings) console.error("warning: %s", warning);
+  console.log("%s is valid", plan.file);
+  for (const [label, value] of summarise(plan)) console.log("  %s %s", label.padEnd(10), value);
+}
+
+function summarise({ config, servers }: Plan): [string, string][] {
+  const names = servers.slice(0, MAX_SERVERS_SHOWN).map(({ name, target }) => `${name} (${target.protocol})`);
+  if (servers.length > names.length) names.push(`and ${servers.length - names.length} more`);
+  return [
+    ["listen", config.listen_addresses.map(formatEndpoint).join(", ")],
+    ["workers", String(config.workers)],
+    ["upstreams", names.join(", ") || "none"],
+    ["strategy", `${config.lb_strategy}, ${config.timeout} ms a query`],
+    ["cache", config.cache ? `${config.cache_size} entries` : "off"],
+  ];
+}

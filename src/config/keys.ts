@@ -1,0 +1,67 @@
+/** Walks parsed TOML beside the schema: folds the keys' case, reports unknown keys and makes paths absolute. */
+import { resolve } from "node:path";
+import type * as v from "valibot";
+import { nearest } from "./nearest.ts";
+import type { Problems } from "./problems.ts";
+import { configSchema } from "./schema.ts";
+import { path } from "./values.ts";
+
+/** The parts of valibot's schemas that hold other schemas. */
+interface Shape extends v.GenericSchema {
+  wrapped?: Shape;
+  item?: Shape;
+  value?: Shape;
+  entries?: Record<string, Shape>;
+}
+
+type Table = Record<string, unknown>;
+
+/** JavaScript treats these specially, and the schema library drops them without a word. */
+const RESERVED_NAMES = ["__proto__", "constructor", "prototype"];
+
+function isTable(value: unknown): value is Table {
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
+}
+
+export function tidyKeys(document: Table, directory: string, problems: Problems): unknown {
+  function tidy(shape: Shape, value: unknown, at: string): unknown {
+    const { wrapped, item, value: named, entries } = shape;
+    if (wrapped) return tidy(wrapped, value, at);
+    if (shape === path && typeof value === "string" && value !== "") return resolve(directory, value);
+    if (item && Array.isArray(value)) return value.map((each, index) => tidy(item, each, `${at}[${index + 1}]`));
+    // The schema library would take [[a list]] for a table. A value that it refuses gets the right message.
+    if ((named || entries) && typeof value === "object" && !isTable(value)) return null;
+    if (named && isTable(value)) return tidyNamed(named, value, at);
+    if (entries && isTable(value) && shape.type === "object") return tidyTable(entries, value, at);
+    return value;
+  }
+
+  function tidyNamed(shape: Shape, tables: Table, at: string): Table {
+    const tidied = Object.entries(tables).map(([name, value]) => {
+      if (RESERVED_NAMES.includes(name)) problems.error(`${at}.${name}`, "this name is reserved; choose another");
+      return [name, tidy(shape, value, `${at}.${name}`)];
+    });
+    return Object.fromEntries(tidied);
+  }
+
+  function tidyTable(entries: Record<string, Shape>, table: Table, at: string): Table {
+    const tidied: Table = {};
+    for (const [written, value] of Object.entries(table)) {
+      const key = written.toLowerCase();
+      const here = at === "" ? written : `${at}.${written}`;
+      if (!Object.hasOwn(entries, key)) problems.error(here, `unknown key${hintFor(key, Object.keys(entries))}`);
+      else if (Object.hasOwn(tidied, key)) problems.error(here, "is set twice, in different letter case; remove one");
+      else tidied[key] = tidy(entries[key], value, here);
+    }
+    return tidied;
+  }
+
+  return tidy(configSchema, document, "");
+}
+
+function hintFor(key: string, known: string[]): string {
+  // In TOML a key belongs to the last [table] above it, which catches out anyone who appends a line.
+  if (Object.hasOwn(configSchema.entries, key)) return "; it is a top-level key, so move it above the first [table]";
+  const near = nearest(key, known);
+  return near === undefined ? "" : `; did you mean '${near}'?`;
+}

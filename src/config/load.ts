@@ -1,0 +1,65 @@
+/** From a file to a checked `Config`. */
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { parse, TomlError } from "smol-toml";
+import * as v from "valibot";
+import { messageOf } from "../system/errors.ts";
+import { crossCheck } from "./cross-check.ts";
+import { tidyKeys } from "./keys.ts";
+import { ConfigError, type Problems, readText } from "./problems.ts";
+import { type Config, configSchema } from "./schema.ts";
+
+const DEFAULT_NAMES = ["resolver.toml", "dnscrypt-proxy.toml"];
+
+export function findConfigFile(): string {
+  const directories = [process.cwd(), dirname(process.execPath), "/etc/resolver"];
+  const found = directories.flatMap((directory) => DEFAULT_NAMES.map((name) => join(directory, name))).find(existsSync);
+  if (found !== undefined) return found;
+  throw new ConfigError([`no ${DEFAULT_NAMES.join(" or ")} in ${directories.join(", ")}; name one with --config FILE`]);
+}
+
+/**
+ * Records what is wrong in `problems`. Settings in error are replaced by their defaults, so that the caller
+ * can go on to check the files that the others name, and report everything at once.
+ */
+export function loadConfig(problems: Problems): Config {
+  const file = problems.configFile;
+  const document = tidyKeys(readToml(file), dirname(resolve(file)), problems);
+  let result = v.safeParse(configSchema, document);
+  for (const issue of result.issues ?? []) problems.error(keyOf(issue), causeOf(issue));
+  while (!result.success) {
+    for (const issue of result.issues) discard(issue);
+    result = v.safeParse(configSchema, document);
+  }
+  crossCheck(result.output, problems);
+  return result.output;
+}
+
+function readToml(file: string): Record<string, unknown> {
+  try {
+    const text = readText(file);
+    if (text.includes("\0")) throw new Error("it is not UTF-8 text; save it as UTF-8");
+    return parse(text);
+  } catch (error) {
+    if (!(error instanceof TomlError)) throw new ConfigError([`${file}: ${messageOf(error)}`]);
+    const cause = error.message.split("\n")[0].replace("Invalid TOML document: ", "");
+    throw new ConfigError([`${file}: line ${error.line}, column ${error.column}: ${cause}`]);
+  }
+}
+
+function keyOf(issue: v.GenericIssue): string {
+  const steps = (issue.path ?? []).map(({ key }) => (typeof key === "number" ? `[${key + 1}]` : `.${String(key)}`));
+  return steps.join("").slice(1);
+}
+
+function causeOf(issue: v.GenericIssue): string {
+  const quotable = ["string", "number", "boolean"].includes(typeof issue.input);
+  return quotable ? `${issue.message}, not ${JSON.stringify(issue.input)}` : issue.message;
+}
+
+/** Removes the innermost setting that is present on an issue's path. A bad item takes its whole list with it. */
+function discard(issue: v.GenericIssue): void {
+  const step = issue.path?.findLast(({ type, value }) => type !== "array" && value !== undefined);
+  // A step that is not in an array is in a table.
+  Reflect.deleteProperty(step?.input as object, String(step?.key));
+}

@@ -1,0 +1,51 @@
+/** Binds listening sockets without reading from them, which Bun's own sockets cannot do. */
+import { checked, libc } from "../system/libc.ts";
+import { encodeSockaddr, Sockaddr } from "../system/sockaddr.ts";
+import { addressToBytes, type Endpoint, parseAddress } from "../wire/address.ts";
+
+export type SocketKind = "udp" | "tcp";
+
+const SOCKET_TYPE = { tcp: 1, udp: 2 };
+const NONBLOCK_CLOEXEC = 0o4000 | 0o2000000;
+
+type Option = readonly [level: number, name: number];
+const SO_REUSEADDR: Option = [1, 2];
+const SO_SNDBUF: Option = [1, 7];
+const SO_RCVBUF: Option = [1, 8];
+const SO_REUSEPORT: Option = [1, 15];
+const IP_FREEBIND: Option = [0, 15];
+const IPV6_V6ONLY: Option = [41, 26];
+
+/** Room for a burst of a few thousand queries. The kernel caps it at `net.core.rmem_max` and `wmem_max`. */
+const UDP_BUFFER_BYTES = 4 << 20;
+const TCP_BACKLOG = 4096;
+
+export interface BindOptions {
+  /** Other sockets of this user may bind the same port, and the kernel spreads clients over them. */
+  shared: boolean;
+  /** The address need not be usable yet, as a new IPv6 address is not for a second or two. */
+  early?: boolean;
+}
+
+/** Returns the descriptor, or throws a `SystemError`. */
+export function bindSocket(kind: SocketKind, { host, port }: Endpoint, { shared, early }: BindOptions): number {
+  const address = parseAddress(host);
+  if (address === undefined) throw new Error(`${host} is not an IP address`);
+  const sockaddr = encodeSockaddr(host, addressToBytes(address), port);
+  const fd = checked(libc.socket(sockaddr[Sockaddr.Family], SOCKET_TYPE[kind] | NONBLOCK_CLOEXEC, 0));
+  const set = ([level, name]: Option, value: number): number =>
+    checked(libc.setsockopt(fd, level, name, Int32Array.of(value), Int32Array.BYTES_PER_ELEMENT));
+  try {
+    if (shared) set(SO_REUSEPORT, 1);
+    if (early) set(IP_FREEBIND, 1);
+    if (host.includes(":")) set(IPV6_V6ONLY, 1);
+    if (kind === "tcp") set(SO_REUSEADDR, 1);
+    if (kind === "udp") for (const buffer of [SO_RCVBUF, SO_SNDBUF]) set(buffer, UDP_BUFFER_BYTES);
+    checked(libc.bind(fd, sockaddr, sockaddr.length));
+    if (kind === "tcp" && shared) checked(libc.listen(fd, TCP_BACKLOG));
+    return fd;
+  } catch (error) {
+    libc.close(fd);
+    throw error;
+  }
+}

@@ -1,0 +1,67 @@
+/** DNS over TCP. */
+import { parseAddress } from "../wire/address.ts";
+import { Connection } from "./connection.ts";
+import type { Listener, ListenerContext } from "./listener.ts";
+
+/** A worker's open connections, on all its listeners. */
+export class Connections {
+  readonly #open = new Set<Connection>();
+
+  constructor(
+    private readonly limit: number,
+    private readonly idleMs: number,
+  ) {}
+
+  /** At the limit, the oldest connection that is owed nothing makes way (RFC 7766 §6.2.3). */
+  makeRoom(): boolean {
+    if (this.#open.size < this.limit) return true;
+    const idle = this.#open.values().find((connection) => connection.awaitsClient);
+    if (idle !== undefined) this.#close(idle);
+    return idle !== undefined;
+  }
+
+  add(connection: Connection): void {
+    this.#open.add(connection);
+  }
+
+  delete(connection: Connection): void {
+    this.#open.delete(connection);
+  }
+
+  /** Closes those whose clients have been too slow to ask, to finish asking, or to read. */
+  closeIdle(now: number): void {
+    for (const connection of this.#open) {
+      if (connection.awaitsClient && now - connection.activeAt > this.idleMs) this.#close(connection);
+    }
+  }
+
+  #close(connection: Connection): void {
+    this.#open.delete(connection);
+    connection.close();
+  }
+}
+
+/** Takes over `fd`, a listening socket. */
+export function listenTcp(fd: number, connections: Connections, context: ListenerContext): Listener {
+  const socket: Bun.SocketHandler<Connection | undefined> = {
+    open(socket) {
+      const client = parseAddress(socket.remoteAddress ?? "");
+      if (client === undefined || !connections.makeRoom()) return socket.terminate();
+      socket.setNoDelay(true);
+      socket.data = new Connection(socket, client, context);
+      connections.add(socket.data);
+    },
+    data: (socket, chunk) => socket.data?.onData(chunk),
+    drain: (socket) => socket.data?.onDrain(),
+    end: (socket) => socket.data?.onEnd(),
+    error: (socket) => socket.terminate(),
+    close({ data: connection }) {
+      connection?.onClose();
+      if (connection !== undefined) connections.delete(connection);
+    },
+  };
+  // Bun's types leave out the `fd` option.
+  const options = { fd, socket, allowHalfOpen: true } as unknown as Bun.TCPSocketListenOptions<Connection | undefined>;
+  const server = Bun.listen(options);
+  return { close: () => server.stop() };
+}

@@ -1,0 +1,25 @@
+import type { Query } from "../query/query.ts";
+import { Flag, Opcode, Rcode } from "../wire/header.ts";
+import { RecordType } from "../wire/types.ts";
+
+/** Parses a query, and gives the reason to reject it, or `NoError`. The order is that of RFC 8906 §3. */
+export function vet(query: Query): Rcode {
+  const sound = query.parse();
+  if (query.ednsVersion !== 0) return Rcode.BadVers;
+  if ((query.flags & Flag.OpcodeMask) !== Opcode.Query) return Rcode.NotImp;
+  if (!sound) return Rcode.FormErr;
+  switch (query.type) {
+    case RecordType.OPT:
+    case RecordType.TSIG:
+      return Rcode.FormErr;
+    case RecordType.TKEY:
+    case RecordType.MAILA:
+    case RecordType.MAILB:
+      return Rcode.NotImp;
+    case RecordType.AXFR:
+    case RecordType.IXFR:
+      return Rcode.Refused;
+    default:
+      return Rcode.NoError;
+  }
+}

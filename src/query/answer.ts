@@ -1,0 +1,37 @@
+import type { ExtendedError } from "../wire/edns.ts";
+import { Packet } from "./packet.ts";
+
+/** Where an answer came from. */
+export enum Source {
+  /** Nothing is sent. */
+  Dropped,
+  /** The query was malformed, unsupported or not allowed. */
+  Rejected,
+  Cache,
+  Upstream,
+  Failed,
+}
+
+/**
+ * A reply in the making: a whole message with the query's question and no OPT record. The pipeline's last step
+ * fits it to the client. Several queries may share one answer, so a stage makes a new one rather than edit it.
+ */
+export class Answer extends Packet {
+  source = Source.Dropped;
+  /** The bits of the response code that do not fit in the header (RFC 6891 §6.1.3). */
+  extendedRcode = 0;
+  error: ExtendedError | undefined = undefined;
+
+  static of(message: Uint8Array, source: Source, error?: ExtendedError): Answer {
+    return new Answer(message.length).fill(message).from(source, error);
+  }
+
+  from(source: Source, error?: ExtendedError): this {
+    this.source = source;
+    this.error = error;
+    this.extendedRcode = 0;
+    return this;
+  }
+}
+
+export const DROPPED = new Answer(0);

@@ -1,0 +1,141 @@
+import { type Address, ADDRESS_WORDS } from "../wire/address.ts";
+import { readU16, readU32, wordsFor } from "../wire/bytes.ts";
+import { CLASSIC_UDP_BYTES, DNSSEC_OK, Opt, optionsAreSound } from "../wire/edns.ts";
+import { Flag, flagsOf, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wire/header.ts";
+import type { Question } from "../wire/message.ts";
+import { MALFORMED, skipName } from "../wire/name.ts";
+import { Field, skipFields, skipQuestion } from "../wire/records.ts";
+import { RecordType } from "../wire/types.ts";
+import { Answer } from "./answer.ts";
+import { QueryKey, Trait } from "./key.ts";
+import { copyWords, Packet } from "./packet.ts";
+
+export type Protocol = "udp" | "tcp";
+
+/** `optAt` of a query without EDNS. */
+const NO_OPT = 0;
+
+/**
+ * One client's query. A listener reuses the same object for every packet, so that a cache hit allocates nothing:
+ * it is valid until `resolve` returns, and whatever needs it for longer takes `keep()`.
+ */
+export class Query {
+  /** When it arrived, by `Clock.seconds()`. */
+  now = 0;
+  /** When it began to wait, by `performance.now()`. Only a kept query has waited. */
+  keptAt = 0;
+  /** A buffer that the listener lends for an immediate reply. */
+  lent: Answer | undefined = undefined;
+
+  flags = 0;
+  type = 0;
+  class = 0;
+  /** The header's end, if the question could not be read. */
+  questionEnd = HEADER_BYTES;
+  optAt = NO_OPT;
+  dnssecOk = false;
+
+  #kept: Query | undefined = undefined;
+
+  constructor(
+    readonly protocol: Protocol,
+    public packet: Packet,
+    readonly client: Address = new Int32Array(ADDRESS_WORDS),
+    readonly key: QueryKey = new QueryKey(),
+  ) {}
+
+  get hasEdns(): boolean {
+    return this.optAt !== NO_OPT;
+  }
+
+  get ednsVersion(): number {
+    return this.hasEdns ? this.packet.bytes[this.optAt + Opt.Version] : 0;
+  }
+
+  /** The largest UDP reply that the client takes (RFC 6891 §6.2.3). */
+  get udpSize(): number {
+    return Math.max(CLASSIC_UDP_BYTES, this.hasEdns ? readU16(this.packet.bytes, this.optAt + Opt.UdpSize) : 0);
+  }
+
+  /** With the name in lower case. */
+  get question(): Question {
+    return { name: this.key.name, type: this.type, class: this.class };
+  }
+
+  /** Reads `packet`, which must hold a header. If the rest is malformed, returns false and keeps what was sound. */
+  parse(): boolean {
+    const { bytes, length } = this.packet;
+    this.#kept = undefined;
+    this.flags = flagsOf(bytes);
+    this.optAt = NO_OPT;
+    this.dnssecOk = false;
+
+    const questionEnd = skipQuestion(bytes, length);
+    if (questionEnd === MALFORMED) {
+      this.questionEnd = HEADER_BYTES;
+      if (readU16(bytes, Header.Questions) === 0) this.#readRecords();
+      return false;
+    }
+    const nameEnd = questionEnd - QUESTION_TAIL_BYTES;
+    this.questionEnd = questionEnd;
+    this.type = readU16(bytes, nameEnd + Field.Type);
+    this.class = readU16(bytes, nameEnd + Field.Class);
+    if (!this.#readRecords()) return false;
+
+    const traits =
+      (this.dnssecOk ? Trait.DnssecOk : 0) | (this.flags & Flag.CheckingDisabled ? Trait.CheckingDisabled : 0);
+    this.key.set(this.packet, nameEnd - HEADER_BYTES, readU32(bytes, nameEnd) | 0, traits);
+    return true;
+  }
+
+  #readRecords(): boolean {
+    const { bytes, length } = this.packet;
+    const additionals = readU16(bytes, Header.Additionals);
+    let at = this.questionEnd;
+    for (
+      let left = readU16(bytes, Header.Answers) + readU16(bytes, Header.Authorities) + additionals;
+      left > 0;
+      left--
+    ) {
+      const fieldsAt = skipName(bytes, at, length);
+      const end = skipFields(bytes, fieldsAt, length);
+      if (end === MALFORMED) return false;
+      if (readU16(bytes, fieldsAt + Field.Type) === RecordType.OPT) {
+        // RFC 6891 §6.1.1: one OPT record, owned by the root, among the additionals.
+        if (this.hasEdns || bytes[at] !== 0 || left > additionals) return false;
+        this.optAt = at;
+        this.dnssecOk = (readU16(bytes, at + Opt.Flags) & DNSSEC_OK) !== 0;
+        if (this.ednsVersion === 0 && !optionsAreSound(bytes, at + Opt.Options, end)) return false;
+      }
+      at = end;
+    }
+    return at === length;
+  }
+
+  /** A buffer for a reply of this size: the listener's, if it is on loan and large enough. */
+  replyBuffer(bytes: number): Answer {
+    return this.lent !== undefined && bytes <= this.lent.bytes.length ? this.lent : new Answer(bytes);
+  }
+
+  /** A copy that outlives the listener's buffers. Every stage that asks gets the same one. */
+  keep(): Query {
+    return (this.#kept ??= this.#copy());
+  }
+
+  #copy(): Query {
+    const packet = new Packet(this.packet.length);
+    packet.length = this.packet.length;
+    copyWords(this.packet.words, 0, packet.words, 0, wordsFor(packet.length));
+    const copy = new Query(this.protocol, packet, this.client.slice(), this.key.copy());
+    copy.now = this.now;
+    copy.keptAt = performance.now();
+    copy.flags = this.flags;
+    copy.type = this.type;
+    copy.class = this.class;
+    copy.questionEnd = this.questionEnd;
+    copy.optAt = this.optAt;
+    copy.dnssecOk = this.dnssecOk;
+    copy.#kept = copy;
+    return copy;
+  }
+}

@@ -1,0 +1,23 @@
+/** Answers that the resolver makes itself. */
+import { wordsFor, writeU16 } from "../wire/bytes.ts";
+import type { ExtendedError } from "../wire/edns.ts";
+import { Flag, Header, HEADER_BYTES, Rcode } from "../wire/header.ts";
+import { type Answer, Source } from "./answer.ts";
+import { copyWords } from "./packet.ts";
+import type { Query } from "./query.ts";
+
+/** The question, a response code and no records. */
+export function emptyAnswer(query: Query, rcode: Rcode, source: Source, error?: ExtendedError): Answer {
+  const answer = query.replyBuffer(query.questionEnd).from(source, error);
+  copyWords(query.packet.words, 0, answer.words, 0, wordsFor(query.questionEnd));
+  answer.length = query.questionEnd;
+  answer.extendedRcode = rcode >> 4;
+  answer.bytes.fill(0, Header.Questions, HEADER_BYTES);
+  writeU16(answer.bytes, Header.Flags, Flag.Response | (rcode & Flag.RcodeMask));
+  writeU16(answer.bytes, Header.Questions, query.questionEnd > HEADER_BYTES ? 1 : 0);
+  return answer;
+}
+
+export function failure(query: Query, error: ExtendedError): Answer {
+  return emptyAnswer(query, Rcode.ServFail, Source.Failed, error);
+}

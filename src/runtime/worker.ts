@@ -1,0 +1,68 @@
+/** What one worker runs: its listeners, its pipeline and its own connections to the upstreams. */
+import { Claims } from "../cache/claims.ts";
+import { CacheStore } from "../cache/store.ts";
+import type { Listener, ListenerContext } from "../listeners/listener.ts";
+import { Connections, listenTcp } from "../listeners/tcp.ts";
+import { UdpListener } from "../listeners/udp.ts";
+import { Counters } from "../observe/counters.ts";
+import type { Log } from "../observe/log.ts";
+import { Pipeline } from "../pipeline/pipeline.ts";
+import { buildStages } from "../pipeline/stages.ts";
+import { Clock } from "../system/clock.ts";
+import { checked, libc } from "../system/libc.ts";
+import { Forwarder } from "../upstreams/forwarder.ts";
+import type { WorkerSetup } from "./messages.ts";
+import type { BoundSocket } from "./ports.ts";
+
+const MAINTENANCE_MS = 200;
+/** The worker that does the jobs that one can do for all. */
+const FIRST_WORKER = 1;
+
+export class ServingWorker {
+  readonly #listeners = new Map<string, Listener>();
+  readonly #context: ListenerContext;
+  readonly #connections: Connections;
+  readonly #forwarder: Forwarder;
+  readonly #batching: boolean;
+
+  constructor({ number, plan, shared }: WorkerSetup, log: Log) {
+    const { config, servers } = plan;
+    const clock = new Clock(shared.clock);
+    const capacity = Math.ceil(config.max_clients / plan.config.workers);
+    const probes = number === FIRST_WORKER;
+    this.#forwarder = new Forwarder({ config, servers, health: shared.health, probes, clock, log });
+    const store = new CacheStore(shared.cache, number);
+    const claims = new Claims(shared.claims, number);
+    const stages = buildStages({ config, capacity, store, claims, upstreams: this.#forwarder, clock, log });
+    this.#context = { pipeline: new Pipeline(config, stages, new Counters(shared.counters, number), log), clock, log };
+    this.#connections = new Connections(capacity, config.tcp_idle_timeout * 1000);
+    this.#batching = config.udp_batching;
+
+    setInterval(() => this.#maintain(), MAINTENANCE_MS);
+    setImmediate(() => this.#maintain());
+  }
+
+  /** Listens on exactly these sockets from now on. */
+  async listen(sockets: BoundSocket[]): Promise<void> {
+    for (const [id, listener] of this.#listeners) {
+      if (sockets.some((socket) => socket.id === id)) continue;
+      listener.close();
+      this.#listeners.delete(id);
+    }
+    for (const socket of sockets) {
+      if (!this.#listeners.has(socket.id)) this.#listeners.set(socket.id, await this.#open(socket));
+    }
+  }
+
+  /** On a duplicate of the descriptor, because Bun closes it when this thread ends. */
+  #open({ kind, fd }: BoundSocket): Listener | Promise<Listener> {
+    const own = checked(libc.dup(fd));
+    if (kind === "udp") return UdpListener.open(own, this.#batching, this.#context);
+    return listenTcp(own, this.#connections, this.#context);
+  }
+
+  #maintain(): void {
+    this.#forwarder.maintain();
+    this.#connections.closeIdle(this.#context.clock.now());
+  }
+}

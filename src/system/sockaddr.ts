@@ -1,0 +1,30 @@
+/** `struct sockaddr_in` and `struct sockaddr_in6`. */
+import { isIPv6 } from "node:net";
+import { libc } from "./libc.ts";
+
+export const enum Family {
+  IPv4 = 2,
+  IPv6 = 10,
+}
+
+/** Field offsets. The family is in host byte order, the port and the address in network order. */
+export const enum Sockaddr {
+  Family = 0,
+  Port = 2,
+  IPv4Address = 4,
+  IPv6Address = 8,
+  Scope = 24,
+  Bytes = 28,
+}
+
+/** `host` gives the family and any `%zone`; `address` is its 16 bytes, with IPv4 in the last four. */
+export function encodeSockaddr(host: string, address: Uint8Array, port: number): Buffer {
+  const sockaddr = Buffer.alloc(Sockaddr.Bytes);
+  const zone = host.split("%").at(1);
+  sockaddr.writeUInt16LE(isIPv6(host) ? Family.IPv6 : Family.IPv4, Sockaddr.Family);
+  sockaddr.writeUInt16BE(port, Sockaddr.Port);
+  if (isIPv6(host)) sockaddr.set(address, Sockaddr.IPv6Address);
+  else sockaddr.set(address.subarray(-4), Sockaddr.IPv4Address);
+  if (zone) sockaddr.writeUInt32LE(Number(zone) || libc.if_nametoindex(Buffer.from(`${zone}\0`)), Sockaddr.Scope);
+  return sockaddr;
+}

@@ -1,0 +1,106 @@
+/** What all workers know about one server. They update it without a lock: a lost sample does no harm. */
+
+const enum Stat {
+  /** Moving average of the time to a useful answer, in milliseconds. Zero before the first sample. */
+  Rtt,
+  /** The time of the last probe, which has no recursion in it. */
+  ProbeRtt,
+  Exchanges,
+  Failures,
+  /** Failures since the last reply. */
+  Streak,
+  Down,
+  UsedAt,
+  Count,
+}
+
+const SAMPLE_WEIGHT = 2 / 11;
+/** Past this the counts are halved, so that old failures fade. */
+const MAX_EXCHANGES = 10_000;
+/** What a server is taken for until it has been measured. */
+const UNMEASURED_RTT_MS = 400;
+/** A server that has lost its traffic to a bad spell cannot show that the spell is over. After this it is forgiven. */
+const DORMANT_MS = 60_000;
+
+export class Health {
+  readonly #stats: Float64Array;
+
+  static allocate(): SharedArrayBuffer {
+    return new SharedArrayBuffer(Stat.Count * Float64Array.BYTES_PER_ELEMENT);
+  }
+
+  constructor(memory: SharedArrayBuffer) {
+    this.#stats = new Float64Array(memory);
+  }
+
+  get rtt(): number {
+    return this.#stats[Stat.Rtt] || UNMEASURED_RTT_MS;
+  }
+
+  get probeRtt(): number {
+    return this.#stats[Stat.ProbeRtt] || UNMEASURED_RTT_MS;
+  }
+
+  /** `wp2`'s measure: mostly speed, partly reliability. Higher is better. */
+  get score(): number {
+    const stats = this.#stats;
+    const reliability = 1 - stats[Stat.Failures] / Math.max(1, stats[Stat.Exchanges]);
+    return 0.7 * Math.max(0, 1 - this.rtt / 1000) + 0.3 * reliability;
+  }
+
+  get streak(): number {
+    return this.#stats[Stat.Streak];
+  }
+
+  /** The circuit breaker is open: the server failed its last probe, and is asked only as a last resort. */
+  get down(): boolean {
+    return this.#stats[Stat.Down] !== 0;
+  }
+
+  used(now: number): void {
+    const stats = this.#stats;
+    stats[Stat.UsedAt] = now;
+    if (++stats[Stat.Exchanges] <= MAX_EXCHANGES) return;
+    stats[Stat.Exchanges] /= 2;
+    stats[Stat.Failures] /= 2;
+  }
+
+  /** Any reply shows that the server can be reached. */
+  replied(): void {
+    this.#stats[Stat.Streak] = 0;
+    this.#stats[Stat.Down] = 0;
+  }
+
+  sample(ms: number): void {
+    const rtt = this.#stats[Stat.Rtt];
+    this.#stats[Stat.Rtt] = rtt === 0 ? ms : rtt + SAMPLE_WEIGHT * (ms - rtt);
+  }
+
+  /** It was silent, or could not be reached. */
+  failed(penaltyMs: number): void {
+    this.#stats[Stat.Failures]++;
+    this.#stats[Stat.Streak]++;
+    this.sample(penaltyMs);
+  }
+
+  passedProbe(ms: number): void {
+    this.replied();
+    this.#stats[Stat.ProbeRtt] = ms;
+  }
+
+  failedProbe(): void {
+    this.#stats[Stat.Down] = 1;
+  }
+
+  /** Starts afresh from the last probe. */
+  forgive(now: number): void {
+    this.#stats[Stat.Rtt] = this.#stats[Stat.ProbeRtt];
+    this.#stats[Stat.Exchanges] = 0;
+    this.#stats[Stat.Failures] = 0;
+    this.#stats[Stat.UsedAt] = now;
+  }
+
+  isDormant(now: number): boolean {
+    return now - this.#stats[Stat.UsedAt] > DORMANT_MS;
+  }
+}

@@ -1,0 +1,39 @@
+/** From an upstream's reply to an `Answer`. */
+import { Answer, Source } from "../../query/answer.ts";
+import { MalformedMessage, readU16, writeU16 } from "../../wire/bytes.ts";
+import { findExtendedError, Opt } from "../../wire/edns.ts";
+import { Flag, flagsOf, Header, isTruncated, Rcode, rcodeOf } from "../../wire/header.ts";
+import { decodeMessage, encodeMessage } from "../../wire/message.ts";
+import { locateRecords } from "../../wire/records.ts";
+import { RecordType } from "../../wire/types.ts";
+
+/** Checks every record's frame and takes out the OPT record, which holds for one hop only (RFC 6891 §6.1.1). */
+export function readReply(reply: Uint8Array): Answer {
+  const records = locateRecords(reply);
+  const last = records.at(-1);
+  const [opt, secondOpt] = records.filter((record) => record.type === RecordType.OPT);
+  if (opt !== undefined && (secondOpt !== undefined || opt.section !== "additionals" || reply[opt.start] !== 0)) {
+    throw new MalformedMessage("bad OPT record");
+  }
+  if (opt !== undefined && reply[opt.start + Opt.ExtendedRcode] !== 0) throw new Error("it rejected our use of EDNS");
+
+  const inPlace = opt === undefined || opt === last;
+  const error = opt && findExtendedError(reply, opt.dataAt, opt.end);
+  const answer = Answer.of(inPlace ? reply : withoutOpt(reply), Source.Upstream, error);
+  if (inPlace && last !== undefined) answer.length = opt?.start ?? last.end;
+  if (inPlace && opt !== undefined) writeU16(answer.bytes, Header.Additionals, readU16(reply, Header.Additionals) - 1);
+  writeU16(answer.bytes, Header.Flags, flagsOf(reply) & ~Flag.Authoritative);
+  return answer;
+}
+
+/** Cutting a record out of the middle would break the compression pointers after it. */
+function withoutOpt(reply: Uint8Array): Uint8Array {
+  const message = decodeMessage(reply);
+  return encodeMessage({ ...message, additionals: message.additionals.filter(({ type }) => type !== RecordType.OPT) });
+}
+
+/** Whether a reply settles the question, so that no other server need be asked (RFC 1034 §5.3.3). */
+export function isUsable(reply: Uint8Array): boolean {
+  const rcode = rcodeOf(reply);
+  return !isTruncated(reply) && (rcode === Rcode.NoError || rcode === Rcode.NxDomain || rcode === Rcode.YxDomain);
+}

@@ -1,0 +1,99 @@
+import { describe, expect, test } from "bun:test";
+import dgram from "node:dgram";
+import * as fc from "fast-check";
+import { burst, decode, query, sendUdp, times } from "../support/dns.ts";
+import { eventually } from "../support/harness.ts";
+import { a, gated, texts } from "../support/mock-upstream.ts";
+import { resolverWith } from "../support/resolver.ts";
+
+describe.each(["udp_batching = true", "udp_batching = false"])("%s", (toml) => {
+  test("hits, misses and dropped packets in one burst each get their own reply", async () => {
+    await using resolver = await resolverWith(
+      ({ name }) => ({ answers: [a(name, `192.0.2.${parseInt(name)}`)] }),
+      toml,
+    );
+    for (let n = 0; n < 100; n += 2) await resolver.ask(`${n}.test`);
+    const messages = times(100, (n) => query(`${n}.test`));
+    const withRunts = messages.flatMap((message, n) => (n % 7 ? [message] : [Buffer.of(1), message]));
+    const replies = (await burst(resolver.port, withRunts, 100)).map(decode).sort((x, y) => x.id - y.id);
+    expect(replies.map(({ id, data }) => [id, data[0]])).toEqual(
+      messages.map((m, n) => [m.readUInt16BE(0), `192.0.2.${n}`]),
+    );
+  });
+
+  test("garbage and vanished clients cost nobody a reply", async () => {
+    await using resolver = await resolverWith(undefined, toml);
+    const mutated = fc.tuple(fc.nat(39), fc.nat(255), fc.nat(40)).map(([at, byte, length]) => {
+      return query("example.com")
+        .fill(byte, at, at + 1)
+        .subarray(0, length);
+    });
+    const garbage = await fc.sample(fc.oneof(fc.uint8Array({ maxLength: 600 }), mutated), { seed: 1, numRuns: 1000 });
+    for (let round = 0; round < 20; round++) {
+      const vanishing = await Bun.udpSocket({ hostname: "127.0.0.1", socket: { error() {} } });
+      for (const bytes of [...garbage.splice(0, 50), query(`gone${round}.test`), Buffer.alloc(9000)]) {
+        vanishing.send(bytes, resolver.port, "127.0.0.1");
+      }
+      vanishing.close();
+      expect(
+        await burst(
+          resolver.port,
+          times(10, () => query("example.com")),
+        ),
+      ).toHaveLength(10);
+    }
+    expect(resolver.logs.join("\n")).not.toMatch(/died|a query failed/);
+  });
+
+  test("IPv6 is served, and access is judged by the sender", async () => {
+    const settings = `listen_addresses = ['127.0.0.1:$PORT', '[::1]:$PORT']\nallowed_clients = ['::1', '127.0.0.8/30']`;
+    await using resolver = await resolverWith(undefined, `${toml}\n${settings}`);
+    for (const tcp of [false, true]) {
+      expect((await resolver.ask("example.com", "A", { tcp, host: "::1" })).data).toEqual(["192.0.2.1"]);
+      expect((await resolver.ask("example.com", "A", { tcp, from: "127.0.0.11" })).data).toEqual(["192.0.2.1"]);
+      const refused = await resolver.ask("example.com", "A", { tcp, from: "127.0.0.12" });
+      expect(refused).toMatchObject({ rcode: "REFUSED", answers: [], flag_ra: false });
+    }
+    const refusals = await burst(
+      resolver.port,
+      times(100, () => query("example.com")),
+    );
+    expect(refusals.map((reply) => decode(reply).rcode)).toEqual(times(100, () => "REFUSED"));
+
+    const socket = dgram.createSocket("udp6");
+    const answers = [];
+    socket.on("message", (reply) => answers.push(...decode(reply).data));
+    socket.connect(resolver.port, "::1", () => times(100, (n) => socket.send(query(`${n % 50}.test`))));
+    await eventually(() => expect(answers).toHaveLength(100)).finally(() => socket.close());
+  });
+});
+
+test("a reply is never answered", async () => {
+  await using resolver = await resolverWith();
+  const reply = query("example.com").fill(0x81, 2, 3);
+  const [first] = await burst(resolver.port, [reply, query("example.com", "AXFR")], 1);
+  expect(decode(first).rcode).toBe("REFUSED");
+  expect(resolver.upstream.requests).toBeEmpty();
+});
+
+test("max_udp_size raises the limit", async () => {
+  await using resolver = await resolverWith(({ name }) => ({ answers: texts(name, 12, 200) }), "max_udp_size = 4096");
+  const reply = decode(await sendUdp(resolver.port, query("big.test", "TXT", { edns: { udpPayloadSize: 4096 } })));
+  expect(reply.answers).toHaveLength(12);
+});
+
+test("past max_clients, misses fail at once while hits still flow", async () => {
+  await using resolver = await resolverWith(undefined, "max_clients = 5");
+  await resolver.ask("cached.test");
+  const script = (resolver.upstream.script = gated());
+  const waiting = Promise.all(times(5, (n) => resolver.ask(`slow${n}.test`)));
+  await eventually(() => expect(resolver.upstream.requests).toHaveLength(6));
+  expect(await resolver.ask("extra.test")).toMatchObject({
+    rcode: "SERVFAIL",
+    error: { text: expect.stringContaining("too many") },
+  });
+  expect((await resolver.ask("cached.test")).rcode).toBe("NOERROR");
+  script.open();
+  await waiting;
+  expect((await resolver.ask("extra.test")).rcode).toBe("NOERROR");
+});

@@ -1,0 +1,9 @@
+/** Serves ./resolver.toml in a process of its own, and kills its first worker. */
+import { Log } from "../../src/observe/log.ts";
+import { loadPlan } from "../../src/runtime/plan.ts";
+import { Service } from "../../src/runtime/service.ts";
+import { Clock } from "../../src/system/clock.ts";
+
+const service = await Service.start(loadPlan("resolver.toml"), new Clock(), new Log(() => {}));
+await service.workers[0].kill();
+console.log(`killed as uid ${process.getuid()}`);
