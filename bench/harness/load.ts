@@ -37,6 +37,8 @@ export interface PacedLoad extends Omit<Load, "names"> {
 /** Few enough to fit a socket buffer of the kernel's default size, so that no server loses queries to it. */
 const IN_FLIGHT = 192;
 const WARMING_SECONDS = 0.2;
+/** A further unmeasured load, for every server alike, in which a JIT compiler finishes its work. */
+const STEADYING_SECONDS = 1;
 const MAX_WARMING_BURSTS = 25;
 
 /** Names are numbered. Repeated ones stay below this number, and new ones count up from it. */
@@ -45,7 +47,8 @@ const nextNewName = new WeakMap<Running, number>();
 
 async function runTool<Result>(tool: string, core: number, server: Running, args: number[]): Promise<Result> {
   const command = [toolPath(tool), ...[server.port, server.pid, ...args].map(String)];
-  return JSON.parse(await outputOf(pinned(core, command)));
+  // Each tool prints the fields that its caller names.
+  return JSON.parse(await outputOf(pinned(core, command))) as Result;
 }
 
 /** As many queries as the server can take. */
@@ -67,7 +70,9 @@ export async function warm(server: Running, upstream: Running, load: Load): Prom
   for (let burst = 0; burst < MAX_WARMING_BURSTS; burst++) {
     const before = await queriesSeenBy(upstream);
     const { good, bad, lost } = await blast(server, { ...load, seconds: WARMING_SECONDS });
-    if (good >= load.names && bad + lost === 0 && (await queriesSeenBy(upstream)) === before) return;
+    if (good >= load.names && bad + lost === 0 && (await queriesSeenBy(upstream)) === before) {
+      return void (await blast(server, { ...load, seconds: STEADYING_SECONDS }));
+    }
   }
   throw new Error(`after ${MAX_WARMING_BURSTS} bursts of warming, not every query was answered from the cache`);
 }

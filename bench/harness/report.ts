@@ -3,7 +3,7 @@ import type { Series } from "./rounds.ts";
 
 export interface Column<Sample> {
   title: string;
-  of(sample: Sample): number;
+  of: (sample: Sample) => number;
   decimals?: number;
   /** A figure is shown as its median and compared with the peers. A fault is summed, since a median would hide it. */
   kind: "lower is better" | "higher is better" | "fault";

@@ -41,15 +41,16 @@ export function encodeEntry(key: QueryKey, { answer, seconds, ttlOffsets }: Cach
   return entry;
 }
 
-/**
- * The answer in the entry at `at`, with its TTLs aged, if that entry has the query's key. A writer may be
- * overwriting these words: the caller checks for that afterwards, and no loop here trusts them for its bound.
- */
-export function readEntry(words: Int32Array, at: number, query: Query): Answer | undefined {
-  const lengths = words[at + Entry.Lengths];
-  if (!query.key.matches(words, at + Entry.Key, lengths >>> 16)) return undefined;
+export function hasKey(words: Int32Array, at: number, key: QueryKey): boolean {
+  return key.matches(words, at + Entry.Key, words[at + Entry.Lengths] >>> 16);
+}
 
-  const length = lengths & MAX_MESSAGE_BYTES;
+/**
+ * The answer in the entry at `at`, which has the query's key, with its TTLs aged. A writer may be overwriting
+ * these words: the caller checks for that afterwards, and no loop here trusts them for its bound.
+ */
+export function readEntry(words: Int32Array, at: number, query: Query): Answer {
+  const length = words[at + Entry.Lengths] & MAX_MESSAGE_BYTES;
   const messageAt = at + Entry.Key + query.key.length;
   const answer = query.replyBuffer(length).from(Source.Cache);
   answer.length = length;

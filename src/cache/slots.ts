@@ -39,10 +39,20 @@ export class Slots {
     Atomics.add(this.#words, this.#bucket(hash), 1);
   }
 
-  find(hash: number): number {
+  /** The first slot with this hash, or the next one after `previous`: two keys can have the same hash. */
+  find(hash: number, previous: number = NO_SLOT): number {
     const bucket = this.#bucket(hash);
-    for (let slot = bucket + 1; slot <= bucket + WAYS; slot++) if (this.#words[slot] === hash) return slot;
+    for (let slot = Math.max(bucket, previous) + 1; slot <= bucket + WAYS; slot++) {
+      if (this.#words[slot] === hash) return slot;
+    }
     return NO_SLOT;
+  }
+
+  /** The slot that points to the entry at `location`, unless that entry has been replaced. */
+  pointingTo(hash: number, location: number): number {
+    let slot = this.find(hash);
+    while (slot !== NO_SLOT && this.location(slot) !== location) slot = this.find(hash, slot);
+    return slot;
   }
 
   location(slot: number): number {

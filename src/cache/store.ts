@@ -8,7 +8,7 @@ import type { Answer } from "../query/answer.ts";
 import type { QueryKey } from "../query/key.ts";
 import type { Query } from "../query/query.ts";
 import { Lock } from "../system/lock.ts";
-import { type Cacheable, encodeEntry, Entry, MAX_ENTRY_WORDS, readEntry } from "./entry.ts";
+import { type Cacheable, encodeEntry, Entry, hasKey, MAX_ENTRY_WORDS, readEntry } from "./entry.ts";
 import { NO_ROOM, Ring, RING_HEADER_WORDS } from "./ring.ts";
 import { GONE, NO_SLOT, Slots } from "./slots.ts";
 
@@ -67,7 +67,7 @@ export class CacheStore {
     const hash = query.key.hash(this.seed);
     for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
       const version = this.#slots.version(hash);
-      const slot = this.#slots.find(hash);
+      const slot = this.#find(query.key, hash);
       const at = this.#slots.location(slot);
       if (at === GONE) return undefined;
       const answer = query.now < this.#words[at + Entry.ExpiresAt] ? readEntry(this.#words, at, query) : undefined;
@@ -84,7 +84,8 @@ export class CacheStore {
     const hash = (entry[Entry.Hash] = key.hash(this.seed));
     if (!this.#lock.acquire(this.#owner)) return;
     try {
-      const known = this.#slots.find(hash);
+      const current = this.#find(key, hash);
+      const known = current === NO_SLOT ? this.#slots.pointingTo(hash, GONE) : current;
       const admitted = known !== NO_SLOT || this.#main.vacancy(entry.length) !== NO_ROOM;
       this.#reprieves = MAX_REPRIEVES;
       const at = this.#append(admitted ? this.#main : this.#probation, entry);
@@ -92,6 +93,14 @@ export class CacheStore {
     } finally {
       this.#lock.release(this.#owner);
     }
+  }
+
+  #find(key: QueryKey, hash: number): number {
+    for (let slot = this.#slots.find(hash); slot !== NO_SLOT; slot = this.#slots.find(hash, slot)) {
+      const at = this.#slots.location(slot);
+      if (at !== GONE && hasKey(this.#words, at, key)) return slot;
+    }
+    return NO_SLOT;
   }
 
   #append(ring: Ring, entry: Int32Array): number {
@@ -106,8 +115,8 @@ export class CacheStore {
   #evictOldest(ring: Ring): void {
     const at = ring.oldest();
     const hash = this.#words[at + Entry.Hash];
-    const slot = this.#slots.find(hash);
-    const current = this.#slots.location(slot) === at;
+    const slot = this.#slots.pointingTo(hash, at);
+    const current = slot !== NO_SLOT;
     const reprieved = current && this.#slots.spendCredit(slot) && this.#reprieves-- > 0;
     const moving = reprieved ? this.#words.slice(at, at + this.#words[at + Entry.Size]) : undefined;
     if (current) this.#slots.setLocation(slot, GONE);

@@ -37,11 +37,11 @@ export function tidyKeys(document: Table, directory: string, problems: Problems)
   }
 
   function tidyNamed(shape: Shape, tables: Table, at: string): Table {
-    const tidied = Object.entries(tables).map(([name, value]) => {
+    const tidied = Object.entries(tables).map(([name, value]): [string, unknown] => {
       if (RESERVED_NAMES.includes(name)) problems.error(`${at}.${name}`, "this name is reserved; choose another");
       return [name, tidy(shape, value, `${at}.${name}`)];
     });
-    return Object.fromEntries(tidied);
+    return Object.fromEntries<unknown>(tidied);
   }
 
   function tidyTable(entries: Record<string, Shape>, table: Table, at: string): Table {

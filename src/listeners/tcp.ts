@@ -1,4 +1,5 @@
 /** DNS over TCP. */
+import { checked, libc } from "../system/libc.ts";
 import { parseAddress } from "../wire/address.ts";
 import { Connection } from "./connection.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
@@ -41,7 +42,7 @@ export class Connections {
   }
 }
 
-/** Takes over `fd`, a listening socket. */
+/** `fd` is a listening socket. Bun gets a duplicate, since it closes what it holds when the thread ends. */
 export function listenTcp(fd: number, connections: Connections, context: ListenerContext): Listener {
   const socket: Bun.SocketHandler<Connection | undefined> = {
     open(socket) {
@@ -61,7 +62,9 @@ export function listenTcp(fd: number, connections: Connections, context: Listene
     },
   };
   // Bun's types leave out the `fd` option.
-  const options = { fd, socket, allowHalfOpen: true } as unknown as Bun.TCPSocketListenOptions<Connection | undefined>;
+  const options = { fd: checked(libc.dup(fd)), socket, allowHalfOpen: true } as unknown as Bun.TCPSocketListenOptions<
+    Connection | undefined
+  >;
   const server = Bun.listen(options);
   return { close: () => server.stop() };
 }

@@ -4,7 +4,7 @@ import { Answer } from "../query/answer.ts";
 import { Packet } from "../query/packet.ts";
 import { libc } from "../system/libc.ts";
 import { Family, Sockaddr } from "../system/sockaddr.ts";
-import { type Address, ADDRESS_WORDS, IPV4_MAPPED_WORD } from "../wire/address.ts";
+import { type Address, ADDRESS_WORDS, isIPv4, setIPv4 } from "../wire/address.ts";
 
 const BATCH = 64;
 /** The largest UDP query and reply. */
@@ -64,6 +64,8 @@ export class DatagramBatch {
   readonly queries = Array.from({ length: BATCH }, () => new Packet(MAX_DATAGRAM_BYTES));
   readonly replies = Array.from({ length: BATCH }, () => new Answer(MAX_DATAGRAM_BYTES));
   readonly #peers = new DataView(new ArrayBuffer(BATCH * Sockaddr.Bytes));
+  readonly #recipient = new DataView(new ArrayBuffer(Sockaddr.Bytes));
+  readonly #recipientAt = ptr(this.#recipient);
   readonly #incoming = new Headers(this.queries, this.#peers);
   readonly #outgoing = new Headers(this.replies, this.#peers);
   readonly #incomingAt = ptr(this.#incoming.words);
@@ -85,9 +87,7 @@ export class DatagramBatch {
   readSender(slot: number, address: Address): void {
     const at = slot * Sockaddr.Bytes;
     if (this.#peers.getUint16(at + Sockaddr.Family, true) === Family.IPv4) {
-      address[0] = address[1] = 0;
-      address[2] = IPV4_MAPPED_WORD;
-      address[3] = this.#peers.getInt32(at + Sockaddr.IPv4Address);
+      setIPv4(address, this.#peers.getInt32(at + Sockaddr.IPv4Address));
       return;
     }
     for (let word = 0; word < ADDRESS_WORDS; word++) {
@@ -107,5 +107,15 @@ export class DatagramBatch {
     for (let slot = start; slot < end;) {
       slot += Math.max(1, libc.sendmmsg(this.fd, this.#outgoingAt[slot], end - slot, MSG_DONTWAIT));
     }
+  }
+
+  /** Sends a reply that was not ready in time for its batch. */
+  sendOne(reply: Answer, address: Address, port: number): void {
+    const to = this.#recipient;
+    to.setUint16(Sockaddr.Family, isIPv4(address) ? Family.IPv4 : Family.IPv6, true);
+    to.setUint16(Sockaddr.Port, port);
+    if (isIPv4(address)) to.setInt32(Sockaddr.IPv4Address, address[3]);
+    else address.forEach((value, word) => to.setInt32(Sockaddr.IPv6Address + word * WORD_BYTES, value));
+    libc.sendto(this.fd, reply.bytes, reply.length, MSG_DONTWAIT, this.#recipientAt, Sockaddr.Bytes);
   }
 }

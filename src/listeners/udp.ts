@@ -3,38 +3,30 @@ import { Answer, Source } from "../query/answer.ts";
 import { Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
 import { messageOf } from "../system/errors.ts";
-import { formatAddress, parseAddress } from "../wire/address.ts";
+import { checked, libc } from "../system/libc.ts";
+import { type Address, parseAddress } from "../wire/address.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
 import { DatagramBatch, MAX_DATAGRAM_BYTES } from "./udp-batch.ts";
 
 /** Datagrams that follow each other this closely were waiting in the queue. */
 const BUSY_GAP_MS = 0.02;
-/** Bun holds a few datagrams of its own meanwhile, so one drain is short. */
-const DRAIN_MS = 1;
 /** After this much draining, the event loop gets its turn: timers, TCP and upstream replies all wait for it. */
-const TURN_MS = 10;
-
-type Socket = Bun.udp.Socket<"buffer">;
+const DRAIN_MS = 1;
 
 export class UdpListener implements Listener {
   readonly #packet = new Packet(MAX_DATAGRAM_BYTES);
   readonly #reply = new Answer(MAX_DATAGRAM_BYTES);
   readonly #query = new Query("udp", this.#packet);
-  #socket: Socket | undefined;
+  #socket: Bun.udp.Socket<"buffer"> | undefined;
   #batch: DatagramBatch | undefined;
   #idleSince = 0;
-  #turnEndsAt: number | undefined;
+  #saturated = false;
+  #closed = false;
 
-  /** Takes over `fd`, a bound socket. */
+  /** `fd` is a bound socket. It stays its owner's, who must keep it open until `close`. */
   static async open(fd: number, batching: boolean, context: ListenerContext): Promise<UdpListener> {
     const listener = new UdpListener(fd, batching, context);
-    const socket: Bun.udp.SocketHandler<"buffer"> = {
-      data: (socket, data, port, host) => listener.#onDatagram(socket, data, port, host),
-      // An ICMP error about one client lands here. Without a handler it would end the thread.
-      error: () => {},
-    };
-    // Bun's types leave out the `fd` option.
-    listener.#socket = await Bun.udpSocket({ fd, socket } as Bun.udp.SocketOptions<"buffer">);
+    await listener.#adopt();
     return listener;
   }
 
@@ -45,42 +37,65 @@ export class UdpListener implements Listener {
   ) {}
 
   close(): void {
+    this.#closed = true;
     this.#socket?.close();
   }
 
-  #onDatagram(socket: Socket, data: Buffer, port: number, host: string): void {
+  async #adopt(): Promise<void> {
+    const socket: Bun.udp.SocketHandler<"buffer"> = {
+      data: (_, data, port, host) => this.#onDatagram(data, port, host),
+      // An ICMP error about one client lands here. Without a handler it would end the thread.
+      error: () => {},
+    };
+    // Bun's types leave out the `fd` option.
+    this.#socket = await Bun.udpSocket({ fd: checked(libc.dup(this.fd)), socket } as Bun.udp.SocketOptions<"buffer">);
+    this.#saturated = false;
+  }
+
+  #onDatagram(data: Buffer, port: number, host: string): void {
     const busy = performance.now() - this.#idleSince < BUSY_GAP_MS;
     const query = this.#query;
-    const client = parseAddress(host);
-    if (client === undefined) return;
-    query.client.set(client);
+    if (parseAddress(host, query.client) === undefined) return;
     query.packet = this.#packet.fill(data.length > MAX_DATAGRAM_BYTES ? data.subarray(0, MAX_DATAGRAM_BYTES) : data);
     query.lent = this.#reply;
     query.now = this.context.clock.seconds();
 
     const reply = this.context.pipeline.resolve(query);
-    if (reply instanceof Promise) this.#sendLater(socket, reply, port, host);
-    else this.#send(socket, reply, port, host);
-    if (busy && this.batching) this.#drain(socket);
+    if (reply instanceof Promise) void this.#sendLater(reply, query.keep().client, port, host);
+    else this.#send(reply, query.client, port, host);
+
+    if (busy && this.batching && !this.#saturated && !this.#drain()) {
+      this.#saturated = true;
+      setImmediate(() => this.#drainAlone());
+    }
     this.#idleSince = performance.now();
   }
 
-  #drain(socket: Socket): void {
-    const now = performance.now();
-    if (this.#turnEndsAt === undefined) {
-      this.#turnEndsAt = now + TURN_MS;
-      setImmediate(() => (this.#turnEndsAt = undefined));
-    }
-    const batch = (this.#batch ??= new DatagramBatch(this.fd));
-    const until = Math.min(now + DRAIN_MS, this.#turnEndsAt);
-    while (performance.now() < until) {
-      const count = batch.receive();
-      if (count === 0) return;
-      this.#answerBatch(socket, batch, count);
-    }
+  /**
+   * While the queue never empties, Bun would take 256 datagrams one by one in every turn, and it cannot be paused.
+   * So its duplicate of the descriptor is closed until the rush is over. That loses nothing between its callbacks.
+   */
+  #drainAlone(): void {
+    this.#socket?.close();
+    this.#socket = undefined;
+    if (this.#closed) return;
+    if (this.#drain()) this.#adopt().catch(() => setImmediate(() => this.#drainAlone()));
+    else setImmediate(() => this.#drainAlone());
   }
 
-  #answerBatch(socket: Socket, batch: DatagramBatch, count: number): void {
+  /** Returns whether it emptied the queue. */
+  #drain(): boolean {
+    const batch = (this.#batch ??= new DatagramBatch(this.fd));
+    const until = performance.now() + DRAIN_MS;
+    do {
+      const count = batch.receive();
+      if (count === 0) return true;
+      this.#answerBatch(batch, count);
+    } while (performance.now() < until);
+    return false;
+  }
+
+  #answerBatch(batch: DatagramBatch, count: number): void {
     const { pipeline, clock } = this.context;
     const query = this.#query;
     query.now = clock.seconds();
@@ -94,19 +109,21 @@ export class UdpListener implements Listener {
       // This slot has nothing to send now, so the run of replies before it goes by itself.
       batch.send(unsent, slot);
       unsent = slot + 1;
-      if (reply instanceof Promise) this.#sendLater(socket, reply, batch.senderPort(slot), formatAddress(query.client));
+      if (reply instanceof Promise) void this.#sendLater(reply, query.keep().client, batch.senderPort(slot));
     }
     batch.send(unsent, count);
   }
 
-  #sendLater(socket: Socket, reply: Promise<Answer>, port: number, host: string): void {
-    void reply.then((answer) => this.#send(socket, answer, port, host));
+  async #sendLater(reply: Promise<Answer>, client: Address, port: number, host: string = ""): Promise<void> {
+    this.#send(await reply, client, port, host);
   }
 
-  #send(socket: Socket, reply: Answer, port: number, host: string): void {
-    if (reply.source === Source.Dropped || socket.closed) return;
+  /** `host` is the client's address as Bun gave it, which only Bun's socket needs. */
+  #send(reply: Answer, client: Address, port: number, host: string): void {
+    if (reply.source === Source.Dropped || this.#closed) return;
+    if (this.#batch !== undefined) return this.#batch.sendOne(reply, client, port);
     try {
-      socket.send(reply.message, port, host);
+      this.#socket?.send(reply.message, port, host);
     } catch (error) {
       this.context.log.info(`could not reply over UDP: ${messageOf(error)}`);
     }

@@ -110,7 +110,9 @@ function bindOrExplain(kind: SocketKind, endpoint: Endpoint, options: BindOption
   try {
     return bindSocket(kind, endpoint, options);
   } catch (error) {
-    throw new Error(`cannot listen on ${idOf(kind, endpoint)}: ${FIXES[messageOf(error)] ?? messageOf(error)}`);
+    throw new Error(`cannot listen on ${idOf(kind, endpoint)}: ${FIXES[messageOf(error)] ?? messageOf(error)}`, {
+      cause: error,
+    });
   }
 }
 

@@ -9,7 +9,6 @@ import type { Log } from "../observe/log.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages } from "../pipeline/stages.ts";
 import { Clock } from "../system/clock.ts";
-import { checked, libc } from "../system/libc.ts";
 import { Forwarder } from "../upstreams/forwarder.ts";
 import type { WorkerSetup } from "./messages.ts";
 import type { BoundSocket } from "./ports.ts";
@@ -54,11 +53,9 @@ export class ServingWorker {
     }
   }
 
-  /** On a duplicate of the descriptor, because Bun closes it when this thread ends. */
   #open({ kind, fd }: BoundSocket): Listener | Promise<Listener> {
-    const own = checked(libc.dup(fd));
-    if (kind === "udp") return UdpListener.open(own, this.#batching, this.#context);
-    return listenTcp(own, this.#connections, this.#context);
+    if (kind === "udp") return UdpListener.open(fd, this.#batching, this.#context);
+    return listenTcp(fd, this.#connections, this.#context);
   }
 
   #maintain(): void {

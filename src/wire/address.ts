@@ -18,7 +18,8 @@ export interface Endpoint {
 }
 
 export const ADDRESS_WORDS = 4;
-export const IPV4_MAPPED_WORD = 0xffff;
+const IPV4_MAPPED_WORD = 0xffff;
+const DIGIT_ZERO = 0x30;
 /** The bits that come before an IPv4 address in its mapped form. */
 export const IPV4_MAPPED_BITS = 96;
 
@@ -26,18 +27,34 @@ export function isIPv4(address: Address): boolean {
   return address[0] === 0 && address[1] === 0 && address[2] === IPV4_MAPPED_WORD;
 }
 
-/** Reads an IP literal. An IPv6 `%zone` is ignored. */
-export function parseAddress(text: string): Address | undefined {
+/** Reads an IP literal into `address`. An IPv6 `%zone` is ignored. */
+export function parseAddress(text: string, address: Address = new Int32Array(ADDRESS_WORDS)): Address | undefined {
   const family = isIP(text);
   if (family === 0) return undefined;
-  if (family === 4) return Int32Array.of(0, 0, IPV4_MAPPED_WORD, dottedToWord(text));
+  if (family === 4) return setIPv4(address, dottedToWord(text));
   const [head, tail = []] = text.split("%")[0].split("::").map(groupsOf);
   const groups = [...head, ...Array.from({ length: 8 - head.length - tail.length }, () => 0), ...tail];
-  return new Int32Array(ADDRESS_WORDS).map((_, word) => (groups[2 * word] << 16) | groups[2 * word + 1]);
+  for (let word = 0; word < ADDRESS_WORDS; word++) address[word] = (groups[2 * word] << 16) | groups[2 * word + 1];
+  return address;
 }
 
+export function setIPv4(address: Address, ipv4: number): Address {
+  address[0] = address[1] = 0;
+  address[2] = IPV4_MAPPED_WORD;
+  address[3] = ipv4;
+  return address;
+}
+
+/** It runs for each datagram that is not batched, so it makes no strings. */
 function dottedToWord(text: string): number {
-  return text.split(".").reduce((word, part) => (word << 8) | Number(part), 0);
+  let word = 0;
+  let part = 0;
+  for (let at = 0; at < text.length; at++) {
+    const digit = text.charCodeAt(at) - DIGIT_ZERO;
+    if (digit < 0) word = (word | part) << 8;
+    part = digit < 0 ? 0 : 10 * part + digit;
+  }
+  return word | part;
 }
 
 function groupsOf(text: string): number[] {
@@ -58,7 +75,7 @@ export function formatAddress(address: Address): string {
 
 /** Reads the 4 or 16 bytes of an A or AAAA record. */
 export function addressFromBytes(bytes: Uint8Array): Address {
-  if (bytes.length === 4) return Int32Array.of(0, 0, IPV4_MAPPED_WORD, readU32(bytes, 0));
+  if (bytes.length === 4) return setIPv4(new Int32Array(ADDRESS_WORDS), readU32(bytes, 0));
   return new Int32Array(ADDRESS_WORDS).map((_, word) => readU32(bytes, 4 * word));
 }
 

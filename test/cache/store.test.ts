@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { CacheStore } from "../../src/cache/store.ts";
 import { Lock } from "../../src/system/lock.ts";
-import { fetchFrom, storeIn } from "../support/cache.ts";
+import { contentFor, fetchFrom, queryFor, storeIn } from "../support/cache.ts";
 import { times } from "../support/dns.ts";
 
 const newStore = (entries) => new CacheStore(CacheStore.allocate(entries), 1);
@@ -57,4 +57,17 @@ test("a lock that is never released costs writes, not reads", () => {
   new Lock(memory.lock).acquire(2);
   storeIn(store, "during.test", 10);
   expect([held(store, ["before.test"]), held(store, ["during.test"])]).toEqual([1, 0]);
+});
+
+test("two names with the same hash are both held", () => {
+  const store = new CacheStore({ ...CacheStore.allocate(64), seed: 1 }, 1);
+  const seen = new Map();
+  let pair;
+  for (let n = 0; pair === undefined; n++) {
+    const hash = queryFor(`host${n}.test`).key.hash(store.seed);
+    if (seen.has(hash)) pair = [seen.get(hash), `host${n}.test`];
+    seen.set(hash, `host${n}.test`);
+  }
+  for (const name of [...pair, ...pair]) storeIn(store, name, 40);
+  expect(pair.map((name) => fetchFrom(store, name))).toEqual(pair.map((name) => contentFor(name, 40)));
 });

@@ -5,7 +5,7 @@ import { Query } from "../../src/query/query.ts";
 import { encodeQuery } from "../../src/wire/edns.ts";
 import { nameFromText } from "../../src/wire/name.ts";
 
-function queryFor(name) {
+export function queryFor(name) {
   const query = new Query("udp", new Packet(300).fill(encodeQuery({ name: nameFromText(name), type: 1, class: 1 }, 0)));
   query.parse();
   return query;

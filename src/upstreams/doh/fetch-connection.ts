@@ -41,7 +41,11 @@ export class FetchConnection implements Connection {
     closed.addEventListener("abort", () => setTimeout(() => this.#session.close(), SETTLE_MS).unref());
   }
 
-  async send(call: Call): Promise<void> {
+  send(call: Call): void {
+    void this.#fetch(call);
+  }
+
+  async #fetch(call: Call): Promise<void> {
     const { method, path, body } = call.request;
     const controller = this.#spare.pop() ?? new AbortController();
     const { signal } = controller;
@@ -72,6 +76,7 @@ export class FetchConnection implements Connection {
 
 async function readCounting({ status, headers, body }: Response, call: Call): Promise<void> {
   const received = new Body(call);
-  if (body !== null) for await (const chunk of body) received.add(chunk);
+  const chunks: ReadableStream<Uint8Array> | null = body;
+  if (chunks !== null) for await (const chunk of chunks) received.add(chunk);
   received.end(status, headers.get("age"));
 }
