@@ -51,6 +51,7 @@ async function main(): Promise<void> {
 
   const scenarios: Record<string, Series<unknown>[]> = {};
   for (const name of names) {
+    console.warn(`Measuring ${name}…`);
     const { markdown, series } = await SCENARIOS[name](settings);
     console.log(`\n${markdown}`);
     scenarios[name] = series;

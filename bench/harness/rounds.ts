@@ -19,14 +19,13 @@ export interface Series<Sample> {
 export type Scenario = (settings: Settings) => Promise<{ markdown: string; series: Series<unknown>[] }>;
 
 /** Measures each server once a round, so that drift touches all alike. Each round starts one server further on. */
-export async function interleave<Sample>(
-  servers: Server[],
+export async function interleave<Entrant extends Pick<Server, "name" | "role">, Sample>(
+  servers: Entrant[],
   rounds: number,
-  measure: (server: Server) => Promise<Sample>,
+  measure: (server: Entrant) => Promise<Sample>,
 ): Promise<Series<Sample>[]> {
   const series = servers.map(({ name, role }): Series<Sample> => ({ name, role, samples: [] }));
   for (let round = 0; round < rounds; round++) {
-    console.warn(`Round ${round + 1} of ${rounds}`);
     for (let turn = 0; turn < servers.length; turn++) {
       const index = (round + turn) % servers.length;
       const sample = await measure(servers[index]).catch((cause: Error) => {

@@ -1,0 +1,54 @@
+/** Servers that stay up side by side and take turns under load. One that waits for its turn uses next to no CPU. */
+import { blast, type Throughput, warm } from "./load.ts";
+import type { Column } from "./report.ts";
+import { interleave, type Series, type Settings } from "./rounds.ts";
+import { queriesSeenBy, type Running, start, startUpstream } from "./running.ts";
+import type { Server } from "./servers.ts";
+
+/** A shared host's speed changes from one second to the next, so turns at saturation are short and many. */
+const TURN_SECONDS = 0.1;
+
+export interface Member extends Pick<Server, "name" | "role"> {
+  running: Running;
+}
+
+export interface Fleet extends AsyncDisposable {
+  members: Member[];
+  upstream: Running;
+}
+
+/** Each server answers `names` names from its cache by the time this returns. */
+export async function startFleet(servers: Server[], names: number, { cores, seconds }: Settings): Promise<Fleet> {
+  await using stack = new AsyncDisposableStack();
+  const upstream = stack.use(await startUpstream(cores.load));
+  const members: Member[] = [];
+  for (const server of servers) {
+    const running = stack.use(await start(server, cores.server, upstream.port));
+    await warm(running, upstream, { core: cores.load, seconds, names });
+    members.push({ name: server.name, role: server.role, running });
+  }
+  const owned = stack.move();
+  return { members, upstream, [Symbol.asyncDispose]: () => owned.disposeAsync() };
+}
+
+export interface Saturation extends Throughput {
+  /** Queries that reached the upstream. */
+  misses: number;
+}
+
+export function saturate(fleet: Fleet, names: number, settings: Settings): Promise<Series<Saturation>[]> {
+  const turns = Math.ceil((settings.rounds * settings.seconds) / TURN_SECONDS);
+  return interleave(fleet.members, turns, async ({ running }) => {
+    const before = await queriesSeenBy(fleet.upstream);
+    const throughput = await blast(running, { core: settings.cores.load, seconds: TURN_SECONDS, names });
+    return { ...throughput, misses: (await queriesSeenBy(fleet.upstream)) - before };
+  });
+}
+
+export const SATURATION: Column<Saturation>[] = [
+  { title: "CPU µs/query", of: ({ cpuMicros }) => cpuMicros, decimals: 2, kind: "lower is better" },
+  { title: "Queries/s", of: ({ perSecond }) => perSecond, kind: "higher is better" },
+  { title: "Bad", of: ({ bad }) => bad, kind: "fault" },
+  { title: "Lost", of: ({ lost }) => lost, kind: "fault" },
+  { title: "Misses", of: ({ misses }) => misses, kind: "fault" },
+];
