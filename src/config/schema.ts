@@ -31,14 +31,15 @@ const FRAGMENTS_BLOCKED = [
 ].flatMap((name) => [name, `${name}-ipv6`]);
 
 const strategy = parsed(
-  (given) => /^(wp2|first|fastest|ph|p[1-9]\d*|random)$/.exec(given.toLowerCase())?.[0],
-  "'wp2', 'first', 'fastest', 'p2' (or any 'pN'), 'ph' or 'random'",
+  (given) => /^(wp2|first|fastest|ph|p[1-9]\d*|random|hedge|race|ordered)$/.exec(given.toLowerCase())?.[0],
+  "'wp2', 'first', 'fastest', 'p2' (or any 'pN'), 'ph', 'random', 'hedge', 'race' or 'ordered'",
 );
 
 const serving = {
   listen_addresses: list(ipEndpoint, ["127.0.0.1:53"]),
   allowed_clients: list(network, NEARBY_NETWORKS),
   workers: v.optional(integer(1, MAX_WORKERS), () => Math.min(MAX_DEFAULT_WORKERS, availableParallelism())),
+  state_dir: v.optional(path),
   user_name: v.optional(text),
   max_clients: v.optional(integer(1, 1_000_000), 4096),
   max_udp_size: v.optional(integer(CLASSIC_UDP_BYTES, 4096), SAFE_UDP_BYTES),
@@ -77,6 +78,9 @@ const exchanges = {
   timeout: v.optional(integer(10, 60_000), 5000),
   lb_strategy: v.optional(strategy, "wp2"),
   lb_estimator: flag(true),
+  lb_race_size: v.optional(integer(2, 64), 8),
+  lb_hedge_percent: v.optional(integer(1, 100), 15),
+  forwarding_rules: v.optional(path),
   force_tcp: flag(false),
   bootstrap_resolvers: list(ipEndpoint),
   fallback_resolvers: list(ipEndpoint),
@@ -91,6 +95,40 @@ const exchanges = {
   ),
 };
 
+const privacy = {
+  http3: flag(false),
+  http3_probe: flag(false),
+  proxy: v.optional(text),
+  http_proxy: v.optional(text),
+  keepalive: v.optional(integer(0, 32_767), 5),
+  tls_disable_session_tickets: flag(false),
+  tls_prefer_rsa: flag(false),
+  tls_key_log_file: v.optional(path),
+  doh_client_x509_auth: v.optional(
+    table({
+      creds: list(
+        table({
+          server_name: v.optional(text, "*"),
+          client_cert: v.optional(path),
+          client_key: v.optional(path),
+          root_ca: v.optional(path),
+        }),
+      ),
+    }),
+    {},
+  ),
+  pqdnscrypt: flag(true),
+  anonymized_dns: v.optional(
+    table({
+      routes: list(table({ server_name: text, via: list(text) })),
+      skip_incompatible: flag(false),
+      direct_cert_fallback: flag(false),
+      allow_direct: flag(false),
+    }),
+    {},
+  ),
+};
+
 const caching = {
   cache: flag(true),
   cache_size: v.optional(integer(1, 8_000_000), 65_536),
@@ -99,16 +137,24 @@ const caching = {
   cache_neg_min_ttl: v.optional(seconds, 60),
   cache_neg_max_ttl: v.optional(seconds, 600),
   cache_neg_ttl: v.optional(seconds, 0),
+  cache_failure_ttl: v.optional(integer(0, 300), 2),
+  cache_serve_stale: v.optional(seconds, 86_400),
+  cache_prefetch: flag(false),
+  cache_prefetch_threshold: v.optional(integer(0, 255), 2),
+  cache_prefetch_window: v.optional(integer(1, 30 * 86_400), 7200),
+  cache_prefetch_rate: v.optional(integer(1, 100_000), 100),
+  cache_exclude: list(text),
 };
 
 /** dnscrypt-proxy's keys for things that this resolver does not do. */
 const inapplicable = {
   odoh_servers: flag(false),
+  tls_cipher_suite: list(integer(0, 0xffff)),
   netprobe_address: v.optional(text),
   netprobe_timeout: v.optional(v.number("expected a number")),
   monitoring_ui: v.optional(v.looseObject({ enabled: v.optional(boolean) }, "expected a [table]")),
 };
 
-export const configSchema = table({ ...serving, ...servers, ...exchanges, ...caching, ...inapplicable });
+export const configSchema = table({ ...serving, ...servers, ...exchanges, ...privacy, ...caching, ...inapplicable });
 
 export type Config = v.InferOutput<typeof configSchema>;

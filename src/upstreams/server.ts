@@ -8,13 +8,22 @@ export interface Server {
   target: Target;
 }
 
-export type Target = PlainTarget | DnsCryptTarget | HttpsTarget;
+export type Target = PlainTarget | DnsCryptTarget | HttpsTarget | TlsTarget | QuicTarget | Http3Target;
+
+/** `socks5` is the `proxy` setting, and `http` is `http_proxy`. */
+export interface Proxy {
+  protocol: "socks5" | "http";
+  endpoint: Endpoint;
+  login: { user: string; password: string } | undefined;
+}
 
 export interface PlainTarget {
   /** `udp` turns to TCP for an answer that does not fit. */
   protocol: "udp" | "tcp";
   /** The host is an IP address. */
   endpoint: Endpoint;
+  /** For `tcp` only. */
+  proxy?: Proxy;
 }
 
 export interface DnsCryptTarget {
@@ -25,6 +34,10 @@ export interface DnsCryptTarget {
   providerKey: Uint8Array;
   /** The path to it loses fragmented datagrams, so UDP queries must stay small. */
   fragmentsBlocked: boolean;
+  /** With a proxy, everything goes over TCP. */
+  proxy?: Proxy;
+  /** Anonymizing relays. If there are any, every query goes through one of them. */
+  relays?: Endpoint[];
 }
 
 /** Who a TLS server must prove to be, and where to find it. */
@@ -37,9 +50,29 @@ export interface TlsPeer {
   pins: Uint8Array[];
   /** PEM certificates to trust instead of the built-in roots. */
   ca: string | undefined;
+  /** A client certificate and its key, as PEM. */
+  identity?: { cert: string; key: string };
 }
 
 export interface HttpsTarget extends TlsPeer {
   protocol: "https";
+  path: string;
+  proxy?: Proxy;
+  /** When to prefer HTTP/3, with HTTP/2 to fall back on: once the server has offered it, or from the start. */
+  http3?: "offered" | "first";
+}
+
+export interface TlsTarget extends TlsPeer {
+  protocol: "tls";
+  proxy?: Proxy;
+}
+
+export interface QuicTarget extends TlsPeer {
+  protocol: "quic";
+}
+
+/** DoH over HTTP/3 and nothing else. */
+export interface Http3Target extends TlsPeer {
+  protocol: "h3";
   path: string;
 }
