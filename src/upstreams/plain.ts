@@ -2,7 +2,7 @@ import { Header, isTruncated } from "../wire/header.ts";
 import { DnsExchange } from "./net/dns-exchange.ts";
 import { Truncated } from "./net/exchange.ts";
 import { KeptConnection } from "./net/kept-connection.ts";
-import { dialTcp } from "./net/stream-channel.ts";
+import { dialVia } from "./net/proxy.ts";
 import { UdpPool } from "./net/udp-pool.ts";
 import type { PlainTarget } from "./server.ts";
 import type { Transport, TransportContext } from "./transport.ts";
@@ -12,9 +12,9 @@ export class PlainTransport implements Transport {
   readonly #udp: UdpPool | undefined;
   readonly #tcp: KeptConnection;
 
-  constructor({ protocol, endpoint }: PlainTarget, { clock }: TransportContext<never>) {
-    this.#udp = protocol === "udp" ? new UdpPool(endpoint, Header.Id, clock) : undefined;
-    this.#tcp = new KeptConnection(dialTcp(endpoint), clock);
+  constructor({ protocol, endpoint, proxy }: PlainTarget, { clock }: TransportContext<never>) {
+    this.#udp = protocol === "udp" && proxy === undefined ? new UdpPool(endpoint, Header.Id, clock) : undefined;
+    this.#tcp = new KeptConnection(dialVia(proxy, endpoint), clock);
   }
 
   exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {

@@ -34,8 +34,8 @@ const containing = (...texts) => texts.map((text) => expect.stringContaining(tex
 function load(toml, files = signed(LIST)) {
   using folder = scratchFolder({ "resolver.toml": toml, ...files });
   const problems = new Problems(folder.path("resolver.toml"));
-  const servers = loadServers(loadConfig(problems), problems);
-  return { servers, names: servers.map(({ name }) => name).join(" "), ...problems };
+  const { defaults: servers, named } = loadServers(loadConfig(problems), problems);
+  return { servers, named, names: servers.map(({ name }) => name).join(" "), ...problems };
 }
 
 describe("choosing from a source", () => {

@@ -14,9 +14,22 @@ type Verdict =
 
 const LOOKUP_FIX = "set bootstrap_resolvers, or ignore_system_dns = false";
 
+export interface Servers {
+  /** Those that `server_names` and the filters choose. */
+  defaults: Server[];
+  /** Any entry, whatever chooses the defaults, as the same object each time. Throws the reason why it cannot be used. */
+  named(name: string): Server;
+}
+
 /** Reads local files only. What is wrong goes to `problems`, and the result is of use only if that has no errors. */
-export function loadServers(config: Config, problems: Problems): Server[] {
-  if (config.offline_mode) return [];
+export function loadServers(config: Config, problems: Problems): Servers {
+  if (config.offline_mode)
+    return {
+      defaults: [],
+      named: () => {
+        throw new Error("offline_mode is true");
+      },
+    };
   const errorsBefore = problems.errors.length;
   const catalog = loadCatalog(config, problems);
   // A list that failed to load would make every name in it look misspelt.
@@ -25,7 +38,14 @@ export function loadServers(config: Config, problems: Problems): Server[] {
   if (servers.length === 0 && problems.errors.length === errorsBefore) {
     problems.error("server_names", `there is no server to ask; ${fixForNone(catalog, config)}`);
   }
-  return servers;
+  const known = new Map(servers.map((server) => [server.name, server]));
+  const named = (name: string): Server => {
+    const entry = find(catalog, name);
+    const verdict = entry && judge(entry, config);
+    if (verdict?.kind !== "usable") throw new Error(`'${name}' is not a usable server`);
+    return known.getOrInsert(verdict.server.name, verdict.server);
+  };
+  return { defaults: servers, named };
 }
 
 function checkNames(catalog: Catalog, config: Config, problems: Problems): void {
