@@ -1,0 +1,15 @@
+import type * as Quic from "node:quic";
+
+let quic: typeof Quic | undefined;
+
+/** `node:quic`, loaded on first use. Loading is synchronous, so its ExperimentalWarning is the only one lost. */
+export function loadQuic(): typeof Quic {
+  if (quic !== undefined) return quic;
+  const emitWarning = process.emitWarning.bind(process);
+  process.emitWarning = () => {};
+  try {
+    return (quic = process.getBuiltinModule("node:quic"));
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+}

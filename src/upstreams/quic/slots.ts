@@ -1,0 +1,51 @@
+/** `fetch` runs 256 requests in a process and queues the rest, where a silent server would hold up all others. */
+import type { Call } from "../doh/http.ts";
+
+/** Half of those that HTTP/2 may take. */
+const HTTP3_SLOTS = 120;
+
+/** This thread's HTTP/3 requests, to all servers. */
+let takenByAll = 0;
+/** The servers that have requests waiting, in the order of their turns. */
+const contenders = new Set<Slots>();
+
+/** One server's share: no more than half of the thread's slots. */
+export class Slots {
+  readonly #threadSlots: number;
+  /** Bounded by the links, which limit their calls and cancel each at its timeout. */
+  readonly #waiting = new Set<() => Promise<void>>();
+  #taken = 0;
+
+  constructor(workers: number) {
+    this.#threadSlots = Math.max(2, Math.floor(HTTP3_SLOTS / workers));
+  }
+
+  get hasRoom(): boolean {
+    return takenByAll < this.#threadSlots && 2 * this.#taken < this.#threadSlots;
+  }
+
+  /** Runs `request`, which must not reject, once there is room, unless the call has ended by then. */
+  run(call: Call, request: () => Promise<void>): void {
+    if (this.hasRoom) return void this.#occupy(request);
+    this.#waiting.add(request);
+    contenders.add(this);
+    call.cancel = () => this.#waiting.delete(request);
+  }
+
+  async #occupy(request: () => Promise<void>): Promise<void> {
+    takenByAll++;
+    this.#taken++;
+    await request();
+    takenByAll--;
+    this.#taken--;
+    for (const contender of contenders) if (contender.hasRoom) contender.#takeTurn();
+  }
+
+  #takeTurn(): void {
+    const [request] = this.#waiting;
+    contenders.delete(this);
+    if (!this.#waiting.delete(request)) return;
+    contenders.add(this);
+    void this.#occupy(request);
+  }
+}
