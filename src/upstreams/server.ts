@@ -52,6 +52,16 @@ export interface TlsPeer {
   ca: string | undefined;
   /** A client certificate and its key, as PEM. */
   identity?: { cert: string; key: string };
+  tuning?: TlsTuning;
+}
+
+/** For TLS over TCP. */
+export interface TlsTuning {
+  /** The quiet before TCP keep-alive probes, or 0 for none. */
+  keepAliveSeconds: number;
+  noResumption: boolean;
+  preferRsa: boolean;
+  keyLogFile: string | undefined;
 }
 
 export interface HttpsTarget extends TlsPeer {

@@ -5,8 +5,9 @@ import { loadConfig } from "../../src/config/load.ts";
 import { Problems } from "../../src/config/problems.ts";
 import { loadServers } from "../../src/upstreams/catalog/servers.ts";
 import { MAX_LIST_BYTES } from "../../src/upstreams/catalog/source.ts";
+import { issueCertificate } from "../support/certificates.ts";
 import { scratchFolder } from "../support/harness.ts";
-import { dnscryptStamp, dohStamp, dotStamp, plainStamp, relayStamp } from "../support/stamps.ts";
+import { dnscryptStamp, dohStamp, dotStamp, odohTargetStamp, plainStamp, relayStamp } from "../support/stamps.ts";
 import { signer } from "./signing.ts";
 
 const dnscrypt = (fields) =>
@@ -40,20 +41,20 @@ function load(toml, files = signed(LIST)) {
 
 describe("choosing from a source", () => {
   test.each([
-    ["", "crypt doh unsigned"],
-    ["ipv6_servers = true", "crypt doh six unsigned"],
+    ["", "crypt doh unsigned dot"],
+    ["ipv6_servers = true", "crypt doh six unsigned dot"],
     ["ipv6_servers = true\nipv4_servers = false", "six"],
-    ["ipv4_servers = false", "crypt doh six unsigned"],
-    ["dnscrypt_servers = false", "doh"],
-    ["doh_servers = false", "crypt unsigned"],
-    ["require_dnssec = true", "crypt doh"],
-    ["require_nolog = false", "crypt doh unsigned logs"],
-    ["require_nofilter = false", "crypt doh unsigned filters"],
-    ["disabled_server_names = ['DOH']", "crypt unsigned"],
+    ["ipv4_servers = false", "crypt doh six unsigned dot"],
+    ["dnscrypt_servers = false", "doh dot"],
+    ["doh_servers = false", "crypt unsigned dot"],
+    ["require_dnssec = true", "crypt doh dot"],
+    ["require_nolog = false", "crypt doh unsigned logs dot"],
+    ["require_nofilter = false", "crypt doh unsigned filters dot"],
+    ["disabled_server_names = ['DOH']", "crypt unsigned dot"],
     ["server_names = ['logs', ' Crypt', 'logs']", "logs crypt"],
-    ["bootstrap_resolvers = ['127.0.0.1:1']", "crypt doh unsigned nameonly"],
-    ["fallback_resolvers = ['127.0.0.1:1']", "crypt doh unsigned nameonly"],
-    ["ignore_system_dns = false", "crypt doh unsigned nameonly"],
+    ["bootstrap_resolvers = ['127.0.0.1:1']", "crypt doh unsigned nameonly dot"],
+    ["fallback_resolvers = ['127.0.0.1:1']", "crypt doh unsigned nameonly dot"],
+    ["ignore_system_dns = false", "crypt doh unsigned nameonly dot"],
     ["offline_mode = true", ""],
   ])("%j gives %j", (settings, names) => expect(load(settings + source())).toMatchObject({ names, errors: [] }));
 
@@ -107,13 +108,13 @@ describe("static entries", () => {
   test("win over a source, even when in error, and pass no filter", () => {
     const stamp = plainStamp({ address: "[::1]:9", props: 0 });
     const { servers, names } = load(`static.DOH.stamp = '${stamp}'${source()}`);
-    expect(names).toBe("DOH crypt unsigned");
+    expect(names).toBe("DOH crypt unsigned dot");
     expect(servers[0]).toMatchObject({
       validates: false,
       target: { protocol: "udp", endpoint: { host: "::1", port: 9 } },
     });
     expect(servers[1].validates).toBe(true);
-    expect(load(`static.doh.stamp = 'sdns://'${source()}`).names).toBe("crypt unsigned");
+    expect(load(`static.doh.stamp = 'sdns://'${source()}`).names).toBe("crypt unsigned dot");
   });
 
   test("disabled_server_names says that it does not apply", () => {
@@ -136,9 +137,9 @@ describe("static entries", () => {
       d = { url = 'udp://127.0.0.1', ca_file = 'text.pem' }
       e = { url = 'https://127.0.0.1/q', ca_file = 'text.pem' }
       f = { url = 'https://127.0.0.1/q', ca_file = 'cut.pem' }
-      g = { url = 'tls://127.0.0.1' }
+      g = { url = 'tcp://127.0.0.1' }
       G = { url = 'udp://127.0.0.1' }
-      h = { stamp = '${relayStamp({ port: 1 })}' }
+      h = { stamp = '${odohTargetStamp({ host: "dns.test" })}' }
       [sources.s]
       cache_file = 'absent.md'
       minisign_key = 'RW'`;
@@ -154,8 +155,7 @@ describe("static entries", () => {
         "static.G: differs from static.g",
         "sources.s.minisign_key: expected",
         "sources.s.cache_file: cannot use",
-        "static.g: DNS over TLS is not supported",
-        "static.h: a DNSCrypt relay is not supported",
+        "static.h: Oblivious DoH is not supported",
       ),
     );
   });
@@ -164,5 +164,105 @@ describe("static entries", () => {
 test.each([
   ["", "add a [static] entry"],
   [`server_names = ['absent']${source()}`, "none of these names"],
-  [`dnscrypt_servers = false\ndoh_servers = false${source()}`, "filters"],
+  [`dnscrypt_servers = false\ndoh_servers = false\ndisabled_server_names = ['dot']${source()}`, "filters"],
 ])("ending with no server is an error (%#)", (toml, fix) => expect(load(toml).errors).toEqual(containing(fix)));
+
+describe("a server by name", () => {
+  test("ignores the filters, and is always the same object", () => {
+    const { named, servers } = load(`server_names = ['crypt']\ndisabled_server_names = ['six']${source()}`);
+    expect(named(" CRYPT")).toBe(servers[0]);
+    expect(named("six")).toBe(named("Six"));
+    expect(named("six").target.endpoint.host).toBe("::1");
+  });
+
+  test.each([
+    ["crpyt", "did you mean 'crypt'"],
+    ["relay", "a DNSCrypt relay"],
+    ["nameonly", "bootstrap_resolvers"],
+  ])("%s is refused", (name, cause) => expect(() => load(source()).named(name)).toThrow(cause));
+
+  test("takes its route, and is left out if it cannot", () => {
+    const { named, names, warnings } = load(
+      `anonymized_dns.routes = [{ server_name = '*', via = ['relay'] }]${source()}`,
+    );
+    expect(names).toBe("crypt unsigned");
+    expect(warnings).toContainEqual(expect.stringMatching(/skipped 2 .* only DNSCrypt can be relayed/));
+    expect(named("logs").target.relays).toHaveLength(1);
+    expect(() => named("doh")).toThrow("only DNSCrypt can be relayed");
+  });
+});
+
+describe("proxies", () => {
+  test.each(["proxy = 'socks5://a%40:b:c@localhost:9'", "http_proxy = 'HTTP://a%40:b:c@127.0.0.1:9/'"])(
+    "%s carries every server",
+    (line) => {
+      const { servers, names, errors } = load(`${line}\nhttp3 = true\nstatic.t.url = 'tcp://127.0.0.1:1'${source()}`);
+      expect([names, errors]).toEqual(["t crypt doh unsigned nameonly dot", []]);
+      for (const { target } of servers) {
+        expect(target.proxy).toMatchObject({
+          endpoint: { host: "127.0.0.1", port: 9 },
+          login: { user: "a@", password: "b:c" },
+        });
+        expect(target.http3).toBeUndefined();
+      }
+      for (const url of ["udp://127.0.0.1:1", "quic://127.0.0.1:1", "h3://127.0.0.1:1/q"]) {
+        expect(load(`${line}\nstatic.a.url = '${url}'`).errors).toEqual(containing("static.a: it needs UDP"));
+      }
+    },
+  );
+
+  test.each([
+    "http://u:secret@127.0.0.1",
+    "u:secret@127.0.0.1:9",
+    "socks5://u:secret%@127.0.0.1",
+    "socks5://u:secret@tor.test",
+    `socks5://u:${"secret".repeat(50)}@127.0.0.1`,
+  ])("a bad one is an error that hides its password (%#)", (url) => {
+    const { errors } = load(`proxy = '${url}'${source()}`);
+    expect(errors).toEqual(containing(": proxy: "));
+    expect(errors[0]).not.toContain("secret");
+  });
+});
+
+describe("TLS settings", () => {
+  const doh = "\nstatic.a.url = 'https://127.0.0.1:1/q'";
+  const [one, two] = ["one", "two"].map((name) => issueCertificate(name));
+  const files = {
+    "1.pem": one.cert,
+    "1.key": `\ufeff${one.key.replaceAll("\n", "\r\n")}`,
+    "2.pem": two.cert + two.key,
+  };
+  const creds = (...entries) => `doh_client_x509_auth.creds = [${entries.map((entry) => `{ ${entry} }`).join()}]${doh}`;
+
+  test.each([
+    ["", undefined, []],
+    ["http3 = true", "offered", []],
+    ["http3 = true\nhttp3_probe = true", "first", []],
+    ["http3_probe = true", undefined, ["without http3"]],
+    ["http3 = true\ntls_prefer_rsa = true", undefined, ["stay on HTTP/2"]],
+    ["keepalive = 30", undefined, ["keepalive: does not apply"]],
+    ["tls_prefer_rsa = true\nstatic.q.url = 'quic://127.0.0.1:1'", undefined, ["over QUIC, such as 'q'"]],
+  ])("%j", (settings, http3, warned) => {
+    const { named, warnings } = load(settings + doh);
+    expect([named("a").target.http3, warnings]).toEqual([http3, containing(...warned)]);
+  });
+
+  test("a server's own credentials win over '*', and root_ca adds to the roots", () => {
+    const toml = creds(
+      "client_cert = '2.pem', client_key = '2.pem'",
+      "server_name = 'A', client_cert = '1.pem', client_key = '1.key', root_ca = '2.pem'",
+    );
+    const { named, errors } = load(`${toml}\nstatic.b.url = 'tls://127.0.0.1:1'`, files);
+    expect(errors).toEqual([]);
+    expect(named("a").target.identity).toEqual({ cert: one.cert, key: one.key });
+    expect(named("a").target.ca).toStartWith(two.cert + rootCertificates[0]);
+    expect(named("b").target).toMatchObject({ identity: { cert: two.cert }, ca: undefined });
+  });
+
+  test.each([
+    ["client_cert = '1.pem', client_key = '2.pem'", "is not the key of"],
+    ["client_cert = '1.pem', client_key = '1.pem'", "has no private key"],
+    ["client_cert = '1.pem'", "needs both"],
+    ["root_ca = 'absent.pem'", "does not exist"],
+  ])("%s is an error", (entry, cause) => expect(load(creds(entry), files).errors).toEqual(containing(cause)));
+});

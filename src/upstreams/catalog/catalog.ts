@@ -1,3 +1,4 @@
+import { nearest } from "../../config/nearest.ts";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Entry } from "./entry.ts";
@@ -29,4 +30,14 @@ export function loadCatalog(config: Config, problems: Problems): Catalog {
     }
   }
   return catalog;
+}
+
+export function findEntry(catalog: Catalog, name: string): Entry | undefined {
+  return catalog.get(name.trim().toLowerCase());
+}
+
+export function notFound(catalog: Catalog, name: string): string {
+  const known = [...catalog.values()].map((entry) => entry.name);
+  const near = nearest(name, known);
+  return `'${name}' is not in [static] or in any source${near === undefined ? "" : `; did you mean '${near}'?`}`;
 }

@@ -1,18 +1,13 @@
 /** Chooses the upstream servers from `[static]` and `[sources]`. */
-import { nearest } from "../../config/nearest.ts";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Server } from "../server.ts";
-import { type Catalog, loadCatalog } from "./catalog.ts";
-import type { Entry, Variant } from "./entry.ts";
-import { exclusionOf } from "./filters.ts";
-import { addressOf } from "./route.ts";
-import { hasName, targetOf } from "./target.ts";
-
-type Verdict =
-  { kind: "usable"; server: Server } | { kind: "excluded"; reason: string } | { kind: "unlocatable"; host: string };
-
-const LOOKUP_FIX = "set bootstrap_resolvers, or ignore_system_dns = false";
+import { type Catalog, findEntry, loadCatalog, notFound } from "./catalog.ts";
+import type { Entry } from "./entry.ts";
+import { Judge } from "./judge.ts";
+import { loadProxies } from "./proxy.ts";
+import { checkRoutes } from "./relays.ts";
+import { checkTuning } from "./tuning.ts";
 
 export interface Servers {
   /** Those that `server_names` and the filters choose. */
@@ -21,42 +16,53 @@ export interface Servers {
   named(name: string): Server;
 }
 
+const LOOKUP_FIX = "set bootstrap_resolvers, or ignore_system_dns = false";
+
+const OFFLINE: Servers = {
+  defaults: [],
+  named(name) {
+    throw new Error(`'${name}' cannot be used: offline_mode is true`);
+  },
+};
+
 /** Reads local files only. What is wrong goes to `problems`, and the result is of use only if that has no errors. */
 export function loadServers(config: Config, problems: Problems): Servers {
-  if (config.offline_mode)
-    return {
-      defaults: [],
-      named: () => {
-        throw new Error("offline_mode is true");
-      },
-    };
+  if (config.offline_mode) {
+    loadProxies(config, problems); // Forwarding rules may still use one.
+    return OFFLINE;
+  }
   const errorsBefore = problems.errors.length;
   const catalog = loadCatalog(config, problems);
   // A list that failed to load would make every name in it look misspelt.
-  if (problems.errors.length === errorsBefore) checkNames(catalog, config, problems);
-  const servers = choose(catalog, config, problems);
-  if (servers.length === 0 && problems.errors.length === errorsBefore) {
+  if (problems.errors.length === errorsBefore) {
+    checkNames(catalog, config, problems);
+    checkRoutes(catalog, config, problems);
+  }
+  const judge = new Judge(catalog, config, problems);
+  const defaults = choose(catalog, judge, config, problems);
+  if (defaults.length === 0 && problems.errors.length === errorsBefore) {
     problems.error("server_names", `there is no server to ask; ${fixForNone(catalog, config)}`);
   }
-  const known = new Map(servers.map((server) => [server.name, server]));
-  const named = (name: string): Server => {
-    const entry = find(catalog, name);
-    const verdict = entry && judge(entry, config);
-    if (verdict?.kind !== "usable") throw new Error(`'${name}' is not a usable server`);
-    return known.getOrInsert(verdict.server.name, verdict.server);
-  };
-  return { defaults: servers, named };
+  checkTuning(defaults, config, problems);
+  return { defaults, named: (name) => serverNamed(name, catalog, judge) };
+}
+
+function serverNamed(name: string, catalog: Catalog, judge: Judge): Server {
+  const entry = findEntry(catalog, name);
+  if (entry === undefined) throw new Error(notFound(catalog, name));
+  const filtered = judge.filtered(entry);
+  const verdict = filtered?.kind === "usable" ? filtered : judge.unfiltered(entry);
+  if (verdict?.kind === "usable") return verdict.server;
+  if (verdict?.kind === "unlocatable") throw new Error(cannotLocate(entry, verdict.host));
+  throw new Error(`'${entry.name}' cannot be used: ${verdict?.reason ?? `[${entry.key}] is in error`}`);
 }
 
 function checkNames(catalog: Catalog, config: Config, problems: Problems): void {
-  const known = [...catalog.values()].map((entry) => entry.name);
   for (const key of ["server_names", "disabled_server_names"] as const) {
     for (const name of config[key]) {
-      const entry = find(catalog, name);
+      const entry = findEntry(catalog, name);
       if (entry === undefined) {
-        const near = nearest(name, known);
-        const hint = near === undefined ? "" : `; did you mean '${near}'?`;
-        problems.warn(key, `'${name}' is not in [static] or in any source${hint}`);
+        problems.warn(key, notFound(catalog, name));
       } else if (key === "disabled_server_names" && entry.origin === "static") {
         problems.warn(key, `applies to sources only; to drop '${name}', remove [${entry.key}] or set server_names`);
       }
@@ -64,63 +70,49 @@ function checkNames(catalog: Catalog, config: Config, problems: Problems): void 
   }
 }
 
-function find(catalog: Catalog, name: string): Entry | undefined {
-  return catalog.get(name.trim().toLowerCase());
-}
-
-function choose(catalog: Catalog, config: Config, problems: Problems): Server[] {
+function choose(catalog: Catalog, judge: Judge, config: Config, problems: Problems): Server[] {
   const named = config.server_names.length > 0;
-  const wanted = named ? new Set(config.server_names.flatMap((name) => find(catalog, name) ?? [])) : catalog.values();
+  const wanted = named
+    ? new Set(config.server_names.flatMap((name) => findEntry(catalog, name) ?? []))
+    : catalog.values().filter((entry) => !isRelay(entry));
   const servers: Server[] = [];
-  const skipped: string[] = [];
+  /** A list may have hundreds with the same fault, so those share a warning. */
+  const skipped: { name: string; why: string; fix: string }[] = [];
   for (const entry of wanted) {
-    const verdict = judge(entry, config);
+    const { name } = entry;
+    const verdict = judge.filtered(entry);
     const isStatic = entry.origin === "static";
+    const key = isStatic ? entry.key : "server_names";
     if (verdict?.kind === "usable") {
       servers.push(verdict.server);
-    } else if (verdict?.kind === "excluded") {
-      if (isStatic) problems.error(entry.key, `${verdict.reason}; use a DNSCrypt or DoH server`);
-      else if (named) problems.warn("server_names", `'${entry.name}' is left out: ${verdict.reason}`);
     } else if (verdict?.kind === "unlocatable") {
-      const cause = `'${entry.name}' has no address, and nothing may look up ${verdict.host}; ${LOOKUP_FIX}`;
-      if (isStatic || named) problems.error(isStatic ? entry.key : "server_names", cause);
-      else skipped.push(entry.name);
+      if (isStatic || named) problems.error(key, cannotLocate(entry, verdict.host));
+      else skipped.push({ name, why: "known only by host name", fix: LOOKUP_FIX });
+    } else if (verdict !== undefined) {
+      if (isStatic && verdict.kind !== "unrouted") problems.error(key, verdict.reason);
+      else if (isStatic || named) problems.warn(key, `'${name}' is left out: ${verdict.reason}`);
+      else if (verdict.kind !== "excluded") skipped.push({ name, why: "that cannot be used", fix: verdict.reason });
     }
   }
-  if (skipped.length > 0) {
-    problems.warn(
-      "sources",
-      `skipped ${skipped.length} known only by host name, such as '${skipped[0]}'; ${LOOKUP_FIX}`,
-    );
+  for (const alike of Map.groupBy(skipped, ({ fix }) => fix).values()) {
+    const [{ name, why, fix }] = alike;
+    problems.warn("sources", `skipped ${alike.length} ${why}, such as '${name}'; ${fix}`);
   }
   return servers;
 }
 
-/** An entry is one server: its first stamp that can be used. There is no verdict on an entry already in error. */
-function judge(entry: Entry, config: Config): Verdict | undefined {
-  if (entry.origin === "source" && hasName(config.disabled_server_names, entry.name)) {
-    return { kind: "excluded", reason: "it is in disabled_server_names" };
-  }
-  const verdicts = entry.variants.map((variant) => judgeVariant(variant, entry, config));
-  return verdicts.find(({ kind }) => kind === "usable") ?? verdicts.at(0);
+function isRelay({ variants }: Entry): boolean {
+  return variants.at(0)?.route.protocol === "dnscrypt-relay";
 }
 
-function judgeVariant(variant: Variant, entry: Entry, config: Config): Verdict {
-  const { route, claims } = variant;
-  const target = targetOf(route, entry, config);
-  if ("unsupported" in target) return { kind: "excluded", reason: target.unsupported };
-  const reason = entry.origin === "source" ? exclusionOf(variant, config) : undefined;
-  if (reason !== undefined) return { kind: "excluded", reason };
-  if (addressOf(route) === undefined && !canLookUp(config)) return { kind: "unlocatable", host: route.endpoint.host };
-  return { kind: "usable", server: { name: entry.name, validates: claims.dnssec, target } };
-}
-
-function canLookUp(config: Config): boolean {
-  return config.bootstrap_resolvers.length > 0 || config.fallback_resolvers.length > 0 || !config.ignore_system_dns;
+function cannotLocate({ name }: Entry, host: string): string {
+  return `'${name}' has no address, and nothing may look up ${host}; ${LOOKUP_FIX}`;
 }
 
 function fixForNone(catalog: Catalog, config: Config): string {
   if (catalog.size === 0) return "add a [static] entry or a source, or set offline_mode = true";
   if (config.server_names.length > 0) return "none of these names can be used";
+  if (config.anonymized_dns.routes.length > 0)
+    return "no server both passes the filters and can take its route in [anonymized_dns]";
   return "no entry of the sources passes the require_* and *_servers filters";
 }

@@ -42,7 +42,7 @@ function readVariant(key: string, { stamp, url }: Settings, problems: Problems):
 }
 
 /** The file's certificates as clean PEM, without whatever else it holds, such as a private key. */
-function readCertificates(file: string): string {
+export function readCertificates(file: string): string {
   const text = readBounded(file, MAX_CA_BYTES).toString();
   const blocks = text.split("-----BEGIN CERTIFICATE-----").slice(1);
   if (blocks.length === 0) throw new Error(`${file} has no '-----BEGIN CERTIFICATE-----' line; it must be PEM`);

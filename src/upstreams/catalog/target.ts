@@ -1,31 +1,70 @@
 /** From what a stamp or a URL says to what a transport needs. */
 import type { Config } from "../../config/schema.ts";
-import type { Target } from "../server.ts";
+import { http3Limit, quicLimit } from "../quic/limits.ts";
+import type { HttpsTarget, Target, TlsPeer, TlsTuning } from "../server.ts";
+import { type Credentials, credentialsFor } from "./credentials.ts";
 import type { Entry } from "./entry.ts";
-import type { Route } from "./route.ts";
+import type { Proxies } from "./proxy.ts";
+import type { Peer, Route } from "./route.ts";
+import { tcpOnlyKeys } from "./tuning.ts";
+
+/** What the configuration adds to every server that can take it. */
+export interface Outfit {
+  proxies: Proxies;
+  credentials: Credentials;
+  tuning: TlsTuning;
+}
+
+type Outcome = Target | { unsupported: string } | { refused: string };
 
 const UNSUPPORTED = {
-  tls: "DNS over TLS",
-  quic: "DNS over QUIC",
-  h3: "DNS over HTTP/3",
   odoh: "Oblivious DoH",
   "odoh-relay": "an Oblivious DoH relay",
   "dnscrypt-relay": "a DNSCrypt relay",
 };
 
+const OVER_UDP: Partial<Record<Route["protocol"], string>> = { udp: "tcp://", quic: "tls://", h3: "https://" };
+
 /** The target, or the reason why no transport can take this route. */
-export function targetOf(route: Route, entry: Entry, config: Config): Target | { unsupported: string } {
+export function targetOf(route: Route, entry: Entry, config: Config, outfit: Outfit): Outcome {
+  const { socks5, http } = outfit.proxies;
+  const proxy = route.protocol === "https" ? (http ?? socks5) : (socks5 ?? http);
+  const instead = OVER_UDP[route.protocol];
+  if (proxy && instead) {
+    return { refused: `it needs UDP, which ${socks5 ? "proxy" : "http_proxy"} cannot carry; use a ${instead} url` };
+  }
+  const peerOf = ({ endpoint, address, pins }: Peer): TlsPeer => {
+    return { endpoint, address, pins, ...credentialsFor(entry, outfit.credentials), tuning: outfit.tuning };
+  };
   switch (route.protocol) {
     case "udp":
     case "tcp":
-      return route;
+      return { ...route, proxy };
     case "dnscrypt":
-      return { ...route, fragmentsBlocked: blocksFragments(entry.name, config) };
+      return { ...route, proxy, fragmentsBlocked: blocksFragments(entry.name, config) };
+    case "tls":
+      return { protocol: "tls", ...peerOf(route), proxy };
     case "https":
-      return { ...route, protocol: "https", ca: entry.ca };
+      return withHttp3({ protocol: "https", ...peerOf(route), path: route.path, proxy }, config);
+    case "quic":
+      return unlessLimited({ protocol: "quic", ...peerOf(route) }, quicLimit);
+    case "h3":
+      return unlessLimited({ protocol: "h3", ...peerOf(route), path: route.path }, http3Limit);
     default:
       return { unsupported: `${UNSUPPORTED[route.protocol]} is not supported as an upstream` };
   }
+}
+
+function unlessLimited(target: Target & TlsPeer, limit: (peer: TlsPeer) => string | undefined): Outcome {
+  const refused = limit(target);
+  return refused === undefined ? target : { refused };
+}
+
+/** The upgrade is optional, so it gives way to anything that HTTP/3 could not honour. */
+function withHttp3(target: HttpsTarget, config: Config): HttpsTarget {
+  if (!config.http3 || target.proxy || tcpOnlyKeys(config).length > 0 || http3Limit(target) !== undefined)
+    return target;
+  return { ...target, http3: config.http3_probe ? "first" : "offered" };
 }
 
 function blocksFragments(name: string, config: Config): boolean {

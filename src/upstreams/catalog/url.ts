@@ -20,7 +20,9 @@ export function parseServerUrl(text: string): Route {
     case "sdns":
       throw new Error("this is a stamp; write it as stamp = '…'");
     default:
-      throw new Error("expected udp://IP[:port], tcp://IP[:port] or https://host[:port]/path");
+      throw new Error(
+        "expected udp://IP[:port], tcp://IP[:port], tls:// or quic://host[:port], or https:// or h3://host[:port]/path",
+      );
   }
 }
 

@@ -1,10 +1,8 @@
 /** Keeps one good connection to a server: opens it on demand, and replaces it when it stalls or ends. */
 import type { Clock } from "../../system/clock.ts";
+import { PROBE_AFTER_MS } from "../net/warmth.ts";
 import type { Connection, HttpRequest, HttpResponse } from "./http.ts";
 import { Link } from "./link.ts";
-
-/** Leaves a probe the time to find a dead connection before the link's own limit on silence. */
-const PROBE_AFTER_MS = 10_000;
 
 /** `turn` goes up whenever the address that it gave has failed. */
 export type Dialler = (turn: number, timeoutMs: number, closed: AbortSignal) => Promise<Connection>;

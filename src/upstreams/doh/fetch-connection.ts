@@ -10,6 +10,13 @@ const SETTLE_MS = 250;
 /** Ends any socket that outlives that. One in use is probed sooner. */
 const IDLE_SECONDS = 20;
 
+/** `fetch` hides its sockets and its handshakes, resumes sessions, and has no HTTP/2 through a proxy. */
+export function fetchCanCarry({ pins, proxy, identity, tuning }: HttpsTarget): boolean {
+  return (
+    pins.length === 0 && !(proxy ?? identity) && !(tuning?.noResumption || tuning?.preferRsa || tuning?.keyLogFile)
+  );
+}
+
 /** Whether `fetch` gave up in the handshake, as it does with a server that lacks HTTP/2. */
 export function isHttp2Refusal(error: unknown): boolean {
   return hasCode(error, "HTTP2Unsupported", "EPROTO");
@@ -64,7 +71,8 @@ export class FetchConnection implements Connection {
       const { status, headers } = response;
       // `fetch` holds a server to the length that it announces. Only without one must the bytes be counted.
       const isBounded = Number(headers.get("content-length") ?? Infinity) <= MAX_MESSAGE_BYTES;
-      if (isBounded) call.succeed({ status, age: headers.get("age"), body: await response.bytes() });
+      if (isBounded)
+        call.succeed({ status, age: headers.get("age"), altSvc: headers.get("alt-svc"), body: await response.bytes() });
       else await readCounting(response, call);
       if (!signal.aborted) this.#spare.push(controller);
     } catch (error) {
@@ -78,5 +86,5 @@ async function readCounting({ status, headers, body }: Response, call: Call): Pr
   const received = new Body(call);
   const chunks: ReadableStream<Uint8Array> | null = body;
   if (chunks !== null) for await (const chunk of chunks) received.add(chunk);
-  received.end(status, headers.get("age"));
+  received.end(status, headers.get("age"), headers.get("alt-svc"));
 }

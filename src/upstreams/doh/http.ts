@@ -23,6 +23,7 @@ export interface HttpResponse {
   status: number;
   /** The `Age` header: the seconds that it has spent in an HTTP cache. */
   age: string | null | undefined;
+  altSvc?: string | null;
   body: Uint8Array;
 }
 
@@ -77,7 +78,7 @@ export class Body {
     else this.call.fail(new Error(`the reply is over ${MAX_MESSAGE_BYTES} bytes`));
   }
 
-  end(status: number, age: HttpResponse["age"]): void {
-    this.call.succeed({ status, age, body: Buffer.concat(this.#chunks) });
+  end(status: number, age: HttpResponse["age"], altSvc?: HttpResponse["altSvc"]): void {
+    this.call.succeed({ status, age, altSvc, body: Buffer.concat(this.#chunks) });
   }
 }

@@ -4,7 +4,7 @@ import { type ClientHttp2Session, connect, constants } from "node:http2";
 import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import type { HttpsTarget } from "../server.ts";
-import { connectTls } from "../tls/connect.ts";
+import type { TlsDial } from "../tls/connect.ts";
 import { authorityOf, Body, type Call, type Connection, HEADERS } from "./http.ts";
 
 /** HTTP/1.1 takes a socket for each request in flight. Further requests wait for one. */
@@ -13,12 +13,12 @@ const MAX_HTTP1_SOCKETS = 32;
 /** Speaks HTTP/2 if the server does, and HTTP/1.1 otherwise. */
 export async function openSocketConnection(
   target: HttpsTarget,
-  address: string,
+  dial: TlsDial,
   closed: AbortSignal,
 ): Promise<Connection> {
-  const socket = await connectTls(target, address, ["h2", "http/1.1"], closed);
+  const socket = await dial(["h2", "http/1.1"], closed);
   if (socket.alpnProtocol === "h2") return new Http2Connection(authorityOf(target), socket);
-  return new Http1Connection(authorityOf(target), socket, () => connectTls(target, address, ["http/1.1"], closed));
+  return new Http1Connection(authorityOf(target), socket, () => dial(["http/1.1"], closed));
 }
 
 class Http2Connection implements Connection {
@@ -57,7 +57,7 @@ class Http2Connection implements Connection {
     stream.on("response", (response) => {
       const received = new Body(call);
       stream.on("data", (chunk: Buffer) => received.add(chunk));
-      stream.on("end", () => received.end(response[":status"] ?? 0, response.age));
+      stream.on("end", () => received.end(response[":status"] ?? 0, response.age, response["alt-svc"]));
     });
     stream.on("error", (error) => call.fail(error));
     stream.on("close", () => call.fail("the server closed the stream before replying"));
@@ -94,7 +94,9 @@ class Http1Connection implements Connection {
     const outgoing = request({ agent: this.#agent, method, path, headers }, (response) => {
       const received = new Body(call);
       response.on("data", (chunk: Buffer) => received.add(chunk));
-      response.on("end", () => received.end(response.statusCode ?? 0, response.headers.age));
+      response.on("end", () =>
+        received.end(response.statusCode ?? 0, response.headers.age, response.headers["alt-svc"]),
+      );
       response.on("error", (error) => call.fail(error));
     });
     call.cancel = () => outgoing.destroy();

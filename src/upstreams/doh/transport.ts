@@ -1,13 +1,13 @@
 /** DNS over HTTPS (RFC 8484). */
-import { encodeQuery, padQuery } from "../../wire/edns.ts";
-import { Flag, HEADER_BYTES } from "../../wire/header.ts";
-import { ROOT } from "../../wire/name.ts";
-import { RecordClass, RecordType } from "../../wire/types.ts";
+import { padQuery } from "../../wire/edns.ts";
+import { isProbe, KEEP_WARM_MS, PROBE, PROBE_TIMEOUT_MS } from "../net/warmth.ts";
 import type { HttpsTarget } from "../server.ts";
 import { addressOf } from "../tls/address.ts";
+import { dialTls } from "../tls/connect.ts";
 import type { Transport, TransportContext } from "../transport.ts";
+import { offersHttp3 } from "./alt-svc.ts";
 import { Channel } from "./channel.ts";
-import { FetchConnection, isHttp2Refusal } from "./fetch-connection.ts";
+import { fetchCanCarry, FetchConnection, isHttp2Refusal } from "./fetch-connection.ts";
 import {
   type Connection,
   type HttpRequest,
@@ -23,9 +23,6 @@ const FETCH_SLOTS = 240;
 /** What servers answer to a method that they do not take. */
 const METHOD_REFUSALS = new Set([400, 404, 405, 415, 501]);
 const MAX_RESENDS = 2;
-const KEEP_WARM_MS = 300_000;
-const PROBE_TIMEOUT_MS = 4000;
-const PROBE = padQuery(encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired));
 
 /** This thread's requests in `fetch`, to all servers. */
 let slotsTaken = 0;
@@ -35,30 +32,36 @@ export class DohTransport implements Transport {
   readonly #context: TransportContext<"workers">;
   readonly #threadSlots: number;
   readonly #viaFetch: Channel;
-  /** For what `fetch` cannot carry: pins, HTTP/1.1, and requests past its limit. */
+  /** For what `fetch` cannot carry: pins, proxies, TLS settings, HTTP/1.1, and requests past its limit. */
   readonly #viaSocket: Channel;
   #fetchSuits: boolean;
   #slotsTaken = 0;
   #method: Method = "POST";
   #warmUntil = -Infinity;
   #closed = false;
+  #altSvc = "";
+  #offersHttp3 = false;
 
   constructor(target: HttpsTarget, context: TransportContext<"workers">) {
     this.#target = target;
     this.#context = context;
     this.#threadSlots = Math.floor(FETCH_SLOTS / context.settings.workers);
-    this.#fetchSuits = target.pins.length === 0;
+    this.#fetchSuits = fetchCanCarry(target);
     this.#viaFetch = this.#channel((address, closed) => new FetchConnection(target, address, closed));
     this.#viaSocket = this.#channel(async (address, closed) => {
       const { openSocketConnection } = await import("./socket-connection.ts");
-      return openSocketConnection(target, address, closed);
+      return openSocketConnection(target, dialTls(target, address, context.log), closed);
     });
+  }
+
+  /** Whether the server's latest `Alt-Svc` header offers HTTP/3 on the same port. */
+  get offersHttp3(): boolean {
+    return this.#offersHttp3;
   }
 
   async exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
     const startedAt = this.#context.clock.now();
-    // Being measured with `. NS` is no reason to keep a server's connection.
-    if (query[HEADER_BYTES] !== 0) this.#warmUntil = startedAt + KEEP_WARM_MS;
+    if (!isProbe(query)) this.#warmUntil = startedAt + KEEP_WARM_MS;
     const padded = padQuery(query);
     const deadline = startedAt + timeoutMs;
     const method = this.#method;
@@ -90,7 +93,9 @@ export class DohTransport implements Transport {
       const viaFetch = this.#mayFetch();
       if (viaFetch) this.#countSlots(1);
       try {
-        return await (viaFetch ? this.#viaFetch : this.#viaSocket).send(request, timeoutMs);
+        const response = await (viaFetch ? this.#viaFetch : this.#viaSocket).send(request, timeoutMs);
+        if (response.altSvc && response.altSvc !== this.#altSvc) this.#noteAltSvc(response.altSvc);
+        return response;
       } catch (error) {
         if (viaFetch && isHttp2Refusal(error)) this.#fetchSuits = false;
         else if (!wasUnprocessed(error) || resends >= MAX_RESENDS) throw error;
@@ -99,6 +104,11 @@ export class DohTransport implements Transport {
       }
     }
     throw new Error("the transport is closed");
+  }
+
+  #noteAltSvc(header: string): void {
+    this.#altSvc = header;
+    this.#offersHttp3 = offersHttp3(header, this.#target.endpoint);
   }
 
   /** No server gets more than half of the thread's slots. */

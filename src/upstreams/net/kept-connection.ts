@@ -20,6 +20,10 @@ export class KeptConnection {
     private readonly clock: Clock,
   ) {}
 
+  get isOpen(): boolean {
+    return this.#current?.isUsable === true;
+  }
+
   send(exchange: Exchange): void {
     if (this.#current?.silence.isSuspicious && this.#open.size < MAX_CONNECTIONS) this.#current.retire();
     if (!this.#current?.isUsable) {

@@ -19,11 +19,14 @@ const MAX_UNSENT_BYTES = 1 << 20;
 export function dialTcp({ host, port }: Endpoint): Dial {
   return (signal) =>
     new Promise((resolve, reject) => {
+      signal.throwIfAborted();
       const socket = connect({ host, port, noDelay: true }, () => resolve(socket)).on("error", reject);
-      signal.addEventListener("abort", () => {
+      const giveUp = (): void => {
         socket.destroy();
         reject(signal.reason);
-      });
+      };
+      signal.addEventListener("abort", giveUp);
+      socket.on("close", () => signal.removeEventListener("abort", giveUp));
     });
 }
 

@@ -1,11 +1,16 @@
 import { isIP } from "node:net";
-import type { TlsPeer } from "../server.ts";
+import type { Proxy, TlsPeer } from "../server.ts";
 import type { HostLookup } from "../transport.ts";
 
-/** The IP address to dial. Each `turn` gives the next one of a host that has several. */
-export async function addressOf(peer: TlsPeer, lookup: HostLookup, turn: number, timeoutMs: number): Promise<string> {
+/** The IP address to dial, or the name for a proxy to look up. Each `turn` gives a host's next address. */
+export async function addressOf(
+  peer: TlsPeer & { proxy?: Proxy },
+  lookup: HostLookup,
+  turn: number,
+  timeoutMs: number,
+): Promise<string> {
   const known = peer.address ?? peer.endpoint.host;
-  if (isIP(known)) return known;
+  if (isIP(known) || peer.proxy !== undefined) return known;
   const addresses = await lookup(known, timeoutMs);
   return addresses[turn % addresses.length];
 }

@@ -1,0 +1,18 @@
+/** Keeping a TLS connection open between queries, which spares the next one a handshake. */
+import { encodeQuery, padQuery } from "../../wire/edns.ts";
+import { Flag, HEADER_BYTES } from "../../wire/header.ts";
+import { ROOT } from "../../wire/name.ts";
+import { RecordClass, RecordType } from "../../wire/types.ts";
+
+export const KEEP_WARM_MS = 300_000;
+/** Leaves a probe the time to find a dead connection before the limits on silence and idleness. */
+export const PROBE_AFTER_MS = 10_000;
+export const PROBE_TIMEOUT_MS = 4000;
+export const PROBE: Uint8Array = padQuery(
+  encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired),
+);
+
+/** Being measured with a query for the root is no reason to keep a server's connection. */
+export function isProbe(query: Uint8Array): boolean {
+  return query[HEADER_BYTES] === 0;
+}
