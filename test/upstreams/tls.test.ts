@@ -208,7 +208,7 @@ describe.each(["socks5", "http"])("a %s proxy", (protocol) => {
   );
 
   const program = protocol === "socks5" ? "microsocks" : "tinyproxy";
-  test.skipIf(!Bun.which(program))(`is understood by ${program}`, async () => {
+  test.skipIf(lacks(program))(`is understood by ${program}`, async () => {
     using mock = await mockDot();
     const port = await freePort();
     const files = { conf: `Listen 127.0.0.1\nPort ${port}\nBasicAuth me secret\n` };

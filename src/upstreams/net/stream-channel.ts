@@ -38,6 +38,7 @@ export class StreamChannel extends Channel {
   #stream: Duplex | undefined;
   #batch: Uint8Array[] = [];
   #batchBytes = 0;
+  #isWriting = false;
   #hasWorked = false;
 
   constructor(dial: Dial, tagAt: number, siblings: Set<Channel>, resend?: Resend) {
@@ -53,10 +54,11 @@ export class StreamChannel extends Channel {
     super.send(exchange);
   }
 
-  /** Queries that are sent together leave in one write. */
+  /** Queries that are sent together leave in one write, except over TLS. */
   protected write(packet: Uint8Array): void {
-    if (this.#batch.push(frame(packet)) === 1) queueMicrotask(() => this.#flush());
-    this.#batchBytes += packet.length;
+    const framed = frame(packet);
+    if (this.#batch.push(framed) === 1) queueMicrotask(() => this.#flush());
+    this.#batchBytes += framed.length;
   }
 
   protected release(): void {
@@ -78,10 +80,23 @@ export class StreamChannel extends Channel {
 
   #flush(): void {
     if (this.#stream === undefined || this.#batch.length === 0) return;
+    if ("encrypted" in this.#stream) return this.#writeRecord(this.#stream);
     const bytes = Buffer.concat(this.#batch);
     this.#batch = [];
     this.#batchBytes = 0;
     this.#stream.write(bytes);
+  }
+
+  /** dnsdist 1.7 reads only the first query of a TLS record, and a stream merges the writes that it has to queue. */
+  #writeRecord(stream: Duplex): void {
+    const framed = this.#isWriting ? undefined : this.#batch.shift();
+    if (framed === undefined) return;
+    this.#isWriting = true;
+    this.#batchBytes -= framed.length;
+    stream.write(framed, () => {
+      this.#isWriting = false;
+      this.#flush();
+    });
   }
 
   #read(chunk: Uint8Array): void {
