@@ -4,6 +4,7 @@ import dgram from "node:dgram";
 import net from "node:net";
 import sodium from "libsodium-wrappers-sumo";
 import { framed, query, readFrames, sendTcp, TC } from "./dns.ts";
+import { decryptPq, PQ_PROFILE } from "./dnscrypt-pq.ts";
 import { eventually, freePort } from "./harness.ts";
 import { a, encodeReply, isProbe, readRequest } from "./mock-upstream.ts";
 import { startDnsdist } from "./peers.ts";
@@ -33,8 +34,12 @@ export async function dnscryptProvider(seed = randomBytes(32)) {
   const signer = createPrivateKey({ key: Buffer.concat([PKCS8_ED25519, seed]), format: "der", type: "pkcs8" });
   const issue = (fields = {}) => {
     const now = Math.floor(Date.now() / 1000);
-    const { version = 2, serial = 1, start = now - 60, end = now + 86_400, extensions = Buffer.alloc(0) } = fields;
-    const { secret = randomBytes(32), magic = randomBytes(8), key = sodium.crypto_scalarmult_base(secret) } = fields;
+    const { version = 2, serial = 1, start = now - 60, end = now + 86_400 } = fields;
+    const { secret = randomBytes(32), magic = randomBytes(8) } = fields;
+    const { extensions = version === 3 ? PQ_PROFILE : Buffer.alloc(0) } = fields;
+    const key =
+      fields.key ??
+      (version === 3 ? sodium.crypto_kem_xwing_seed_keypair(secret).publicKey : sodium.crypto_scalarmult_base(secret));
     const numbers = Buffer.alloc(12);
     [serial, start, end].forEach((value, index) => numbers.writeUInt32BE(value, 4 * index));
     const signed = Buffer.concat([key, magic, numbers, extensions]);
@@ -66,23 +71,29 @@ export async function mockDnscrypt(script = (request) => ({ answers: [a(request.
   const { key: providerKey, issue } = await dnscryptProvider();
   const connections = new Set();
   const offerCertificates = (packet, tcp) => {
-    const request = readRequest(packet, { tcp, plaintext: true });
+    const request = readRequest(packet, { tcp, plaintext: true, size: packet.length });
     mock.plaintext.push(request);
     const record = ({ bytes }) => ({
       name: request.name,
       type: "TXT",
-      data: [bytes.subarray(0, 50), bytes.subarray(50)],
+      data: Array.from({ length: Math.ceil(bytes.length / 100) }, (_, n) => bytes.subarray(100 * n, 100 * n + 100)),
     });
     const reply = encodeReply(request, { answers: mock.certificates.map(record) });
     if (mock.drops(request)) return [];
-    return [tcp || reply.length <= packet.length ? reply : encodeReply(request, { flags: TC })];
+    const answers = mock.certificates
+      .filter(({ version }) => version !== 3)
+      .slice(0, 1)
+      .map(record);
+    return [tcp || reply.length <= packet.length ? reply : encodeReply(request, { flags: TC, answers })];
   };
   const respond = async (packet, tcp) => {
     if (packet.readUInt32BE(4) === 0x0001_0000) return offerCertificates(packet, tcp);
     const certificate = mock.certificates.find(({ magic }) => magic.equals(packet.subarray(0, 8)));
-    if (!certificate) return [];
-    const { message, clientKey, encrypt } = decrypt(packet, certificate);
-    const request = readRequest(message, { tcp, clientKey, certificate, size: packet.length });
+    const opened =
+      certificate && certificate.version !== 3 ? decrypt(packet, certificate) : decryptPq(packet, certificate, mock);
+    if (!opened) return [];
+    const { message, encrypt, ...keys } = opened;
+    const request = readRequest(message, { tcp, certificate, ...keys, size: packet.length });
     if (!isProbe(request)) mock.requests.push(request);
     const result = !mock.drops(request) && (isProbe(request) ? {} : await mock.script(request));
     if (!result) return [];
@@ -117,6 +128,9 @@ export async function mockDnscrypt(script = (request) => ({ answers: [a(request.
     certificates: [issue()],
     drops: () => false,
     noise: () => [],
+    tickets: new Map(),
+    ticketLifetime: 300,
+    renewsTickets: false,
     requests: [],
     plaintext: [],
     close,

@@ -3,8 +3,8 @@ import { createHash } from "node:crypto";
 import * as fc from "fast-check";
 import { readCertificates } from "../../src/upstreams/dnscrypt/certificate.ts";
 import { tcpSize, UdpSizeEstimator } from "../../src/upstreams/dnscrypt/padding.ts";
-import { Session } from "../../src/upstreams/dnscrypt/session.ts";
-import { cipherFor, loadSodium } from "../../src/upstreams/dnscrypt/sodium.ts";
+import { ClassicSession } from "../../src/upstreams/dnscrypt/session.ts";
+import { loadSodium } from "../../src/upstreams/dnscrypt/sodium.ts";
 import { MalformedMessage } from "../../src/wire/bytes.ts";
 import { query } from "../support/dns.ts";
 import { dnscryptProvider } from "../support/dnscrypt.ts";
@@ -23,7 +23,7 @@ const read = (...records) => readCertificates(sodium, offer(...records), provide
 
 // The inputs and the XChaCha20 results are from draft-denis-dprive-dnscrypt. The rest were computed with libsodium.
 const FIELDS = { secret: counting(0x20, 32), magic: counting(0xb1, 8), start: 0x68000000, end: 0x68015180 };
-const NONCE = Buffer.concat([counting(0xa0, 12)], 24);
+const NONCE = counting(0xa0, 12);
 const RESPONSE_HEADER = Buffer.concat([Buffer.from("r6fnvWj8"), counting(0xa0, 12), counting(0xc0, 12)]);
 const QUERY = hex("12340100000100000000000003777777076578616d706c6503636f6d0000010001");
 const RESPONSE = hex(
@@ -48,9 +48,10 @@ const VECTORS = [
 
 describe.each(VECTORS)("construction $version", ({ version, key, queryHash, box }) => {
   const { bytes } = provider.issue({ ...FIELDS, version });
-  const session = new Session(sodium, read(bytes)[0], counting(0x40, 32));
+  const session = new ClassicSession(sodium, read(bytes)[0], counting(0x40, 32));
   const response = Buffer.concat([RESPONSE_HEADER, hex(box)]);
-  const seal = (plain) => cipherFor(sodium, version).seal(plain, RESPONSE_HEADER.subarray(8), hex(key));
+  const cipher = version === 1 ? "crypto_box" : "crypto_box_curve25519xchacha20poly1305";
+  const seal = (plain) => sodium[`${cipher}_easy_afternm`](plain, RESPONSE_HEADER.subarray(8), hex(key));
   const openPlain = (plain) => session.open(Buffer.concat([RESPONSE_HEADER, seal(plain)]), NONCE);
 
   test("matches the vectors", () => {
@@ -120,17 +121,19 @@ describe("certificates", () => {
 });
 
 describe("padding", () => {
+  const { shape } = new ClassicSession(sodium, read(provider.issue().bytes)[0]);
+
   test("over TCP is 1 to 256 bytes", async () => {
     await check(fc.integer({ min: 17, max: 600 }), (length) => {
-      expect(tcpSize(new Uint8Array(length)) - 68 - length).toBeWithin(1, 257);
+      expect(tcpSize(new Uint8Array(length), shape) - 68 - length).toBeWithin(1, 257);
     });
   });
 
   test("over UDP grows to a bound and shrinks back", () => {
     const sizes = new UdpSizeEstimator(false);
     for (let count = 0; count < 9; count++) sizes.truncated();
-    expect(sizes.sizeFor(QUERY)).toBe(1344);
+    expect(sizes.sizeFor(QUERY, shape)).toBe(1344);
     for (let count = 0; count < 2000; count++) sizes.answered(RESPONSE);
-    expect(sizes.sizeFor(QUERY)).toBe(512);
+    expect(sizes.sizeFor(QUERY, shape)).toBe(512);
   });
 });

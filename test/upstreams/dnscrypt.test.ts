@@ -1,37 +1,10 @@
 import { describe, expect, test } from "bun:test";
-import { Level, Log } from "../../src/observe/log.ts";
-import { Clock } from "../../src/system/clock.ts";
-import { DnsCryptTransport } from "../../src/upstreams/dnscrypt/transport.ts";
-import { decode, query } from "../support/dns.ts";
+import { client, sized } from "../support/dnscrypt-client.ts";
 import { dnscryptProvider, dnsdistDnscrypt, mockDnscrypt } from "../support/dnscrypt.ts";
 import { eventually, lacks } from "../support/harness.ts";
 import { a, mockUpstream } from "../support/mock-upstream.ts";
 
 const ADDRESS = ["192.0.2.1"];
-const DEFAULTS = { timeout: 8000, cert_refresh_delay: 240 };
-
-function client({ port, providerName, providerKey }, { fragmentsBlocked = false, ...settings } = {}) {
-  const clock = new Clock();
-  const warnings = [];
-  const log = new Log((_level, message) => warnings.push(message), Level.Warning);
-  const endpoint = { host: "127.0.0.1", port };
-  const transport = new DnsCryptTransport(
-    { protocol: "dnscrypt", endpoint, providerName, providerKey, fragmentsBlocked },
-    { name: "test", settings: { ...DEFAULTS, ...settings }, clock, log },
-  );
-  const ask = async (name = "a.test", timeout = 8000) => decode(await transport.exchange(query(name), timeout));
-  const pass = (seconds) => {
-    clock.advance(seconds);
-    transport.maintain();
-  };
-  return { transport, clock, warnings, ask, pass, [Symbol.dispose]: () => transport.close() };
-}
-
-/** `900.test` gets an answer with 900 bytes of data, and any other name an address. */
-function sized({ name }) {
-  const size = parseInt(name);
-  return { answers: [size ? { name, type: "NULL", data: Buffer.alloc(size) } : a(name)] };
-}
 
 const many = (count, make) => Promise.all(Array.from({ length: count }, (_, index) => make(index)));
 const overUdp = (requests) => requests.filter((request) => !request.tcp);
@@ -45,7 +18,13 @@ async function usesSerial(crypt, mock, serial) {
 }
 
 describe.skipIf(lacks("dnsdist"))("dnsdist", () => {
-  const modes = [{}, { force_tcp: true }, { dnscrypt_ephemeral_keys: true }, { fragmentsBlocked: true }];
+  const modes = [
+    {},
+    { force_tcp: true },
+    { dnscrypt_ephemeral_keys: true },
+    { fragmentsBlocked: true },
+    { pqdnscrypt: true },
+  ];
   test.each([1, 2])("answers small and large with construction %d, in every mode", async (version) => {
     using backend = await mockUpstream(sized);
     await using peer = await dnsdistDnscrypt(backend.port, { version });

@@ -12,6 +12,8 @@ export interface Certificate {
   /** Unix seconds, both inclusive. */
   start: number;
   end: number;
+  /** The versions and all that is signed, to which a post-quantum key is bound. */
+  context: Uint8Array;
 }
 
 const enum At {
@@ -19,13 +21,21 @@ const enum At {
   Construction = 4,
   Signature = 8,
   ResolverKey = 72,
-  ClientMagic = 104,
-  Serial = 112,
-  Start = 116,
-  End = 120,
-  Extensions = 124,
 }
 
+/** Counted from the end of the resolver's key, whose length depends on the construction. */
+const enum AfterKey {
+  ClientMagic = 0,
+  Serial = 8,
+  Start = 12,
+  End = 16,
+  Extensions = 20,
+}
+
+const X25519_KEY_BYTES = 32;
+const XWING_KEY_BYTES = 1216;
+/** `PQD`, its version, the construction, the KDF, the cipher, and the lengths of the key and the ciphertext. */
+const XWING_PROFILE = Buffer.from("505144010003010104c00460", "hex");
 const MAGIC = readU32(Buffer.from("DNSC"), 0);
 /** Servers offer a handful, and each costs a signature check. */
 const MAX_CERTIFICATES = 32;
@@ -46,19 +56,24 @@ function joinStrings(data: Uint8Array): Uint8Array {
 
 function verify(sodium: Sodium, bytes: Uint8Array, providerKey: Uint8Array): Certificate | undefined {
   const construction = readU16(bytes, At.Construction);
-  const start = readU32(bytes, At.Start);
-  const end = readU32(bytes, At.End);
-  if (bytes.length < At.Extensions || readU32(bytes, At.Magic) !== MAGIC) return undefined;
+  const isPostQuantum = construction === Construction.XWing;
+  const keyEnd = At.ResolverKey + (isPostQuantum ? XWING_KEY_BYTES : X25519_KEY_BYTES);
+  const fields = bytes.subarray(keyEnd);
+  const start = readU32(fields, AfterKey.Start);
+  const end = readU32(fields, AfterKey.End);
+  if (fields.length < AfterKey.Extensions || readU32(bytes, At.Magic) !== MAGIC) return undefined;
   if (!(construction in Construction) || start >= end) return undefined;
+  if (isPostQuantum && !XWING_PROFILE.equals(fields.subarray(AfterKey.Extensions))) return undefined;
   const signature = bytes.subarray(At.Signature, At.ResolverKey);
   if (!sodium.crypto_sign_verify_detached(signature, bytes.subarray(At.ResolverKey), providerKey)) return undefined;
   return {
     construction,
-    resolverKey: copyOf(bytes, At.ResolverKey, At.ClientMagic),
-    clientMagic: copyOf(bytes, At.ClientMagic, At.Serial),
-    serial: readU32(bytes, At.Serial),
+    resolverKey: copyOf(bytes, At.ResolverKey, keyEnd),
+    clientMagic: copyOf(fields, AfterKey.ClientMagic, AfterKey.Serial),
+    serial: readU32(fields, AfterKey.Serial),
     start,
     end,
+    context: Buffer.concat([bytes.subarray(At.Construction, At.Signature), bytes.subarray(At.ResolverKey)]),
   };
 }
 

@@ -1,69 +1,146 @@
 /** The query for a server's certificates, which is the only one that DNSCrypt sends in the clear. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { encodeQuery, padQuery } from "../../wire/edns.ts";
-import { Flag } from "../../wire/header.ts";
+import { Flag, Header, isTruncated } from "../../wire/header.ts";
 import { nameFromText } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
+import { abortAll, type Channel } from "../net/channel.ts";
+import { DnsExchange } from "../net/dns-exchange.ts";
 import { EmptyReply, PATIENCE } from "../net/exchange.ts";
-import { PlainTransport } from "../plain.ts";
-import type { DnsCryptTarget, PlainTarget } from "../server.ts";
+import { StreamChannel } from "../net/stream-channel.ts";
+import { UdpPool } from "../net/udp-pool.ts";
 import type { TransportContext } from "../transport.ts";
 import { type Certificate, readCertificates } from "./certificate.ts";
-import { loadSodium, type Sodium } from "./sodium.ts";
+import { Path } from "./path.ts";
+import { Construction, loadSodium, type Sodium } from "./sodium.ts";
+import { stagger } from "./stagger.ts";
 
-/** A server truncates a reply that is larger than the query. This holds seven certificates, and is not fragmented. */
-const UDP_QUERY_BYTES = 1152;
-const MAX_UDP_HEAD_START_MS = 500;
+/** A server truncates a reply that is larger than the query. This holds seven classic certificates, unfragmented. */
+const SMALL_QUERY_BYTES = 1152;
+/** This holds two post-quantum certificates as well. */
+const LARGE_QUERY_BYTES = 3200;
+const MAX_HEAD_START_MS = 500;
+
+export type FetchSettings = "timeout" | "force_tcp" | "pqdnscrypt" | "anonymized_dns";
 
 export interface Offer {
   sodium: Sodium;
   /** Verified, but for their dates. There is at least one. */
   certificates: Certificate[];
-  protocol: PlainTarget["protocol"];
+  path: Path;
+  protocol: "udp" | "tcp";
 }
 
-/** Asks over UDP, and over TCP too once UDP has failed or is late. The first good reply wins. */
+/** Asks along each of one server's `paths` in turn, as the one before fails or is late. The first good reply wins. */
 export async function fetchCertificates(
-  { endpoint, providerName, providerKey }: DnsCryptTarget,
-  context: TransportContext<"timeout" | "force_tcp">,
+  paths: Path[],
+  context: TransportContext<FetchSettings>,
   closing: AbortSignal,
 ): Promise<Offer> {
-  const { timeout, force_tcp } = context.settings;
-  const sodium = await loadSodium();
-  const question = { name: nameFromText(providerName), type: RecordType.TXT, class: RecordClass.IN };
-  const query = encodeQuery(question, Flag.RecursionDesired);
-  const deadline = performance.now() + timeout;
   const finished = new AbortController();
-  const signal = AbortSignal.any([closing, finished.signal]);
-
-  const ask = async (protocol: Offer["protocol"]): Promise<Offer> => {
-    signal.throwIfAborted();
-    const transport = new PlainTransport({ protocol, endpoint }, context);
-    signal.addEventListener("abort", () => transport.close());
-    const message = protocol === "udp" ? padQuery(query, UDP_QUERY_BYTES) : query;
-    const reply = await transport.exchange(message, deadline - performance.now());
-    const certificates = readCertificates(sodium, reply, providerKey);
-    if (certificates.length === 0) throw new Error("the server offers none that is signed by the stamp's key");
-    return { sodium, certificates, protocol };
-  };
-
-  /** dnsdist 1.7 takes encrypted queries over TCP, but answers this one there with an empty message. */
-  const askOverUdpIfEmpty = (error: unknown): Promise<Offer> => {
-    if (!(error instanceof EmptyReply)) throw error;
-    context.log.notice(`${context.name}: gives no certificate over TCP, so it is asked over UDP despite force_tcp`);
-    return ask("udp");
-  };
-
   try {
-    if (force_tcp) return await ask("tcp").catch(askOverUdpIfEmpty);
-    const overUdp = ask("udp");
-    const headStart = sleep(Math.min(PATIENCE * timeout, MAX_UDP_HEAD_START_MS), undefined, { signal });
-    const overTcp = Promise.race([overUdp, headStart]).then(
-      (offer) => offer ?? ask("tcp"),
-      () => ask("tcp"),
-    );
-    return await Promise.any([overUdp, overTcp]).catch(() => overUdp);
+    return await new Fetch(await loadSodium(), context, AbortSignal.any([closing, finished.signal])).run(paths);
   } finally {
     finished.abort();
+  }
+}
+
+class Fetch {
+  readonly #deadline: number;
+  readonly #headStartMs: number;
+  /** The certificates of a truncated reply, which are offered only after the whole set has had its chance. */
+  readonly #partial = Promise.withResolvers<Offer>();
+  #lastResort: Offer | undefined;
+
+  constructor(
+    private readonly sodium: Sodium,
+    private readonly context: TransportContext<FetchSettings>,
+    private readonly signal: AbortSignal,
+  ) {
+    this.#deadline = performance.now() + context.settings.timeout;
+    this.#headStartMs = Math.min(PATIENCE * context.settings.timeout, MAX_HEAD_START_MS);
+  }
+
+  async run(paths: Path[]): Promise<Offer> {
+    const { timeout, anonymized_dns } = this.context.settings;
+    const eachPath = paths.map((path) => () => this.#askAlong(path));
+    const attempts = [() => stagger(eachPath, this.#headStartMs / 2, this.signal)];
+    if (paths[0].isRelayed && anonymized_dns.direct_cert_fallback) attempts.push(() => this.#askAroundRelay(paths[0]));
+    try {
+      return await Promise.race([stagger(attempts, PATIENCE * timeout, this.signal), this.#partial.promise]);
+    } catch (error) {
+      if (this.#lastResort === undefined) throw error;
+      return this.#lastResort;
+    }
+  }
+
+  #askAroundRelay({ target }: Path): Promise<Offer> {
+    const { name, log, settings } = this.context;
+    if (this.#lastResort !== undefined) return this.#partial.promise;
+    log.warn(`${name}: no relay gives its certificate, so it is asked directly (direct_cert_fallback)`);
+    return this.#askAlong(new Path(target, undefined, settings.force_tcp));
+  }
+
+  /** Over UDP, in fragments only at first, and then over TCP. */
+  #askAlong(path: Path): Promise<Offer> {
+    const { fragmentsBlocked } = path.target;
+    const relayedBytes = fragmentsBlocked ? SMALL_QUERY_BYTES : LARGE_QUERY_BYTES;
+    const overTcp = (): Promise<Offer> => this.#ask(path, "tcp", path.isRelayed ? relayedBytes : undefined);
+    const sizes =
+      this.context.settings.pqdnscrypt && !fragmentsBlocked
+        ? [LARGE_QUERY_BYTES, SMALL_QUERY_BYTES]
+        : [SMALL_QUERY_BYTES];
+    const overUdp = sizes.map((bytes) => () => this.#ask(path, "udp", bytes));
+    const headStartMs = this.#headStartMs / sizes.length;
+    if (!path.tcpOnly) return stagger([...overUdp, overTcp], headStartMs, this.signal);
+    return overTcp().catch((error: unknown) => {
+      // dnsdist 1.7 takes encrypted queries over TCP, but answers this one there with an empty message.
+      if (!(error instanceof EmptyReply) || path.isRelayed || path.target.proxy !== undefined) throw error;
+      const { name, log } = this.context;
+      log.notice(`${name}: gives no certificate over TCP, so it is asked over UDP despite force_tcp`);
+      return stagger(overUdp, headStartMs, this.signal);
+    });
+  }
+
+  async #ask(path: Path, protocol: Offer["protocol"], bytes: number | undefined): Promise<Offer> {
+    const { providerName, providerKey, fragmentsBlocked } = path.target;
+    const question = { name: nameFromText(providerName), type: RecordType.TXT, class: RecordClass.IN };
+    const query = encodeQuery(question, Flag.RecursionDesired);
+    const reply = await this.#exchange(path, protocol, bytes === undefined ? query : padQuery(query, bytes));
+    // Most post-quantum queries need fragments or TCP, and a relay has no TCP towards the server.
+    const postQuantum = this.context.settings.pqdnscrypt && !(path.target.relays?.length && fragmentsBlocked);
+    const signed = readCertificates(this.sodium, reply, providerKey);
+    const certificates = signed.filter(({ construction }) => postQuantum || construction !== Construction.XWing);
+    const offer = { sodium: this.sodium, certificates, path, protocol };
+    if (isTruncated(reply)) {
+      if (certificates.length > 0) this.#keepPartial(offer);
+      throw new Error("the reply was truncated, and no other way brought all of it");
+    }
+    if (certificates.length > 0) return offer;
+    if (signed.length > 0)
+      throw new Error("the server offers only post-quantum ones; see pqdnscrypt and fragments_blocked");
+    throw new Error("the server offers none that is signed by the stamp's key");
+  }
+
+  #keepPartial(offer: Offer): void {
+    this.#lastResort = offer;
+    const settle = (): void => this.#partial.resolve(offer);
+    sleep(this.#headStartMs, undefined, { signal: this.signal }).then(settle, settle);
+  }
+
+  #exchange(path: Path, protocol: Offer["protocol"], query: Uint8Array): Promise<Uint8Array> {
+    return new Promise((resolve, reject) => {
+      this.signal.throwIfAborted();
+      const exchange = path.address(new DnsExchange(query, this.#deadline, resolve, reject));
+      if (protocol === "udp") {
+        const pool = new UdpPool(path.firstHop, Header.Id, this.context.clock);
+        this.signal.addEventListener("abort", () => pool.close());
+        pool.send(exchange);
+      } else {
+        const open = new Set<Channel>();
+        this.signal.addEventListener("abort", () => abortAll(open));
+        new StreamChannel(path.dial, Header.Id, open).send(exchange);
+      }
+    });
   }
 }

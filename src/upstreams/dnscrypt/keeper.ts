@@ -2,7 +2,8 @@ import { messageOf } from "../../system/errors.ts";
 import type { TransportContext } from "../transport.ts";
 import { type Certificate, covers, newestFirst, outOfDateError } from "./certificate.ts";
 import type { Offer } from "./fetch.ts";
-import { Session } from "./session.ts";
+import { PostQuantumSession } from "./post-quantum.ts";
+import { ClassicSession, type Session } from "./session.ts";
 import { Construction } from "./sodium.ts";
 
 const FETCH_INTERVAL_MS = 1000;
@@ -62,6 +63,7 @@ export class SessionKeeper {
   }
 
   noteFailure(): void {
+    this.#session?.noteFailure?.();
     if (++this.#failures >= FAILURES_TO_REFRESH) this.#refresh();
   }
 
@@ -101,7 +103,10 @@ export class SessionKeeper {
     const { name, settings, clock, log } = this.context;
     const certificate = this.#choose(certificates);
     if (this.#session === undefined || !Bun.deepEquals(certificate, this.#session.certificate)) {
-      this.#session = new Session(sodium, certificate);
+      this.#session =
+        certificate.construction === Construction.XWing
+          ? new PostQuantumSession(sodium, certificate, clock)
+          : new ClassicSession(sodium, certificate);
       log.info(`${name}: using certificate ${certificate.serial} (${Construction[certificate.construction]})`);
     }
     const halfLifeMs = this.#ignoresDates ? Infinity : (certificate.end * 1000 - clock.wall()) / 2;

@@ -1,24 +1,25 @@
 import type { DnsCryptTarget } from "../server.ts";
 import type { Transport, TransportContext } from "../transport.ts";
-import { Carrier, type Errand } from "./carrier.ts";
-import { fetchCertificates, type Offer } from "./fetch.ts";
+import type { Errand } from "./carrier.ts";
+import { Carriers } from "./carriers.ts";
+import { type FetchSettings, fetchCertificates, type Offer } from "./fetch.ts";
 import { type KeeperSettings, SessionKeeper } from "./keeper.ts";
 import type { Session } from "./session.ts";
 
-export type DnsCryptSettings = KeeperSettings | "timeout" | "force_tcp" | "dnscrypt_ephemeral_keys";
+export type DnsCryptSettings = KeeperSettings | FetchSettings | "dnscrypt_ephemeral_keys";
 
-/** DNSCrypt version 2 (draft-denis-dprive-dnscrypt). */
+/** DNSCrypt version 2, with its anonymized and post-quantum forms (draft-denis-dprive-dnscrypt). */
 export class DnsCryptTransport implements Transport {
   readonly #keeper: SessionKeeper;
-  readonly #carrier: Carrier;
+  readonly #carriers: Carriers;
   readonly #closing = new AbortController();
 
   constructor(
-    private readonly target: DnsCryptTarget,
+    target: DnsCryptTarget,
     private readonly context: TransportContext<DnsCryptSettings>,
   ) {
     this.#keeper = new SessionKeeper(() => this.#fetch(), context);
-    this.#carrier = new Carrier(target, context.clock);
+    this.#carriers = new Carriers(target, context.settings.force_tcp, context.clock);
   }
 
   exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
@@ -43,12 +44,12 @@ export class DnsCryptTransport implements Transport {
 
   maintain(): void {
     this.#keeper.maintain();
-    this.#carrier.maintain();
+    this.#carriers.maintain();
   }
 
   close(): void {
     this.#keeper.close();
-    this.#carrier.close();
+    this.#carriers.close();
     this.#closing.abort();
   }
 
@@ -59,15 +60,12 @@ export class DnsCryptTransport implements Transport {
   }
 
   #send(kept: Session, errand: Errand): void {
-    const { force_tcp, dnscrypt_ephemeral_keys } = this.context.settings;
-    const session = dnscrypt_ephemeral_keys ? kept.withNewKey() : kept;
-    if (force_tcp) this.#carrier.sendTcp(session, errand);
-    else this.#carrier.send(session, errand);
+    this.#carriers.send(this.context.settings.dnscrypt_ephemeral_keys ? kept.withNewKey() : kept, errand);
   }
 
   async #fetch(): Promise<Offer> {
-    const offer = await fetchCertificates(this.target, this.context, this.#closing.signal);
-    if (offer.protocol === "tcp") this.#carrier.udpSilence.suspect();
+    const offer = await fetchCertificates(this.#carriers.pathsToTry(), this.context, this.#closing.signal);
+    this.#carriers.prefer(offer.path, offer.protocol);
     return offer;
   }
 }
