@@ -1,6 +1,6 @@
 /**
  * Seals and opens whole packets in place, in libsodium's own memory. Its JavaScript wrappers allocate and copy each
- * argument, which costs several times as much as the cipher.
+ * argument, which adds about a quarter to the cost.
  */
 import { Construction, type Sodium } from "./sodium.ts";
 
