@@ -4,8 +4,9 @@ import { claimCores, describeMachine } from "./harness/machine.ts";
 import { markdownTable } from "./harness/report.ts";
 import type { Scenario, Series } from "./harness/rounds.ts";
 import { cached } from "./scenarios/cached.ts";
+import { tail } from "./scenarios/tail.ts";
 
-const SCENARIOS: Record<string, Scenario> = { cached };
+const SCENARIOS: Record<string, Scenario> = { cached, tail };
 
 const JSON_VERSION = 1;
 const MAX_ROUNDS = 100;

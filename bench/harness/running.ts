@@ -30,8 +30,8 @@ async function freePort(): Promise<number> {
   throw new Error("no free port");
 }
 
-export async function start(server: Server, core: number, upstreamPort: number): Promise<Running> {
-  const ports = { port: await freePort(), upstreamPort };
+export async function start(server: Server, core: number, ...upstreamPorts: number[]): Promise<Running> {
+  const ports = { port: await freePort(), upstreamPorts };
   const cwd = scratchFolder();
   for (const [name, text] of Object.entries({ ...server.files(ports), log: "" })) writeFileSync(join(cwd, name), text);
   const log = Bun.file(join(cwd, "log"));
@@ -55,9 +55,9 @@ export async function start(server: Server, core: number, upstreamPort: number):
   };
 }
 
-export const startUpstream = (core: number): Promise<Running> => start(floor, core, 0);
+export const startUpstream = (core: number): Promise<Running> => start(floor, core);
 
-/** How many A queries have reached a floor, which ends its answer to a NULL query with that count. */
+/** How many A queries have reached one of the C servers, which ends its answer to a NULL query with that count. */
 export async function queriesSeenBy(upstream: Running): Promise<number> {
   const reply = await firstAnswer(upstream.port, "NULL");
   if (!reply) throw new Error("the upstream has stopped answering");

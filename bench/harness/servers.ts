@@ -1,9 +1,9 @@
-/** The servers under test, as data. Each peer is tuned for one core, and calls nothing but its upstream. */
+/** The servers under test, as data. Each peer is tuned for one core, and calls nothing but its upstreams. */
 import { RESOLVER, toolPath } from "./processes.ts";
 
 export interface Ports {
   port: number;
-  upstreamPort: number;
+  upstreamPorts: number[];
 }
 
 export interface Server {
@@ -21,6 +21,8 @@ const QUERIES_IN_FLIGHT = 4096;
 
 const SOCKET_BUFFER_BYTES = 4 * 2 ** 20;
 
+const lines = (ports: number[], line: (port: number) => string): string => ports.map(line).join("\n");
+
 export const floor: Server = {
   name: "floor",
   role: "floor",
@@ -33,13 +35,13 @@ export function resolver(name: string, toml: string = ""): Server {
   return {
     name,
     role: "subject",
-    files: ({ port, upstreamPort }) => ({
+    files: ({ port, upstreamPorts }) => ({
       "resolver.toml": `
         listen_addresses = ['127.0.0.1:${port}']
         workers = 1
+        server_names = [${upstreamPorts.map((each) => `'u${each}'`).join(", ")}]
         ${toml}
-        [static.floor]
-        url = 'udp://127.0.0.1:${upstreamPort}'`,
+        ${lines(upstreamPorts, (each) => `[static.u${each}]\nurl = 'udp://127.0.0.1:${each}'`)}`,
     }),
     command: () => [RESOLVER, "--config", "resolver.toml"],
   };
@@ -50,7 +52,7 @@ export function dnsdist(name: string, lua: string = ""): Server {
   return {
     name,
     role: "peer",
-    files: ({ port, upstreamPort }) => ({
+    files: ({ port, upstreamPorts }) => ({
       "dnsdist.conf": `
         setSecurityPollSuffix("")
         setLocal("127.0.0.1:${port}")
@@ -58,7 +60,7 @@ export function dnsdist(name: string, lua: string = ""): Server {
         setMaxUDPOutstanding(${QUERIES_IN_FLIGHT})
         setMaxTCPClientThreads(1)
         setRingBuffersSize(16, 1)
-        newServer({ address = "127.0.0.1:${upstreamPort}" }):setUp()
+        ${lines(upstreamPorts, (each) => `newServer({ address = "127.0.0.1:${each}" }):setUp()`)}
         getPool(""):setCache(newPacketCache(${CACHE_ENTRIES}, { numberOfShards = 1 }))
         ${lua}`,
     }),
@@ -71,7 +73,7 @@ export function unbound(name: string, settings: string = ""): Server {
   return {
     name,
     role: "peer",
-    files: ({ port, upstreamPort }) => ({
+    files: ({ port, upstreamPorts }) => ({
       "unbound.conf": `
         server:
           interface: 127.0.0.1@${port}
@@ -96,7 +98,7 @@ export function unbound(name: string, settings: string = ""): Server {
           ${settings}
         forward-zone:
           name: "."
-          forward-addr: 127.0.0.1@${upstreamPort}
+          ${lines(upstreamPorts, (each) => `forward-addr: 127.0.0.1@${each}`)}
       `,
     }),
     command: () => ["unbound", "-d", "-c", "unbound.conf"],

@@ -1,37 +1,13 @@
 // The least a UDP DNS server can do: batched receive, a fixed answer, batched send. It is the cost floor for
-// socket I/O, and a fast upstream. It trusts its input, and listens on 127.0.0.1 only.
-// A gets 192.0.2.1, NULL gets the number of A queries so far in four bytes, and the rest get NXDOMAIN.
-#define _GNU_SOURCE
-#include <arpa/inet.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
+// socket I/O, and a fast upstream.
+#include "serve.h"
 
-enum { BATCH = 64, TYPE_A = 1, TYPE_NULL = 10, RECORD_BYTES = 16, TYPE_AT = 3, DATA_AT = 12 };
-
-static uint32_t a_queries;
-
-static size_t answer(unsigned char *packet) {
-  size_t end = 12;
-  while (end < 270 && packet[end]) end += packet[end] + 1;
-  end += 5;
-  int type = packet[end - 4] << 8 | packet[end - 3], exists = type == TYPE_A || type == TYPE_NULL;
-  packet[2] = 0x81, packet[3] = exists ? 0x80 : 0x83, packet[7] = exists, packet[11] = 0;
-  if (!exists) return end;
-
-  unsigned char *record = memcpy(packet + end, "\300\14\0\1\0\1\0\0\16\20\0\4\300\0\2\1", RECORD_BYTES);
-  if (type == TYPE_A) a_queries++;
-  else record[TYPE_AT] = TYPE_NULL, memcpy(record + DATA_AT, &(uint32_t){htonl(a_queries)}, 4);
-  return end + RECORD_BYTES;
-}
+enum { BATCH = 64 };
 
 int main(int argc, char **argv) {
   if (argc != 2) return fputs("usage: floor PORT\n", stderr), 2;
-  struct sockaddr_in address = {AF_INET, htons(atoi(argv[1])), {htonl(INADDR_LOOPBACK)}}, peers[BATCH];
-  int fd = socket(AF_INET, SOCK_DGRAM, 0);
-  setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){4 << 20}, sizeof(int));
-  if (bind(fd, (void *)&address, sizeof address)) return perror("bind"), 1;
+  int fd = listen_on(argv[1]);
+  struct sockaddr_in peers[BATCH];
   static unsigned char packets[BATCH][1500];
   struct iovec vectors[BATCH];
   struct mmsghdr headers[BATCH];
