@@ -87,5 +87,5 @@ test("the docs describe every key", () => {
   const docs = [...new Bun.Glob("docs/*.md").scanSync(ROOT)]
     .map((file) => readFileSync(join(ROOT, file), "utf8"))
     .join();
-  expect(Object.keys(configSchema.entries).filter((key) => !new RegExp(`\`\\[*${key}\\b`).test(docs))).toEqual([]);
+  expect(Object.keys(configSchema.entries).filter((key) => !new RegExp(`[\`[]${key}\\b`).test(docs))).toEqual([]);
 });

@@ -1,6 +1,6 @@
 /** The layout of a cache entry: a header, the key, the message, and the offsets of the message's TTLs. */
 import { type Answer, Source } from "../query/answer.ts";
-import { MAX_KEY_WORDS, type QueryKey } from "../query/key.ts";
+import { MAX_KEY_WORDS, QueryKey } from "../query/key.ts";
 import { copyWords } from "../query/packet.ts";
 import type { Query } from "../query/query.ts";
 import { readU32, wordsFor, writeU32 } from "../wire/bytes.ts";
@@ -17,6 +17,8 @@ export const enum Entry {
   Key,
 }
 
+/** RFC 8767 §4. */
+const STALE_TTL = 30;
 const MAX_RECORDS = Math.floor(MAX_MESSAGE_BYTES / (1 + Field.Data));
 export const MAX_ENTRY_WORDS = Entry.Key + MAX_KEY_WORDS + wordsFor(MAX_MESSAGE_BYTES) + MAX_RECORDS;
 
@@ -41,6 +43,18 @@ export function encodeEntry(key: QueryKey, { answer, seconds, ttlOffsets }: Cach
   return entry;
 }
 
+export function keyOf(entry: Int32Array): QueryKey {
+  return QueryKey.at(entry, Entry.Key, entry[Entry.Lengths] >>> 16);
+}
+
+/** Whether words from outside have an entry's shape. */
+export function isSound(entry: Int32Array): boolean {
+  if (entry.length <= Entry.Key || entry.length > MAX_ENTRY_WORDS || entry[Entry.Size] !== entry.length) return false;
+  const length = entry[Entry.Lengths] & MAX_MESSAGE_BYTES;
+  const offsetsAt = Entry.Key + (entry[Entry.Lengths] >>> 16) + wordsFor(length);
+  return offsetsAt <= entry.length && entry.subarray(offsetsAt).every((offset) => offset > 0 && offset < length);
+}
+
 export function hasKey(words: Int32Array, at: number, key: QueryKey): boolean {
   return key.matches(words, at + Entry.Key, words[at + Entry.Lengths] >>> 16);
 }
@@ -57,9 +71,10 @@ export function readEntry(words: Int32Array, at: number, query: Query): Answer {
   copyWords(words, messageAt, answer.words, 0, wordsFor(length));
 
   const age = Math.max(0, query.now - words[at + Entry.StoredAt]);
+  const expired = query.now >= words[at + Entry.ExpiresAt];
   const end = at + Math.min(words[at + Entry.Size], MAX_ENTRY_WORDS);
   for (let offset = messageAt + wordsFor(length); offset < end; offset++) {
-    writeU32(answer.bytes, words[offset], readU32(answer.bytes, words[offset]) - age);
+    writeU32(answer.bytes, words[offset], expired ? STALE_TTL : readU32(answer.bytes, words[offset]) - age);
   }
   return answer;
 }

@@ -1,15 +1,22 @@
-import type { Answer } from "../query/answer.ts";
+import { type Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import type { SlowResolver } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
+import type { NameMap } from "../wire/name-map.ts";
 import type { Claims } from "./claims.ts";
 import type { TtlPolicy } from "./lifetime.ts";
 import type { CacheStore } from "./store.ts";
 
+const HANDOVER_SECONDS = 1;
+
 export interface FillParts {
   store: CacheStore;
+  /** Passes an answer that may not be cached to the workers that were waiting for it. */
+  handovers: CacheStore;
   claims: Claims;
   ttls: TtlPolicy;
+  /** `cache_exclude`. */
+  excluded: NameMap<true>;
   clock: Clock;
   timeoutMs: number;
 }
@@ -22,21 +29,30 @@ export class CacheFill implements SlowResolver {
   ) {}
 
   async resolve(query: Query): Promise<Answer> {
-    const { store, claims, ttls, clock, timeoutMs } = this.parts;
+    const { store, handovers, claims, excluded, timeoutMs } = this.parts;
+    if (!excluded.isEmpty && excluded.closest(query.labels)) return this.next.resolve(query);
     const hash = query.key.hash(store.seed);
     const otherWorker = claims.claim(hash, timeoutMs);
     try {
       if (otherWorker !== undefined) await otherWorker;
       // Even without a wait: another worker may have finished between the miss and the claim.
-      const stored = store.get(query);
+      const stored = store.peek(query) ?? (otherWorker && handovers.peek(query));
       if (stored !== undefined) return stored;
 
       const answer = await this.next.resolve(query);
-      const cacheable = ttls.admit(answer);
-      if (cacheable !== undefined) store.put(query.key, cacheable, clock.seconds());
+      if (answer.source !== Source.Failed) this.#keep(query, answer);
       return answer;
     } finally {
       claims.release(hash);
     }
+  }
+
+  #keep({ key }: Query, answer: Answer): void {
+    const { store, handovers, ttls, clock } = this.parts;
+    const cacheable = ttls.admit(answer);
+    if (cacheable !== undefined) return store.put(key, cacheable, clock.seconds());
+    // An older answer must not come back as stale once the upstream has said otherwise (RFC 8767 §4).
+    store.delete(key);
+    handovers.put(key, { answer, seconds: HANDOVER_SECONDS, ttlOffsets: [] }, clock.seconds());
   }
 }

@@ -1,5 +1,5 @@
 import type { Answer } from "../query/answer.ts";
-import type { QueryKey } from "../query/key.ts";
+import type { HashSeed, QueryKey } from "../query/key.ts";
 import type { Query } from "../query/query.ts";
 import type { SlowResolver } from "../query/resolver.ts";
 
@@ -8,7 +8,7 @@ export class Merge implements SlowResolver {
   readonly #inFlight = new Map<number, { key: QueryKey; answer: Promise<Answer> }>();
 
   constructor(
-    private readonly seed: number,
+    private readonly seed: HashSeed,
     private readonly next: SlowResolver,
   ) {}
 

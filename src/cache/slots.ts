@@ -1,6 +1,6 @@
 /** The cache's index: a hash table of fixed buckets that says where each entry is and how it has been used. */
 
-const WAYS = 10;
+export const WAYS = 10;
 /** A version word, then `WAYS` hashes, locations and usage words: two processor cache lines. */
 const BUCKET_WORDS = 32;
 const LOCATION = WAYS;
@@ -12,9 +12,27 @@ export const NO_SLOT = -1;
 /** The location of an entry that is gone. Its hash stays behind, so a name that returns is known as no one-off. */
 export const GONE = 0;
 
-/** A usage word: the second of the last use, then credits. A hit earns a credit and an eviction round costs one. */
-const CREDIT_BITS = 2;
-const MAX_CREDITS = (1 << CREDIT_BITS) - 1;
+/**
+ * A usage word holds, from the low bits up: credits, of which a hit earns one and an eviction round costs one;
+ * hits, for prefetching; and the second of the last use, which comes round again after 48 days.
+ */
+const MAX_CREDITS = 3;
+const HITS_SHIFT = 2;
+const MAX_HITS = 255;
+const TIME_SHIFT = 10;
+
+const creditsIn = (usage: number): number => usage & MAX_CREDITS;
+const hitsIn = (usage: number): number => (usage >> HITS_SHIFT) & MAX_HITS;
+const idleSeconds = (usage: number, now: number): number => (((now + 1) << TIME_SHIFT) - 1 - usage) >>> TIME_SHIFT;
+const usageOf = (credits: number, hits: number, now: number): number =>
+  (now << TIME_SHIFT) | (Math.min(hits, MAX_HITS) << HITS_SHIFT) | Math.min(credits, MAX_CREDITS);
+
+/** What makes a name one in use: this many hits, with never more than `seconds` between them or since. */
+export interface Demand {
+  hits: number;
+  seconds: number;
+  now: number;
+}
 
 export class Slots {
   readonly #words: Int32Array;
@@ -28,6 +46,19 @@ export class Slots {
   constructor(memory: SharedArrayBuffer) {
     this.#words = new Int32Array(memory);
     this.#bucketMask = this.#words.length / BUCKET_WORDS - 1;
+  }
+
+  get buckets(): number {
+    return this.#bucketMask + 1;
+  }
+
+  /** A bucket's slots are this one and the `WAYS - 1` after it. */
+  firstSlot(bucket: number): number {
+    return bucket * BUCKET_WORDS + 1;
+  }
+
+  hashAt(slot: number): number {
+    return this.#words[slot];
   }
 
   /** Changes before the memory of any entry in this hash's bucket is reused. */
@@ -71,22 +102,33 @@ export class Slots {
       if (this.#worth(slot, now) < this.#worth(victim, now)) victim = slot;
     }
     this.setLocation(victim, GONE);
+    // A reader that has just matched the old key must not go on to read the new one's entry.
+    this.advanceVersion(hash);
     this.#words[victim] = hash;
-    this.#words[victim + USAGE] = now << CREDIT_BITS;
+    this.#words[victim + USAGE] = usageOf(0, 0, now);
     return victim;
   }
 
   /** Readers race here without a lock. The worst outcome is a miscount. */
   noteHit(slot: number, now: number): void {
     const usage = this.#words[slot + USAGE];
-    const next = (now << CREDIT_BITS) | Math.min((usage & MAX_CREDITS) + 1, MAX_CREDITS);
+    const next = usageOf(creditsIn(usage) + 1, hitsIn(usage) + 1, now);
     // A write would take the cache line away from the other cores.
     if (next !== usage) this.#words[slot + USAGE] = next;
   }
 
+  /** It also forgets the hits of a name that has been idle too long. */
+  meets(slot: number, { hits, seconds, now }: Demand): boolean {
+    const usage = this.#words[slot + USAGE];
+    if (hitsIn(usage) === 0 && hits > 0) return false;
+    if (idleSeconds(usage, now) <= seconds) return hitsIn(usage) >= hits;
+    this.#words[slot + USAGE] = usage & ~(MAX_HITS << HITS_SHIFT);
+    return false;
+  }
+
   spendCredit(slot: number): boolean {
     const usage = this.#words[slot + USAGE];
-    if ((usage & MAX_CREDITS) === 0) return false;
+    if (creditsIn(usage) === 0) return false;
     this.#words[slot + USAGE] = usage - 1;
     return true;
   }
@@ -95,8 +137,8 @@ export class Slots {
   #worth(slot: number, now: number): number {
     if (this.#words[slot] === 0) return -Infinity;
     const usage = this.#words[slot + USAGE];
-    const recency = (usage >>> CREDIT_BITS) - now;
-    return this.location(slot) === GONE ? recency - 0.5 : recency + (usage & MAX_CREDITS) * 2 ** 32;
+    const recency = -idleSeconds(usage, now);
+    return this.location(slot) === GONE ? recency - 0.5 : recency + creditsIn(usage) * 2 ** 32;
   }
 
   #bucket(hash: number): number {

@@ -5,12 +5,12 @@
  * back soon after leaving it, to get in. A scan of one-off names therefore churns the probation ring alone.
  */
 import type { Answer } from "../query/answer.ts";
-import type { QueryKey } from "../query/key.ts";
+import { type HashSeed, type QueryKey, randomSeed } from "../query/key.ts";
 import type { Query } from "../query/query.ts";
 import { Lock } from "../system/lock.ts";
-import { type Cacheable, encodeEntry, Entry, hasKey, MAX_ENTRY_WORDS, readEntry } from "./entry.ts";
+import { type Cacheable, encodeEntry, Entry, hasKey, keyOf, MAX_ENTRY_WORDS, readEntry } from "./entry.ts";
 import { NO_ROOM, Ring, RING_HEADER_WORDS } from "./ring.ts";
-import { GONE, NO_SLOT, Slots } from "./slots.ts";
+import { type Demand, GONE, NO_SLOT, Slots, WAYS } from "./slots.ts";
 
 /** What `cache_size` allows for each entry: 256 bytes, enough for an alias and a few addresses. */
 const ORDINARY_ENTRY_WORDS = 64;
@@ -22,15 +22,19 @@ const MAX_REPRIEVES = 32;
 const READ_ATTEMPTS = 3;
 
 export interface CacheMemory {
-  seed: number;
+  seed: HashSeed;
   lock: SharedArrayBuffer;
   slots: SharedArrayBuffer;
   entries: SharedArrayBuffer;
   probationWords: number;
 }
 
+export interface Wanted extends Demand {
+  isDue: (storedAt: number, expiresAt: number) => boolean;
+}
+
 export class CacheStore {
-  readonly seed: number;
+  readonly seed: HashSeed;
   readonly #owner: number;
   readonly #lock: Lock;
   readonly #slots: Slots;
@@ -44,7 +48,7 @@ export class CacheStore {
     const mainWords = Math.max(MIN_RING_WORDS, entries * ORDINARY_ENTRY_WORDS);
     const probationWords = Math.max(MIN_RING_WORDS, Math.floor(mainWords * PROBATION_SHARE));
     return {
-      seed: crypto.getRandomValues(new Int32Array(1))[0],
+      seed: randomSeed(),
       lock: Lock.allocate(),
       slots: Slots.allocate(entries),
       entries: new SharedArrayBuffer((probationWords + mainWords) * Int32Array.BYTES_PER_ELEMENT),
@@ -63,33 +67,99 @@ export class CacheStore {
     this.#main = new Ring(this.#words, memory.probationWords, this.#words.length - memory.probationWords);
   }
 
+  /** A fresh answer for a client. It counts as a use of the name even if the entry has expired. */
   get(query: Query): Answer | undefined {
-    const hash = query.key.hash(this.seed);
-    for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-      const version = this.#slots.version(hash);
-      const slot = this.#find(query.key, hash);
-      const at = this.#slots.location(slot);
-      if (at === GONE) return undefined;
-      const answer = query.now < this.#words[at + Entry.ExpiresAt] ? readEntry(this.#words, at, query) : undefined;
-      if (this.#slots.version(hash) !== version) continue;
-      if (answer !== undefined) this.#slots.noteHit(slot, query.now);
-      return answer;
-    }
-    return undefined;
+    return this.#read(query, 0, true);
+  }
+
+  /** An answer that expired at most `staleSeconds` ago. It does not count as a use. */
+  peek(query: Query, staleSeconds: number = 0): Answer | undefined {
+    return this.#read(query, staleSeconds, false);
+  }
+
+  put(key: QueryKey, cacheable: Cacheable, now: number): void {
+    this.insert(encodeEntry(key, cacheable, now), now, key);
   }
 
   /** Stores nothing if another thread holds the lock for too long. */
-  put(key: QueryKey, cacheable: Cacheable, now: number): void {
-    const entry = encodeEntry(key, cacheable, now);
+  insert(entry: Int32Array, now: number, key: QueryKey = keyOf(entry)): void {
     const hash = (entry[Entry.Hash] = key.hash(this.seed));
-    if (!this.#lock.acquire(this.#owner)) return;
-    try {
+    this.#locked(() => {
       const current = this.#find(key, hash);
       const known = current === NO_SLOT ? this.#slots.pointingTo(hash, GONE) : current;
       const admitted = known !== NO_SLOT || this.#main.vacancy(entry.length) !== NO_ROOM;
       this.#reprieves = MAX_REPRIEVES;
       const at = this.#append(admitted ? this.#main : this.#probation, entry);
       this.#slots.setLocation(known === NO_SLOT ? this.#slots.take(hash, now) : known, at);
+    });
+  }
+
+  delete(key: QueryKey): void {
+    const hash = key.hash(this.seed);
+    if (this.#find(key, hash) === NO_SLOT) return;
+    this.#locked(() => {
+      const slot = this.#find(key, hash);
+      if (slot !== NO_SLOT) this.#slots.setLocation(slot, GONE);
+    });
+  }
+
+  get buckets(): number {
+    return this.#slots.buckets;
+  }
+
+  /** A copy of each entry. */
+  *entries(): Generator<Int32Array> {
+    for (let bucket = 0; bucket < this.buckets; bucket++) {
+      const first = this.#slots.firstSlot(bucket);
+      for (let slot = first; slot < first + WAYS; slot++) {
+        const entry = this.#copy(slot);
+        if (entry !== undefined) yield entry;
+      }
+    }
+  }
+
+  /** Calls `visit` with a copy of each entry in a bucket that is in demand and due. */
+  visitWanted(bucket: number, wanted: Wanted, visit: (entry: Int32Array) => void): void {
+    const first = this.#slots.firstSlot(bucket);
+    for (let slot = first; slot < first + WAYS; slot++) {
+      const at = this.#slots.location(slot);
+      if (at === GONE || !this.#slots.meets(slot, wanted)) continue;
+      const due = wanted.isDue(this.#words[at + Entry.StoredAt], this.#words[at + Entry.ExpiresAt]);
+      const entry = due ? this.#copy(slot) : undefined;
+      if (entry !== undefined) visit(entry);
+    }
+  }
+
+  #read(query: Query, staleSeconds: number, counts: boolean): Answer | undefined {
+    const hash = query.key.hash(this.seed);
+    for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+      const version = this.#slots.version(hash);
+      const slot = this.#find(query.key, hash);
+      const at = this.#slots.location(slot);
+      if (at === GONE) return undefined;
+      const usable = query.now - staleSeconds < this.#words[at + Entry.ExpiresAt];
+      const answer = usable ? readEntry(this.#words, at, query) : undefined;
+      if (this.#slots.version(hash) !== version) continue;
+      if (counts) this.#slots.noteHit(slot, query.now);
+      return answer;
+    }
+    return undefined;
+  }
+
+  #copy(slot: number): Int32Array | undefined {
+    const hash = this.#slots.hashAt(slot);
+    if (hash === 0) return undefined;
+    const version = this.#slots.version(hash);
+    const at = this.#slots.location(slot);
+    if (at === GONE) return undefined;
+    const entry = this.#words.slice(at, at + Math.min(this.#words[at + Entry.Size] >>> 0, MAX_ENTRY_WORDS));
+    return this.#slots.version(hash) === version ? entry : undefined;
+  }
+
+  #locked(change: () => void): void {
+    if (!this.#lock.acquire(this.#owner)) return;
+    try {
+      change();
     } finally {
       this.#lock.release(this.#owner);
     }

@@ -10,7 +10,8 @@ export function checkConfig(configFile: string): void {
   for (const [label, value] of summarise(plan)) console.log("  %s %s", label.padEnd(10), value);
 }
 
-function summarise({ config, servers }: Plan): [string, string][] {
+function summarise({ config, routing }: Plan): [string, string][] {
+  const servers = [...routing.servers.values()];
   const names = servers.slice(0, MAX_SERVERS_SHOWN).map(({ name, target }) => `${name} (${target.protocol})`);
   if (servers.length > names.length) names.push(`and ${servers.length - names.length} more`);
   return [

@@ -11,6 +11,7 @@ export async function serve(configFile: string): Promise<void> {
   const plan = loadPlan(configFile);
   const log = new Log(consoleSink(), plan.config.log_level);
   const service = await Service.start(plan, new Clock(), log);
+  process.on("SIGHUP", () => log.warn("SIGHUP is ignored; restart to apply a new configuration"));
   await stopped;
   await service.stop();
   const [cached, forwarded, failed] = [Source.Cache, Source.Upstream, Source.Failed].map((source) =>

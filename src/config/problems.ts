@@ -21,7 +21,8 @@ export class Problems {
   }
 
   warn(key: string, cause: string): void {
-    this.warnings.push(`${this.configFile}: ${key}: ${cause}`);
+    const warning = `${this.configFile}: ${key}: ${cause}`;
+    if (!this.warnings.includes(warning)) this.warnings.push(warning);
   }
 
   /** Runs one step of loading. What it throws is recorded against `key`. */

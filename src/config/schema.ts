@@ -2,7 +2,7 @@
 import { availableParallelism } from "node:os";
 import * as v from "valibot";
 import { SAFE_UDP_BYTES, CLASSIC_UDP_BYTES } from "../wire/edns.ts";
-import { boolean, choice, flag, integer, ipEndpoint, list, named, network, parsed } from "./values.ts";
+import { boolean, choice, domain, flag, integer, ipEndpoint, list, named, network, parsed } from "./values.ts";
 import { path, seconds, table, text } from "./values.ts";
 
 const MAX_WORKERS = 64;
@@ -143,7 +143,7 @@ const caching = {
   cache_prefetch_threshold: v.optional(integer(0, 255), 2),
   cache_prefetch_window: v.optional(integer(1, 30 * 86_400), 7200),
   cache_prefetch_rate: v.optional(integer(1, 100_000), 100),
-  cache_exclude: list(text),
+  cache_exclude: list(domain),
 };
 
 /** dnscrypt-proxy's keys for things that this resolver does not do. */

@@ -2,6 +2,8 @@
 import { isIP } from "node:net";
 import * as v from "valibot";
 import { type Endpoint, type Network, parseEndpoint, parseNetwork } from "../wire/address.ts";
+import type { Name } from "../wire/name.ts";
+import { domainFrom } from "./lines.ts";
 
 type Schema<Input, Output = Input> = v.GenericSchema<Input, Output>;
 
@@ -66,3 +68,11 @@ export const ipEndpoint: Schema<string, Endpoint> = parsed((given) => {
 }, "an IP address and a port, such as '127.0.0.1:53' or '[::1]:53'");
 
 export const network: Schema<string, Network> = parsed(parseNetwork, "an address or a network, such as '192.0.2.0/24'");
+
+export const domain: Schema<string, Name> = parsed((given) => {
+  try {
+    return domainFrom(given);
+  } catch {
+    return undefined;
+  }
+}, "a domain, such as 'example.com'");

@@ -13,12 +13,15 @@ export class Connections {
     private readonly idleMs: number,
   ) {}
 
-  /** At the limit, the oldest connection that is owed nothing makes way (RFC 7766 §6.2.3). */
-  makeRoom(): boolean {
+  /** At the limit, the connection that has been idle longest makes way (RFC 7766 §6.2.3), but not for an outsider. */
+  makeRoom(admitted: boolean): boolean {
     if (this.#open.size < this.limit) return true;
-    const idle = this.#open.values().find((connection) => connection.awaitsClient);
-    if (idle !== undefined) this.#close(idle);
-    return idle !== undefined;
+    let idlest: Connection | undefined;
+    for (const connection of admitted ? this.#open : []) {
+      if (connection.awaitsClient && connection.activeAt < (idlest?.activeAt ?? Infinity)) idlest = connection;
+    }
+    if (idlest !== undefined) this.#close(idlest);
+    return idlest !== undefined;
   }
 
   add(connection: Connection): void {
@@ -47,7 +50,7 @@ export function listenTcp(fd: number, connections: Connections, context: Listene
   const socket: Bun.SocketHandler<Connection | undefined> = {
     open(socket) {
       const client = parseAddress(socket.remoteAddress ?? "");
-      if (client === undefined || !connections.makeRoom()) return socket.terminate();
+      if (client === undefined || !connections.makeRoom(context.pipeline.admits(client))) return socket.terminate();
       socket.setNoDelay(true);
       socket.data = new Connection(socket, client, context);
       connections.add(socket.data);

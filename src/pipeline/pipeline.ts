@@ -7,6 +7,7 @@ import type { Query } from "../query/query.ts";
 import { emptyAnswer, failure } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
 import { messageOf } from "../system/errors.ts";
+import type { Address } from "../wire/address.ts";
 import { ErrorCode } from "../wire/edns.ts";
 import { Flag, flagsOf, HEADER_BYTES, Rcode } from "../wire/header.ts";
 import { finish } from "./finish.ts";
@@ -25,6 +26,10 @@ export class Pipeline implements Resolver {
   ) {
     this.#allowed = new NetworkSet(config.allowed_clients);
     this.#maxUdpSize = config.max_udp_size;
+  }
+
+  admits(client: Address): boolean {
+    return this.#allowed.has(client);
   }
 
   resolve(query: Query): Answer | Promise<Answer> {

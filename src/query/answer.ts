@@ -8,6 +8,7 @@ export enum Source {
   /** The query was malformed, unsupported or not allowed. */
   Rejected,
   Cache,
+  Stale,
   Upstream,
   Failed,
 }

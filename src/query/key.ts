@@ -1,5 +1,6 @@
 import { wordsFor } from "../wire/bytes.ts";
 import { HEADER_BYTES } from "../wire/header.ts";
+import type { Question } from "../wire/message.ts";
 import { foldWord, MAX_NAME_BYTES, type Name } from "../wire/name.ts";
 import { copyWords, type Packet } from "./packet.ts";
 
@@ -22,6 +23,12 @@ export const enum Trait {
 export const MAX_KEY_WORDS = Word.Name + wordsFor(MAX_NAME_BYTES);
 /** The header is three words long, so a question's name starts on a word. */
 const QUESTION_WORD = HEADER_BYTES / Int32Array.BYTES_PER_ELEMENT;
+
+export type HashSeed = Int32Array;
+
+export function randomSeed(): HashSeed {
+  return crypto.getRandomValues(new Int32Array(2 * MAX_KEY_WORDS));
+}
 
 /** Everything that decides which answer the upstreams give. Queries with equal keys can share one. */
 export class QueryKey {
@@ -46,6 +53,27 @@ export class QueryKey {
     this.length = Word.Name + count;
   }
 
+  /** Which upstreams answer it. A stage that routes the query sets this before the cache is asked. */
+  get upstreamSet(): number {
+    return this.words[Word.UpstreamSet];
+  }
+
+  set upstreamSet(set: number) {
+    this.words[Word.UpstreamSet] = set;
+  }
+
+  get question(): Question {
+    return {
+      name: this.name,
+      type: this.words[Word.TypeAndClass] >>> 16,
+      class: this.words[Word.TypeAndClass] & 0xffff,
+    };
+  }
+
+  has(trait: Trait): boolean {
+    return (this.words[Word.Traits] & trait) !== 0;
+  }
+
   /** The name in lower case. */
   get name(): Name {
     const name = new Uint8Array(this.words[Word.Traits] & Trait.NameBytesMask);
@@ -53,15 +81,15 @@ export class QueryKey {
     return name;
   }
 
-  /** Never zero. The seed is secret, so that a client cannot aim names at another's place in a table. */
-  hash(seed: number): number {
-    let hash = seed;
+  /** Never zero. Each half word has a secret multiplier, so a client cannot make names collide. */
+  hash(seed: HashSeed): number {
+    let sum = 0;
     for (let i = 0; i < this.length; i++) {
-      hash = Math.imul(hash ^ this.words[i], 0x9e3779b1);
-      hash ^= hash >>> 15;
+      const word = this.words[i];
+      sum = (sum + Math.imul(word & 0xffff, seed[2 * i]) + Math.imul(word >>> 16, seed[2 * i + 1])) | 0;
     }
-    hash = Math.imul(hash, 0x85ebca6b);
-    return (hash ^ (hash >>> 16)) | 1;
+    const mixed = Math.imul(sum ^ (sum >>> 16), 0x85ebca6b);
+    return (mixed ^ (mixed >>> 15)) | 1;
   }
 
   /** Whether this key is the `length` words at `at`. */
@@ -72,9 +100,14 @@ export class QueryKey {
   }
 
   copy(): QueryKey {
-    const copy = new QueryKey(this.length);
-    copyWords(this.words, 0, copy.words, 0, this.length);
-    copy.length = this.length;
-    return copy;
+    return QueryKey.at(this.words, 0, this.length);
+  }
+
+  /** A copy of the key that is the `length` words at `at`. */
+  static at(words: Int32Array, at: number, length: number): QueryKey {
+    const key = new QueryKey(length);
+    copyWords(words, at, key.words, 0, length);
+    key.length = length;
+    return key;
   }
 }

@@ -1,8 +1,8 @@
 import { type Address, ADDRESS_WORDS } from "../wire/address.ts";
 import { readU16, readU32, wordsFor } from "../wire/bytes.ts";
-import { CLASSIC_UDP_BYTES, DNSSEC_OK, Opt, optionsAreSound } from "../wire/edns.ts";
+import { CLASSIC_UDP_BYTES, DNSSEC_OK, encodeQuery, Opt, optionsAreSound } from "../wire/edns.ts";
 import { Flag, flagsOf, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wire/header.ts";
-import type { Question } from "../wire/message.ts";
+import { Labels } from "../wire/labels.ts";
 import { MALFORMED, skipName } from "../wire/name.ts";
 import { Field, skipFields, skipQuestion } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
@@ -36,6 +36,8 @@ export class Query {
   dnssecOk = false;
 
   #kept: Query | undefined = undefined;
+  #labels: Labels | undefined = undefined;
+  #labelsRead = false;
 
   constructor(
     readonly protocol: Protocol,
@@ -43,6 +45,17 @@ export class Query {
     readonly client: Address = new Int32Array(ADDRESS_WORDS),
     readonly key: QueryKey = new QueryKey(),
   ) {}
+
+  /** A query of the resolver's own, for the answer that has this key. */
+  static withKey(key: QueryKey, now: number): Query {
+    const flags = key.has(Trait.CheckingDisabled) ? Flag.CheckingDisabled : 0;
+    const wire = encodeQuery(key.question, flags, key.has(Trait.DnssecOk));
+    const query = new Query("tcp", new Packet(wire.length).fill(wire));
+    query.parse();
+    query.key.upstreamSet = key.upstreamSet;
+    query.now = now;
+    return query.keep();
+  }
 
   get hasEdns(): boolean {
     return this.optAt !== NO_OPT;
@@ -57,15 +70,19 @@ export class Query {
     return Math.max(CLASSIC_UDP_BYTES, this.hasEdns ? readU16(this.packet.bytes, this.optAt + Opt.UdpSize) : 0);
   }
 
-  /** With the name in lower case. */
-  get question(): Question {
-    return { name: this.key.name, type: this.type, class: this.class };
+  /** The name, ready for lookups by suffix. It is worked out once, for the first stage that asks. */
+  get labels(): Labels {
+    const labels = (this.#labels ??= new Labels());
+    if (!this.#labelsRead) labels.read(this.packet.bytes, HEADER_BYTES);
+    this.#labelsRead = true;
+    return labels;
   }
 
   /** Reads `packet`, which must hold a header. If the rest is malformed, returns false and keeps what was sound. */
   parse(): boolean {
     const { bytes, length } = this.packet;
     this.#kept = undefined;
+    this.#labelsRead = false;
     this.flags = flagsOf(bytes);
     this.optAt = NO_OPT;
     this.dnssecOk = false;

@@ -3,15 +3,17 @@ import { loadConfig } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
 import { loadServers } from "../upstreams/catalog/servers.ts";
-import type { Server } from "../upstreams/server.ts";
+import { loopIn } from "../upstreams/loops.ts";
+import { Routes, type Routing } from "../upstreams/routes.ts";
 import { findUser, type User } from "./privileges.ts";
+import { checkStateDirectory } from "./state.ts";
 
 /** Plain data, so that it can be sent to the workers. */
 export interface Plan {
   file: string;
   config: Config;
   user: User | undefined;
-  servers: Server[];
+  routing: Routing;
   warnings: string[];
 }
 
@@ -19,12 +21,16 @@ export interface Plan {
 export function loadPlan(file: string): Plan {
   const problems = new Problems(file);
   const config = loadConfig(problems);
-  const { user_name: userName } = config;
+  const { user_name: userName, state_dir: stateDirectory } = config;
+  const { routing } = new Routes(loadServers(config, problems), config, problems);
+  const loop = loopIn(routing.servers.values(), config.listen_addresses);
+  if (loop !== undefined) problems.error("listen_addresses", loop);
+  if (stateDirectory !== undefined) problems.attempt("state_dir", () => checkStateDirectory(stateDirectory));
   const plan: Plan = {
     file,
     config,
     user: userName ? problems.attempt("user_name", () => findUser(userName)) : undefined,
-    servers: loadServers(config, problems),
+    routing,
     warnings: problems.warnings,
   };
   problems.throwIfAny();

@@ -4,7 +4,7 @@ import { type BindOptions, bindSocket, type SocketKind } from "../listeners/bind
 import type { Log } from "../observe/log.ts";
 import { messageOf } from "../system/errors.ts";
 import { libc } from "../system/libc.ts";
-import { type Endpoint, formatEndpoint, parseAddress } from "../wire/address.ts";
+import { type Endpoint, formatEndpoint, sameHost } from "../wire/address.ts";
 
 export interface BoundSocket {
   /** Such as `udp 127.0.0.1:53`. */
@@ -117,7 +117,7 @@ function bindOrExplain(kind: SocketKind, endpoint: Endpoint, options: BindOption
 }
 
 function isWildcard({ host }: Endpoint): boolean {
-  return host === ANY_IPV4 || parseAddress(host)?.every((word) => word === 0) === true;
+  return sameHost(host, ANY_IPV4) || sameHost(host, "::");
 }
 
 /** `[::]` covers IPv4 too, as it does in dnscrypt-proxy. */

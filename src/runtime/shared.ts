@@ -1,5 +1,6 @@
 /** The memory that all threads share. */
 import { Claims } from "../cache/claims.ts";
+import { Failures } from "../cache/failures.ts";
 import { type CacheMemory, CacheStore } from "../cache/store.ts";
 import { Counters } from "../observe/counters.ts";
 import type { Clock } from "../system/clock.ts";
@@ -7,26 +8,32 @@ import { Lock } from "../system/lock.ts";
 import { Health } from "../upstreams/pool/health.ts";
 import type { Plan } from "./plan.ts";
 
+const HANDOVER_ENTRIES = 1024;
+
 export interface Shared {
   clock: SharedArrayBuffer;
   cache: CacheMemory;
+  handovers: CacheMemory;
   claims: SharedArrayBuffer;
+  failures: SharedArrayBuffer;
   counters: SharedArrayBuffer;
   health: Map<string, SharedArrayBuffer>;
 }
 
-export function allocateShared({ config, servers }: Plan, clock: Clock): Shared {
+export function allocateShared({ config, routing }: Plan, clock: Clock): Shared {
   return {
     clock: clock.memory,
     cache: CacheStore.allocate(config.cache_size),
+    handovers: CacheStore.allocate(HANDOVER_ENTRIES),
     claims: Claims.allocate(),
+    failures: Failures.allocate(),
     counters: Counters.allocate(config.workers),
-    health: new Map(servers.map(({ name }) => [name, Health.allocate()])),
+    health: new Map(routing.servers.keys().map((name) => [name, Health.allocate()])),
   };
 }
 
 /** Frees whatever a worker held when it died. */
 export function releaseHoldings(shared: Shared, worker: number): void {
-  new Lock(shared.cache.lock).release(worker);
+  for (const { lock } of [shared.cache, shared.handovers]) new Lock(lock).release(worker);
   new Claims(shared.claims, worker).releaseAll();
 }

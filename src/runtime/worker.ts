@@ -1,5 +1,7 @@
 /** What one worker runs: its listeners, its pipeline and its own connections to the upstreams. */
 import { Claims } from "../cache/claims.ts";
+import { Failures } from "../cache/failures.ts";
+import { Prefetcher } from "../cache/prefetch.ts";
 import { CacheStore } from "../cache/store.ts";
 import type { Listener, ListenerContext } from "../listeners/listener.ts";
 import { Connections, listenTcp } from "../listeners/tcp.ts";
@@ -9,10 +11,13 @@ import type { Log } from "../observe/log.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages } from "../pipeline/stages.ts";
 import { Clock } from "../system/clock.ts";
+import { descriptorLimit } from "../system/libc.ts";
 import { Forwarder } from "../upstreams/forwarder.ts";
 import type { WorkerSetup } from "./messages.ts";
 import type { BoundSocket } from "./ports.ts";
 
+/** Of the descriptors that the process may open. The rest are for upstreams. */
+const CLIENT_SHARE = 0.5;
 const MAINTENANCE_MS = 200;
 /** The worker that does the jobs that one can do for all. */
 const FIRST_WORKER = 1;
@@ -22,19 +27,40 @@ export class ServingWorker {
   readonly #context: ListenerContext;
   readonly #connections: Connections;
   readonly #forwarder: Forwarder;
+  readonly #prefetcher: Prefetcher | undefined;
   readonly #batching: boolean;
 
   constructor({ number, plan, shared }: WorkerSetup, log: Log) {
-    const { config, servers } = plan;
+    const { config, routing } = plan;
     const clock = new Clock(shared.clock);
-    const capacity = Math.ceil(config.max_clients / plan.config.workers);
-    const probes = number === FIRST_WORKER;
-    this.#forwarder = new Forwarder({ config, servers, health: shared.health, probes, clock, log });
+    const capacity = Math.ceil(config.max_clients / config.workers);
+    const isFirst = number === FIRST_WORKER;
     const store = new CacheStore(shared.cache, number);
+    const handovers = new CacheStore(shared.handovers, number);
     const claims = new Claims(shared.claims, number);
-    const stages = buildStages({ config, capacity, store, claims, upstreams: this.#forwarder, clock, log });
-    this.#context = { pipeline: new Pipeline(config, stages, new Counters(shared.counters, number), log), clock, log };
-    this.#connections = new Connections(capacity, config.tcp_idle_timeout * 1000);
+    const failures = new Failures(shared.failures, store.seed, clock);
+    const common = { config, routing, clock, log };
+    this.#forwarder = new Forwarder({ ...common, health: shared.health, probes: isFirst, secret: store.seed.join() });
+    const { resolver, fetch } = buildStages({
+      ...common,
+      capacity,
+      store,
+      handovers,
+      claims,
+      failures,
+      upstreams: this.#forwarder,
+    });
+    const prefetches = isFirst && config.cache && config.cache_prefetch;
+    this.#prefetcher = prefetches ? new Prefetcher({ settings: config, store, failures, fetch, clock }) : undefined;
+    this.#context = {
+      pipeline: new Pipeline(config, resolver, new Counters(shared.counters, number), log),
+      clock,
+      log,
+    };
+    this.#connections = new Connections(
+      Math.min(capacity, Math.floor((descriptorLimit() * CLIENT_SHARE) / config.workers)),
+      config.tcp_idle_timeout * 1000,
+    );
     this.#batching = config.udp_batching;
 
     setInterval(() => this.#maintain(), MAINTENANCE_MS);
@@ -60,6 +86,7 @@ export class ServingWorker {
 
   #maintain(): void {
     this.#forwarder.maintain();
+    this.#prefetcher?.maintain();
     this.#connections.closeIdle(this.#context.clock.now());
   }
 }

@@ -9,6 +9,7 @@ export const libc = dlopen("libc.so.6", {
   close: { args: ["i32"], returns: "i32" },
   dup: { args: ["i32"], returns: "i32" },
   getpwnam: { args: ["ptr"], returns: "ptr" },
+  getrlimit: { args: ["i32", "ptr"], returns: "i32" },
   if_nametoindex: { args: ["ptr"], returns: "u32" },
   listen: { args: ["i32", "i32"], returns: "i32" },
   recvmmsg: { args: ["i32", "ptr", "u32", "i32", "ptr"], returns: "i32" },
@@ -30,4 +31,12 @@ export class SystemError extends Error {
 export function checked(result: number): number {
   if (result >= 0) return result;
   throw new SystemError(errnoAt === null ? "EIO" : getSystemErrorName(-read.i32(errnoAt)));
+}
+
+const RLIMIT_NOFILE = 7;
+
+export function descriptorLimit(): number {
+  const limits = new BigUint64Array(2);
+  checked(libc.getrlimit(RLIMIT_NOFILE, limits));
+  return Number(limits[0]);
 }

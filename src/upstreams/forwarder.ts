@@ -1,58 +1,117 @@
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
-import type { Answer } from "../query/answer.ts";
+import { type Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
+import { failure } from "../query/replies.ts";
 import type { SlowResolver } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
+import { encodeQuery, ErrorCode } from "../wire/edns.ts";
+import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
 import { createLookup } from "./bootstrap.ts";
 import { transportFor } from "./connect.ts";
+import { LoopDetector } from "./loops.ts";
+import type { Errand } from "./pool/attempts.ts";
 import { Health } from "./pool/health.ts";
 import { Pool } from "./pool/pool.ts";
 import { Prober } from "./pool/prober.ts";
 import { strategyFor } from "./pool/strategy.ts";
 import type { Upstream } from "./pool/upstream.ts";
+import { ResolvConfPool } from "./resolv-conf.ts";
+import { DEFAULT_SET, type Routing, type Step } from "./routes.ts";
 import type { Server } from "./server.ts";
+import type { HostLookup } from "./transport.ts";
+
+const LOOP = { code: ErrorCode.Other, text: "forwarding loop" };
+const NO_ROUTE = { code: ErrorCode.NoReachableAuthority, text: "no upstream is configured for this" };
 
 export interface ForwarderParts {
   config: Config;
-  servers: Server[];
+  routing: Routing;
   /** Each server's `Health` memory, by name. */
   health: Map<string, SharedArrayBuffer>;
   /** Whether this is the worker that probes. */
   probes: boolean;
+  /** Random, and the same in all workers. */
+  secret: string;
   clock: Clock;
   log: Log;
 }
 
-/** One worker's upstreams: it owns their connections and sends them the misses. */
+/** One worker's upstreams. It owns their connections, and sends each miss to the set that its key names. */
 export class Forwarder implements SlowResolver {
-  readonly #upstreams: Upstream[];
-  readonly #pool: Pool;
+  readonly #upstreams = new Map<string, Upstream>();
+  readonly #sets = new Map<number, (Pool | ResolvConfPool)[]>();
+  readonly #lookup: HostLookup;
+  readonly #loops: LoopDetector;
   readonly #prober: Prober | undefined;
 
-  constructor({ config, servers, health, probes, clock, log }: ForwarderParts) {
-    const lookup = createLookup(config, clock, log);
-    this.#upstreams = servers.map((server) => ({
-      server,
-      health: new Health(health.get(server.name) ?? Health.allocate()),
-      transport: transportFor(server.target, { name: server.name, settings: config, clock, log, lookup }),
+  constructor(private readonly parts: ForwarderParts) {
+    const { config, routing, probes, secret, clock, log } = parts;
+    this.#lookup = createLookup(config, clock, log);
+    this.#loops = new LoopDetector(routing.servers.values(), secret, log);
+    for (const [id, steps] of routing.sets) {
+      this.#sets.set(
+        id,
+        steps.map((step) => this.#stepFor(step)),
+      );
+    }
+    const defaults = new Set(routing.sets.get(DEFAULT_SET)?.flat());
+    const watched = [...this.#upstreams.values()].map((upstream) => ({
+      upstream,
+      routinely: defaults.has(upstream.server.name),
     }));
-    const strategy = strategyFor(config);
-    this.#pool = new Pool({ upstreams: this.#upstreams, strategy, timeoutMs: config.timeout, clock, log });
-    this.#prober = probes ? new Prober(this.#upstreams, config, clock, log) : undefined;
+    this.#prober = probes ? new Prober(watched, { settings: config, loops: this.#loops, clock, log }) : undefined;
   }
 
   resolve(query: Query): Promise<Answer> {
-    return this.#pool.resolve(query);
+    const steps = this.#sets.get(query.key.upstreamSet);
+    if (steps === undefined) return Promise.resolve(failure(query, NO_ROUTE));
+    if (this.#loops.cameBack(query)) return Promise.resolve(failure(query, LOOP));
+    // RFC 6840 §5.7: AD in a query asks whether the answer was validated.
+    const flags = Flag.RecursionDesired | Flag.AuthenticData | (query.flags & Flag.CheckingDisabled);
+    const wire = encodeQuery(query.key.question, flags, query.dnssecOk);
+    const errand = { query, wire, deadline: query.keptAt + this.parts.config.timeout };
+    return steps.length === 1 ? steps[0].ask(errand) : askInTurn(steps, errand);
   }
 
   maintain(): void {
-    for (const { transport } of this.#upstreams) transport.maintain();
+    for (const { transport } of this.#upstreams.values()) transport.maintain();
     this.#prober?.maintain();
   }
 
   close(): void {
     this.#prober?.close();
-    for (const { transport } of this.#upstreams) transport.close();
+    for (const { transport } of this.#upstreams.values()) transport.close();
   }
+
+  #stepFor(step: Step): Pool | ResolvConfPool {
+    const { routing, log } = this.parts;
+    if (Array.isArray(step)) return this.#poolOf(step.flatMap((name) => routing.servers.get(name) ?? []));
+    return new ResolvConfPool(step.resolvConf, (servers) => this.#poolOf(servers), log);
+  }
+
+  #poolOf(servers: Server[]): Pool {
+    const { config, clock, log } = this.parts;
+    const upstreams = servers.map((server) => this.#upstreams.get(server.name) ?? this.#connect(server));
+    return new Pool({ upstreams, strategy: strategyFor(config), clock, log });
+  }
+
+  #connect(server: Server): Upstream {
+    const { config: settings, health, clock, log } = this.parts;
+    const { name, target } = server;
+    const transport = transportFor(target, { name, settings, clock, log, lookup: this.#lookup });
+    const upstream = { server, transport, health: new Health(health.get(name) ?? Health.allocate()) };
+    this.#upstreams.set(name, upstream);
+    return upstream;
+  }
+}
+
+/** A failure or NXDOMAIN moves on to the next step. Each gets an even share of the time that is left. */
+async function askInTurn([step, ...later]: (Pool | ResolvConfPool)[], errand: Errand): Promise<Answer> {
+  const now = performance.now();
+  const answer = await step.ask({ ...errand, deadline: now + (errand.deadline - now) / (later.length + 1) });
+  const failed = answer.source === Source.Failed;
+  if (later.length === 0 || (!failed && rcodeOf(answer.bytes) !== Rcode.NxDomain)) return answer;
+  const next = await askInTurn(later, errand);
+  return next.source === Source.Failed && !failed ? answer : next;
 }

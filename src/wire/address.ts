@@ -27,6 +27,16 @@ export function isIPv4(address: Address): boolean {
   return address[0] === 0 && address[1] === 0 && address[2] === IPV4_MAPPED_WORD;
 }
 
+/** `0.0.0.0` or `::`. */
+export function isUnspecified(address: Address): boolean {
+  return address[3] === 0 && (isIPv4(address) || (address[0] | address[1] | address[2]) === 0);
+}
+
+/** Whether two IP literals are the same address, however they are spelt. */
+export function sameHost(a: string, b: string): boolean {
+  return Bun.deepEquals(parseAddress(a), parseAddress(b));
+}
+
 /** Reads an IP literal into `address`. An IPv6 `%zone` is ignored. */
 export function parseAddress(text: string, address: Address = new Int32Array(ADDRESS_WORDS)): Address | undefined {
   const family = isIP(text);

@@ -33,8 +33,10 @@ export const enum OptionCode {
 /** Extended error codes (RFC 8914 §4). */
 export const enum ErrorCode {
   Other = 0,
-  Prohibited = 18,
-  NotSupported = 21,
+  StaleAnswer = 3,
+  DnssecBogus = 6,
+  CachedError = 13,
+  StaleNxDomain = 19,
   NoReachableAuthority = 22,
   NetworkError = 23,
 }

@@ -60,7 +60,7 @@ test("a lock that is never released costs writes, not reads", () => {
 });
 
 test("two names with the same hash are both held", () => {
-  const store = new CacheStore({ ...CacheStore.allocate(64), seed: 1 }, 1);
+  const store = newStore(64);
   const seen = new Map();
   let pair;
   for (let n = 0; pair === undefined; n++) {

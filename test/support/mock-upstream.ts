@@ -15,8 +15,9 @@ export function soa(name, ttl = 300, minimum = ttl) {
   return { name, type: "SOA", ttl, data: { mname: "ns.example", rname: "admin.example", serial: 1, minimum } };
 }
 
-/** The resolver measures its upstreams with `. NS`. Mocks answer that by themselves and do not count it. */
-export const isProbe = (request) => request.name === "." && request.questionType === "NS";
+/** The resolver measures its upstreams with `. NS` and checks for loops. Mocks answer those uncounted. */
+export const isProbe = (request) =>
+  (request.name === "." && request.questionType === "NS") || request.name.endsWith(".loop-check.example.com");
 
 /** A decoded query, with its `name` and `questionType` at hand. */
 export function readRequest(bytes, extra = {}) {
@@ -49,7 +50,10 @@ export async function mockUpstream(script = (request) => ({ answers: [a(request.
     const request = readRequest(bytes, extra);
     if (!isProbe(request)) mock.requests.push(request);
     if (mock.silent) return undefined;
-    const result = isProbe(request) ? await Bun.sleep(mock.probeDelay).then(() => ({})) : await mock.script(request);
+    const result =
+      isProbe(request) && mock.answersProbes
+        ? await Bun.sleep(mock.probeDelay).then(() => ({}))
+        : await mock.script(request);
     const reply = result && encodeReply(request, result);
     const tooBig = !extra.tcp && reply?.length > (request.opt?.udpPayloadSize ?? 512);
     return tooBig ? encodeReply(request, { flags: TC }) : reply;
@@ -77,6 +81,7 @@ export async function mockUpstream(script = (request) => ({ answers: [a(request.
     url: `udp://127.0.0.1:${port}`,
     script,
     silent: false,
+    answersProbes: true,
     probeDelay: 0,
     requests: [],
     count: (name) => mock.requests.filter((request) => request.name.toLowerCase() === name).length,

@@ -91,3 +91,20 @@ function untilLogged(read, pattern) {
     if (!pattern.test(read())) throw new Error(`nothing in the log matches ${pattern}:\n${read()}`);
   });
 }
+
+/** Returns once the first probes have ranked the upstreams. */
+export async function startWhenProbed(toml, upstreams, count = upstreams.length) {
+  const resolver = await startResolver(toml, upstreams);
+  await resolver.logged(new RegExp(`(is up[^]*){${count}}`));
+  return resolver;
+}
+
+/** The errors in a configuration, or else its warnings, as text. It has one upstream, u1, which is never asked. */
+export function problemsIn(toml, files = {}) {
+  using folder = scratchFolder({ ...files, "resolver.toml": configFor(5398, toml, [{ url: "udp://127.0.0.1:9" }]) });
+  try {
+    return loadPlan(folder.path("resolver.toml")).warnings.join("\n");
+  } catch (error) {
+    return error.message;
+  }
+}

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { times } from "../support/dns.ts";
 import { eventually, freePort } from "../support/harness.ts";
 import { a, encodeReply, mockUpstream, mockUpstreams, REFUSED, SERVFAIL } from "../support/mock-upstream.ts";
-import { resolverWith, startResolver } from "../support/resolver.ts";
+import { resolverWith, startResolver, startWhenProbed } from "../support/resolver.ts";
 
 const after = (ms) => async (request) => {
   await Bun.sleep(ms);
@@ -11,12 +11,6 @@ const after = (ms) => async (request) => {
 
 async function askMany(resolver, count, prefix = "n") {
   for (let n = 0; n < count; n++) expect((await resolver.ask(`${prefix}${n}.test`)).data).toEqual(["192.0.2.1"]);
-}
-
-async function startWhenProbed(toml, upstreams) {
-  const resolver = await startResolver(toml, upstreams);
-  await eventually(() => expect(resolver.logs.filter((line) => /is up/.test(line))).toHaveLength(upstreams.length));
-  return resolver;
 }
 
 test.each([

@@ -5,14 +5,15 @@ import type { Query } from "../../query/query.ts";
 import { failure } from "../../query/replies.ts";
 import type { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
-import { encodeQuery, ErrorCode } from "../../wire/edns.ts";
-import { Flag, Rcode, rcodeOf } from "../../wire/header.ts";
+import { Flag, flagsOf } from "../../wire/header.ts";
+import { type Decline, dnssecFailure, reasonFor } from "./declines.ts";
 import { isUsable, readReply } from "./reply.ts";
 import type { Strategy } from "./strategy.ts";
 import type { Upstream } from "./upstream.ts";
 
-const MAX_ATTEMPTS = 4;
-/** A silent server is given this much of `timeout`, and at most a second, before another is asked as well. */
+/** Attempts after those that the strategy starts with. */
+const MAX_RETRIES = 3;
+/** A silent server is given this much of the time, and at most a second, before another is asked as well. */
 const PATIENCE_SHARE = 1 / 3;
 const MAX_PATIENCE_MS = 1000;
 /** With no other server left, one that is silent is asked again half way, in case a packet or connection was lost. */
@@ -20,121 +21,159 @@ const REPEAT_SHARE = 1 / 2;
 /** With less time than this left, another attempt would only count against its server. */
 const MIN_ATTEMPT_MS = 3;
 
-const NO_ANSWER = { code: ErrorCode.NoReachableAuthority, text: "no upstream answered" };
-
 export interface AttemptParts {
   upstreams: Upstream[];
   strategy: Strategy;
-  timeoutMs: number;
   clock: Clock;
   log: Log;
 }
 
+/** A query on its way upstream. */
+export interface Errand {
+  query: Query;
+  /** What is sent. */
+  wire: Uint8Array;
+  /** By `performance.now()`. */
+  deadline: number;
+}
+
+interface Attempt {
+  upstream: Upstream;
+  startedAt: number;
+  pending: boolean;
+}
+
 export class Attempts {
-  readonly #wire: Uint8Array;
-  readonly #deadline: number;
-  readonly #asked: Upstream[] = [];
-  /** Those that replied with SERVFAIL, REFUSED or the like. */
-  readonly #declined: Upstream[] = [];
-  #declining: Answer | undefined;
-  #outstanding = 0;
+  readonly #budgetMs: number;
+  readonly #attempts: Attempt[] = [];
+  readonly #declines: Decline[] = [];
   #timer: Timer | undefined;
   #settled = false;
 
   constructor(
     private readonly parts: AttemptParts,
-    private readonly query: Query,
-    private readonly settle: (answer: Answer) => void,
+    private readonly errand: Errand,
+    private readonly settle: (answer: Answer | Promise<Answer>) => void,
   ) {
-    // RFC 6840 §5.7: AD in a query asks whether the answer was validated.
-    const flags = Flag.RecursionDesired | Flag.AuthenticData | (query.flags & Flag.CheckingDisabled);
-    this.#wire = encodeQuery(query.question, flags, query.dnssecOk);
-    this.#deadline = query.keptAt + parts.timeoutMs;
+    this.#budgetMs = errand.deadline - performance.now();
+  }
+
+  start(): void {
+    const { strategy, upstreams } = this.parts;
+    strategy.hedges?.earn();
+    const width = strategy.width === 1 ? 1 : Math.min(strategy.width, upstreams.filter(isHealthy).length);
+    for (let asked = 0; asked < Math.max(1, width); asked++) this.#advance();
   }
 
   /** Starts the next attempt. If there is none to start or to wait for, gives up. */
-  advance(): void {
-    clearTimeout(this.#timer);
-    const leftMs = this.#deadline - performance.now();
-    const upstream = leftMs >= MIN_ATTEMPT_MS && this.#asked.length < MAX_ATTEMPTS ? this.#choose() : undefined;
-    if (upstream !== undefined) this.#ask(upstream, leftMs);
-    else if (this.#outstanding === 0) this.#finish(this.#failure());
+  #advance(outOfPatience: boolean = false): void {
+    if (this.#settled) return;
+    const mayAsk = this.#leftMs >= MIN_ATTEMPT_MS && this.#attempts.length < this.parts.strategy.width + MAX_RETRIES;
+    const waiting = this.#attempts.some(({ pending }) => pending);
+    const upstream = mayAsk ? this.#choose(outOfPatience || !waiting) : undefined;
+    if (upstream !== undefined) return this.#ask(upstream);
+    if (!waiting) this.#finish(failure(this.errand.query, reasonFor(this.#declines)));
   }
 
-  /** A healthy server that has not been asked, else any that has not, else one that may only have lost a packet. */
-  #choose(): Upstream | undefined {
+  get #leftMs(): number {
+    return this.errand.deadline - performance.now();
+  }
+
+  get #unasked(): Upstream[] {
+    return this.parts.upstreams.filter((upstream) => !this.#attempts.some((attempt) => attempt.upstream === upstream));
+  }
+
+  /** A healthy server that has not been asked, else any that has not, else the likeliest to have only lost a packet. */
+  #choose(mayRepeat: boolean): Upstream | undefined {
     const { upstreams, strategy } = this.parts;
-    const unasked = upstreams.filter((upstream) => !this.#asked.includes(upstream));
-    const healthy = unasked.filter((upstream) => !upstream.health.down);
-    if (unasked.length > 0) return strategy(healthy.length > 0 ? healthy : unasked);
-    if (this.#asked.length > upstreams.length) return undefined;
-    return this.#asked.find((upstream) => !this.#declined.includes(upstream));
+    const unasked = this.#attempts.length === 0 ? upstreams : this.#unasked;
+    const healthy = unasked.filter(isHealthy);
+    if (unasked.length > 0) return strategy.choose(healthy.length > 0 ? healthy : unasked);
+    if (!mayRepeat || this.#attempts.length > upstreams.length) return undefined;
+    const silent = upstreams.filter((upstream) => !this.#declines.some((decline) => decline.upstream === upstream));
+    return silent.toSorted((a, b) => b.health.streak - a.health.streak).at(-1);
   }
 
-  #ask(upstream: Upstream, leftMs: number): void {
-    const { upstreams, timeoutMs, clock } = this.parts;
-    const startedAt = performance.now();
-    this.#asked.push(upstream);
-    this.#outstanding++;
-    upstream.health.used(clock.now());
-
-    const hasAlternative = this.#asked.length < upstreams.length;
-    const patienceMs = hasAlternative
-      ? Math.min(MAX_PATIENCE_MS, timeoutMs * PATIENCE_SHARE)
-      : timeoutMs * REPEAT_SHARE;
-    this.#timer = setTimeout(() => {
-      upstream.health.failed(patienceMs);
-      this.advance();
-    }, patienceMs);
-
-    upstream.transport.exchange(this.#wire, leftMs).then(
-      (reply) => this.#onReply(upstream, reply, performance.now() - startedAt),
-      (error: unknown) => this.#onError(upstream, error),
+  #ask(upstream: Upstream): void {
+    const attempt = { upstream, startedAt: performance.now(), pending: true };
+    this.#attempts.push(attempt);
+    upstream.health.used(this.parts.clock.now());
+    this.#waitFor(upstream);
+    upstream.transport.exchange(this.errand.wire, this.errand.deadline - attempt.startedAt).then(
+      (reply) => this.#onReply(attempt, reply),
+      (error: unknown) => this.#onError(attempt, error),
     );
   }
 
-  #onReply(upstream: Upstream, reply: Uint8Array, elapsedMs: number): void {
+  /** Sets the one timer: for a hedge, if there is to be one, and then for the end of our patience. */
+  #waitFor({ health }: Upstream): void {
+    const { upstreams, strategy } = this.parts;
+    const othersLeft = this.#attempts.length < upstreams.length;
+    const patienceMs = othersLeft ? this.#patienceMs : this.#budgetMs * REPEAT_SHARE;
+    const losePatience = (): void => {
+      health.failed(patienceMs);
+      this.#advance(true);
+    };
+    const hedge = (): void => {
+      if (this.#unasked.some(isHealthy) && strategy.hedges?.spend()) this.#advance();
+      else this.#timer = setTimeout(losePatience, patienceMs - health.lateMs);
+    };
+    clearTimeout(this.#timer);
+    const mayHedge = strategy.hedges !== undefined && othersLeft && health.lateMs < patienceMs;
+    this.#timer = mayHedge ? setTimeout(hedge, health.lateMs) : setTimeout(losePatience, patienceMs);
+  }
+
+  get #patienceMs(): number {
+    return Math.min(MAX_PATIENCE_MS, this.#budgetMs * PATIENCE_SHARE);
+  }
+
+  #onReply(attempt: Attempt, reply: Uint8Array): void {
+    const { upstream } = attempt;
     let answer: Answer;
     try {
       answer = readReply(reply);
     } catch (error) {
-      return this.#onError(upstream, error);
+      return this.#onError(attempt, error);
     }
-    this.#outstanding--;
+    attempt.pending = false;
     upstream.health.replied();
-    if (isUsable(reply)) {
-      upstream.health.sample(elapsedMs);
-      // Only now is it clear that their failure was their own, and not the name's.
-      for (const other of this.#declined.splice(0)) other.health.sample(this.parts.timeoutMs);
-      this.#finish(answer);
-    } else {
-      this.#declined.push(upstream);
-      if (rcodeOf(reply) === Rcode.ServFail || this.#declining === undefined) this.#declining = answer;
-      if (!this.#settled) this.advance();
+    if (!isUsable(reply)) {
+      this.#declines.push({ upstream, answer });
+      return this.#advance();
     }
+    upstream.health.answered(performance.now() - attempt.startedAt);
+    if (this.#settled) return;
+    // One that was asked earlier and is still out has taken at least this long. Saying so now moves traffic sooner.
+    for (const other of this.#attempts)
+      if (other.pending) other.upstream.health.outrun(performance.now() - other.startedAt);
+    this.#finish(this.#declines.length === 0 ? answer : this.#overrule(upstream, answer));
   }
 
-  #onError(upstream: Upstream, error: unknown): void {
-    this.#outstanding--;
-    upstream.health.failed(this.parts.timeoutMs);
-    this.parts.log.info(`upstream ${upstream.server.name}: ${messageOf(error)}`);
-    if (!this.#settled) this.advance();
+  /** An answer beats a decline, unless that would undo a validating server's DNSSEC failure. */
+  async #overrule(upstream: Upstream, answer: Answer): Promise<Answer> {
+    const validated = upstream.server.validates || flagsOf(answer.bytes) & Flag.AuthenticData;
+    const timeoutMs = Math.max(MIN_ATTEMPT_MS, Math.min(this.#leftMs, this.#patienceMs));
+    const bogus = validated ? undefined : await dnssecFailure(this.#declines, this.errand.wire, timeoutMs);
+    if (bogus !== undefined) return failure(this.errand.query, bogus);
+    // Only now is it clear that their failure was their own, and not the name's.
+    for (const decline of this.#declines) decline.upstream.health.sample(this.#budgetMs);
+    return answer;
   }
 
-  /** An upstream's own reason, such as a DNSSEC failure, is passed on. Its REFUSED is not: we did not refuse. */
-  #failure(): Answer {
-    if (this.#declining === undefined) return failure(this.query, NO_ANSWER);
-    const rcode = rcodeOf(this.#declining.bytes);
-    const what = rcode === Rcode.NoError ? "a truncated reply" : (Rcode[rcode]?.toUpperCase() ?? `code ${rcode}`);
-    return failure(
-      this.query,
-      this.#declining.error ?? { code: ErrorCode.NetworkError, text: `upstream gave ${what}` },
-    );
+  #onError(attempt: Attempt, error: unknown): void {
+    attempt.pending = false;
+    attempt.upstream.health.failed(this.#budgetMs);
+    this.parts.log.info(`upstream ${attempt.upstream.server.name}: ${messageOf(error)}`);
+    this.#advance();
   }
 
-  #finish(answer: Answer): void {
+  #finish(answer: Answer | Promise<Answer>): void {
     clearTimeout(this.#timer);
     this.#settled = true;
     this.settle(answer);
   }
+}
+
+function isHealthy(upstream: Upstream): boolean {
+  return !upstream.health.down;
 }

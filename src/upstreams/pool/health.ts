@@ -5,6 +5,8 @@ const enum Stat {
   Rtt,
   /** The time of the last probe, which has no recursion in it. */
   ProbeRtt,
+  /** A running estimate of the time within which `USUAL_SHARE` of its answers come. */
+  Usual,
   Exchanges,
   Failures,
   /** Failures since the last reply. */
@@ -15,6 +17,11 @@ const enum Stat {
 }
 
 const SAMPLE_WEIGHT = 2 / 11;
+const USUAL_SHARE = 0.9;
+/** How far one sample moves that estimate. */
+const USUAL_STEP = 0.1;
+/** Keeps a very steady server's ordinary jitter from counting as late. */
+const LATE_MARGIN = 1.15;
 /** Past this the counts are halved, so that old failures fade. */
 const MAX_EXCHANGES = 10_000;
 /** What a server is taken for until it has been measured. */
@@ -48,6 +55,11 @@ export class Health {
     return 0.7 * Math.max(0, 1 - this.rtt / 1000) + 0.3 * reliability;
   }
 
+  /** After this long, an answer is later than the server's recent ones predict. */
+  get lateMs(): number {
+    return (this.#stats[Stat.Usual] || this.probeRtt) * LATE_MARGIN;
+  }
+
   get streak(): number {
     return this.#stats[Stat.Streak];
   }
@@ -69,6 +81,18 @@ export class Health {
   replied(): void {
     this.#stats[Stat.Streak] = 0;
     this.#stats[Stat.Down] = 0;
+  }
+
+  /** The steps up and down are in such a ratio that they cancel when the right share of samples is above. */
+  answered(ms: number): void {
+    const usual = this.#stats[Stat.Usual] || ms;
+    this.#stats[Stat.Usual] = usual * (1 + USUAL_STEP * (ms > usual ? USUAL_SHARE : USUAL_SHARE - 1));
+    this.sample(ms);
+  }
+
+  /** Another server answered first, when this one had taken `ms` so far. */
+  outrun(ms: number): void {
+    if (ms > this.rtt) this.sample(ms);
   }
 
   sample(ms: number): void {

@@ -10,6 +10,7 @@ import { encodeQuery } from "../../wire/edns.ts";
 import { Flag } from "../../wire/header.ts";
 import { ROOT } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
+import type { LoopDetector } from "../loops.ts";
 import { isUsable } from "./reply.ts";
 import type { Upstream } from "./upstream.ts";
 
@@ -21,15 +22,25 @@ const SUSPECT_STREAK = 3;
 const MIN_PAUSE_MS = 1000;
 const MAX_PAUSE_MS_PER_SERVER = 4000;
 
-interface Watch {
+export interface Watched {
   upstream: Upstream;
+  /** Whether it is measured at start and from time to time. If not, it is probed only when it seems to fail. */
+  routinely: boolean;
+}
+
+interface Watch extends Watched {
   probing: boolean;
   probedAt: number;
   /** Probes failed in a row. */
   failures: number;
 }
 
-type Settings = Pick<Config, "timeout" | "cert_refresh_delay" | "cert_refresh_concurrency">;
+export interface ProberParts {
+  settings: Pick<Config, "timeout" | "cert_refresh_delay" | "cert_refresh_concurrency">;
+  loops: LoopDetector;
+  clock: Clock;
+  log: Log;
+}
 
 export class Prober {
   readonly #watches: Watch[];
@@ -37,20 +48,18 @@ export class Prober {
   #closed = false;
 
   constructor(
-    upstreams: Upstream[],
-    private readonly settings: Settings,
-    private readonly clock: Clock,
-    private readonly log: Log,
+    watched: Watched[],
+    private readonly parts: ProberParts,
   ) {
-    this.#watches = upstreams.map((upstream) => ({ upstream, probing: false, probedAt: -Infinity, failures: 0 }));
+    this.#watches = watched.map((each) => ({ ...each, probing: false, probedAt: -Infinity, failures: 0 }));
   }
 
   maintain(): void {
-    const now = this.clock.now();
+    const now = this.parts.clock.now();
     for (const watch of this.#watches) {
       if (watch.upstream.health.isDormant(now)) watch.upstream.health.forgive(now);
-      const free = !this.#closed && !watch.probing && this.#running < this.settings.cert_refresh_concurrency;
-      if (free && now - watch.probedAt >= this.#pauseMs(watch)) void this.#probe(watch);
+      const free = !this.#closed && !watch.probing && this.#running < this.parts.settings.cert_refresh_concurrency;
+      if (free && now - watch.probedAt > this.#pauseMs(watch)) void this.#probe(watch);
     }
   }
 
@@ -58,40 +67,49 @@ export class Prober {
     this.#closed = true;
   }
 
-  #pauseMs({ upstream, failures }: Watch): number {
+  #pauseMs({ upstream, routinely, failures }: Watch): number {
     if (failures > 0)
       return Math.min(MIN_PAUSE_MS * 2 ** (failures - 1), MAX_PAUSE_MS_PER_SERVER * this.#watches.length);
-    return upstream.health.streak >= SUSPECT_STREAK ? MIN_PAUSE_MS : this.settings.cert_refresh_delay * 60_000;
+    if (upstream.health.streak >= SUSPECT_STREAK || upstream.health.down) return MIN_PAUSE_MS;
+    return routinely ? this.parts.settings.cert_refresh_delay * 60_000 : Infinity;
   }
 
   async #probe(watch: Watch): Promise<void> {
     const { server, health } = watch.upstream;
     const isNews = watch.failures > 0 || watch.probedAt === -Infinity;
+    const suspect = watch.failures === 0 && health.streak >= SUSPECT_STREAK;
     watch.probing = true;
     this.#running++;
     try {
       const ms = await this.#measure(watch.upstream);
-      health.passedProbe(ms);
-      if (isNews) health.forgive(this.clock.now());
-      if (isNews) this.log.notice(`upstream ${server.name} is up (${server.target.protocol}, ${ms.toFixed(1)} ms)`);
+      health.passedProbe(ms ?? this.parts.settings.timeout);
+      if (isNews) health.forgive(this.parts.clock.now());
+      const outcome = ms === undefined ? "but it declined the probe" : `${ms.toFixed(1)} ms`;
+      if (isNews) this.parts.log.notice(`upstream ${server.name} is up (${server.target.protocol}, ${outcome})`);
       watch.failures = 0;
     } catch (error) {
       if (this.#closed) return;
       health.failedProbe();
-      if (watch.failures++ === 0) this.log.warn(`upstream ${server.name} is down: ${messageOf(error)}`);
+      if (watch.failures++ === 0) this.parts.log.warn(`upstream ${server.name} is down: ${messageOf(error)}`);
     }
+    if (suspect || watch.failures === 1) this.#checkForLoop(watch.upstream);
     watch.probing = false;
-    watch.probedAt = this.clock.now();
+    watch.probedAt = this.parts.clock.now();
     this.#running--;
     this.maintain();
   }
 
+  /** What matters is whether the query comes back to us, not its outcome. */
+  #checkForLoop({ server, transport }: Upstream): void {
+    transport.exchange(this.parts.loops.markedQuery(server), this.parts.settings.timeout).catch(() => {});
+  }
+
   /** The second exchange is the one timed: the first may include a handshake or a certificate. */
-  async #measure({ transport }: Upstream): Promise<number> {
-    const { timeout } = this.settings;
+  async #measure({ transport }: Upstream): Promise<number | undefined> {
+    const { timeout } = this.parts.settings;
     await transport.exchange(PROBE, timeout);
     const startedAt = performance.now();
     const reply = await transport.exchange(PROBE, timeout);
-    return isUsable(reply) ? performance.now() - startedAt : timeout;
+    return isUsable(reply) ? performance.now() - startedAt : undefined;
   }
 }

@@ -1,0 +1,18 @@
+import { Labels } from "../wire/labels.ts";
+import { NameMap } from "../wire/name-map.ts";
+import type { Name } from "../wire/name.ts";
+import { keyOf } from "./entry.ts";
+import type { CacheStore } from "./store.ts";
+
+/** Removes every answer for these domains and their subdomains, and returns how many there were. */
+export function flushDomains(store: CacheStore, domains: Name[]): number {
+  const doomed = new NameMap(domains.map((domain) => [domain, true] as const));
+  const labels = new Labels();
+  let count = 0;
+  for (const key of store.entries().map(keyOf)) {
+    if (!doomed.closest(labels.read(key.name))) continue;
+    store.delete(key);
+    count++;
+  }
+  return count;
+}

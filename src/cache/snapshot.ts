@@ -1,0 +1,64 @@
+/**
+ * The cache as a file. Format 1, in little-endian 32-bit words: a magic number, the version, a CRC-32 of the
+ * rest, the Unix time of saving in minutes and seconds, and then entries as `entry.ts` lays them out, with their times
+ * counted from the saving.
+ */
+import type { Clock } from "../system/clock.ts";
+import { Entry, isSound } from "./entry.ts";
+import type { CacheStore } from "./store.ts";
+
+const MAGIC = 0x43565352; // "RSVC"
+const VERSION = 1;
+
+const enum Head {
+  Magic,
+  Version,
+  Checksum,
+  SavedMinutes,
+  SavedSeconds,
+  Entries,
+}
+
+const checksumOf = (words: Int32Array): number => Bun.hash.crc32(words.subarray(Head.SavedMinutes)) | 0;
+
+export function encodeSnapshot(store: CacheStore, clock: Clock): Int32Array {
+  const now = clock.seconds();
+  const unixSeconds = Math.floor(clock.wall() / 1000);
+  const entries = [...store.entries()];
+  const words = new Int32Array(entries.reduce((sum, entry) => sum + entry.length, Head.Entries));
+  let at: number = Head.Entries;
+  for (const entry of entries) {
+    words.set(shifted(entry, -now), at);
+    at += entry.length;
+  }
+  words.set([MAGIC, VERSION, 0, Math.floor(unixSeconds / 60), unixSeconds % 60]);
+  words[Head.Checksum] = checksumOf(words);
+  return words;
+}
+
+/** Returns the number of entries restored. If the file is not a whole snapshot, throws and restores none. */
+export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clock): number {
+  const words = new Int32Array(file, 0, Math.floor(file.byteLength / Int32Array.BYTES_PER_ELEMENT));
+  if (words.length < Head.Entries || words[Head.Magic] !== MAGIC) throw new Error("it is not a cache snapshot");
+  if (words[Head.Version] !== VERSION) throw new Error(`it has format ${words[Head.Version]}, and this is ${VERSION}`);
+  if (words[Head.Checksum] !== checksumOf(words)) throw new Error("it is damaged");
+  const entries: Int32Array[] = [];
+  for (let at: number = Head.Entries; at < words.length; at += words[at + Entry.Size]) {
+    entries.push(words.subarray(at, at + words[at + Entry.Size]));
+    if (!isSound(entries[entries.length - 1])) throw new Error("it is damaged");
+  }
+
+  const now = clock.seconds();
+  const elapsed = Math.floor(clock.wall() / 1000) - (60 * words[Head.SavedMinutes] + words[Head.SavedSeconds]);
+  for (const entry of entries) {
+    // With a clock that has gone back, nobody knows their age: they count as just expired.
+    store.insert(shifted(entry, elapsed >= 0 ? now - elapsed : now - Math.max(0, entry[Entry.ExpiresAt])), now);
+  }
+  return entries.length;
+}
+
+function shifted(entry: Int32Array, seconds: number): Int32Array {
+  entry[Entry.StoredAt] += seconds;
+  entry[Entry.ExpiresAt] += seconds;
+  return entry;
+}

@@ -1,0 +1,77 @@
+/** `state_dir`, and the cache snapshot in it. */
+import { chownSync, existsSync, mkdirSync, statSync } from "node:fs";
+import { rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { flushDomains } from "../cache/flush.ts";
+import { encodeSnapshot, restoreSnapshot } from "../cache/snapshot.ts";
+import type { CacheStore } from "../cache/store.ts";
+import type { Log } from "../observe/log.ts";
+import type { Clock } from "../system/clock.ts";
+import { messageOf } from "../system/errors.ts";
+import type { Name } from "../wire/name.ts";
+import type { User } from "./privileges.ts";
+
+const SAVE_EVERY_MS = 600_000;
+/** The cache shows what the network has been looking at. */
+const PRIVATE_FILE = 0o600;
+const PRIVATE_DIRECTORY = 0o700;
+
+export function checkStateDirectory(directory: string): void {
+  if (statSync(directory, { throwIfNoEntry: false })?.isDirectory() === false) {
+    throw new Error(`${directory} is not a directory`);
+  }
+}
+
+/** Before privileges are dropped, so that the new user owns a directory that it could not have made. */
+export function makeStateDirectory(directory: string, user: User | undefined): void {
+  if (existsSync(directory)) return;
+  mkdirSync(join(directory, ".."), { recursive: true });
+  mkdirSync(directory, { mode: PRIVATE_DIRECTORY });
+  if (user !== undefined) chownSync(directory, user.uid, user.gid);
+}
+
+/** Neither reading nor writing can fail the service: without its snapshot, it only starts cold. */
+export class CacheFile {
+  readonly #path: string;
+  #savedAt: number;
+  #saving = Promise.resolve();
+
+  constructor(
+    directory: string,
+    private readonly store: CacheStore,
+    private readonly clock: Clock,
+    private readonly log: Log,
+  ) {
+    this.#path = join(directory, "cache.snapshot");
+    this.#savedAt = clock.now();
+  }
+
+  async restore(excluded: Name[]): Promise<void> {
+    if (!existsSync(this.#path)) return;
+    try {
+      const count = restoreSnapshot(await Bun.file(this.#path).arrayBuffer(), this.store, this.clock);
+      if (excluded.length > 0) flushDomains(this.store, excluded);
+      this.log.notice(`restored ${count} cached answers`);
+    } catch (error) {
+      this.log.warn(`ignoring ${this.#path}: ${messageOf(error)}`);
+    }
+  }
+
+  maintain(): void {
+    if (this.clock.now() - this.#savedAt >= SAVE_EVERY_MS) void this.save();
+  }
+
+  save(): Promise<void> {
+    this.#savedAt = this.clock.now();
+    return (this.#saving = this.#saving.then(() => this.#write()));
+  }
+
+  async #write(): Promise<void> {
+    try {
+      await writeFile(`${this.#path}.new`, encodeSnapshot(this.store, this.clock), { mode: PRIVATE_FILE });
+      await rename(`${this.#path}.new`, this.#path);
+    } catch (error) {
+      this.log.warn(`could not save the cache: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+/** Finds out when an upstream forwards back to this resolver. */
+import { networkInterfaces } from "node:os";
+import type { Log } from "../observe/log.ts";
+import type { Query } from "../query/query.ts";
+import { type Endpoint, formatEndpoint, isUnspecified, parseAddress, sameHost } from "../wire/address.ts";
+import { encodeQuery } from "../wire/edns.ts";
+import { Flag } from "../wire/header.ts";
+import { nameFromText, nameToText } from "../wire/name.ts";
+import { RecordClass, RecordType } from "../wire/types.ts";
+import type { Server } from "./server.ts";
+
+/** A marked query goes to a server that is failing. If it arrives here, that server is part of a loop. */
+export class LoopDetector {
+  readonly #servers: Map<string, Server>;
+
+  /** `secret` is the same in all workers, since any of them may get the query back. */
+  constructor(
+    servers: Iterable<Server>,
+    private readonly secret: string,
+    private readonly log: Log,
+  ) {
+    this.#servers = new Map([...servers].map((server) => [this.#markOf(server), server]));
+  }
+
+  markedQuery(server: Server): Uint8Array {
+    const question = { name: nameFromText(this.#markOf(server)), type: RecordType.TXT, class: RecordClass.IN };
+    return encodeQuery(question, Flag.RecursionDesired);
+  }
+
+  cameBack(query: Query): boolean {
+    const server = query.type === RecordType.TXT ? this.#servers.get(nameToText(query.key.name)) : undefined;
+    if (server !== undefined) this.log.error(`forwarding loop: upstream ${server.name} sends our queries back to us`);
+    return server !== undefined;
+  }
+
+  /** Under example.com, because forwarders keep `.test` and `.invalid` to themselves. */
+  #markOf({ name }: Server): string {
+    return `${Bun.SHA256.hash(`${this.secret} ${name}`, "hex").slice(0, 16)}.loop-check.example.com`;
+  }
+}
+
+/** The shortest loop can be seen in the configuration: a plain upstream at one of our own addresses. */
+export function loopIn(servers: Iterable<Server>, listeners: Endpoint[]): string | undefined {
+  for (const { name, target } of servers) {
+    if ((target.protocol !== "udp" && target.protocol !== "tcp") || target.proxy !== undefined) continue;
+    const own = listeners.find(
+      ({ host, port }) => port === target.endpoint.port && reaches(target.endpoint.host, host),
+    );
+    if (own !== undefined) return `upstream '${name}' is this resolver's own ${formatEndpoint(own)}, a forwarding loop`;
+  }
+  return undefined;
+}
+
+function reaches(host: string, listening: string): boolean {
+  const address = parseAddress(listening);
+  if (address === undefined || !isUnspecified(address)) return sameHost(host, listening);
+  if (host.includes(":") && !listening.includes(":")) return false;
+  const local = Object.values(networkInterfaces()).flatMap((each) => each ?? []);
+  return host.startsWith("127.") || local.some((each) => sameHost(host, each.address));
+}

@@ -1,0 +1,50 @@
+/** Replies such as SERVFAIL and REFUSED: what they mean for another server's answer, and for the client. */
+import type { Answer } from "../../query/answer.ts";
+import { copyOf, writeU16 } from "../../wire/bytes.ts";
+import { ErrorCode, type ExtendedError } from "../../wire/edns.ts";
+import { Flag, flagsOf, Header, Rcode, rcodeOf } from "../../wire/header.ts";
+import { isUsable } from "./reply.ts";
+import type { Upstream } from "./upstream.ts";
+
+export interface Decline {
+  upstream: Upstream;
+  answer: Answer;
+}
+
+/** The extended errors that a failed validation gives (RFC 8914 §4.2, §4.3, §4.6 to §4.13). */
+const DNSSEC_ERRORS = new Set([1, 2, 5, 6, 7, 8, 9, 10, 11, 12]);
+const BOGUS = { code: ErrorCode.DnssecBogus, text: "a validating upstream rejected the answer" };
+const NO_ANSWER = { code: ErrorCode.NoReachableAuthority, text: "no upstream answered" };
+
+const isServFail = ({ answer }: Decline): boolean => rcodeOf(answer.bytes) === Rcode.ServFail;
+
+/**
+ * The DNSSEC failure among `declines`, if there is one. Many servers give no reason for SERVFAIL, so one that
+ * validates is asked again with CD: if it has an answer then, it was validation that failed.
+ */
+export async function dnssecFailure(
+  declines: Decline[],
+  query: Uint8Array,
+  timeoutMs: number,
+): Promise<ExtendedError | undefined> {
+  const failures = declines.filter(isServFail);
+  const stated = failures.find(({ answer }) => DNSSEC_ERRORS.has(answer.error?.code ?? ErrorCode.Other));
+  if (stated !== undefined) return stated.answer.error;
+  const silent = failures.find(({ upstream, answer }) => upstream.server.validates && answer.error === undefined);
+  if (silent === undefined || flagsOf(query) & Flag.CheckingDisabled) return undefined;
+
+  const unchecked = copyOf(query);
+  writeU16(unchecked, Header.Flags, flagsOf(query) | Flag.CheckingDisabled);
+  return (await silent.upstream.transport.exchange(unchecked, timeoutMs).then(isUsable, () => false))
+    ? BOGUS
+    : undefined;
+}
+
+/** Why nobody answered. An upstream's own reason is passed on; its REFUSED is not, since we did not refuse. */
+export function reasonFor(declines: Decline[]): ExtendedError {
+  const answer = (declines.find(isServFail) ?? declines.at(0))?.answer;
+  if (answer === undefined) return NO_ANSWER;
+  const rcode = rcodeOf(answer.bytes);
+  const what = rcode === Rcode.NoError ? "a truncated reply" : (Rcode[rcode]?.toUpperCase() ?? `code ${rcode}`);
+  return answer.error ?? { code: ErrorCode.NetworkError, text: `upstream gave ${what}` };
+}

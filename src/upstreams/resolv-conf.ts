@@ -1,0 +1,53 @@
+import { isIP } from "node:net";
+import { readText } from "../config/problems.ts";
+import type { Log } from "../observe/log.ts";
+import type { Answer } from "../query/answer.ts";
+import { messageOf } from "../system/errors.ts";
+import { type Endpoint, parseEndpoint } from "../wire/address.ts";
+import { PLAIN_PORT } from "./catalog/route.ts";
+import { plainServer } from "./plain-server.ts";
+import type { Errand } from "./pool/attempts.ts";
+import type { Pool } from "./pool/pool.ts";
+import type { Server } from "./server.ts";
+
+const MAX_NAMESERVERS = 8;
+
+/** The servers of a resolv.conf, which DHCP and VPN clients rewrite. It is read again at most once a second. */
+export class ResolvConfPool {
+  #readAt = 0;
+  #text = "";
+  #pool: Pool;
+
+  constructor(
+    private readonly file: string,
+    private readonly poolOf: (servers: Server[]) => Pool,
+    private readonly log: Log,
+  ) {
+    this.#pool = poolOf([]);
+  }
+
+  ask(errand: Errand): Promise<Answer> {
+    if (errand.query.now !== this.#readAt) this.#read();
+    this.#readAt = errand.query.now;
+    return this.#pool.ask(errand);
+  }
+
+  #read(): void {
+    let text = "";
+    try {
+      text = readText(this.file);
+    } catch (error) {
+      this.log.warn(`$RESOLVCONF: ${messageOf(error)}`);
+    }
+    if (text === this.#text) return;
+    this.#text = text;
+    this.#pool = this.poolOf(nameserversIn(text).map((endpoint) => plainServer({ protocol: "udp", endpoint })));
+  }
+}
+
+function nameserversIn(text: string): Endpoint[] {
+  return [...text.matchAll(/^\s*nameserver\s+([^\s#;]+)/gim)]
+    .flatMap(([, address]) => parseEndpoint(address, PLAIN_PORT) ?? [])
+    .filter(({ host }) => isIP(host) !== 0)
+    .slice(0, MAX_NAMESERVERS);
+}

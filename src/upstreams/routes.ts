@@ -1,0 +1,133 @@
+/** Where queries can be sent: the default servers, and the other sets that the configuration names. */
+import { isIP } from "node:net";
+import { dirname, resolve } from "node:path";
+import { domainFrom, readRules } from "../config/lines.ts";
+import type { Problems } from "../config/problems.ts";
+import type { Config } from "../config/schema.ts";
+import { parseEndpoint } from "../wire/address.ts";
+import { Labels } from "../wire/labels.ts";
+import { NameMap } from "../wire/name-map.ts";
+import type { Name } from "../wire/name.ts";
+import { proxyOf } from "./catalog/proxy.ts";
+import { PLAIN_PORT } from "./catalog/route.ts";
+import type { Servers } from "./catalog/servers.ts";
+import { plainServer } from "./plain-server.ts";
+import type { Server } from "./server.ts";
+
+export const DEFAULT_SET = 0;
+
+/** Servers that stand in for one another, by name, or the file that lists them. */
+export type Step = string[] | { resolvConf: string };
+
+/** Plain data, for the workers. */
+export interface Routing {
+  /** Every server that some set uses. */
+  servers: Map<string, Server>;
+  /** Each set's steps, by the number that the cache key holds. */
+  sets: Map<number, Step[]>;
+  /** `forwarding_rules`: a domain and its set. */
+  forwarded: [Name, number][];
+}
+
+/** Builds the `Routing` while the configuration loads. */
+export class Routes {
+  readonly routing: Routing = { servers: new Map(), sets: new Map(), forwarded: [] };
+
+  constructor(
+    private readonly catalog: Servers,
+    private readonly config: Config,
+    private readonly problems: Problems,
+  ) {
+    this.routing.sets.set(DEFAULT_SET, [this.#step(catalog.defaults)]);
+    if (config.forwarding_rules !== undefined) this.#readForwarding(config.forwarding_rules);
+  }
+
+  /**
+   * The number of the set made of these items: addresses, server names and keywords. It depends on the items alone,
+   * so that cached answers stay with their servers across restarts.
+   */
+  setOf(items: string[], directory: string = dirname(this.problems.configFile)): number {
+    if (items.length === 0) throw new Error("expected at least one server");
+    const proxied = /^\$PROXY:/i.test(items[0]);
+    const steps: Step[] = [];
+    const listed: string[] = [];
+    for (const item of proxied ? [items[0].slice("$PROXY:".length), ...items.slice(1)] : items) {
+      if (item.startsWith("$") && !proxied) {
+        steps.push(this.#keyword(item, directory));
+        continue;
+      }
+      if (listed.length === 0) steps.push(listed);
+      listed.push(...this.#step([proxied ? this.#proxied(item) : this.#server(item)]));
+    }
+    const id = Bun.hash.crc32(JSON.stringify(steps)) | 1;
+    this.routing.sets.set(id, steps);
+    return id;
+  }
+
+  #readForwarding(file: string): void {
+    const earlier = new NameMap<string>();
+    readRules("forwarding_rules", file, this.problems, (rule, at) => {
+      const [written, ...items] = rule
+        .replace(/(\$PROXY:)\s+/i, "$1")
+        .split(/[\s,]+/)
+        .filter(Boolean);
+      if (items.length === 0) throw new Error("expected a domain and its servers, such as 'lan 192.168.1.1'");
+      const domain = domainFrom(written);
+      const set = this.setOf(items, dirname(file));
+      // The first line that matches wins. Without those that can never win, that is also the closest.
+      const covering = earlier.closest(new Labels().read(domain));
+      if (covering !== undefined) {
+        this.problems.warnings.push(`${at}: never applies, since '${covering}' comes first; move it above that line`);
+        return;
+      }
+      earlier.set(domain, written);
+      this.routing.forwarded.push([domain, set]);
+    });
+  }
+
+  #keyword(item: string, directory: string): Step {
+    const [, keyword, file] = /^([^:]*):?(.*)/.exec(item) ?? [];
+    const { bootstrap_resolvers, fallback_resolvers, force_tcp } = this.config;
+    switch (keyword.toUpperCase()) {
+      case "$BOOTSTRAP": {
+        const resolvers = bootstrap_resolvers.length > 0 ? bootstrap_resolvers : fallback_resolvers;
+        if (resolvers.length === 0) throw new Error("$BOOTSTRAP needs bootstrap_resolvers");
+        return this.#step(resolvers.map((endpoint) => plainServer({ protocol: force_tcp ? "tcp" : "udp", endpoint })));
+      }
+      case "$RESOLVCONF":
+        if (file === "") throw new Error("name the file, as in $RESOLVCONF:/etc/resolv.conf");
+        return { resolvConf: resolve(directory, file) };
+      case "$DHCP":
+        throw new Error("$DHCP is not supported; use $RESOLVCONF: with the file that your DHCP client writes");
+      default:
+        throw new Error(`unknown keyword ${keyword}; there are $BOOTSTRAP, $RESOLVCONF:FILE and, first, $PROXY:`);
+    }
+  }
+
+  #server(item: string): Server {
+    const endpoint = parseEndpoint(item, PLAIN_PORT);
+    if (endpoint !== undefined && isIP(endpoint.host)) return plainServer({ protocol: "udp", endpoint });
+    const server = this.catalog.named(item);
+    if (this.config.server_names.length === 0 && this.catalog.defaults.includes(server)) {
+      this.problems.warn(
+        "server_names",
+        `is empty, so '${server.name}' also gets other queries; list the default servers`,
+      );
+    }
+    return server;
+  }
+
+  #proxied(item: string): Server {
+    const proxy = proxyOf(this.config);
+    const endpoint = parseEndpoint(item, PLAIN_PORT);
+    if (proxy === undefined) throw new Error("$PROXY: needs the proxy setting");
+    if (endpoint === undefined || !isIP(endpoint.host))
+      throw new Error(`$PROXY: takes IP addresses only, not '${item}'`);
+    return plainServer({ protocol: "tcp", endpoint, proxy });
+  }
+
+  #step(servers: Server[]): string[] {
+    for (const server of servers) this.routing.servers.set(server.name, server);
+    return servers.map(({ name }) => name);
+  }
+}
