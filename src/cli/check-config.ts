@@ -3,8 +3,8 @@ import { formatEndpoint } from "../wire/address.ts";
 
 const MAX_SERVERS_SHOWN = 6;
 
-export function checkConfig(configFile: string): void {
-  const plan = loadPlan(configFile);
+export async function checkConfig(configFile: string): Promise<void> {
+  const plan = await loadPlan(configFile);
   for (const warning of plan.warnings) console.error("warning: %s", warning);
   console.log("%s is valid", plan.file);
   for (const [label, value] of summarise(plan)) console.log("  %s %s", label.padEnd(10), value);

@@ -8,7 +8,7 @@ import { Clock } from "../system/clock.ts";
 /** Serves until SIGINT or SIGTERM. */
 export async function serve(configFile: string): Promise<void> {
   const stopped = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
-  const plan = loadPlan(configFile);
+  const plan = await loadPlan(configFile);
   const log = new Log(consoleSink(), plan.config.log_level);
   const service = await Service.start(plan, new Clock(), log);
   process.on("SIGHUP", () => log.warn("SIGHUP is ignored; restart to apply a new configuration"));

@@ -2,6 +2,9 @@
 import { availableParallelism } from "node:os";
 import * as v from "valibot";
 import { SAFE_UDP_BYTES, CLASSIC_UDP_BYTES } from "../wire/edns.ts";
+import { blockingSettings } from "./blocking.ts";
+import { filterSettings } from "./filters.ts";
+import { localSettings } from "./local.ts";
 import { boolean, choice, domain, flag, integer, ipEndpoint, list, named, network, parsed } from "./values.ts";
 import { path, seconds, table, text } from "./values.ts";
 
@@ -43,6 +46,7 @@ const serving = {
   user_name: v.optional(text),
   max_clients: v.optional(integer(1, 1_000_000), 4096),
   max_udp_size: v.optional(integer(CLASSIC_UDP_BYTES, 4096), SAFE_UDP_BYTES),
+  extended_errors: flag(true),
   udp_batching: flag(true),
   tcp_idle_timeout: v.optional(integer(1, 3600), 10),
   log_level: v.optional(integer(0, 6), 2),
@@ -146,6 +150,16 @@ const caching = {
   cache_exclude: list(domain),
 };
 
+/** What is added to the queries that go upstream. */
+const additions = {
+  edns_client_subnet: list(network),
+  ecs_forward: flag(false),
+  ecs_from_client: flag(false),
+  ecs_ipv4_prefix: v.optional(integer(0, 32), 24),
+  ecs_ipv6_prefix: v.optional(integer(0, 128), 56),
+  query_meta: list(text),
+};
+
 /** dnscrypt-proxy's keys for things that this resolver does not do. */
 const inapplicable = {
   odoh_servers: flag(false),
@@ -155,6 +169,17 @@ const inapplicable = {
   monitoring_ui: v.optional(v.looseObject({ enabled: v.optional(boolean) }, "expected a [table]")),
 };
 
-export const configSchema = table({ ...serving, ...servers, ...exchanges, ...privacy, ...caching, ...inapplicable });
+export const configSchema = table({
+  ...serving,
+  ...servers,
+  ...exchanges,
+  ...privacy,
+  ...caching,
+  ...blockingSettings,
+  ...localSettings,
+  ...filterSettings,
+  ...additions,
+  ...inapplicable,
+});
 
 export type Config = v.InferOutput<typeof configSchema>;

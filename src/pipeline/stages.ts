@@ -12,6 +12,7 @@ import type { Log } from "../observe/log.ts";
 import { Forwarding } from "../policy/forwarding.ts";
 import { LoadLimit } from "../policy/load-limit.ts";
 import type { Resolver, SlowResolver } from "../query/resolver.ts";
+import { chain } from "../query/stage.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import { NameMap } from "../wire/name-map.ts";
@@ -28,12 +29,6 @@ export interface StageParts {
   upstreams: SlowResolver;
   clock: Clock;
   log: Log;
-}
-
-type Stage<Kind extends Resolver> = false | ((next: Kind) => Kind);
-
-function chain<Kind extends Resolver>(stages: Stage<Kind>[], last: Kind): Kind {
-  return stages.reduceRight((next, stage) => (stage ? stage(next) : next), last);
 }
 
 export interface Stages {

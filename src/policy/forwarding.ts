@@ -17,7 +17,11 @@ export class Forwarding implements Resolver {
 
   resolve(query: Query): Answer | Promise<Answer> {
     const set = this.#sets.closest(query.labels);
-    if (set !== undefined) query.key.upstreamSet = set;
+    if (set !== undefined) {
+      query.key.upstreamSet = set;
+      query.forwarded = true;
+      query.trace?.("forwarding", "a line of forwarding_rules covers the name");
+    }
     return this.next.resolve(query);
   }
 }

@@ -7,6 +7,9 @@ export enum Source {
   Dropped,
   /** The query was malformed, unsupported or not allowed. */
   Rejected,
+  /** Answered by the configuration, not by an upstream. */
+  Local,
+  Blocked,
   Cache,
   Stale,
   Upstream,
@@ -25,6 +28,11 @@ export class Answer extends Packet {
 
   static of(message: Uint8Array, source: Source, error?: ExtendedError): Answer {
     return new Answer(message.length).fill(message).from(source, error);
+  }
+
+  /** Whether an upstream gave it, now or earlier. Only such answers are filtered. */
+  get isRemote(): boolean {
+    return this.source === Source.Cache || this.source === Source.Stale || this.source === Source.Upstream;
   }
 
   from(source: Source, error?: ExtendedError): this {

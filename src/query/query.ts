@@ -3,7 +3,7 @@ import { readU16, readU32, wordsFor } from "../wire/bytes.ts";
 import { CLASSIC_UDP_BYTES, DNSSEC_OK, encodeQuery, Opt, optionsAreSound } from "../wire/edns.ts";
 import { Flag, flagsOf, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wire/header.ts";
 import { Labels } from "../wire/labels.ts";
-import { MALFORMED, skipName } from "../wire/name.ts";
+import { MALFORMED, type Name, skipName } from "../wire/name.ts";
 import { Field, skipFields, skipQuestion } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
 import { Answer } from "./answer.ts";
@@ -35,6 +35,17 @@ export class Query {
   optAt = NO_OPT;
   dnssecOk = false;
 
+  /** The client's group, as an index. */
+  group = 0;
+  /** Whether a rule has chosen its upstreams. The operator then knows the name, and guards against odd ones stand back. */
+  forwarded = false;
+  /** Whether an allow rule has matched, which exempts it from the block lists. */
+  allowed = false;
+  /** How many queries lie between it and the client's own. */
+  depth = 0;
+  /** For `resolver explain`: a stage that affects the query says how. Call it as `query.trace?.(…)`. */
+  trace: ((stage: string, detail: string) => void) | undefined = undefined;
+
   #kept: Query | undefined = undefined;
   #labels: Labels | undefined = undefined;
   #labelsRead = false;
@@ -49,12 +60,29 @@ export class Query {
   /** A query of the resolver's own, for the answer that has this key. */
   static withKey(key: QueryKey, now: number): Query {
     const flags = key.has(Trait.CheckingDisabled) ? Flag.CheckingDisabled : 0;
-    const wire = encodeQuery(key.question, flags, key.has(Trait.DnssecOk));
-    const query = new Query("tcp", new Packet(wire.length).fill(wire));
-    query.parse();
+    const query = Query.#from(encodeQuery(key.question, flags, key.has(Trait.DnssecOk)), "tcp");
     query.key.upstreamSet = key.upstreamSet;
     query.now = now;
-    return query.keep();
+    return query;
+  }
+
+  static #from(wire: Uint8Array, protocol: Protocol, client?: Address): Query {
+    const query = new Query(protocol, new Packet(wire.length).fill(wire), client);
+    query.parse();
+    query.keptAt = performance.now();
+    return (query.#kept = query);
+  }
+
+  /** A query for another name or type, on this client's behalf and within this query's time. It is a kept one. */
+  about(name: Name, type: number): Query {
+    const wire = encodeQuery({ name, type, class: this.class }, this.flags, this.dnssecOk);
+    const query = Query.#from(wire, this.protocol, this.client.slice());
+    query.now = this.now;
+    query.keptAt = this.keep().keptAt;
+    query.group = this.group;
+    query.depth = this.depth + 1;
+    query.trace = this.trace;
+    return query;
   }
 
   get hasEdns(): boolean {
@@ -83,6 +111,7 @@ export class Query {
     const { bytes, length } = this.packet;
     this.#kept = undefined;
     this.#labelsRead = false;
+    this.forwarded = this.allowed = false;
     this.flags = flagsOf(bytes);
     this.optAt = NO_OPT;
     this.dnssecOk = false;
@@ -152,6 +181,11 @@ export class Query {
     copy.questionEnd = this.questionEnd;
     copy.optAt = this.optAt;
     copy.dnssecOk = this.dnssecOk;
+    copy.group = this.group;
+    copy.forwarded = this.forwarded;
+    copy.allowed = this.allowed;
+    copy.depth = this.depth;
+    copy.trace = this.trace;
     copy.#kept = copy;
     return copy;
   }

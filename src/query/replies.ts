@@ -2,7 +2,8 @@
 import { wordsFor, writeU16 } from "../wire/bytes.ts";
 import type { ExtendedError } from "../wire/edns.ts";
 import { Flag, Header, HEADER_BYTES, Rcode } from "../wire/header.ts";
-import { type Answer, Source } from "./answer.ts";
+import { type Draft, encodeMessage } from "../wire/message.ts";
+import { Answer, Source } from "./answer.ts";
 import { copyWords } from "./packet.ts";
 import type { Query } from "./query.ts";
 
@@ -20,4 +21,14 @@ export function emptyAnswer(query: Query, rcode: Rcode, source: Source, error?: 
 
 export function failure(query: Query, error: ExtendedError): Answer {
   return emptyAnswer(query, Rcode.ServFail, Source.Failed, error);
+}
+
+/** Encodes an answer to this query. It is the slow, general way; `Canned` is the fast one. */
+export function builtAnswer(
+  query: Query,
+  draft: Omit<Draft, "question">,
+  source: Source,
+  error?: ExtendedError,
+): Answer {
+  return Answer.of(encodeMessage({ ...draft, question: query.key.question }), source, error);
 }

@@ -18,7 +18,7 @@ export interface Plan {
 }
 
 /** Throws a `ConfigError` that holds every error found. */
-export function loadPlan(file: string): Plan {
+export async function loadPlan(file: string): Promise<Plan> {
   const problems = new Problems(file);
   const config = loadConfig(problems);
   const { user_name: userName, state_dir: stateDirectory } = config;

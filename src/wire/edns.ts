@@ -26,6 +26,7 @@ export const DNSSEC_OK = 0x8000;
 export const OPTION_HEADER_BYTES = 4;
 
 export const enum OptionCode {
+  ClientSubnet = 8,
   Padding = 12,
   ExtendedError = 15,
 }
@@ -34,8 +35,11 @@ export const enum OptionCode {
 export const enum ErrorCode {
   Other = 0,
   StaleAnswer = 3,
+  ForgedAnswer = 4,
   DnssecBogus = 6,
   CachedError = 13,
+  Blocked = 15,
+  Filtered = 17,
   StaleNxDomain = 19,
   NoReachableAuthority = 22,
   NetworkError = 23,

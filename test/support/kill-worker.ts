@@ -4,6 +4,6 @@ import { loadPlan } from "../../src/runtime/plan.ts";
 import { Service } from "../../src/runtime/service.ts";
 import { Clock } from "../../src/system/clock.ts";
 
-const service = await Service.start(loadPlan("resolver.toml"), new Clock(), new Log(() => {}));
+const service = await Service.start(await loadPlan("resolver.toml"), new Clock(), new Log(() => {}));
 await service.workers[0].kill();
 console.log(`killed as uid ${process.getuid()}`);

@@ -22,7 +22,7 @@ export async function startResolver(toml = "", upstreams = [], { files = {}, clo
   const folder = scratchFolder({ ...files, "resolver.toml": configFor(port, toml, upstreams) });
   const logs = [];
   const log = new Log((_, message) => logs.push(message));
-  const service = await Service.start(loadPlan(folder.path("resolver.toml")), clock, log);
+  const service = await Service.start(await loadPlan(folder.path("resolver.toml")), clock, log);
   return {
     port,
     clock,
@@ -100,10 +100,10 @@ export async function startWhenProbed(toml, upstreams, count = upstreams.length)
 }
 
 /** The errors in a configuration, or else its warnings, as text. It has one upstream, u1, which is never asked. */
-export function problemsIn(toml, files = {}) {
+export async function problemsIn(toml, files = {}) {
   using folder = scratchFolder({ ...files, "resolver.toml": configFor(5398, toml, [{ url: "udp://127.0.0.1:9" }]) });
   try {
-    return loadPlan(folder.path("resolver.toml")).warnings.join("\n");
+    return (await loadPlan(folder.path("resolver.toml"))).warnings.join("\n");
   } catch (error) {
     return error.message;
   }

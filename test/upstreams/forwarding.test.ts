@@ -63,10 +63,10 @@ test("a name whose servers fail or are unknown never leaks, and $RESOLVCONF foll
   expect(resolver.upstream.requests).toBeEmpty();
 });
 
-test("every bad line is reported with its number and cause", () => {
+test("every bad line is reported with its number and cause", async () => {
   const rules = "lan\na*b 127.0.0.1\nx $DHCP\nx $BOOTSTRAP\nx $PROXY:127.0.0.1\nx u2\nx 127.0.0.1:5399";
   const toml = "forwarding_rules = 'rules.txt'\nlisten_addresses = ['0.0.0.0:5399']";
-  expect(problemsIn(toml, { "rules.txt": rules })).toMatch(
+  expect(await problemsIn(toml, { "rules.txt": rules })).toMatch(
     /1: expected a domain.*\n.*2: .*'\*'.*\n.*3: \$DHCP is not.*\n.*4: .*bootstrap_resolvers\n.*5: .*proxy.*\n.*6: .*u1.*\n.*forwarding loop/,
   );
 });

@@ -19,7 +19,7 @@ import {
 import { replyIn } from "./reply.ts";
 
 /** `fetch` runs 256 requests in a process and queues the rest, where a silent server would hold up all others. */
-const FETCH_SLOTS = 240;
+const FETCH_SLOTS = 160;
 /** What servers answer to a method that they do not take. */
 const METHOD_REFUSALS = new Set([400, 404, 405, 415, 501]);
 const MAX_RESENDS = 2;

@@ -1,8 +1,8 @@
 /** `fetch` runs 256 requests in a process and queues the rest, where a silent server would hold up all others. */
 import type { Call } from "../doh/http.ts";
 
-/** Half of those that HTTP/2 may take. */
-const HTTP3_SLOTS = 120;
+/** What HTTP/2 leaves. */
+const HTTP3_SLOTS = 96;
 
 /** This thread's HTTP/3 requests, to all servers. */
 let takenByAll = 0;

@@ -1,0 +1,24 @@
+import type { Answer } from "./answer.ts";
+import type { Query } from "./query.ts";
+import type { Resolver } from "./resolver.ts";
+
+/** Puts a resolver in front of the next. A stage that is not configured is `false`, and is not in the chain. */
+export type Stage<Kind extends Resolver = Resolver> = false | ((next: Kind) => Kind);
+
+export function chain<Kind extends Resolver>(stages: Stage<Kind>[], last: Kind): Kind {
+  return stages.reduceRight((next, stage) => (stage ? stage(next) : next), last);
+}
+
+/** What a stage does with an answer on its way back. It sees hits too, so letting one pass must not allocate. */
+export interface Judge {
+  judge(query: Query, answer: Answer): Answer | Promise<Answer>;
+}
+
+/** Judges an answer now or, with a kept query, when it comes. */
+export function judged(judge: Judge, query: Query, answer: Answer | Promise<Answer>): Answer | Promise<Answer> {
+  return answer instanceof Promise ? judgeLater(judge, query.keep(), answer) : judge.judge(query, answer);
+}
+
+async function judgeLater(judge: Judge, query: Query, answer: Promise<Answer>): Promise<Answer> {
+  return judge.judge(query, await answer);
+}

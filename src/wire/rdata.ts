@@ -1,0 +1,44 @@
+/** Record data that the resolver makes itself. */
+import { type Address, addressToBytes, isIPv4 } from "./address.ts";
+import { writeU32 } from "./bytes.ts";
+import { type Name, nameFromText } from "./name.ts";
+import { RecordType } from "./types.ts";
+
+export interface TypedData {
+  type: number;
+  data: Uint8Array;
+}
+
+const MAX_STRING_BYTES = 255; // RFC 1035 §3.3
+const IPV4_BYTES = 4;
+
+/** An A or an AAAA record's. */
+export function addressData(address: Address): TypedData {
+  const bytes = addressToBytes(address);
+  return isIPv4(address)
+    ? { type: RecordType.A, data: bytes.slice(-IPV4_BYTES) }
+    : { type: RecordType.AAAA, data: bytes };
+}
+
+/** Character strings, as TXT and HINFO hold them. A long one is split. */
+export function stringsData(strings: (string | Uint8Array)[]): Uint8Array {
+  const parts = strings.flatMap((string) => {
+    const bytes = Buffer.from(string);
+    return Array.from({ length: Math.ceil(bytes.length / MAX_STRING_BYTES) || 1 }, (_, index) =>
+      bytes.subarray(index * MAX_STRING_BYTES, (index + 1) * MAX_STRING_BYTES),
+    );
+  });
+  return Buffer.concat(parts.flatMap((part) => [Uint8Array.of(part.length), part]));
+}
+
+/** The numbers are the serial, refresh, retry, expire and minimum. */
+export function soaData(primary: Name, mailbox: Name, numbers: number[]): Uint8Array {
+  const tail = new Uint8Array(4 * numbers.length);
+  numbers.forEach((number, index) => writeU32(tail, 4 * index, number));
+  return Buffer.concat([primary, mailbox, tail]);
+}
+
+/** An SOA that belongs to no real zone, and only says how long a denial holds (RFC 6303 §3). */
+export function denialData(ttl: number): Uint8Array {
+  return soaData(nameFromText("resolver.invalid"), nameFromText("nobody.invalid"), [1, 3600, 1200, 604_800, ttl]);
+}
