@@ -58,3 +58,20 @@ export const enum RecordClass {
   None = 254,
   Any = 255,
 }
+
+const MAX_TYPE = 0xffff;
+const TYPES_BY_NAME = new Map(
+  Object.entries(RecordType).flatMap(([name, type]) => (typeof type === "number" ? [[name, type] as const] : [])),
+);
+
+/** Reads a type's name in any letter case, or the generic `TYPE65` (RFC 3597 §5). */
+export function typeFromText(text: string): number | undefined {
+  const name = text.toUpperCase();
+  const digits = /^TYPE(\d{1,5})$/.exec(name)?.[1];
+  if (digits === undefined) return TYPES_BY_NAME.get(name);
+  return Number(digits) <= MAX_TYPE ? Number(digits) : undefined;
+}
+
+export function typeToText(type: number): string {
+  return RecordType[type] ?? `TYPE${type}`;
+}
