@@ -1,0 +1,88 @@
+/** What goes into the list compiler, and what comes out. */
+import type { Address } from "../../wire/address.ts";
+import type { Labels } from "../../wire/labels.ts";
+import type { Pattern } from "../patterns.ts";
+
+export type Action = "block" | "allow";
+
+export interface ListSpec {
+  name: string;
+  action: Action;
+  files: string[];
+  /** Lines written in the configuration itself. */
+  rules: string[];
+  /** Whether a bare name stands for itself alone, and not for its subdomains too. */
+  exact: boolean;
+}
+
+/** Where a line is. The `file` of an inline rule is `INLINE`, and its `line` is its place among those rules. */
+export interface Place {
+  file: string;
+  line: number;
+  text: string;
+}
+
+export const INLINE = "inline rules";
+
+export interface ListReport {
+  name: string;
+  loaded: number;
+  skipped: number;
+  /** The first of the skipped lines. */
+  skips: (Place & { reason: string })[];
+  /** Files that could not be read. */
+  errors: string[];
+}
+
+/** What a rule does, and when. Most rules of a list share one. */
+export interface Effect {
+  list: string;
+  action: Action;
+  important: boolean;
+  /** For names in the table: whether subdomains are covered. */
+  subdomains: boolean;
+  schedule?: string;
+  /** If there are any, the only query types that it applies to. */
+  types: number[];
+  exceptTypes: number[];
+  exceptDomains: string[];
+}
+
+/** A rule that must be tried against the text of a name: any one of its patterns, or a regex. */
+export type Expression = { text: string; patterns: Pattern[] } | { text: string; regex: string };
+
+export interface SharedTable {
+  entries: SharedArrayBuffer;
+  buckets: SharedArrayBuffer;
+  filter: SharedArrayBuffer;
+}
+
+/** It can be posted to a worker: the bulk is shared, not copied. */
+export interface CompiledLists {
+  reports: ListReport[];
+  effects: Effect[];
+  names: SharedTable;
+  /** For each count of labels, whether the table has such names, and whether any covers subdomains. */
+  depths: Uint8Array;
+  networks: SharedTable;
+  prefixLengths: number[];
+  expressions: { expression: Expression; effect: number }[];
+  /** The effects that some network has. */
+  networkEffects: number[];
+}
+
+/** The rule that decides a query. It is valid until the next lookup. */
+export interface Match {
+  readonly action: Action;
+  readonly list: string;
+  readonly effect: Effect;
+  /** Short text for logs, like `*.ads.example`. */
+  rule(): string;
+}
+
+/** The rules that are in force for one group of clients. */
+export interface Selection {
+  readonly hasAddresses: boolean;
+  matchName(labels: Labels, type: number): Match | undefined;
+  matchAddress(address: Address): Match | undefined;
+}
