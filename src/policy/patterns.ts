@@ -24,7 +24,10 @@ export function parsePattern(written: string): Pattern {
 
 /** A host name in lower-case ASCII, without its final dot. Throws if it is not one. */
 export function plainDomain(written: string): string {
-  const text = (/^[^/\\?#]*[^ -~][^/\\?#]*$/.test(written) ? domainToASCII(written) : written.toLowerCase()).replace(/\.$/, "");
+  const text = (/^[^/\\?#]*[^ -~][^/\\?#]*$/.test(written) ? domainToASCII(written) : written.toLowerCase()).replace(
+    /\.$/,
+    "",
+  );
   if (!/^[a-z0-9_.-]+$/.test(text)) throw new Error(`${JSON.stringify(written)} is not a domain name`);
   if (text.length > 253 || !/^[^.]{1,63}(?:\.[^.]{1,63})*$/.test(text)) {
     throw new Error(`${JSON.stringify(written)} is not a domain name: it is too long, or a label is empty or too long`);
@@ -63,11 +66,18 @@ export class PatternMap<Value> {
   constructor(entries: [Pattern, Value][]) {
     const of = (kind: Pattern["kind"]): [Pattern, Value][] => entries.filter(([pattern]) => pattern.kind === kind);
     const names = (kind: Pattern["kind"]): NameMap<Value> =>
-      new NameMap(of(kind).toReversed().map(([{ text }, value]) => [nameFromText(text), value]));
+      new NameMap(
+        of(kind)
+          .toReversed()
+          .map(([{ text }, value]) => [nameFromText(text), value]),
+      );
     const prefixes = of("prefix").toSorted(([a], [b]) => b.text.length - a.text.length);
     this.#exact = names("exact");
     this.#suffixes = names("suffix");
-    this.#globs = [...prefixes, ...of("substring"), ...of("glob")].map(([pattern, value]) => ({ glob: globOf(pattern), value }));
+    this.#globs = [...prefixes, ...of("substring"), ...of("glob")].map(([pattern, value]) => ({
+      glob: globOf(pattern),
+      value,
+    }));
   }
 
   find(labels: Labels): Value | undefined {

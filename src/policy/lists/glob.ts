@@ -8,10 +8,17 @@ const ODD = 0x7f;
 const ALPHABET = 0x80;
 const WORD_BITS = 32;
 
+/** A 10-bit hash of two neighbouring characters. */
+function pairOf(first: number, second: number): number {
+  return ((first & 31) << 5) | (second & 31);
+}
+
 /** A name as ASCII text with no final dot. One can be reused, so that a lookup allocates nothing. */
 export class DottedName {
   readonly bytes = Buffer.alloc(MAX_NAME_BYTES);
   length = 0;
+  /** A bit for each pair of characters in the name, by which most globs are ruled out unread. */
+  readonly pairs = new Int32Array(WORD_BITS);
 
   read(labels: Labels): this {
     this.length = Math.max(0, labels.length - 2);
@@ -20,6 +27,11 @@ export class DottedName {
       this.bytes[at] = byte === DOT || byte > ODD || byte < 0x20 ? ODD : byte;
     }
     for (let label = 1; label < labels.count; label++) this.bytes[labels.starts[label] - 1] = DOT;
+    this.pairs.fill(0);
+    for (let at = 1; at < this.length; at++) {
+      const pair = pairOf(this.bytes[at - 1], this.bytes[at]);
+      this.pairs[pair >> 5] |= 1 << pair;
+    }
     return this;
   }
 
@@ -38,6 +50,7 @@ export class Glob {
   readonly #enters: Int32Array;
   /** The bits that a `*` follows, which any character keeps. */
   readonly #stays: Int32Array;
+  readonly #pairs: number[] = [];
 
   constructor(glob: string) {
     const tokens = glob.match(/\\.|\[(?:\\.|[^\]\\])*\]|./g) ?? [];
@@ -46,6 +59,10 @@ export class Glob {
     this.#words = Math.floor(this.#steps / WORD_BITS) + 1;
     this.#enters = new Int32Array(ALPHABET * this.#words);
     this.#stays = new Int32Array(this.#words);
+    for (let at = 1; at < tokens.length; at++) {
+      const pair = tokens[at - 1] + tokens[at];
+      if (/^[^*?]{2}$/.test(pair)) this.#pairs.push(pairOf(pair.charCodeAt(0), pair.charCodeAt(1)));
+    }
     let step = 0;
     for (const token of tokens) {
       if (token === "*") this.#stays[step >> 5] |= 1 << step;
@@ -56,7 +73,9 @@ export class Glob {
     }
   }
 
-  matches({ bytes, length }: DottedName): boolean {
+  matches({ bytes, length, pairs }: DottedName): boolean {
+    const needed = this.#pairs;
+    for (let at = 0; at < needed.length; at++) if ((pairs[needed[at] >> 5] & (1 << needed[at])) === 0) return false;
     if (length < this.#steps) return false;
     const words = this.#words;
     for (let word = 0; word < words; word++) state[word] = word === 0 ? 1 : 0;
@@ -65,7 +84,8 @@ export class Glob {
       let alive = 0;
       for (let word = 0; word < words; word++) {
         const bits = state[word];
-        alive |= state[word] = (((bits << 1) | carry) & this.#enters[bytes[at] * words + word]) | (bits & this.#stays[word]);
+        alive |= state[word] =
+          (((bits << 1) | carry) & this.#enters[bytes[at] * words + word]) | (bits & this.#stays[word]);
         carry = bits >>> 31;
       }
       if (alive === 0) return false;

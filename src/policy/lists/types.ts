@@ -1,7 +1,6 @@
 /** What goes into the list compiler, and what comes out. */
-import type { Address } from "../../wire/address.ts";
+import type { Address, Network } from "../../wire/address.ts";
 import type { Labels } from "../../wire/labels.ts";
-import type { Pattern } from "../patterns.ts";
 
 export type Action = "block" | "allow";
 
@@ -39,6 +38,8 @@ export interface Effect {
   list: string;
   action: Action;
   important: boolean;
+  /** `$badfilter`: it switches off the rule that is otherwise the same. */
+  cancels: boolean;
   /** For names in the table: whether subdomains are covered. */
   subdomains: boolean;
   schedule?: string;
@@ -48,8 +49,17 @@ export interface Effect {
   exceptDomains: string[];
 }
 
-/** A rule that must be tried against the text of a name: any one of its patterns, or a regex. */
-export type Expression = { text: string; patterns: Pattern[] } | { text: string; regex: string };
+/** A rule that must be tried against the text of a name: any one of some globs, or a regex. */
+export type Expression =
+  { kind: "globs"; text: string; globs: string[] } | { kind: "regex"; text: string; source: string };
+
+/** What a rule is about. `text` is its canonical spelling. */
+export type Target = { kind: "name"; text: string } | { kind: "network"; text: string; network: Network } | Expression;
+
+export interface Rule {
+  target: Target;
+  effect: Effect;
+}
 
 export interface SharedTable {
   entries: SharedArrayBuffer;
@@ -57,16 +67,22 @@ export interface SharedTable {
   filter: SharedArrayBuffer;
 }
 
+export const enum Depth {
+  Empty,
+  ExactOnly,
+  Subdomains,
+}
+
 /** It can be posted to a worker: the bulk is shared, not copied. */
 export interface CompiledLists {
   reports: ListReport[];
   effects: Effect[];
   names: SharedTable;
-  /** For each count of labels, whether the table has such names, and whether any covers subdomains. */
+  /** For each count of labels, the `Depth` of the names that have so many. */
   depths: Uint8Array;
   networks: SharedTable;
   prefixLengths: number[];
-  expressions: { expression: Expression; effect: number }[];
+  expressions: { expression: Expression; effects: number[] }[];
   /** The effects that some network has. */
   networkEffects: number[];
 }
