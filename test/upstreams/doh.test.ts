@@ -195,6 +195,27 @@ describe.each([
       expect(rig.relay.accepted).toBe(1);
     });
 
+    test.each([4, 5, 7])(
+      "keeps a connection whose replies always take %d s of 8, until it is lost",
+      async (seconds) => {
+        using mock = await serve((request) => {
+          doh.clock.advance(seconds);
+          if (mock.requests.length > 1) doh.transport.maintain();
+          return answer(request);
+        });
+        using relay = await tcpRelay(mock.port);
+        using doh = connect(relay.port);
+        await doh.ask();
+        relay.accepted = 0;
+        for (let round = 0; round < 5; round++) expect((await doh.ask()).data).toEqual(ANSWER);
+        expect([relay.accepted, mock.probes.length]).toEqual([0, 0]);
+        relay.blackHole();
+        void failure(doh.ask());
+        doh.clock.advance(8);
+        expect((await doh.ask()).data).toEqual(ANSWER);
+      },
+    );
+
     test("lets go of its sockets after an outage, in a handshake or past it", async () => {
       using rig = await warm();
       rig.relay.blackHole();

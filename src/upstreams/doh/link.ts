@@ -1,8 +1,9 @@
 /** One connection from its opening to its end: the requests on it, and what they tell of its health. */
 import type { Clock } from "../../system/clock.ts";
+import { RoundTrips } from "../net/channel.ts";
 import type { Call, Connection, HttpRequest, HttpResponse } from "./http.ts";
 
-/** Under a half, so that the caller's retry at half of the timeout finds the connection already given up. */
+/** Under a half, so that the caller's retry at half of the timeout finds the connection already given up, unless it is distant. */
 const STALL_SHARE = 0.4;
 /** A handshake takes three round trips to a query's one. It may go on for the sake of later queries. */
 const HANDSHAKE_TIMEOUTS = 3;
@@ -24,6 +25,7 @@ export class Link {
   readonly #opening: Promise<Connection>;
   readonly #closer = new AbortController();
   readonly #calls = new Set<TimedCall>();
+  readonly #roundTrips = new RoundTrips();
 
   constructor(
     open: Opener,
@@ -43,7 +45,7 @@ export class Link {
     return this.#closer.signal.aborted;
   }
 
-  /** Whether a request has waited for much of its time, and nothing at all has arrived since it was sent. */
+  /** Whether a request has waited for much of its time and longer than is usual, with nothing arriving since. */
   hasStalled(now: number): boolean {
     return now >= this.#stallsAt;
   }
@@ -55,9 +57,10 @@ export class Link {
   send(request: HttpRequest, timeoutMs: number, now: number): Promise<HttpResponse> {
     if (this.#calls.size >= MAX_CALLS) return Promise.reject(new Error(`${MAX_CALLS} queries are already waiting`));
     const graceMs = !this.proven && this.idle ? (HANDSHAKE_TIMEOUTS - 1) * timeoutMs : 0;
-    const call = new TimedCall(request, timeoutMs, graceMs, this.#onEnd);
+    const call = new TimedCall(request, now, timeoutMs, graceMs, this.#onEnd);
     this.#calls.add(call);
-    this.#stallsAt = Math.min(this.#stallsAt, now + STALL_SHARE * timeoutMs);
+    const patienceMs = Math.max(STALL_SHARE * timeoutMs, Math.min(this.#roundTrips.overdueMs, timeoutMs));
+    this.#stallsAt = Math.min(this.#stallsAt, now + patienceMs);
     if (this.#connection !== undefined) call.start(this.#connection);
     else this.#opening.then((connection) => call.start(connection)).catch((error: unknown) => call.fail(error));
     return call.outcome.promise;
@@ -82,6 +85,7 @@ export class Link {
     if (answered) {
       this.proven = true;
       this.heardAt = this.clock.now();
+      this.#roundTrips.record(this.heardAt - call.sentAt);
       this.#stallsAt = Infinity;
       if (this.#retired) this.onLateResponse();
     } else if (!this.proven) this.#stallsAt = -Infinity;
@@ -97,6 +101,7 @@ class TimedCall implements Call {
 
   constructor(
     readonly request: HttpRequest,
+    readonly sentAt: number,
     timeoutMs: number,
     graceMs: number,
     readonly onEnd: (call: TimedCall, answered: boolean) => void,

@@ -5,6 +5,24 @@ import { type Exchange, TimedOut } from "./exchange.ts";
 /** An eighth of all tags, so that a free one is soon drawn. */
 const MAX_PENDING = 8192;
 
+/** The weight of the newest round trip: one slow lookup must not hide a dead path for long. */
+const SMOOTHING = 1 / 4;
+const OVERDUE_ROUND_TRIPS = 1.5;
+
+/** How long a server takes to reply, so that a distant one is not taken for a silent one. */
+export class RoundTrips {
+  #smoothedMs = 0;
+
+  /** No reply is late before this. It is 0 until one has come. */
+  get overdueMs(): number {
+    return OVERDUE_ROUND_TRIPS * this.#smoothedMs;
+  }
+
+  record(ms: number): void {
+    this.#smoothedMs += (ms - this.#smoothedMs) * (this.#smoothedMs === 0 ? 1 : SMOOTHING);
+  }
+}
+
 /** A socket and the queries pending on it. One timer serves them all. */
 export abstract class Channel {
   readonly #pending = new Map<number, Exchange>();
