@@ -1,1 +1,70 @@
-export const blockingSettings = {};
+/** Lists, schedules, client groups and the blocked reply. docs/blocking.md says what each setting means. */
+import * as v from "valibot";
+import { type Address, isIPv4, parseAddress } from "../wire/address.ts";
+import { choice, flag, list, named, network, parsed, path, seconds, table, text } from "./values.ts";
+
+const MINUTES_PER_HOUR = 60;
+
+export interface BlockAddresses {
+  a: Address;
+  aaaa: Address;
+}
+
+export type BlockForm = "hinfo" | "refused" | "nxdomain" | "null" | BlockAddresses;
+
+function parseBlockForm(given: string): BlockForm | undefined {
+  const form = given.toLowerCase().replace(/\s/g, "");
+  if (form === "hinfo" || form === "refused" || form === "nxdomain" || form === "null") return form;
+  const [, ipv4 = "", ipv6] = /^a:([\d.]+)(?:,aaaa:(.*:.*))?$/.exec(form) ?? [];
+  const a = parseAddress(ipv4);
+  const aaaa = ipv6 === undefined ? a : parseAddress(ipv6.replace(/^\[(.*)\]$/, "$1"));
+  return a !== undefined && isIPv4(a) && aaaa !== undefined ? { a, aaaa } : undefined;
+}
+
+/** As minutes since midnight. */
+const timeOfDay = parsed((given) => {
+  const time = /^([01]?\d|2[0-3]):([0-5]\d)$/.exec(given);
+  return time === null ? undefined : MINUTES_PER_HOUR * Number(time[1]) + Number(time[2]);
+}, "a time in quotes, from '0:00' to '23:59'");
+
+const day = list(table({ after: timeOfDay, before: timeOfDay }));
+
+const downloadUrl = parsed(
+  (given) => (/^https?:\/\//i.test(given) && URL.canParse(given) ? given : undefined),
+  "an https:// or http:// URL",
+);
+
+export const blockingSettings = {
+  lists: named(
+    table({
+      files: list(path),
+      rules: list(text),
+      action: v.optional(choice("block", "allow"), "block"),
+      exact: flag(false),
+      url: v.optional(downloadUrl),
+    }),
+  ),
+  blocked_names: v.optional(table({ blocked_names_file: v.optional(path) }), {}),
+  allowed_names: v.optional(table({ allowed_names_file: v.optional(path) }), {}),
+  blocked_ips: v.optional(table({ blocked_ips_file: v.optional(path) }), {}),
+  allowed_ips: v.optional(table({ allowed_ips_file: v.optional(path) }), {}),
+  blacklist: v.optional(table({ blacklist_file: v.optional(path) }), {}),
+  whitelist: v.optional(table({ whitelist_file: v.optional(path) }), {}),
+  ip_blacklist: v.optional(table({ blacklist_file: v.optional(path) }), {}),
+  schedules: named(table({ sun: day, mon: day, tue: day, wed: day, thu: day, fri: day, sat: day })),
+  clients: named(
+    table({
+      match: list(network),
+      lists: v.optional(v.array(text, "expected a list in [brackets]")),
+      schedules: named(text),
+      servers: v.optional(v.array(text, "expected a list in [brackets]")),
+      allow_only: flag(false),
+    }),
+  ),
+  blocked_query_response: v.optional(
+    parsed(parseBlockForm, "'hinfo', 'refused', 'nxdomain', 'null', 'a:IPV4' or 'a:IPV4,aaaa:IPV6'"),
+    "hinfo",
+  ),
+  reject_ttl: v.optional(seconds, 600),
+  refused_code_in_responses: flag(false),
+};

@@ -2,6 +2,7 @@ import { type Address, ADDRESS_WORDS, type Network, prefixMask } from "../wire/a
 
 /** Each network is its address words, then its mask words. */
 const NETWORK_WORDS = 2 * ADDRESS_WORDS;
+const ADDRESS_BITS = 32 * ADDRESS_WORDS;
 
 /** A short list of networks, tested without allocating. */
 export class NetworkSet {
@@ -22,4 +23,76 @@ export class NetworkSet {
     }
     return false;
   }
+}
+
+export interface NetworkEntry {
+  network: Network;
+  value: number;
+}
+
+/** Addresses as numbers, from `start` to just before `end`. */
+interface Range {
+  start: bigint;
+  end: bigint;
+  value: number;
+}
+
+/** A number for each address, by longest prefix. Nested networks are flattened, so a lookup is one binary search. */
+export class NetworkMap {
+  /** The first address of each run of addresses with one value, in order. */
+  readonly #starts: Uint32Array;
+  readonly #values: Int32Array;
+
+  constructor(entries: NetworkEntry[], otherwise: number) {
+    const everything = { start: 0n, end: 1n << BigInt(ADDRESS_BITS), value: otherwise };
+    const runs = [...flatten([everything, ...entries.map(rangeOf)])].filter(([start]) => start < everything.end);
+    this.#starts = Uint32Array.from(runs.flatMap(([start]) => wordsOf(start)));
+    this.#values = Int32Array.from(runs, ([, value]) => value);
+  }
+
+  get(address: Address): number {
+    let low = 0;
+    for (let high = this.#values.length - 1; low < high;) {
+      const middle = (low + high + 1) >> 1;
+      if (this.#startsAfter(middle, address)) high = middle - 1;
+      else low = middle;
+    }
+    return this.#values[low];
+  }
+
+  #startsAfter(run: number, address: Address): boolean {
+    for (let word = 0; word < ADDRESS_WORDS; word++) {
+      const start = this.#starts[ADDRESS_WORDS * run + word];
+      if (start !== address[word] >>> 0) return start > address[word] >>> 0;
+    }
+    return false;
+  }
+}
+
+function rangeOf({ network, value }: NetworkEntry): Range {
+  const start = network.address.reduce((high, word) => (high << 32n) | BigInt(word >>> 0), 0n);
+  return { start, end: start + (1n << BigInt(ADDRESS_BITS - network.bits)), value };
+}
+
+function wordsOf(address: bigint): number[] {
+  return [96n, 64n, 32n, 0n].map((shift) => Number(BigInt.asUintN(32, address >> shift)));
+}
+
+/** Each address where the innermost range changes, in order, with that range's value. Ranges nest or are apart. */
+function flatten(ranges: Range[]): Map<bigint, number> {
+  const runs = new Map<bigint, number>();
+  const open: Range[] = [];
+  const closeUpTo = (address: bigint): void => {
+    for (let inner = open.length - 1; inner > 0 && open[inner].end <= address; inner--) {
+      runs.set(open[inner].end, open[inner - 1].value);
+      open.pop();
+    }
+  };
+  for (const range of ranges.toSorted((a, b) => Number(a.start - b.start || b.end - a.end))) {
+    closeUpTo(range.start);
+    runs.set(range.start, range.value);
+    open.push(range);
+  }
+  closeUpTo(open[0].end);
+  return runs;
 }

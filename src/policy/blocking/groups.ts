@@ -1,0 +1,20 @@
+import type { Address } from "../../wire/address.ts";
+import { NetworkMap } from "../networks.ts";
+import type { Group } from "./load.ts";
+
+/** The index of `[clients.default]`. */
+const DEFAULT_GROUP = 0;
+
+/** Finds a client's group. The longest prefix wins. */
+export class Groups {
+  readonly #indexes: NetworkMap;
+
+  constructor(groups: Group[]) {
+    const entries = groups.flatMap(({ networks }, index) => networks.map((network) => ({ network, value: index })));
+    this.#indexes = new NetworkMap(entries, DEFAULT_GROUP);
+  }
+
+  indexOf(client: Address): number {
+    return this.#indexes.get(client);
+  }
+}

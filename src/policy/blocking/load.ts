@@ -1,0 +1,123 @@
+/** From the configuration to list specifications and client groups, with every name in it checked. */
+import { nearest } from "../../config/nearest.ts";
+import type { Problems } from "../../config/problems.ts";
+import type { Config } from "../../config/schema.ts";
+import { DEFAULT_SET, type Routes } from "../../upstreams/routes.ts";
+import type { Network } from "../../wire/address.ts";
+import type { Action, ListSpec } from "../lists/types.ts";
+
+/** One `[clients.NAME]` table, as plain data. */
+export interface Group {
+  name: string;
+  networks: Network[];
+  lists: GroupList[];
+  /** Whether a name that no allow rule matches is blocked. */
+  allowOnly: boolean;
+  upstreamSet: number;
+}
+
+export interface GroupList {
+  name: string;
+  /** Without one, the list always applies. */
+  schedule: string | undefined;
+}
+
+type ClientTable = Config["clients"][string];
+
+const DEFAULT_NAME = "default";
+const EVERYONE: ClientTable = { match: [], schedules: {}, allow_only: false };
+
+export function listSpecs(config: Config, problems: Problems): ListSpec[] {
+  if (config.refused_code_in_responses) {
+    problems.warn("refused_code_in_responses", "has no effect; write blocked_query_response = 'refused'");
+  }
+  for (const [name, { files, rules, url }] of Object.entries(config.lists)) {
+    if (url !== undefined && files.length !== 1) {
+      problems.error(`lists.${name}.url`, "needs exactly one entry in files, where the download is saved");
+    } else if (files.length + rules.length === 0) {
+      problems.warn(`lists.${name}`, "is empty; give it files or rules");
+    }
+  }
+  for (const { name } of dnscryptLists(config)) {
+    if (Object.hasOwn(config.lists, name)) problems.error(`lists.${name}`, `[${name}] has this name; choose another`);
+  }
+  return allLists(config);
+}
+
+function allLists(config: Config): ListSpec[] {
+  const named = Object.entries(config.lists).map(([name, { action, files, rules, exact }]) => {
+    return { name, action, files, rules, exact };
+  });
+  return [...named, ...dnscryptLists(config)];
+}
+
+/** dnscrypt-proxy's tables, as lists under the tables' names. */
+function dnscryptLists(config: Config): ListSpec[] {
+  const tables: [string, Action, string | undefined][] = [
+    ["blocked_names", "block", config.blocked_names.blocked_names_file],
+    ["allowed_names", "allow", config.allowed_names.allowed_names_file],
+    ["blocked_ips", "block", config.blocked_ips.blocked_ips_file],
+    ["allowed_ips", "allow", config.allowed_ips.allowed_ips_file],
+    ["blacklist", "block", config.blacklist.blacklist_file],
+    ["whitelist", "allow", config.whitelist.whitelist_file],
+    ["ip_blacklist", "block", config.ip_blacklist.blacklist_file],
+  ];
+  return tables.flatMap(([name, action, file]) =>
+    file === undefined ? [] : { name, action, files: [file], rules: [], exact: false },
+  );
+}
+
+/** The first group is `default`, whether or not it is written. */
+export function loadGroups(config: Config, routes: Routes, problems: Problems): Group[] {
+  const { [DEFAULT_NAME]: everyone = EVERYONE, ...others } = config.clients;
+  const tables: [string, ClientTable][] = [[DEFAULT_NAME, everyone], ...Object.entries(others)];
+  checkMatches(tables, problems);
+  return tables.map(([name, client]) => {
+    const key = `clients.${name}`;
+    const { servers } = client;
+    return {
+      name,
+      networks: client.match,
+      lists: listsOf(key, client, config, problems),
+      allowOnly: client.allow_only,
+      upstreamSet: (servers && problems.attempt(`${key}.servers`, () => routes.setOf(servers))) ?? DEFAULT_SET,
+    };
+  });
+}
+
+function checkMatches(tables: [string, ClientTable][], problems: Problems): void {
+  const owners = new Map<string, string>();
+  for (const [name, { match }] of tables) {
+    const key = `clients.${name}.match`;
+    if (name !== DEFAULT_NAME && match.length === 0) {
+      problems.error(key, "expected addresses or networks, such as ['192.0.2.16/28']; [clients.default] needs none");
+    }
+    for (const [index, { address, bits }] of match.entries()) {
+      const network = `${address.join()}/${bits}`;
+      const owner = owners.get(network) ?? name;
+      if (owner !== name) problems.error(`${key}[${index + 1}]`, `is in [clients.${owner}] too; keep it in one group`);
+      owners.set(network, owner);
+    }
+  }
+}
+
+function listsOf(key: string, client: ClientTable, config: Config, problems: Problems): GroupList[] {
+  const known = allLists(config).map(({ name }) => name);
+  const used = client.lists ?? known;
+  const schedules = new Map(Object.entries(client.schedules));
+  for (const name of used) checkName(`${key}.lists`, "list", name, known, problems);
+  for (const [name, schedule] of schedules) {
+    const at = `${key}.schedules.${name}`;
+    checkName(at, "list", name, known, problems);
+    checkName(at, "schedule", schedule, Object.keys(config.schedules), problems);
+    if (known.includes(name) && !used.includes(name)) problems.error(at, `add '${name}' to this group's lists`);
+  }
+  return used.map((name) => ({ name, schedule: schedules.get(name) }));
+}
+
+function checkName(key: string, kind: string, name: string, known: string[], problems: Problems): void {
+  if (known.includes(name)) return;
+  const near = nearest(name, known);
+  const fix = near === undefined ? `add [${kind}s.${name}]` : `did you mean '${near}'?`;
+  problems.error(key, `there is no ${kind} named '${name}'; ${fix}`);
+}

@@ -1,0 +1,74 @@
+/** Blocks by name on the way in, and by alias target and address on the way back. The cache holds no verdicts. */
+import type { Answer } from "../../query/answer.ts";
+import type { Query } from "../../query/query.ts";
+import type { Resolver } from "../../query/resolver.ts";
+import { type Judge, judged, type Stage } from "../../query/stage.ts";
+import type { PolicyContext } from "../context.ts";
+import type { CompiledLists, Match } from "../lists/types.ts";
+import { AnswerScanner } from "./answers.ts";
+import type { Group } from "./load.ts";
+import { BlockedResponse } from "./response.ts";
+import { GroupRules } from "./rules.ts";
+
+/** `via` is the alias target or the address that matched, if it was not the query's own name. */
+export type OnMatch = (query: Query, match: Match, via: string | undefined) => void;
+
+const NOT_ALLOWED = "not on an allow list";
+
+export function blockingStage(
+  context: PolicyContext,
+  groups: Group[],
+  lists: CompiledLists | undefined,
+  onMatch?: OnMatch,
+): Stage {
+  const needed = groups.some((group) => group.allowOnly || (lists !== undefined && group.lists.length > 0));
+  return needed && ((next) => new Blocking(context, groups, lists, onMatch, next));
+}
+
+class Blocking implements Resolver, Judge {
+  readonly #rules: GroupRules;
+  readonly #response: BlockedResponse;
+  readonly #reasons: Map<string, string>;
+  readonly #scanner = new AnswerScanner();
+
+  constructor(
+    context: PolicyContext,
+    private readonly groups: Group[],
+    lists: CompiledLists | undefined,
+    private readonly onMatch: OnMatch | undefined,
+    private readonly next: Resolver,
+  ) {
+    this.#rules = new GroupRules(context, groups, lists);
+    this.#response = new BlockedResponse(context.config);
+    this.#reasons = new Map(lists?.reports.map(({ name }) => [name, `blocked by list ${name}`]));
+  }
+
+  resolve(query: Query): Answer | Promise<Answer> {
+    if (query.allowed) return this.next.resolve(query);
+    const rules = this.#rules.of(query.group);
+    const match = rules?.matchName(query.labels, query.type);
+    if (match !== undefined) {
+      this.onMatch?.(query, match, undefined);
+      if (match.action === "block") return this.#block(query, match);
+      query.allowed = true;
+      return this.next.resolve(query);
+    }
+    if (this.groups[query.group].allowOnly) {
+      query.trace?.("blocking", "the group is allow_only, and no allow rule matches the name");
+      return this.#response.answer(query, NOT_ALLOWED);
+    }
+    return judged(this, query, this.next.resolve(query));
+  }
+
+  judge(query: Query, answer: Answer): Answer {
+    const rules = answer.isRemote ? this.#rules.of(query.group) : undefined;
+    const match = rules && this.#scanner.scan(query, answer, rules);
+    if (match === undefined) return answer;
+    this.onMatch?.(query, match, this.#scanner.via());
+    return match.action === "block" ? this.#block(query, match) : answer;
+  }
+
+  #block(query: Query, { list }: Match): Answer {
+    return this.#response.answer(query, this.#reasons.get(list) ?? list);
+  }
+}
