@@ -1,45 +1,32 @@
 /** Arguments in, one command out. */
-import { parseArgs } from "node:util";
-import { version } from "../package.json";
-import { checkConfig } from "./cli/check-config.ts";
-import { serve } from "./cli/serve.ts";
-import { findConfigFile } from "./config/load.ts";
+import { type Command, UsageError } from "./cli/command.ts";
 import { ConfigError } from "./config/problems.ts";
+import { printable } from "./observe/console.ts";
 import { messageOf } from "./system/errors.ts";
 
-const USAGE = `Usage: resolver [options]
+type Loader = () => Promise<{ command: Command }>;
 
-Serves DNS until it is stopped.
-
-  --config FILE    The configuration. By default resolver.toml or dnscrypt-proxy.toml,
-                   in the working directory, beside the binary or in /etc/resolver
-  --check-config   Load and verify everything, print a summary, and exit
-  --version        Print the version
-  --help           Print this text`;
+/** Loaded on demand, so that serving carries none of them. */
+const COMMANDS = new Map<string, Loader>([
+  ["explain", () => import("./cli/explain.ts")],
+  ["lists", () => import("./cli/lists.ts")],
+]);
+const serve: Loader = () => import("./cli/serve.ts");
 
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
 
-async function run(): Promise<void> {
-  const { values } = parseArgs({
-    options: {
-      config: { type: "string" },
-      "check-config": { type: "boolean" },
-      version: { type: "boolean" },
-      help: { type: "boolean", short: "h" },
-    },
-  });
-  if (values.help) return console.log(USAGE);
-  if (values.version) return console.log(version);
-  const configFile = values.config ?? findConfigFile();
-  return values["check-config"] ? checkConfig(configFile) : serve(configFile);
-}
+const args = process.argv.slice(2);
+const nameAt = args.findIndex((arg, at) => !arg.startsWith("-") && args[at - 1] !== "--config");
+const name = COMMANDS.has(args[nameAt]) ? args.splice(nameAt, 1)[0] : "";
 
 try {
-  await run();
+  const { command } = await (COMMANDS.get(name) ?? serve)();
+  if (args.some((arg) => /^--?h(elp)?$/.test(arg))) console.log("%s", command.usage);
+  else await command.run(args);
 } catch (error) {
-  const misused = error instanceof Error && "code" in error && String(error.code).startsWith("ERR_PARSE_ARGS");
-  for (const line of error instanceof ConfigError ? error.errors : [messageOf(error)]) console.error("error: %s", line);
-  if (misused) console.error("See resolver --help.");
-  process.exit(misused ? EXIT_USAGE : EXIT_FAILURE);
+  const lines = error instanceof ConfigError ? error.errors : [messageOf(error)];
+  for (const line of lines) console.error("error: %s", printable(line));
+  if (error instanceof UsageError) console.error("See %s --help.", `resolver ${name}`.trim());
+  process.exit(error instanceof UsageError ? EXIT_USAGE : EXIT_FAILURE);
 }

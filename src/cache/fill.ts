@@ -47,12 +47,13 @@ export class CacheFill implements SlowResolver {
     }
   }
 
-  #keep({ key }: Query, answer: Answer): void {
+  #keep({ key, subnet }: Query, answer: Answer): void {
     const { store, handovers, ttls, clock } = this.parts;
     const cacheable = ttls.admit(answer);
-    if (cacheable !== undefined) return store.put(key, cacheable, clock.seconds());
+    const scoped = subnet === undefined ? key : key.scopedTo(subnet, answer.scopeBits);
     // An older answer must not come back as stale once the upstream has said otherwise (RFC 8767 §4).
-    store.delete(key);
-    handovers.put(key, { answer, seconds: HANDOVER_SECONDS, ttlOffsets: [] }, clock.seconds());
+    if (cacheable === undefined || scoped !== key) store.delete(key);
+    if (cacheable !== undefined) store.put(scoped, cacheable, clock.seconds());
+    else handovers.put(key, { answer, seconds: HANDOVER_SECONDS, ttlOffsets: [] }, clock.seconds());
   }
 }

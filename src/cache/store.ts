@@ -77,6 +77,12 @@ export class CacheStore {
     return this.#read(query, staleSeconds, false);
   }
 
+  /** When the entry for this key expires, or `-Infinity`. It is a hint: the entry may be gone a moment later. */
+  expiryOf(key: QueryKey): number {
+    const at = this.#slots.location(this.#find(key, key.hash(this.seed)));
+    return at === GONE ? -Infinity : this.#words[at + Entry.ExpiresAt];
+  }
+
   put(key: QueryKey, cacheable: Cacheable, now: number): void {
     this.insert(encodeEntry(key, cacheable, now), now, key);
   }

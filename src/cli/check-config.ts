@@ -1,3 +1,4 @@
+import { printable } from "../observe/console.ts";
 import { loadPlan, type Plan } from "../runtime/plan.ts";
 import { formatEndpoint } from "../wire/address.ts";
 
@@ -5,12 +6,12 @@ const MAX_SERVERS_SHOWN = 6;
 
 export async function checkConfig(configFile: string): Promise<void> {
   const plan = await loadPlan(configFile);
-  for (const warning of plan.warnings) console.error("warning: %s", warning);
+  for (const warning of plan.warnings) console.error("warning: %s", printable(warning));
   console.log("%s is valid", plan.file);
   for (const [label, value] of summarise(plan)) console.log("  %s %s", label.padEnd(10), value);
 }
 
-function summarise({ config, routing }: Plan): [string, string][] {
+function summarise({ config, routing, lists }: Plan): [string, string][] {
   const servers = [...routing.servers.values()];
   const names = servers.slice(0, MAX_SERVERS_SHOWN).map(({ name, target }) => `${name} (${target.protocol})`);
   if (servers.length > names.length) names.push(`and ${servers.length - names.length} more`);
@@ -19,6 +20,7 @@ function summarise({ config, routing }: Plan): [string, string][] {
     ["workers", String(config.workers)],
     ["upstreams", names.join(", ") || "none"],
     ["strategy", `${config.lb_strategy}, ${config.timeout} ms a query`],
+    ["lists", lists?.reports.map(({ name, loaded }) => `${name} (${loaded} rules)`).join(", ") ?? "none"],
     ["cache", config.cache ? `${config.cache_size} entries` : "off"],
   ];
 }

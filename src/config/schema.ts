@@ -1,6 +1,7 @@
 /** Every setting, with its type and default. docs/configuration.md says what each one means. */
 import { availableParallelism } from "node:os";
 import * as v from "valibot";
+import { NEARBY_NETWORKS } from "../wire/address.ts";
 import { SAFE_UDP_BYTES, CLASSIC_UDP_BYTES } from "../wire/edns.ts";
 import { blockingSettings } from "./blocking.ts";
 import { filterSettings } from "./filters.ts";
@@ -10,19 +11,6 @@ import { path, seconds, table, text } from "./values.ts";
 
 const MAX_WORKERS = 64;
 const MAX_DEFAULT_WORKERS = 4;
-
-/** Loopback, private (RFC 1918, RFC 4193), carrier-grade NAT (RFC 6598) and link-local networks. */
-const NEARBY_NETWORKS = [
-  "127.0.0.0/8",
-  "10.0.0.0/8",
-  "172.16.0.0/12",
-  "192.168.0.0/16",
-  "100.64.0.0/10",
-  "169.254.0.0/16",
-  "::1",
-  "fc00::/7",
-  "fe80::/10",
-];
 
 /** Servers known to lose fragmented queries. */
 const FRAGMENTS_BLOCKED = [

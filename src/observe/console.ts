@@ -16,7 +16,7 @@ export function consoleSink(): LogSink {
 }
 
 /** Text from the network must not start a line or steer a terminal. */
-function printable(text: string): string {
+export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }
 

@@ -1,22 +1,33 @@
 /** The one place where an answer becomes a reply to a particular client. */
+import type { Config } from "../config/schema.ts";
 import { type Answer, Source } from "../query/answer.ts";
 import { copyWords } from "../query/packet.ts";
 import type { Query } from "../query/query.ts";
 import { readU16, wordsFor, writeU16 } from "../wire/bytes.ts";
-import { appendOpt, appendOption, encodeExtendedError, Opt, OPTION_HEADER_BYTES, OptionCode } from "../wire/edns.ts";
+import {
+  appendOpt,
+  appendOption,
+  type EdnsOption,
+  encodeExtendedError,
+  Opt,
+  OPTION_HEADER_BYTES,
+  OptionCode,
+} from "../wire/edns.ts";
 import { Flag, flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES } from "../wire/header.ts";
 import { locateRecords } from "../wire/records.ts";
 
 const ECHOED_FLAGS = Flag.OpcodeMask | Flag.RecursionDesired | Flag.CheckingDisabled;
 const ANSWER_FLAGS = Flag.Authoritative | Flag.Truncated | Flag.RcodeMask;
 
+export type FinishSettings = Pick<Config, "max_udp_size" | "extended_errors">;
+
 /** Sets the ID, the question's case, the flags and this client's OPT record, and cuts what does not fit. */
-export function finish(query: Query, answer: Answer, maxUdpSize: number): Answer {
+export function finish(query: Query, answer: Answer, settings: FinishSettings): Answer {
   if (answer.source === Source.Dropped) return answer;
-  const limit = query.protocol === "udp" ? Math.min(query.udpSize, maxUdpSize) : MAX_MESSAGE_BYTES;
-  const optBytes = query.hasEdns ? Opt.Options : 0;
+  const limit = query.protocol === "udp" ? Math.min(query.udpSize, settings.max_udp_size) : MAX_MESSAGE_BYTES;
+  const optBytes = query.hasEdns ? query.replyOptions.reduce(addOptionBytes, Opt.Options) : 0;
   const length = answer.length + optBytes <= limit ? answer.length : shortenedLength(query, answer, limit - optBytes);
-  const error = query.hasEdns ? errorOption(answer, limit - optBytes - length) : undefined;
+  const error = query.hasEdns && settings.extended_errors ? errorOption(answer, limit - optBytes - length) : undefined;
 
   const reply = query.replyBuffer(length + optBytes + (error === undefined ? 0 : OPTION_HEADER_BYTES + error.length));
   const { bytes } = reply;
@@ -31,11 +42,16 @@ export function finish(query: Query, answer: Answer, maxUdpSize: number): Answer
   writeU16(bytes, Header.Flags, replyFlags(query, reply));
   echoQuestion(query, reply);
   if (query.hasEdns) {
-    reply.length = appendOpt(bytes, length, maxUdpSize, query.dnssecOk);
+    reply.length = appendOpt(bytes, length, settings.max_udp_size, query.dnssecOk);
     bytes[length + Opt.ExtendedRcode] = answer.extendedRcode;
+    for (const { code, data } of query.replyOptions) reply.length = appendOption(bytes, length, code, data);
     if (error !== undefined) reply.length = appendOption(bytes, length, OptionCode.ExtendedError, error);
   }
   return reply;
+}
+
+function addOptionBytes(bytes: number, { data }: EdnsOption): number {
+  return bytes + OPTION_HEADER_BYTES + data.length;
 }
 
 function replyFlags(query: Query, reply: Answer): number {

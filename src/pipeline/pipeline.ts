@@ -1,6 +1,6 @@
-import type { Config } from "../config/schema.ts";
 import type { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
+import { Groups } from "../policy/blocking/groups.ts";
 import { NetworkSet } from "../policy/networks.ts";
 import { type Answer, DROPPED, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
@@ -10,22 +10,27 @@ import { messageOf } from "../system/errors.ts";
 import type { Address } from "../wire/address.ts";
 import { ErrorCode } from "../wire/edns.ts";
 import { Flag, flagsOf, HEADER_BYTES, Rcode } from "../wire/header.ts";
-import { finish } from "./finish.ts";
+import { finish, type FinishSettings } from "./finish.ts";
+import type { Policy } from "./stages.ts";
 import { vet } from "./vet.ts";
 
 /** Takes a packet as it arrived and gives the finished reply. It never throws: a fault becomes SERVFAIL. */
 export class Pipeline implements Resolver {
   readonly #allowed: NetworkSet;
-  readonly #maxUdpSize: number;
+  readonly #groups: Groups;
+  readonly #groupNames: string[];
+  readonly #settings: FinishSettings;
 
   constructor(
-    config: Pick<Config, "allowed_clients" | "max_udp_size">,
+    { config, groups }: Policy,
     private readonly stages: Resolver,
     private readonly counters: Counters,
     private readonly log: Log,
   ) {
     this.#allowed = new NetworkSet(config.allowed_clients);
-    this.#maxUdpSize = config.max_udp_size;
+    this.#groups = new Groups(groups);
+    this.#groupNames = groups.map(({ name }) => name);
+    this.#settings = { max_udp_size: config.max_udp_size, extended_errors: config.extended_errors };
   }
 
   admits(client: Address): boolean {
@@ -45,8 +50,14 @@ export class Pipeline implements Resolver {
     // Replying to a reply could set two servers talking for ever.
     if (query.packet.length < HEADER_BYTES || flagsOf(query.packet.bytes) & Flag.Response) return DROPPED;
     const fault = vet(query);
-    const rcode = this.#allowed.has(query.client) ? fault : Rcode.Refused;
-    return rcode === Rcode.NoError ? this.stages.resolve(query) : emptyAnswer(query, rcode, Source.Rejected);
+    if (!this.#allowed.has(query.client)) {
+      query.trace?.("access", "the client is not in allowed_clients");
+      return emptyAnswer(query, Rcode.Refused, Source.Rejected);
+    }
+    if (fault !== Rcode.NoError) return emptyAnswer(query, fault, Source.Rejected);
+    query.group = this.#groups.indexOf(query.client);
+    query.trace?.("group", this.#groupNames[query.group]);
+    return this.stages.resolve(query);
   }
 
   async #finishLater(query: Query, answer: Promise<Answer>): Promise<Answer> {
@@ -59,7 +70,7 @@ export class Pipeline implements Resolver {
 
   #finish(query: Query, answer: Answer): Answer {
     this.counters.count(answer.source);
-    return finish(query, answer, this.#maxUdpSize);
+    return finish(query, answer, this.#settings);
   }
 
   #fault(query: Query, error: unknown): Answer {

@@ -9,24 +9,50 @@ import { ServeStale } from "../cache/stale.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
-import { Forwarding } from "../policy/forwarding.ts";
+import type { Group } from "../policy/blocking/load.ts";
+import { blockingStage } from "../policy/blocking/stage.ts";
+import { ClientSubnet, sendsSubnets } from "../policy/client-subnet.ts";
+import { answerFilterStages, typeFilterStage } from "../policy/filters/stages.ts";
+import type { Match } from "../policy/lists/matcher.ts";
+import type { CompiledLists } from "../policy/lists/types.ts";
 import { LoadLimit } from "../policy/load-limit.ts";
+import type { LocalNames } from "../policy/local/load.ts";
+import { localStages } from "../policy/local/stages.ts";
+import { routingStage } from "../policy/routing.ts";
+import type { Query } from "../query/query.ts";
+import { failure } from "../query/replies.ts";
 import type { Resolver, SlowResolver } from "../query/resolver.ts";
 import { chain } from "../query/stage.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Routing } from "../upstreams/routes.ts";
+import { ErrorCode } from "../wire/edns.ts";
 import { NameMap } from "../wire/name-map.ts";
 
-export interface StageParts {
+/** How many times over a stage may ask about another name on a query's behalf. */
+const MAX_DEPTH = 12;
+const TOO_DEEP = { code: ErrorCode.Other, text: "too many aliases" };
+
+/** What the configuration's files hold, read and compiled. */
+export interface Policy {
   config: Config;
   routing: Routing;
-  /** This worker's share of `max_clients`. */
-  capacity: number;
+  groups: Group[];
+  lists: CompiledLists | undefined;
+  localNames: LocalNames;
+}
+
+export interface CacheParts {
   store: CacheStore;
   handovers: CacheStore;
   claims: Claims;
   failures: Failures;
+}
+
+export interface StageParts extends CacheParts {
+  /** This worker's share of `max_clients`. */
+  capacity: number;
   upstreams: SlowResolver;
+  onMatch?: (query: Query, match: Match, via: string | undefined) => void;
   clock: Clock;
   log: Log;
 }
@@ -37,22 +63,23 @@ export interface Stages {
   fetch: SlowResolver;
 }
 
-export function buildStages(parts: StageParts): Stages {
-  const { config, routing, capacity, store, failures, log } = parts;
-  const excluded = new NameMap(config.cache_exclude.map((name) => [name, true] as const));
-  const fill = { ...parts, excluded, ttls: new TtlPolicy(config), timeoutMs: config.timeout };
-  const fetch = chain<SlowResolver>(
-    [
-      (next) => new Merge(store.seed, next),
-      config.cache && ((next) => new CacheFill(fill, next)),
-      // Inside the fill, so that a worker that waited for another learns of its failure.
-      config.cache && ((next) => new FailureMemory(failures, config.cache_failure_ttl, next)),
-    ],
-    parts.upstreams,
-  );
+export function buildStages({ config, routing, groups, lists, localNames }: Policy, parts: StageParts): Stages {
+  const { capacity, store, failures, clock, log } = parts;
+  const restart: Resolver = {
+    resolve: (query) => (query.depth > MAX_DEPTH ? failure(query, TOO_DEEP) : resolver.resolve(query)),
+  };
+  const context = { config, restart, clock, log };
+  const fetch = buildFetch(config, parts);
   const resolver = chain<Resolver>(
     [
-      routing.forwarded.length > 0 && ((next) => new Forwarding(routing.forwarded, next)),
+      // First, since a name with a route of its own passes the guards against special-use and private answers.
+      routingStage(groups, routing.forwarded),
+      ...localStages(context, localNames),
+      typeFilterStage(context),
+      // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.
+      blockingStage(context, groups, lists, parts.onMatch),
+      ...answerFilterStages(context),
+      sendsSubnets(config) && ((next) => new ClientSubnet(config, store, next)),
       config.cache && ((next) => new CacheLookup(store, next)),
       config.cache && config.cache_serve_stale > 0 && ((next) => new ServeStale(config, store, failures, next)),
     ],
@@ -60,4 +87,18 @@ export function buildStages(parts: StageParts): Stages {
     new LoadLimit(capacity, log, fetch),
   );
   return { resolver, fetch };
+}
+
+function buildFetch(config: Config, parts: StageParts): SlowResolver {
+  const excluded = new NameMap(config.cache_exclude.map((name) => [name, true] as const));
+  const fill = { ...parts, excluded, ttls: new TtlPolicy(config), timeoutMs: config.timeout };
+  return chain<SlowResolver>(
+    [
+      (next) => new Merge(parts.store.seed, next),
+      config.cache && ((next) => new CacheFill(fill, next)),
+      // Inside the fill, so that a worker that waited for another learns of its failure.
+      config.cache && ((next) => new FailureMemory(parts.failures, config.cache_failure_ttl, next)),
+    ],
+    parts.upstreams,
+  );
 }

@@ -24,6 +24,8 @@ export class Answer extends Packet {
   source = Source.Dropped;
   /** The bits of the response code that do not fit in the header (RFC 6891 §6.1.3). */
   extendedRcode = 0;
+  /** From an upstream that was sent a subnet: the length of the prefix that its answer holds for. */
+  scopeBits = 0;
   error: ExtendedError | undefined = undefined;
 
   static of(message: Uint8Array, source: Source, error?: ExtendedError): Answer {

@@ -1,7 +1,9 @@
+import { ADDRESS_WORDS, type Network, prefixMask } from "../wire/address.ts";
 import { wordsFor } from "../wire/bytes.ts";
 import { HEADER_BYTES } from "../wire/header.ts";
 import type { Question } from "../wire/message.ts";
 import { foldWord, MAX_NAME_BYTES, type Name } from "../wire/name.ts";
+import { familyBits } from "../wire/subnet.ts";
 import { copyWords, type Packet } from "./packet.ts";
 
 const enum Word {
@@ -9,7 +11,7 @@ const enum Word {
   /** The name's length in bytes, and the `Trait` bits. */
   Traits,
   UpstreamSet,
-  /** The client subnet that the answer is for; zero when it is for everyone. */
+  /** Zero, or a prefix length and the `Scope` bits. The subnet's address then follows the name. */
   Scope,
   Name,
 }
@@ -20,7 +22,14 @@ export const enum Trait {
   CheckingDisabled = 0x200,
 }
 
-export const MAX_KEY_WORDS = Word.Name + wordsFor(MAX_NAME_BYTES);
+const enum Scope {
+  BitsMask = 0xff,
+  Present = 0x100,
+  /** The answer is for queries with just this subnet, not for the narrower ones in it (RFC 7871 §7.3.1). */
+  Exact = 0x200,
+}
+
+export const MAX_KEY_WORDS = Word.Name + wordsFor(MAX_NAME_BYTES) + ADDRESS_WORDS;
 /** The header is three words long, so a question's name starts on a word. */
 const QUESTION_WORD = HEADER_BYTES / Int32Array.BYTES_PER_ELEMENT;
 
@@ -60,6 +69,36 @@ export class QueryKey {
 
   set upstreamSet(set: number) {
     this.words[Word.UpstreamSet] = set;
+  }
+
+  /** The client subnet that the answer is for, if one went upstream. */
+  get subnet(): Network | undefined {
+    if (this.words[Word.Scope] === 0) return undefined;
+    return { address: this.words.slice(this.#nameEnd, this.length), bits: this.words[Word.Scope] & Scope.BitsMask };
+  }
+
+  get isExact(): boolean {
+    return (this.words[Word.Scope] & Scope.Exact) !== 0;
+  }
+
+  setSubnet({ address, bits }: Network, exact: boolean): void {
+    const at = this.#nameEnd;
+    this.words[Word.Scope] = Scope.Present | (exact ? Scope.Exact : 0) | bits;
+    for (let word = 0; word < ADDRESS_WORDS; word++) this.words[at + word] = address[word] & prefixMask(bits, word);
+    this.length = at + ADDRESS_WORDS;
+  }
+
+  /** The key to store an answer under, when `sent` went upstream and came back with this scope. */
+  scopedTo(sent: Network, scopeBits: number): QueryKey {
+    const optedOut = sent.bits === familyBits(sent) && this.isExact;
+    const bits = Math.max(familyBits(sent), Math.min(scopeBits, sent.bits));
+    const key = this.copy();
+    key.setSubnet({ address: sent.address, bits }, optedOut || scopeBits > sent.bits);
+    return key;
+  }
+
+  get #nameEnd(): number {
+    return Word.Name + wordsFor(this.words[Word.Traits] & Trait.NameBytesMask);
   }
 
   get question(): Question {
@@ -105,7 +144,7 @@ export class QueryKey {
 
   /** A copy of the key that is the `length` words at `at`. */
   static at(words: Int32Array, at: number, length: number): QueryKey {
-    const key = new QueryKey(length);
+    const key = new QueryKey(length + ADDRESS_WORDS);
     copyWords(words, at, key.words, 0, length);
     key.length = length;
     return key;

@@ -1,6 +1,15 @@
-import { type Address, ADDRESS_WORDS } from "../wire/address.ts";
+import { type Address, ADDRESS_WORDS, type Network } from "../wire/address.ts";
 import { readU16, readU32, wordsFor } from "../wire/bytes.ts";
-import { CLASSIC_UDP_BYTES, DNSSEC_OK, encodeQuery, Opt, optionsAreSound } from "../wire/edns.ts";
+import {
+  CLASSIC_UDP_BYTES,
+  DNSSEC_OK,
+  type EdnsOption,
+  encodeQuery,
+  findOption,
+  Opt,
+  type OptionCode,
+  optionsAreSound,
+} from "../wire/edns.ts";
 import { Flag, flagsOf, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wire/header.ts";
 import { Labels } from "../wire/labels.ts";
 import { MALFORMED, type Name, skipName } from "../wire/name.ts";
@@ -14,6 +23,7 @@ export type Protocol = "udp" | "tcp";
 
 /** `optAt` of a query without EDNS. */
 const NO_OPT = 0;
+const NO_OPTIONS: readonly EdnsOption[] = [];
 
 /**
  * One client's query. A listener reuses the same object for every packet, so that a cache hit allocates nothing:
@@ -41,6 +51,10 @@ export class Query {
   forwarded = false;
   /** Whether an allow rule has matched, which exempts it from the block lists. */
   allowed = false;
+  /** The client subnet that goes upstream. */
+  subnet: Network | undefined = undefined;
+  /** EDNS options for the reply. */
+  replyOptions: readonly EdnsOption[] = NO_OPTIONS;
   /** How many queries lie between it and the client's own. */
   depth = 0;
   /** For `resolver explain`: a stage that affects the query says how. Call it as `query.trace?.(…)`. */
@@ -62,6 +76,8 @@ export class Query {
     const flags = key.has(Trait.CheckingDisabled) ? Flag.CheckingDisabled : 0;
     const query = Query.#from(encodeQuery(key.question, flags, key.has(Trait.DnssecOk)), "tcp");
     query.key.upstreamSet = key.upstreamSet;
+    query.subnet = key.subnet;
+    if (query.subnet !== undefined) query.key.setSubnet(query.subnet, key.isExact);
     query.now = now;
     return query;
   }
@@ -98,6 +114,16 @@ export class Query {
     return Math.max(CLASSIC_UDP_BYTES, this.hasEdns ? readU16(this.packet.bytes, this.optAt + Opt.UdpSize) : 0);
   }
 
+  /** The data of one of the client's EDNS options. */
+  option(code: OptionCode): Uint8Array | undefined {
+    return this.hasEdns ? findOption(this.packet.bytes, this.optAt, code) : undefined;
+  }
+
+  addReplyOption(code: OptionCode, data: Uint8Array): void {
+    this.replyOptions = [...this.replyOptions, { code, data }];
+    if (this.#kept !== undefined) this.#kept.replyOptions = this.replyOptions;
+  }
+
   /** The name, ready for lookups by suffix. It is worked out once, for the first stage that asks. */
   get labels(): Labels {
     const labels = (this.#labels ??= new Labels());
@@ -112,6 +138,8 @@ export class Query {
     this.#kept = undefined;
     this.#labelsRead = false;
     this.forwarded = this.allowed = false;
+    this.subnet = undefined;
+    this.replyOptions = NO_OPTIONS;
     this.flags = flagsOf(bytes);
     this.optAt = NO_OPT;
     this.dnssecOk = false;
@@ -184,6 +212,8 @@ export class Query {
     copy.group = this.group;
     copy.forwarded = this.forwarded;
     copy.allowed = this.allowed;
+    copy.subnet = this.subnet;
+    copy.replyOptions = this.replyOptions;
     copy.depth = this.depth;
     copy.trace = this.trace;
     copy.#kept = copy;

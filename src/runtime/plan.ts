@@ -2,18 +2,23 @@
 import { loadConfig } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
+import type { Policy } from "../pipeline/stages.ts";
+import { listSpecs, loadGroups } from "../policy/blocking/load.ts";
+import { checkFilters } from "../policy/filters/stages.ts";
+import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
+import { loadLocalNames } from "../policy/local/load.ts";
 import { loadServers } from "../upstreams/catalog/servers.ts";
 import { loopIn } from "../upstreams/loops.ts";
-import { Routes, type Routing } from "../upstreams/routes.ts";
+import { Routes } from "../upstreams/routes.ts";
+import { compileOffThread } from "./compile.ts";
 import { findUser, type User } from "./privileges.ts";
 import { checkStateDirectory } from "./state.ts";
 
 /** Plain data, so that it can be sent to the workers. */
-export interface Plan {
+export interface Plan extends Policy {
   file: string;
-  config: Config;
   user: User | undefined;
-  routing: Routing;
+  listSpecs: ListSpec[];
   warnings: string[];
 }
 
@@ -22,17 +27,40 @@ export async function loadPlan(file: string): Promise<Plan> {
   const problems = new Problems(file);
   const config = loadConfig(problems);
   const { user_name: userName, state_dir: stateDirectory } = config;
-  const { routing } = new Routes(loadServers(config, problems), config, problems);
-  const loop = loopIn(routing.servers.values(), config.listen_addresses);
-  if (loop !== undefined) problems.error("listen_addresses", loop);
-  if (stateDirectory !== undefined) problems.attempt("state_dir", () => checkStateDirectory(stateDirectory));
+  const specs = listSpecs(config, problems);
+  const routes = new Routes(loadServers(config, problems), config, problems);
   const plan: Plan = {
     file,
     config,
     user: userName ? problems.attempt("user_name", () => findUser(userName)) : undefined,
-    routing,
+    routing: routes.routing,
+    groups: loadGroups(config, routes, problems),
+    localNames: loadLocalNames(config, problems),
+    listSpecs: specs,
+    lists: await loadLists(specs, config, problems),
     warnings: problems.warnings,
   };
+  checkFilters(config, problems);
+  const loop = loopIn(plan.routing.servers.values(), config.listen_addresses);
+  if (loop !== undefined) problems.error("listen_addresses", loop);
+  if (stateDirectory !== undefined) problems.attempt("state_dir", () => checkStateDirectory(stateDirectory));
   problems.throwIfAny();
   return plan;
+}
+
+async function loadLists(specs: ListSpec[], config: Config, problems: Problems): Promise<CompiledLists | undefined> {
+  if (specs.length === 0) return undefined;
+  const lists = await compileOffThread(specs, Object.keys(config.schedules));
+  for (const { name, loaded, skipped, skips, errors } of lists.reports) {
+    const key = Object.hasOwn(config.lists, name) ? `lists.${name}` : name;
+    const fix = config.lists[name]?.url === undefined ? "" : "; `resolver lists update` downloads it";
+    for (const error of errors) problems.error(key, error + fix);
+    if (skipped === 0) continue;
+    const [{ file, line, reason }] = skips;
+    problems.warn(
+      key,
+      `${loaded} loaded, ${skipped} skipped, such as ${file}: line ${line}: ${reason}; see \`resolver lists --skipped\``,
+    );
+  }
+  return lists;
 }

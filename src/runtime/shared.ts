@@ -3,6 +3,7 @@ import { Claims } from "../cache/claims.ts";
 import { Failures } from "../cache/failures.ts";
 import { type CacheMemory, CacheStore } from "../cache/store.ts";
 import { Counters } from "../observe/counters.ts";
+import type { CacheParts } from "../pipeline/stages.ts";
 import type { Clock } from "../system/clock.ts";
 import { Lock } from "../system/lock.ts";
 import { Health } from "../upstreams/pool/health.ts";
@@ -36,4 +37,14 @@ export function allocateShared({ config, routing }: Plan, clock: Clock): Shared 
 export function releaseHoldings(shared: Shared, worker: number): void {
   for (const { lock } of [shared.cache, shared.handovers]) new Lock(lock).release(worker);
   new Claims(shared.claims, worker).releaseAll();
+}
+
+/** One thread's handles on the cache. */
+export function cachePartsOf(shared: Shared, thread: number, clock: Clock): CacheParts {
+  return {
+    store: new CacheStore(shared.cache, thread),
+    handovers: new CacheStore(shared.handovers, thread),
+    claims: new Claims(shared.claims, thread),
+    failures: new Failures(shared.failures, shared.cache.seed, clock),
+  };
 }

@@ -1,8 +1,5 @@
 /** What one worker runs: its listeners, its pipeline and its own connections to the upstreams. */
-import { Claims } from "../cache/claims.ts";
-import { Failures } from "../cache/failures.ts";
 import { Prefetcher } from "../cache/prefetch.ts";
-import { CacheStore } from "../cache/store.ts";
 import type { Listener, ListenerContext } from "../listeners/listener.ts";
 import { Connections, listenTcp } from "../listeners/tcp.ts";
 import { UdpListener } from "../listeners/udp.ts";
@@ -15,6 +12,7 @@ import { descriptorLimit } from "../system/libc.ts";
 import { Forwarder } from "../upstreams/forwarder.ts";
 import type { WorkerSetup } from "./messages.ts";
 import type { BoundSocket } from "./ports.ts";
+import { cachePartsOf } from "./shared.ts";
 
 /** Of the descriptors that the process may open. The rest are for upstreams. */
 const CLIENT_SHARE = 0.5;
@@ -35,28 +33,13 @@ export class ServingWorker {
     const clock = new Clock(shared.clock);
     const capacity = Math.ceil(config.max_clients / config.workers);
     const isFirst = number === FIRST_WORKER;
-    const store = new CacheStore(shared.cache, number);
-    const handovers = new CacheStore(shared.handovers, number);
-    const claims = new Claims(shared.claims, number);
-    const failures = new Failures(shared.failures, store.seed, clock);
-    const common = { config, routing, clock, log };
-    this.#forwarder = new Forwarder({ ...common, health: shared.health, probes: isFirst, secret: store.seed.join() });
-    const { resolver, fetch } = buildStages({
-      ...common,
-      capacity,
-      store,
-      handovers,
-      claims,
-      failures,
-      upstreams: this.#forwarder,
-    });
+    const cache = cachePartsOf(shared, number, clock);
+    const secret = shared.cache.seed.join();
+    this.#forwarder = new Forwarder({ config, routing, health: shared.health, probes: isFirst, secret, clock, log });
+    const { resolver, fetch } = buildStages(plan, { ...cache, capacity, upstreams: this.#forwarder, clock, log });
     const prefetches = isFirst && config.cache && config.cache_prefetch;
-    this.#prefetcher = prefetches ? new Prefetcher({ settings: config, store, failures, fetch, clock }) : undefined;
-    this.#context = {
-      pipeline: new Pipeline(config, resolver, new Counters(shared.counters, number), log),
-      clock,
-      log,
-    };
+    this.#prefetcher = prefetches ? new Prefetcher({ ...cache, settings: config, fetch, clock }) : undefined;
+    this.#context = { pipeline: new Pipeline(plan, resolver, new Counters(shared.counters, number), log), clock, log };
     this.#connections = new Connections(
       Math.min(capacity, Math.floor((descriptorLimit() * CLIENT_SHARE) / config.workers)),
       config.tcp_idle_timeout * 1000,

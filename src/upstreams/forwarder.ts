@@ -5,11 +5,12 @@ import type { Query } from "../query/query.ts";
 import { failure } from "../query/replies.ts";
 import type { SlowResolver } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
-import { encodeQuery, ErrorCode } from "../wire/edns.ts";
-import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
+import { ErrorCode } from "../wire/edns.ts";
+import { Rcode, rcodeOf } from "../wire/header.ts";
 import { createLookup } from "./bootstrap.ts";
 import { transportFor } from "./connect.ts";
 import { LoopDetector } from "./loops.ts";
+import { outgoingQuery } from "./outgoing.ts";
 import type { Errand } from "./pool/attempts.ts";
 import { Health } from "./pool/health.ts";
 import { Pool } from "./pool/pool.ts";
@@ -67,9 +68,7 @@ export class Forwarder implements SlowResolver {
     const steps = this.#sets.get(query.key.upstreamSet);
     if (steps === undefined) return Promise.resolve(failure(query, NO_ROUTE));
     if (this.#loops.cameBack(query)) return Promise.resolve(failure(query, LOOP));
-    // RFC 6840 §5.7: AD in a query asks whether the answer was validated.
-    const flags = Flag.RecursionDesired | Flag.AuthenticData | (query.flags & Flag.CheckingDisabled);
-    const wire = encodeQuery(query.key.question, flags, query.dnssecOk);
+    const wire = outgoingQuery(query, query.forwarded ? [] : this.parts.config.query_meta);
     const errand = { query, wire, deadline: query.keptAt + this.parts.config.timeout };
     return steps.length === 1 ? steps[0].ask(errand) : askInTurn(steps, errand);
   }

@@ -23,6 +23,19 @@ const DIGIT_ZERO = 0x30;
 /** The bits that come before an IPv4 address in its mapped form. */
 export const IPV4_MAPPED_BITS = 96;
 
+/** Loopback, private (RFC 1918, RFC 4193), carrier-grade NAT (RFC 6598) and link-local networks. */
+export const NEARBY_NETWORKS = [
+  "127.0.0.0/8",
+  "10.0.0.0/8",
+  "172.16.0.0/12",
+  "192.168.0.0/16",
+  "100.64.0.0/10",
+  "169.254.0.0/16",
+  "::1",
+  "fc00::/7",
+  "fe80::/10",
+];
+
 export function isIPv4(address: Address): boolean {
   return address[0] === 0 && address[1] === 0 && address[2] === IPV4_MAPPED_WORD;
 }
@@ -109,6 +122,10 @@ export function parseNetwork(text: string): Network | undefined {
   const address = parseAddress(host);
   const bits = length === undefined ? 128 : Number(length) + (host.includes(":") ? 0 : IPV4_MAPPED_BITS);
   if (address === undefined || bits > 128) return undefined;
+  return networkOf(address, bits);
+}
+
+export function networkOf(address: Address, bits: number): Network {
   return { address: address.map((value, word) => value & prefixMask(bits, word)), bits };
 }
 

@@ -2,8 +2,7 @@
 import { readU16, writeU16 } from "./bytes.ts";
 import { Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "./header.ts";
 import type { Question } from "./message.ts";
-import { MALFORMED } from "./name.ts";
-import { Field, skipQuestion } from "./records.ts";
+import { Field, locateRecords, skipQuestion } from "./records.ts";
 import { RecordType } from "./types.ts";
 
 /** What a client without EDNS takes over UDP, and the least that one with it may ask for. */
@@ -29,6 +28,11 @@ export const enum OptionCode {
   ClientSubnet = 8,
   Padding = 12,
   ExtendedError = 15,
+}
+
+export interface EdnsOption {
+  code: OptionCode;
+  data: Uint8Array;
 }
 
 /** Extended error codes (RFC 8914 §4). */
@@ -89,15 +93,25 @@ export function optionsAreSound(message: Uint8Array, start: number, end: number)
   return at === end;
 }
 
-/** The offset of the first option with this code among sound options, or `MALFORMED`. */
-export function findOption(message: Uint8Array, start: number, end: number, code: OptionCode): number {
-  for (let at = start; at < end; at = skipOption(message, at)) if (readU16(message, at) === code) return at;
-  return MALFORMED;
+/** The data of the first option with this code in the OPT record at `optAt`. */
+export function findOption(message: Uint8Array, optAt: number, code: OptionCode): Uint8Array | undefined {
+  const end = optAt + Opt.Options + readU16(message, optAt + Opt.DataLength);
+  for (let at = optAt + Opt.Options; skipOption(message, at) <= end; at = skipOption(message, at)) {
+    if (readU16(message, at) === code) return message.subarray(at + OPTION_HEADER_BYTES, skipOption(message, at));
+  }
+  return undefined;
 }
 
-export function encodeExtendedError({ code, text }: ExtendedError): Uint8Array {
-  const data = Buffer.from(" ".repeat(ERROR_CODE_BYTES) + text);
-  writeU16(data, 0, code);
+const encodedErrors = new WeakMap<ExtendedError, Uint8Array>();
+
+/** Remembered, since every blocked answer from one list carries the same. */
+export function encodeExtendedError(error: ExtendedError): Uint8Array {
+  let data = encodedErrors.get(error);
+  if (data === undefined) {
+    data = Buffer.from(" ".repeat(ERROR_CODE_BYTES) + error.text);
+    writeU16(data, 0, error.code);
+    encodedErrors.set(error, data);
+  }
   return data;
 }
 
@@ -114,23 +128,20 @@ export function encodeQuery(question: Question, flags: number, dnssecOk: boolean
   return query;
 }
 
-/** A copy of a query from `encodeQuery`, padded to a multiple of `block` bytes (RFC 7830, RFC 8467 §4.1). */
+/** A copy of a query that ends in an OPT record, padded to a multiple of `block` bytes (RFC 7830, RFC 8467 §4.1). */
 export function padQuery(query: Uint8Array, block: number = 128): Uint8Array {
   const unpadded = query.length + OPTION_HEADER_BYTES;
   const padded = new Uint8Array(Math.ceil(unpadded / block) * block);
   padded.set(query);
-  appendOption(padded, skipQuestion(query, query.length), OptionCode.Padding, new Uint8Array(padded.length - unpadded));
+  const alone = readU16(query, Header.Additionals) === 1;
+  const optAt = alone ? skipQuestion(query, query.length) : Math.max(...locateRecords(query).map(({ start }) => start));
+  appendOption(padded, optAt, OptionCode.Padding, new Uint8Array(padded.length - unpadded));
   return padded;
 }
 
-/** The extended error among a reply's options, if there is one. Its text is cut to a printable line. */
-export function findExtendedError(message: Uint8Array, start: number, end: number): ExtendedError | undefined {
-  const at = optionsAreSound(message, start, end)
-    ? findOption(message, start, end, OptionCode.ExtendedError)
-    : MALFORMED;
-  if (at === MALFORMED) return undefined;
-  const data = Buffer.from(message.subarray(at + OPTION_HEADER_BYTES, skipOption(message, at)));
+/** Its text is cut to a printable line. */
+export function decodeExtendedError(data: Uint8Array): ExtendedError | undefined {
   if (data.length < ERROR_CODE_BYTES) return undefined;
-  const text = data.toString("latin1", ERROR_CODE_BYTES, MAX_ERROR_BYTES).replace(/[^ -~]/g, "");
-  return { code: readU16(data, 0), text };
+  const text = Buffer.from(data).toString("latin1", ERROR_CODE_BYTES, MAX_ERROR_BYTES);
+  return { code: readU16(data, 0), text: text.replace(/[^ -~]/g, "") };
 }

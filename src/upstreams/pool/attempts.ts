@@ -131,7 +131,7 @@ export class Attempts {
     const { upstream } = attempt;
     let answer: Answer;
     try {
-      answer = readReply(reply);
+      answer = readReply(reply, this.errand.query.subnet);
     } catch (error) {
       return this.#onError(attempt, error);
     }

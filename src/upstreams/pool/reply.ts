@@ -1,14 +1,16 @@
 /** From an upstream's reply to an `Answer`. */
 import { Answer, Source } from "../../query/answer.ts";
+import type { Network } from "../../wire/address.ts";
 import { MalformedMessage, readU16, writeU16 } from "../../wire/bytes.ts";
-import { findExtendedError, Opt } from "../../wire/edns.ts";
+import { decodeExtendedError, findOption, Opt, OptionCode } from "../../wire/edns.ts";
 import { Flag, flagsOf, Header, isTruncated, Rcode, rcodeOf } from "../../wire/header.ts";
 import { decodeMessage, encodeMessage } from "../../wire/message.ts";
 import { locateRecords } from "../../wire/records.ts";
+import { decodeSubnet } from "../../wire/subnet.ts";
 import { RecordType } from "../../wire/types.ts";
 
 /** Checks every record's frame and takes out the OPT record, which holds for one hop only (RFC 6891 §6.1.1). */
-export function readReply(reply: Uint8Array): Answer {
+export function readReply(reply: Uint8Array, subnet: Network | undefined): Answer {
   const records = locateRecords(reply);
   const last = records.at(-1);
   const [opt, secondOpt] = records.filter((record) => record.type === RecordType.OPT);
@@ -18,12 +20,21 @@ export function readReply(reply: Uint8Array): Answer {
   if (opt !== undefined && reply[opt.start + Opt.ExtendedRcode] !== 0) throw new Error("it rejected our use of EDNS");
 
   const inPlace = opt === undefined || opt === last;
-  const error = opt && findExtendedError(reply, opt.dataAt, opt.end);
-  const answer = Answer.of(inPlace ? reply : withoutOpt(reply), Source.Upstream, error);
+  const error = opt && findOption(reply, opt.start, OptionCode.ExtendedError);
+  const answer = Answer.of(inPlace ? reply : withoutOpt(reply), Source.Upstream, error && decodeExtendedError(error));
+  const echo = opt && subnet && findOption(reply, opt.start, OptionCode.ClientSubnet);
+  if (echo && subnet) answer.scopeBits = scopeIn(echo, subnet);
   if (inPlace && last !== undefined) answer.length = opt?.start ?? last.end;
   if (inPlace && opt !== undefined) writeU16(answer.bytes, Header.Additionals, readU16(reply, Header.Additionals) - 1);
   writeU16(answer.bytes, Header.Flags, flagsOf(reply) & ~Flag.Authoritative);
   return answer;
+}
+
+/** RFC 7871 §7.3: a reply that echoes another subnet than was sent is dropped. */
+function scopeIn(echo: Uint8Array, sent: Network): number {
+  const echoed = decodeSubnet(echo);
+  if (echoed?.bits === sent.bits && Bun.deepEquals(echoed.address, sent.address)) return echoed.scopeBits;
+  throw new MalformedMessage("it echoed another client subnet");
 }
 
 /** Cutting a record out of the middle would break the compression pointers after it. */

@@ -1,0 +1,75 @@
+/** Runs one query through the real stages, with no upstream behind them, and notes what each does. */
+import { Counters } from "../observe/counters.ts";
+import { Log } from "../observe/log.ts";
+import { Pipeline } from "../pipeline/pipeline.ts";
+import { buildStages, type StageParts } from "../pipeline/stages.ts";
+import { locateRule } from "../policy/lists/locate.ts";
+import { Source } from "../query/answer.ts";
+import { Packet } from "../query/packet.ts";
+import { Query } from "../query/query.ts";
+import { emptyAnswer } from "../query/replies.ts";
+import { Clock } from "../system/clock.ts";
+import type { Address } from "../wire/address.ts";
+import { encodeQuery } from "../wire/edns.ts";
+import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
+import { decodeMessage, type Question } from "../wire/message.ts";
+import { nameToText } from "../wire/name.ts";
+import { recordToText } from "../wire/presentation.ts";
+import { typeToText } from "../wire/types.ts";
+import type { Plan } from "./plan.ts";
+import { allocateShared, cachePartsOf } from "./shared.ts";
+
+const MAX_SERVERS_SHOWN = 6;
+
+export interface Explanation {
+  steps: { stage: string; detail: string }[];
+  result: string;
+  /** The answer, if it would be made here. */
+  records: string[];
+}
+
+export async function explain(plan: Plan, question: Question, client: Address): Promise<Explanation> {
+  const steps: Explanation["steps"] = [];
+  const note = (stage: string, detail: string): void => void steps.push({ stage, detail });
+  const clock = new Clock();
+  const log = new Log(() => {});
+  const shared = allocateShared({ ...plan, config: { ...plan.config, cache_size: 1 } }, clock);
+  let dependsOnUpstream = false;
+
+  const parts: StageParts = {
+    ...cachePartsOf(shared, 1, clock),
+    capacity: Infinity,
+    upstreams: {
+      resolve(query) {
+        dependsOnUpstream = true;
+        note("upstream", `${nameToText(query.key.name)} ${typeToText(query.type)} goes to ${serversOf(plan, query)}`);
+        return Promise.resolve(emptyAnswer(query, Rcode.NoError, Source.Upstream));
+      },
+    },
+    onMatch(_, match) {
+      const rule = locateRule(plan.listSpecs, Object.keys(plan.config.schedules), match);
+      const where = rule === undefined ? match.rule() : `${rule.file}: line ${rule.line}: ${rule.text}`;
+      note("lists", `${match.action === "allow" ? "allowed" : "blocked"} by ${match.list}: ${where}`);
+    },
+    clock,
+    log,
+  };
+  const pipeline = new Pipeline(plan, buildStages(plan, parts).resolver, new Counters(shared.counters, 0), log);
+  const wire = encodeQuery(question, Flag.RecursionDesired);
+  const query = new Query("tcp", new Packet(wire.length).fill(wire), client);
+  query.trace = note;
+  const answer = await pipeline.resolve(query);
+
+  if (dependsOnUpstream) return { steps, result: "the upstream's answer, cached or fresh, once filtered", records: [] };
+  if (answer.source === Source.Dropped) return { steps, result: "no reply", records: [] };
+  const result = `${Rcode[rcodeOf(answer.bytes)].toUpperCase()} (${Source[answer.source].toLowerCase()})`;
+  return { steps, result, records: decodeMessage(answer.message).answers.map(recordToText) };
+}
+
+function serversOf({ routing }: Plan, query: Query): string {
+  const steps = (routing.sets.get(query.key.upstreamSet) ?? []).map((step) => {
+    if (!Array.isArray(step)) return `the servers in ${step.resolvConf}`;
+    return step.length > MAX_SERVERS_SHOWN ? `one of ${step.length} servers` : step.join(" or ");
+  });
+  return steps.join(", then ") || "no server";
+}
