@@ -1,6 +1,11 @@
 /** Checks minisign signatures, both legacy and prehashed. */
 import { createHash, createPublicKey, type KeyObject, verify } from "node:crypto";
 
+export interface Signed {
+  /** In seconds since 1970. Absent if the signer replaced minisign's usual trusted comment. */
+  timestamp: number | undefined;
+}
+
 export interface MinisignKey {
   /** As the minisign tool prints it. */
   id: string;
@@ -42,7 +47,7 @@ export function parseMinisignKey(text: string): MinisignKey {
  * Throws unless `signatureFile` is this key's signature of `content`. The file name in the trusted comment is not
  * compared with anything, since a list may be saved under any name.
  */
-export function verifyMinisign(content: Uint8Array, signatureFile: Buffer, { id, key }: MinisignKey): void {
+export function verifyMinisign(content: Uint8Array, signatureFile: Buffer, { id, key }: MinisignKey): Signed {
   // The comment is signed as bytes, and Latin-1 keeps them whatever their encoding.
   const lines = signatureFile.toString("latin1").split(/\r?\n/);
   const [, signatureLine = "", commentLine = "", globalLine = ""] = lines.filter((line) => line.trim() !== "");
@@ -64,4 +69,6 @@ export function verifyMinisign(content: Uint8Array, signatureFile: Buffer, { id,
   if (!verify(null, Buffer.concat([signature, comment]), key, globalSignature)) {
     throw new Error("the signature's trusted comment has changed since it was signed");
   }
+  const [, digits] = /\stimestamp:(\d{1,11})(?:\s|$)/.exec(commentLine) ?? [];
+  return { timestamp: digits === undefined ? undefined : Number(digits) };
 }

@@ -1,16 +1,30 @@
 /** `[sources]`: signed lists of stamps, read from local files. */
+import { existsSync, statSync } from "node:fs";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Entry, readBounded, type Variant } from "./entry.ts";
-import { type MinisignKey, parseMinisignKey, verifyMinisign } from "./minisign.ts";
+import { type MinisignKey, parseMinisignKey, type Signed, verifyMinisign } from "./minisign.ts";
 import { parseStamp } from "./stamp.ts";
 
 /** The largest public list has about 300 kB. */
 export const MAX_LIST_BYTES = 8 << 20;
-const MAX_SIGNATURE_BYTES = 16 << 10;
+export const MAX_SIGNATURE_BYTES = 16 << 10;
 const MAX_NAME_LENGTH = 255;
 const MAX_WARNINGS = 10;
+const MONTH_SECONDS = 30 * 86_400;
+const STALE_MONTHS = 3;
+
+export const signatureOf = (file: string): string => `${file}.minisig`;
+/** Where an update keeps the new signature while it replaces the list, since two files cannot change at once. */
+export const nextSignatureOf = (file: string): string => `${file}.minisig.next`;
+
+export type Source = Config["sources"][string];
+
+export interface SignedList extends Signed {
+  content: Buffer;
+  signature: Buffer;
+}
 
 export interface SourceList {
   entries: Pick<Entry, "name" | "description" | "variants">[];
@@ -24,31 +38,58 @@ interface Section {
   body: string[];
 }
 
-export function loadSource(name: string, source: Config["sources"][string], problems: Problems): Entry[] {
+export function loadSource(name: string, source: Source, problems: Problems): Entry[] {
   const key = `sources.${name}`;
   const file = source.cache_file;
   const signer = problems.attempt(`${key}.minisign_key`, () => parseMinisignKey(source.minisign_key));
-  const text = problems.attempt(`${key}.cache_file`, () => readSigned(file, signer));
-  if (text === undefined) return [];
+  const signed = problems.attempt(`${key}.cache_file`, () => readOrAdvise(source, signer));
+  if (signed === undefined) return [];
 
-  const { entries, faults } = parseSourceList(text);
+  const months = Math.floor((Date.now() / 1000 - (signed.timestamp ?? statSync(file).mtimeMs / 1000)) / MONTH_SECONDS);
+  if (months >= STALE_MONTHS) {
+    problems.warn(key, `${file} is ${months} months old, and its servers may have moved; ${howToRenew(source)}`);
+  }
+  const { entries, faults } = parseSourceList(new TextDecoder().decode(signed.content));
   for (const fault of faults.slice(0, MAX_WARNINGS)) problems.warn(key, `${file}: ${fault}`);
   if (faults.length > MAX_WARNINGS) problems.warn(key, `${file}: ${faults.length - MAX_WARNINGS} more faults`);
   if (entries.length === 0) problems.error(`${key}.cache_file`, `${file} has no '## name' line followed by a stamp`);
   return entries.map((entry) => ({ ...entry, name: source.prefix + entry.name, origin: "source", key }));
 }
 
-/** Without a key there is no text, but a missing file is still worth reporting. */
-function readSigned(file: string, signer: MinisignKey | undefined): string | undefined {
+export function mirrorsOf({ url, urls }: Source): string[] {
+  return url ? [...urls, url] : urls;
+}
+
+function howToRenew(source: Source): string {
+  const byHand = "put the list and its .minisig there, exactly as published";
+  return mirrorsOf(source).length > 0 ? `run 'resolver lists update', or ${byHand}` : byHand;
+}
+
+/** Without a key there is no list, but a missing file is still worth reporting. */
+function readOrAdvise(source: Source, signer: MinisignKey | undefined): SignedList | undefined {
+  const file = source.cache_file;
   try {
-    const content = readBounded(file, MAX_LIST_BYTES);
-    const signature = readBounded(`${file}.minisig`, MAX_SIGNATURE_BYTES);
-    if (signer === undefined) return undefined;
-    verifyMinisign(content, signature, signer);
-    return new TextDecoder().decode(content);
+    if (signer !== undefined) return readSigned(file, signer);
+    readBounded(file, MAX_LIST_BYTES);
+    readBounded(signatureOf(file), MAX_SIGNATURE_BYTES);
+    return undefined;
   } catch (error) {
-    const fix = "put the list and its .minisig there, exactly as published";
-    throw new Error(`cannot use ${file}: ${messageOf(error)}; ${fix}`, { cause: error });
+    throw new Error(`cannot use ${file}: ${messageOf(error)}; ${howToRenew(source)}`, { cause: error });
+  }
+}
+
+/** Throws unless the list verifies, by its signature or by the one that an interrupted update left beside it. */
+export function readSigned(file: string, signer: MinisignKey): SignedList {
+  const content = readBounded(file, MAX_LIST_BYTES);
+  const verifyBy = (signatureFile: string): SignedList => {
+    const signature = readBounded(signatureFile, MAX_SIGNATURE_BYTES);
+    return { content, signature, ...verifyMinisign(content, signature, signer) };
+  };
+  try {
+    return verifyBy(signatureOf(file));
+  } catch (error) {
+    if (!existsSync(nextSignatureOf(file))) throw error;
+    return verifyBy(nextSignatureOf(file));
   }
 }
 

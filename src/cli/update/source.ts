@@ -1,0 +1,83 @@
+/** Refreshes a signed list of servers from its mirrors. */
+import { existsSync, rmSync, utimesSync } from "node:fs";
+import { messageOf } from "../../system/errors.ts";
+import { type MinisignKey, parseMinisignKey, verifyMinisign } from "../../upstreams/catalog/minisign.ts";
+import { MAX_LIST_BYTES, MAX_SIGNATURE_BYTES, mirrorsOf, parseSourceList } from "../../upstreams/catalog/source.ts";
+import { nextSignatureOf, readSigned, signatureOf } from "../../upstreams/catalog/source.ts";
+import type { SignedList, Source } from "../../upstreams/catalog/source.ts";
+import { type Client, download, parseUrl, showUrl } from "./download.ts";
+import { replaceFile } from "./draft.ts";
+
+/** Says what became of the list. Throws if no mirror had a good one. */
+export async function updateSource(client: Client, label: string, source: Source): Promise<string> {
+  const file = source.cache_file;
+  const signer = parseMinisignKey(source.minisign_key);
+  const held = readHeld(file, signer);
+  // An interrupted update is finished first, since the signature that it left may be the only good one.
+  if (held && existsSync(nextSignatureOf(file))) settleSignature(file, held.signature);
+
+  const failures: string[] = [];
+  for (const [index, mirror] of mirrorsOf(source).entries()) {
+    let where = `URL ${index + 1}`;
+    try {
+      const url = parseUrl(mirror);
+      where = showUrl(url);
+      const outcome = await updateFrom(url);
+      return failures.length === 0 ? outcome : `${outcome} (after ${failures.join("; ")})`;
+    } catch (error) {
+      failures.push(`${where}: ${messageOf(error)}`);
+    }
+  }
+  throw new Error(failures.join("; "));
+
+  async function updateFrom(url: URL): Promise<string> {
+    const signatureUrl = new URL(url);
+    signatureUrl.pathname = signatureOf(url.pathname);
+    const signature = await fetchBytes(signatureUrl, MAX_SIGNATURE_BYTES).catch((cause: Error) => {
+      throw new Error(`its signature: ${cause.message}`, { cause });
+    });
+    if (held?.signature.equals(signature)) {
+      // A list with no signed timestamp is as old as its file.
+      if (held.timestamp === undefined) utimesSync(file, new Date(), new Date());
+      return "unchanged";
+    }
+    const content = await fetchBytes(url, MAX_LIST_BYTES);
+    refuseOlder(verifyMinisign(content, signature, signer).timestamp, held?.timestamp);
+    const { entries } = parseSourceList(new TextDecoder().decode(content));
+    if (entries.length === 0) throw new Error("it has no '## name' line followed by a stamp");
+
+    // After each of these steps, `readSigned` finds a pair that verifies.
+    replaceFile(nextSignatureOf(file), signature, signatureOf(file));
+    replaceFile(file, content);
+    settleSignature(file, signature);
+    return `updated, entries: ${entries.length}`;
+  }
+
+  async function fetchBytes(url: URL, maxBytes: number): Promise<Buffer> {
+    const chunks: Buffer[] = [];
+    await download(client, { url, label, maxBytes, write: (chunk) => chunks.push(chunk) });
+    return Buffer.concat(chunks);
+  }
+}
+
+/** A list that is missing or fails verification is as good as none. */
+function readHeld(file: string, signer: MinisignKey): SignedList | undefined {
+  try {
+    return readSigned(file, signer);
+  } catch {
+    return undefined;
+  }
+}
+
+function settleSignature(file: string, signature: Buffer): void {
+  replaceFile(signatureOf(file), signature);
+  rmSync(nextSignatureOf(file), { force: true });
+}
+
+/** Whoever runs a mirror can replay any list that was ever signed. */
+function refuseOlder(offered: number | undefined, held: number | undefined): void {
+  if (held === undefined || (offered !== undefined && offered >= held)) return;
+  const date = (seconds: number): string => new Date(seconds * 1000).toISOString().replace(".000", "");
+  const cause = offered === undefined ? "has no signed timestamp, so may be" : `was signed at ${date(offered)}, so is`;
+  throw new Error(`it ${cause} older than the list in place (${date(held)}); remove that list to accept it`);
+}
