@@ -4,9 +4,11 @@ import { claimCores, describeMachine } from "./harness/machine.ts";
 import { markdownTable } from "./harness/report.ts";
 import type { Scenario, Series } from "./harness/rounds.ts";
 import { cached } from "./scenarios/cached.ts";
+import { lists } from "./scenarios/lists.ts";
 import { tail } from "./scenarios/tail.ts";
 
-const SCENARIOS: Record<string, Scenario> = { cached, tail };
+const USUAL: Record<string, Scenario> = { cached, tail, lists: lists(1_000_000) };
+const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000) };
 
 const JSON_VERSION = 1;
 const MAX_ROUNDS = 100;
@@ -21,7 +23,7 @@ const OPTIONS = {
 
 const USAGE = `Usage: scripts/bench [scenario…] [--rounds N] [--seconds S] [--json FILE]
 
-  scenario     ${Object.keys(SCENARIOS).join(", ")} (default: all)
+  scenario     ${Object.keys(SCENARIOS).join(", ")} (default: ${Object.keys(USUAL).join(", ")})
   --rounds N   how often each server is measured (default: ${OPTIONS.rounds.default})
   --seconds S  the length of each measured load (default: ${OPTIONS.seconds.default})
   --json FILE  also write every sample to FILE`;
@@ -33,7 +35,7 @@ async function main(): Promise<void> {
   const { values, positionals } = parseArgs({ options: OPTIONS, allowPositionals: true });
   if (values.help) return console.log(USAGE);
 
-  const names = positionals.length > 0 ? positionals : Object.keys(SCENARIOS);
+  const names = positionals.length > 0 ? positionals : Object.keys(USUAL);
   const unknown = names.find((name) => !Object.hasOwn(SCENARIOS, name));
   if (unknown !== undefined) throw new Error(`there is no scenario '${unknown}'\n\n${USAGE}`);
   const rounds = Number(values.rounds);

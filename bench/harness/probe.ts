@@ -1,7 +1,7 @@
 /** Single queries, outside the measured load. */
 import { decode, encode, RECURSION_DESIRED, type RecordType } from "dns-packet";
 
-const PATIENCE_MS = 20_000;
+const PATIENCE_MS = 60_000;
 const RETRY_MS = 1;
 
 /** Asks until a reply holds an answer. Gives up after `PATIENCE_MS`, or once the server is no longer `alive`. */
@@ -9,8 +9,9 @@ export async function firstAnswer(
   port: number,
   type: RecordType,
   alive: () => boolean = () => true,
+  name: string = "probe.bench.example.com",
 ): Promise<Buffer | undefined> {
-  const questions = [{ name: "probe.bench.example.com", type }];
+  const questions = [{ name, type }];
   const query = encode({ type: "query", id: 1, flags: RECURSION_DESIRED, questions });
   const answered = Promise.withResolvers<Buffer>();
   const socket = await Bun.udpSocket({

@@ -36,9 +36,19 @@ function ratio<Sample>(subject: Series<Sample>, peers: Series<Sample>[], { of, k
 export function comparison<Sample>(heading: string, series: Series<Sample>[], columns: Column<Sample>[]): string {
   const peers = series.filter(({ role }) => role === "peer");
   const subjects = series.filter(({ role }) => role === "subject");
+  const yardstick = peers.length === 1 ? peers[0].name : "best peer";
   const rows = [
     ...series.map((each) => [each.name, ...columns.map((column) => figure(each, column))]),
-    ...subjects.map((each) => [`**${each.name} ÷ best peer**`, ...columns.map((column) => ratio(each, peers, column))]),
+    ...subjects.map((each) => [
+      `**${each.name} ÷ ${yardstick}**`,
+      ...columns.map((column) => ratio(each, peers, column)),
+    ]),
   ];
+  return `### ${heading}\n\n${markdownTable(["Server", ...columns.map(({ title }) => title)], rows)}`;
+}
+
+/** A row of figures for each server, where there is nothing to compare them with. */
+export function figures<Sample>(heading: string, series: Series<Sample>[], columns: Column<Sample>[]): string {
+  const rows = series.map((each) => [each.name, ...columns.map((column) => figure(each, column))]);
   return `### ${heading}\n\n${markdownTable(["Server", ...columns.map(({ title }) => title)], rows)}`;
 }

@@ -13,7 +13,11 @@ export interface Running extends AsyncDisposable {
   /** From the start of the process to its first answer, which it must fetch from the upstream. */
   startMs: number;
   residentMegabytes(): number;
+  /** The most that has been resident at once. */
+  peakMegabytes(): number;
 }
+
+const megabytesOf = (pid: number, field: string): number => (parseInt(statusField(pid, field)) * 1024) / 1e6;
 
 /** A loopback port free for UDP and TCP, below the range that the kernel hands to clients. */
 async function freePort(): Promise<number> {
@@ -50,7 +54,8 @@ export async function start(server: Server, core: number, ...upstreamPorts: numb
     port: ports.port,
     pid: child.pid,
     startMs: performance.now() - startedAt,
-    residentMegabytes: () => (parseInt(statusField(child.pid, "VmRSS")) * 1024) / 1e6,
+    residentMegabytes: () => megabytesOf(child.pid, "VmRSS"),
+    peakMegabytes: () => megabytesOf(child.pid, "VmHWM"),
     [Symbol.asyncDispose]: stop,
   };
 }
