@@ -4,7 +4,7 @@ import { Labels } from "../../wire/labels.ts";
 import { MAX_NAME_BYTES } from "../../wire/name.ts";
 import { Key } from "./key.ts";
 import { readList } from "./read.ts";
-import { regexSize } from "./regex.ts";
+import { Regex } from "./regex.ts";
 import { LineParser } from "./syntax.ts";
 import { TableBuilder } from "./table.ts";
 import {
@@ -133,7 +133,7 @@ class Compiler {
     if (this.#expressions.size === MAX_EXPRESSIONS) {
       throw new Error(`the lists have over ${MAX_EXPRESSIONS} wildcards and regexes`);
     }
-    const size = expression.kind === "regex" ? regexSize(expression.source) : 0;
+    const size = expression.kind === "regex" ? new Regex(expression.source).size : 0;
     if (size > MAX_REGEX_SIZE) throw new Error(`the regex compiles to over ${MAX_REGEX_SIZE} instructions`);
     if (this.#regexSize + size > MAX_TOTAL_REGEX_SIZE) {
       throw new Error(`the lists' regexes compile to over ${MAX_TOTAL_REGEX_SIZE} instructions in all`);

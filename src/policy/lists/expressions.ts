@@ -1,7 +1,8 @@
 /** Which wildcards and regexes a name matches. Trying them is slow, so each thread remembers the outcome by name. */
+import { readU32 } from "../../wire/bytes.ts";
 import type { Labels } from "../../wire/labels.ts";
 import { DottedName, Glob } from "./glob.ts";
-import { regexSet } from "./regex.ts";
+import { Regex } from "./regex.ts";
 import type { Expression } from "./types.ts";
 
 const SLOTS = 1 << 17;
@@ -11,9 +12,7 @@ const MEMO_WORDS = 1 << 19;
 const HEADER_WORDS = 2;
 
 export class Expressions {
-  readonly #globs: { id: number; glob: Glob }[] = [];
-  readonly #regexIds: number[] = [];
-  readonly #searchRegexes: ((text: string) => number[]) | undefined;
+  readonly #tests: { id: number; test: Glob | Regex }[];
   readonly #dotted = new DottedName();
   /** Where records start; 0 for none. */
   readonly #slots = new Int32Array(SLOTS);
@@ -22,16 +21,11 @@ export class Expressions {
   #matchesAt = 0;
 
   constructor(expressions: Expression[]) {
-    const sources: string[] = [];
-    expressions.forEach((expression, id) => {
-      if (expression.kind === "globs")
-        this.#globs.push(...expression.globs.map((glob) => ({ id, glob: new Glob(glob) })));
-      else {
-        sources.push(expression.source);
-        this.#regexIds.push(id);
-      }
+    this.#tests = expressions.flatMap((expression, id) => {
+      const tests =
+        expression.kind === "regex" ? [new Regex(expression.source)] : expression.globs.map((glob) => new Glob(glob));
+      return tests.map((test) => ({ id, test }));
     });
-    this.#searchRegexes = sources.length > 0 ? regexSet(sources) : undefined;
   }
 
   /** Returns the count of matches, which `matched` then gives one by one. */
@@ -63,16 +57,17 @@ export class Expressions {
   #holds(record: number, labels: Labels): boolean {
     const memo = this.#memo;
     if (memo[record] !== labels.length) return false;
-    for (let word = nameWords(labels.length) - 1; word >= 0; word--) {
-      if (memo[record + HEADER_WORDS + word] !== wordOf(labels, word)) return false;
-    }
-    return true;
+    const { bytes } = labels;
+    const first = record + HEADER_WORDS;
+    const last = nameWords(labels.length) - 1;
+    for (let word = 0; word < last; word++) if (memo[first + word] !== (readU32(bytes, 4 * word) | 0)) return false;
+    return memo[first + last] === lastWordOf(labels);
   }
 
   #remember(labels: Labels, slot: number): number {
     const memo = this.#memo;
     const words = nameWords(labels.length);
-    if (this.#end + HEADER_WORDS + words + this.#globs.length + this.#regexIds.length > MEMO_WORDS) {
+    if (this.#end + HEADER_WORDS + words + this.#tests.length > MEMO_WORDS) {
       this.#slots.fill(0);
       this.#end = 1;
       slot = labels.hashes[0] & (SLOTS - 1);
@@ -81,26 +76,25 @@ export class Expressions {
     const first = record + HEADER_WORDS + words;
     let end = first;
     const name = this.#dotted.read(labels);
-    const globs = this.#globs;
-    for (let at = 0; at < globs.length; at++) if (globs[at].glob.matches(name)) memo[end++] = globs[at].id;
-    if (this.#searchRegexes !== undefined) {
-      for (const found of this.#searchRegexes(name.toString())) memo[end++] = this.#regexIds[found];
-    }
+    const tests = this.#tests;
+    for (let at = 0; at < tests.length; at++) if (tests[at].test.matches(name)) memo[end++] = tests[at].id;
     memo[record] = labels.length;
     memo[record + 1] = end - first;
-    for (let word = 0; word < words; word++) memo[record + HEADER_WORDS + word] = wordOf(labels, word);
+    for (let word = 0; word < words - 1; word++) memo[record + HEADER_WORDS + word] = readU32(labels.bytes, 4 * word);
+    memo[first - 1] = lastWordOf(labels);
     this.#end = end;
     return (this.#slots[slot] = record);
   }
 }
 
-/** The name's final zero says nothing, and is left out. */
+/** Enough for all but the name's final zero. */
 function nameWords(length: number): number {
   return (length + 2) >> 2;
 }
 
-/** Four bytes of a name. The last word overlaps the one before, or repeats a byte, so as not to read past the end. */
-function wordOf({ bytes, length }: Labels, word: number): number {
-  const at = Math.max(0, Math.min(4 * word, length - 5));
-  return bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[Math.min(at + 3, length - 1)] << 24);
+/** It stops at the name's end, past which a longer name may have left bytes. */
+function lastWordOf({ bytes, length }: Labels): number {
+  let word = 0;
+  for (let at = 4 * (nameWords(length) - 1); at < length - 1; at++) word = (word << 8) | bytes[at];
+  return word;
 }

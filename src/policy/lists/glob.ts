@@ -13,12 +13,20 @@ function pairOf(first: number, second: number): number {
   return ((first & 31) << 5) | (second & 31);
 }
 
+/** The pairs of plain characters in a run of tokens. A name that lacks one of them cannot match. */
+export function pairsIn(tokens: string[]): number[] {
+  return tokens.slice(1).flatMap((token, at) => {
+    const pair = tokens[at] + token;
+    return /^[^*?]{2}$/.test(pair) ? pairOf(pair.charCodeAt(0), pair.charCodeAt(1)) : [];
+  });
+}
+
 /** A name as ASCII text with no final dot. One can be reused, so that a lookup allocates nothing. */
 export class DottedName {
   readonly bytes = Buffer.alloc(MAX_NAME_BYTES);
   length = 0;
-  /** A bit for each pair of characters in the name, by which most globs are ruled out unread. */
-  readonly pairs = new Int32Array(WORD_BITS);
+  /** A bit for each pair of characters in the name, by which most patterns are ruled out unread. */
+  readonly #pairs = new Int32Array(WORD_BITS);
 
   read(labels: Labels): this {
     this.length = Math.max(0, labels.length - 2);
@@ -27,12 +35,17 @@ export class DottedName {
       this.bytes[at] = byte === DOT || byte > ODD || byte < 0x20 ? ODD : byte;
     }
     for (let label = 1; label < labels.count; label++) this.bytes[labels.starts[label] - 1] = DOT;
-    this.pairs.fill(0);
+    this.#pairs.fill(0);
     for (let at = 1; at < this.length; at++) {
       const pair = pairOf(this.bytes[at - 1], this.bytes[at]);
-      this.pairs[pair >> 5] |= 1 << pair;
+      this.#pairs[pair >> 5] |= 1 << pair;
     }
     return this;
+  }
+
+  hasPairs(pairs: number[]): boolean {
+    for (let at = 0; at < pairs.length; at++) if ((this.#pairs[pairs[at] >> 5] & (1 << pairs[at])) === 0) return false;
+    return true;
   }
 
   toString(): string {
@@ -50,7 +63,7 @@ export class Glob {
   readonly #enters: Int32Array;
   /** The bits that a `*` follows, which any character keeps. */
   readonly #stays: Int32Array;
-  readonly #pairs: number[] = [];
+  readonly #pairs: number[];
 
   constructor(glob: string) {
     const tokens = glob.match(/\\.|\[(?:\\.|[^\]\\])*\]|./g) ?? [];
@@ -59,10 +72,7 @@ export class Glob {
     this.#words = Math.floor(this.#steps / WORD_BITS) + 1;
     this.#enters = new Int32Array(ALPHABET * this.#words);
     this.#stays = new Int32Array(this.#words);
-    for (let at = 1; at < tokens.length; at++) {
-      const pair = tokens[at - 1] + tokens[at];
-      if (/^[^*?]{2}$/.test(pair)) this.#pairs.push(pairOf(pair.charCodeAt(0), pair.charCodeAt(1)));
-    }
+    this.#pairs = pairsIn(tokens);
     let step = 0;
     for (const token of tokens) {
       if (token === "*") this.#stays[step >> 5] |= 1 << step;
@@ -73,10 +83,9 @@ export class Glob {
     }
   }
 
-  matches({ bytes, length, pairs }: DottedName): boolean {
-    const needed = this.#pairs;
-    for (let at = 0; at < needed.length; at++) if ((pairs[needed[at] >> 5] & (1 << needed[at])) === 0) return false;
-    if (length < this.#steps) return false;
+  matches(name: DottedName): boolean {
+    const { bytes, length } = name;
+    if (!name.hasPairs(this.#pairs) || length < this.#steps) return false;
     const words = this.#words;
     for (let word = 0; word < words; word++) state[word] = word === 0 ? 1 : 0;
     for (let at = 0; at < length; at++) {

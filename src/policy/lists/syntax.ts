@@ -1,5 +1,6 @@
 /** One line of a list, in any of the syntaxes, as rules. */
 import { isIP } from "node:net";
+import { MAX_LABEL_BYTES } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
 import { plainDomain } from "../patterns.ts";
 import { adblockReach, nameTarget, patternReach, regexReach } from "./targets.ts";
@@ -9,9 +10,8 @@ export const MAX_LINE_LENGTH = 8192;
 
 const COMMENT = /^(?:$|[#!]|\[adblock)/i;
 const COSMETIC = /#@?[?$%]*#|\$@?\$/;
-/** Nearly every line of a large list is one of these. */
-const BARE_NAME = /^[\w-]+(?:\.[\w-]+)*\.[a-z]+$/;
-const ADBLOCK_NAME = /^\|\|[\w-]+(?:\.[\w-]+)*\.[a-z]+\^$/;
+/** In lower case, and no address, since it ends in a letter. */
+const SHORT_NAME = /^[a-z0-9_-][a-z0-9_.-]*[a-z]$/;
 /** The addresses by which hosts files and dnsmasq say "nowhere". */
 const SINK = /^(?:0|0\.0\.0\.0|127\.\d+\.\d+\.\d+|[0:]*:[0:]*:0*1?)$/;
 const PREAMBLE = /^(?:localhost[46]?(?:\.localdomain[46]?)?|local|broadcasthost|ip6-[a-z]+|0\.0\.0\.0)\.?$/i;
@@ -35,8 +35,8 @@ export class LineParser {
     const line = written.trim();
     if (COMMENT.test(line)) return [];
     if (written.length > MAX_LINE_LENGTH) throw new Error(`it is over ${MAX_LINE_LENGTH} characters`);
-    if (BARE_NAME.test(line)) return [{ target: nameTarget(line), effect: this.#plain(!this.spec.exact) }];
-    if (ADBLOCK_NAME.test(line)) return [{ target: nameTarget(line.slice(2, -1)), effect: this.#subdomains }];
+    const common = this.#common(line);
+    if (common !== undefined) return [common];
 
     const text = line.replace(/\s#.*/, "").trimEnd();
     const scheduled = text.includes("@") ? /^([^@]+|@@[^@]+)@\s*([^@/$#]+)$/.exec(text) : null;
@@ -44,6 +44,16 @@ export class LineParser {
     const [, rule, schedule] = scheduled;
     if (!this.schedules.includes(schedule)) throw new Error(`there is no schedule ${JSON.stringify(schedule)}`);
     return this.#rules(rule.trimEnd()).map(({ target, effect }) => ({ target, effect: { ...effect, schedule } }));
+  }
+
+  /** A short cut for the forms that fill large lists: `name`, `||name^` and `0.0.0.0 name`. */
+  #common(line: string): Rule | undefined {
+    const adblock = line.startsWith("||") && line.endsWith("^");
+    const hosts = line.startsWith("0.0.0.0 ") || line.startsWith("127.0.0.1 ");
+    const text = adblock ? line.slice(2, -1) : hosts ? line.slice(line.indexOf(" ") + 1) : line;
+    if (text.length > MAX_LABEL_BYTES || !SHORT_NAME.test(text) || text.includes("..")) return undefined;
+    if (hosts && PREAMBLE.test(text)) return undefined;
+    return { target: { kind: "name", text }, effect: this.#plain(adblock || !(hosts || this.spec.exact)) };
   }
 
   #plain(subdomains: boolean): Effect {

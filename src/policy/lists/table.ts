@@ -85,51 +85,69 @@ export class TableBuilder {
 
   /** The builder cannot be used again. */
   finish(): SharedTable {
-    const staged = this.#staged;
-    const { firsts, nexts, starts, words } = this.#chain();
-    const entries = new Uint16Array(new SharedArrayBuffer(2 * words));
-    const buckets = new Int32Array(new SharedArrayBuffer(4 * (firsts.length + 1)));
+    const buckets = new Int32Array(new SharedArrayBuffer(4 * (powerOfTwo(this.#count / KEYS_PER_BUCKET) + 1)));
     const filter = new Int32Array(new SharedArrayBuffer(4 * powerOfTwo(this.#count / KEYS_PER_FILTER_WORD)));
-    let end = 0;
-    for (let bucket = 0; bucket < firsts.length; bucket++) {
-      for (let entry = firsts[bucket]; entry !== 0; entry = nexts[entry]) {
-        const start = starts[entry];
-        const hash = this.#hashAt(start);
-        filter[hash & (filter.length - 1)] |= filterBits(hash);
-        for (let at = start; at < start + entryWords(staged[start]); at++) entries[end++] = staged[at];
-      }
-      buckets[bucket + 1] = end;
-    }
+    this.#measure(buckets, filter);
+    const sorted = this.#sort(buckets);
+    release(this.#staged);
+    const words = dropRepeats(sorted, buckets);
+    const entries = new Uint16Array(new SharedArrayBuffer(2 * words));
+    entries.set(sorted.subarray(0, words));
+    release(sorted);
     return { entries: entries.buffer, buckets: buckets.buffer, filter: filter.buffer };
   }
 
-  /** Links each bucket's entries in order, without repeats. Entries count from 1, so that 0 ends a chain. */
-  #chain(): { firsts: Int32Array; nexts: Int32Array; starts: Int32Array; words: number } {
-    const staged = this.#staged;
-    const firsts = new Int32Array(powerOfTwo(this.#count / KEYS_PER_BUCKET));
-    const nexts = new Int32Array(this.#count + 1);
-    const starts = new Int32Array(this.#count + 1);
-    let words = 0;
-    for (let entry = 1, start = HASH_WORDS; entry <= this.#count; entry++) {
-      const size = entryWords(staged[start]);
-      const bucket = this.#hashAt(start) & (firsts.length - 1);
-      let last = 0;
-      let same = firsts[bucket];
-      for (; same !== 0 && !sameWords(staged, start, staged, starts[same], size); same = nexts[same]) last = same;
-      if (same === 0) {
-        if (last === 0) firsts[bucket] = entry;
-        else nexts[last] = entry;
-        starts[entry] = start;
-        words += size;
-      }
-      start += size + HASH_WORDS;
+  /** Fills the filter, and finds where each bucket starts. */
+  #measure(buckets: Int32Array, filter: Int32Array): void {
+    for (let start = HASH_WORDS, size; start < this.#end; start += size + HASH_WORDS) {
+      const hash = this.#hashAt(start);
+      size = entryWords(this.#staged[start]);
+      buckets[(hash & (buckets.length - 2)) + 1] += size;
+      filter[hash & (filter.length - 1)] |= filterBits(hash);
     }
-    return { firsts, nexts, starts, words };
+    for (let bucket = 1; bucket < buckets.length; bucket++) buckets[bucket] += buckets[bucket - 1];
+  }
+
+  #sort(buckets: Int32Array): Uint16Array<ArrayBuffer> {
+    const staged = this.#staged;
+    const sorted = new Uint16Array(buckets[buckets.length - 1]);
+    const ends = buckets.slice();
+    for (let start = HASH_WORDS, size; start < this.#end; start += size + HASH_WORDS) {
+      const bucket = this.#hashAt(start) & (buckets.length - 2);
+      const to = ends[bucket];
+      size = entryWords(staged[start]);
+      ends[bucket] += size;
+      for (let at = 0; at < size; at++) sorted[to + at] = staged[start + at];
+    }
+    return sorted;
   }
 
   #hashAt(start: number): number {
     return (this.#staged[start - 2] << 16) | this.#staged[start - 1];
   }
+}
+
+/** Closes up the entries and their buckets in place, and returns the words that are left. */
+function dropRepeats(entries: Uint16Array, buckets: Int32Array): number {
+  let from = 0;
+  let end = 0;
+  for (let bucket = 0; bucket < buckets.length - 1; bucket++) {
+    for (let size; from < buckets[bucket + 1]; from += size) {
+      size = entryWords(entries[from]);
+      let same = buckets[bucket];
+      while (same < end && !sameWords(entries, same, entries, from, size)) same += entryWords(entries[same]);
+      if (same < end) continue;
+      if (end < from) entries.copyWithin(end, from, from + size);
+      end += size;
+    }
+    buckets[bucket + 1] = end;
+  }
+  return end;
+}
+
+/** Frees an array now, and not at the next collection, to keep the peak low. */
+function release(array: Uint16Array<ArrayBuffer>): void {
+  array.buffer.transfer(0);
 }
 
 function powerOfTwo(atLeast: number): number {
