@@ -1,23 +1,15 @@
 import { afterAll, expect, test } from "bun:test";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { locateRule } from "../../src/policy/lists/locate.ts";
 import { ListMatcher } from "../../src/policy/lists/matcher.ts";
 import { parsePattern, PatternMap } from "../../src/policy/patterns.ts";
 import { compileOffThread } from "../../src/runtime/compile.ts";
 import { parseAddress } from "../../src/wire/address.ts";
+import { scratchFolder } from "../support/harness.ts";
 import { labelsOf, list, load, SCHEDULES } from "./support.ts";
 
-const folder = mkdtempSync(join(tmpdir(), "lists-"));
-afterAll(() => rmSync(folder, { recursive: true }));
-
-function fileOf(content) {
-  const file = join(folder, crypto.randomUUID());
-  writeFileSync(file, content);
-  return file;
-}
-
+const folder = scratchFolder();
+afterAll(() => folder[Symbol.dispose]());
+const fileOf = (content) => folder.write(crypto.randomUUID(), content);
 const SUBTREE = ["a.test x.a.test X.Y.A.test", "xa.test a.test.x test . x\\.a.test"];
 
 test.each([
