@@ -1,11 +1,14 @@
 /** The cache's index: a hash table of fixed buckets that says where each entry is and how it has been used. */
 
-export const WAYS = 10;
-/** A version word, then `WAYS` hashes, locations and usage words: two processor cache lines. */
-const BUCKET_WORDS = 32;
-const LOCATION = WAYS;
-const USAGE = 2 * WAYS;
-/** With ten ways, fewer than one entry in 300 then finds its bucket full. */
+const WAYS = 11;
+/** A slot's words, from its hash. */
+const LOCATION = 1;
+const USAGE = 2;
+const STAMP = 3;
+export const SLOT_WORDS = 4;
+/** The version takes a slot's room, which makes three processor cache lines. Slots fill from the front. */
+const BUCKET_WORDS = (1 + WAYS) * SLOT_WORDS;
+/** With eleven ways, about one entry in a thousand then finds its bucket full. */
 const ENTRIES_PER_BUCKET = 4;
 
 export const NO_SLOT = -1;
@@ -26,6 +29,8 @@ const hitsIn = (usage: number): number => (usage >> HITS_SHIFT) & MAX_HITS;
 const idleSeconds = (usage: number, now: number): number => (((now + 1) << TIME_SHIFT) - 1 - usage) >>> TIME_SHIFT;
 const usageOf = (credits: number, hits: number, now: number): number =>
   (now << TIME_SHIFT) | (Math.min(hits, MAX_HITS) << HITS_SHIFT) | Math.min(credits, MAX_CREDITS);
+
+const stampAt = (location: number, stamp: number): number => stamp ^ (Math.imul(location, 0x2c1b3c6d) << 1);
 
 /** What makes a name one in use: this many hits, with never more than `seconds` between them or since. */
 export interface Demand {
@@ -52,9 +57,13 @@ export class Slots {
     return this.#bucketMask + 1;
   }
 
-  /** A bucket's slots are this one and the `WAYS - 1` after it. */
+  /** A bucket's slots run from its first up to its end, in steps of `SLOT_WORDS`. */
   firstSlot(bucket: number): number {
-    return bucket * BUCKET_WORDS + 1;
+    return bucket * BUCKET_WORDS + SLOT_WORDS;
+  }
+
+  endSlot(bucket: number): number {
+    return (bucket + 1) * BUCKET_WORDS;
   }
 
   hashAt(slot: number): number {
@@ -73,8 +82,10 @@ export class Slots {
   /** The first slot with this hash, or the next one after `previous`: two keys can have the same hash. */
   find(hash: number, previous: number = NO_SLOT): number {
     const bucket = this.#bucket(hash);
-    for (let slot = Math.max(bucket, previous) + 1; slot <= bucket + WAYS; slot++) {
-      if (this.#words[slot] === hash) return slot;
+    for (let slot = Math.max(bucket, previous) + SLOT_WORDS; slot < bucket + BUCKET_WORDS; slot += SLOT_WORDS) {
+      const found = this.#words[slot];
+      if (found === hash) return slot;
+      if (found === 0) break;
     }
     return NO_SLOT;
   }
@@ -91,14 +102,24 @@ export class Slots {
   }
 
   setLocation(slot: number, location: number): void {
+    this.#words[slot + STAMP] = 0;
     Atomics.store(this.#words, slot + LOCATION, location);
+  }
+
+  /** A stamp is tied to the entry's location, so one that is written late does not hold for the slot's next entry. */
+  stamp(slot: number, location: number, stamp: number): void {
+    this.#words[slot + STAMP] = stampAt(location, stamp);
+  }
+
+  hasStamp(slot: number, location: number, stamp: number): boolean {
+    return this.#words[slot + STAMP] === stampAt(location, stamp);
   }
 
   /** Takes the least useful slot in the bucket for a new hash. */
   take(hash: number, now: number): number {
     const bucket = this.#bucket(hash);
-    let victim = bucket + 1;
-    for (let slot = victim + 1; slot <= bucket + WAYS; slot++) {
+    let victim = bucket + SLOT_WORDS;
+    for (let slot = victim + SLOT_WORDS; slot < bucket + BUCKET_WORDS; slot += SLOT_WORDS) {
       if (this.#worth(slot, now) < this.#worth(victim, now)) victim = slot;
     }
     this.setLocation(victim, GONE);

@@ -10,7 +10,7 @@ import type { Query } from "../query/query.ts";
 import { Lock } from "../system/lock.ts";
 import { type Cacheable, encodeEntry, Entry, hasKey, keyOf, MAX_ENTRY_WORDS, readEntry } from "./entry.ts";
 import { NO_ROOM, Ring, RING_HEADER_WORDS } from "./ring.ts";
-import { type Demand, GONE, NO_SLOT, Slots, WAYS } from "./slots.ts";
+import { type Demand, GONE, NO_SLOT, SLOT_WORDS, Slots } from "./slots.ts";
 
 /** What `cache_size` allows for each entry: 256 bytes, enough for an alias and a few addresses. */
 const ORDINARY_ENTRY_WORDS = 64;
@@ -20,6 +20,8 @@ const MIN_RING_WORDS = RING_HEADER_WORDS + 2 * (MAX_ENTRY_WORDS + 1);
 /** How many used entries one insertion may move out of eviction's way, which keeps it constant-time. */
 const MAX_REPRIEVES = 32;
 const READ_ATTEMPTS = 3;
+/** Real stamps are odd. */
+const ANY_STAMP = 0;
 
 export interface CacheMemory {
   seed: HashSeed;
@@ -68,19 +70,30 @@ export class CacheStore {
   }
 
   /** A fresh answer for a client. It counts as a use of the name even if the entry has expired. */
-  get(query: Query): Answer | undefined {
-    return this.#read(query, 0, true);
+  get(query: Query, stamp: number = ANY_STAMP): Answer | undefined {
+    return this.#read(query, 0, true, stamp);
   }
 
   /** An answer that expired at most `staleSeconds` ago. It does not count as a use. */
   peek(query: Query, staleSeconds: number = 0): Answer | undefined {
-    return this.#read(query, staleSeconds, false);
+    return this.#read(query, staleSeconds, false, ANY_STAMP);
   }
 
   /** When the entry for this key expires, or `-Infinity`. It is a hint: the entry may be gone a moment later. */
   expiryOf(key: QueryKey): number {
-    const at = this.#slots.location(this.#find(key, key.hash(this.seed)));
+    const at = this.identify(key);
     return at === GONE ? -Infinity : this.#words[at + Entry.ExpiresAt];
+  }
+
+  /** A number for the key's present entry, which its next one will not have. */
+  identify(key: QueryKey): number {
+    return this.#slots.location(this.#find(key, key.hash(this.seed)));
+  }
+
+  /** Lets `get` with this stamp find the entry, unless it has been replaced since it was identified. */
+  stamp(key: QueryKey, entry: number, stamp: number): void {
+    const slot = entry === GONE ? NO_SLOT : this.#slots.pointingTo(key.hash(this.seed), entry);
+    if (slot !== NO_SLOT) this.#slots.stamp(slot, entry, stamp);
   }
 
   put(key: QueryKey, cacheable: Cacheable, now: number): void {
@@ -116,8 +129,7 @@ export class CacheStore {
   /** A copy of each entry. */
   *entries(): Generator<Int32Array> {
     for (let bucket = 0; bucket < this.buckets; bucket++) {
-      const first = this.#slots.firstSlot(bucket);
-      for (let slot = first; slot < first + WAYS; slot++) {
+      for (let slot = this.#slots.firstSlot(bucket); slot < this.#slots.endSlot(bucket); slot += SLOT_WORDS) {
         const entry = this.#copy(slot);
         if (entry !== undefined) yield entry;
       }
@@ -126,8 +138,8 @@ export class CacheStore {
 
   /** Calls `visit` with a copy of each entry in a bucket that is in demand and due. */
   visitWanted(bucket: number, wanted: Wanted, visit: (entry: Int32Array) => void): void {
-    const first = this.#slots.firstSlot(bucket);
-    for (let slot = first; slot < first + WAYS; slot++) {
+    for (let slot = this.#slots.firstSlot(bucket); slot < this.#slots.endSlot(bucket); slot += SLOT_WORDS) {
+      if (this.#slots.hashAt(slot) === 0) return;
       const at = this.#slots.location(slot);
       if (at === GONE || !this.#slots.meets(slot, wanted)) continue;
       const due = wanted.isDue(this.#words[at + Entry.StoredAt], this.#words[at + Entry.ExpiresAt]);
@@ -136,17 +148,18 @@ export class CacheStore {
     }
   }
 
-  #read(query: Query, staleSeconds: number, counts: boolean): Answer | undefined {
+  #read(query: Query, staleSeconds: number, counts: boolean, stamp: number): Answer | undefined {
     const hash = query.key.hash(this.seed);
     for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
       const version = this.#slots.version(hash);
       const slot = this.#find(query.key, hash);
       const at = this.#slots.location(slot);
-      if (at === GONE) return undefined;
+      if (at === GONE || (stamp !== ANY_STAMP && !this.#slots.hasStamp(slot, at, stamp))) return undefined;
       const usable = query.now - staleSeconds < this.#words[at + Entry.ExpiresAt];
       const answer = usable ? readEntry(this.#words, at, query) : undefined;
       if (this.#slots.version(hash) !== version) continue;
-      if (counts) this.#slots.noteHit(slot, query.now);
+      // With a stamp, a lookup that fails is followed by one without.
+      if (counts && (answer !== undefined || stamp === ANY_STAMP)) this.#slots.noteHit(slot, query.now);
       return answer;
     }
     return undefined;

@@ -27,6 +27,7 @@ import type { Clock } from "../system/clock.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import { ErrorCode } from "../wire/edns.ts";
 import { NameMap } from "../wire/name-map.ts";
+import { Shortcut } from "./shortcut.ts";
 
 /** How many times over a stage may ask about another name on a query's behalf. */
 const MAX_DEPTH = 12;
@@ -34,6 +35,8 @@ const TOO_DEEP = { code: ErrorCode.Other, text: "too many aliases" };
 
 /** What the configuration's files hold, read and compiled. */
 export interface Policy {
+  /** Random, and new with each loading. */
+  generation: number;
   config: Config;
   routing: Routing;
   groups: Group[];
@@ -63,17 +66,23 @@ export interface Stages {
   fetch: SlowResolver;
 }
 
-export function buildStages({ config, routing, groups, lists, localNames }: Policy, parts: StageParts): Stages {
+export function buildStages(
+  { config, routing, groups, lists, localNames, generation }: Policy,
+  parts: StageParts,
+): Stages {
   const { capacity, store, failures, clock, log } = parts;
   const restart: Resolver = {
     resolve: (query) => (query.depth > MAX_DEPTH ? failure(query, TOO_DEEP) : resolver.resolve(query)),
   };
   const context = { config, restart, clock, log };
+  const shortcut = { store, clock, generation: () => generation, scheduled: Object.keys(config.schedules).length > 0 };
   const fetch = buildFetch(config, parts);
   const resolver = chain<Resolver>(
     [
       // First, since a name with a route of its own passes the guards against special-use and private answers.
       routingStage(groups, routing.forwarded),
+      // A subnet changes the key further down, where the shortcut could not follow.
+      config.cache && lists !== undefined && !sendsSubnets(config) && ((next) => new Shortcut(shortcut, next)),
       ...localStages(context, localNames),
       typeFilterStage(context),
       // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.

@@ -96,6 +96,7 @@ export class Query {
     query.now = this.now;
     query.keptAt = this.keep().keptAt;
     query.group = this.group;
+    query.allowed = this.allowed;
     query.depth = this.depth + 1;
     query.trace = this.trace;
     return query;

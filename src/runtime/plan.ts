@@ -31,6 +31,7 @@ export async function loadPlan(file: string): Promise<Plan> {
   const routes = new Routes(loadServers(config, problems), config, problems);
   const plan: Plan = {
     file,
+    generation: crypto.getRandomValues(new Int32Array(1))[0],
     config,
     user: userName ? problems.attempt("user_name", () => findUser(userName)) : undefined,
     routing: routes.routing,

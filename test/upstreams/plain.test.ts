@@ -183,3 +183,13 @@ describe("tcp", () => {
     await expect(plain.ask("a.test", 60_000)).rejects.toThrow("too many queries");
   });
 });
+
+test("keeps its connection to a server whose replies take over half of the timeout", async () => {
+  using mock = await mockUpstream((request) => Bun.sleep(1000).then(() => answer(request)));
+  using plain = client("tcp", mock.port);
+  await plain.ask("first.test");
+  const slow = plain.ask("slow.test", 2000).catch(() => {});
+  await Bun.sleep(850);
+  await Promise.all([slow, plain.ask("next.test")]);
+  expect(ports(mock).size).toBe(1);
+});

@@ -25,11 +25,16 @@ export class RoundTrips {
 
 /** A socket and the queries pending on it. One timer serves them all. */
 export abstract class Channel {
+  /** Its owner may put here one that outlasts the channel. */
+  roundTrips = new RoundTrips();
   readonly #pending = new Map<number, Exchange>();
   readonly #tagAt: number;
   readonly #siblings: Set<Channel>;
   #timer: Timer | undefined;
   #timerAt = Infinity;
+  /** One exchange at a time is timed, which is sample enough. */
+  #timed: Exchange | undefined;
+  #timedFrom = 0;
   #state: "usable" | "retired" | "closed" = "usable";
 
   /** `tagAt` is where a reply echoes its query's tag. The channel is among `siblings` until it closes. */
@@ -52,6 +57,10 @@ export abstract class Channel {
     while (this.#pending.has(tag)) tag = randomU16();
     const packet = exchange.encode(tag);
     this.#pending.set(tag, exchange);
+    if (this.#timed === undefined) {
+      this.#timed = exchange;
+      this.#timedFrom = performance.now();
+    }
     if (exchange.deadline < this.#timerAt) this.#wakeAt(exchange.deadline);
     this.write(packet);
   }
@@ -73,7 +82,12 @@ export abstract class Channel {
 
   protected deliver(message: Uint8Array): void {
     const tag = readU16(message, this.#tagAt);
-    if (!this.#pending.get(tag)?.accept(message)) return;
+    const exchange = this.#pending.get(tag);
+    if (!exchange?.accept(message)) return;
+    if (exchange === this.#timed) {
+      this.roundTrips.record(performance.now() - this.#timedFrom);
+      this.#timed = undefined;
+    }
     this.#pending.delete(tag);
     this.#closeIfDone();
   }
@@ -108,6 +122,7 @@ export abstract class Channel {
         earliest = Math.min(earliest, exchange.deadline);
       } else {
         this.#pending.delete(tag);
+        if (exchange === this.#timed) this.#timed = undefined;
         exchange.fail(new TimedOut());
       }
     }

@@ -37,9 +37,11 @@ export class Silence {
     return performance.now() >= this.#overdueAt;
   }
 
-  expect(deadline: number): void {
+  /** `overdueMs` lengthens the patience for a server that is known to be distant. */
+  expect(deadline: number, overdueMs: number = 0): void {
     const now = performance.now();
-    this.#overdueAt = Math.min(this.#overdueAt, now + PATIENCE * (deadline - now));
+    const patienceMs = Math.max(PATIENCE * (deadline - now), overdueMs);
+    this.#overdueAt = Math.min(this.#overdueAt, now + patienceMs, deadline);
   }
 
   suspect(): void {

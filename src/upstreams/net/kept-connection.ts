@@ -1,6 +1,6 @@
 import type { Clock } from "../../system/clock.ts";
 import { Header } from "../../wire/header.ts";
-import { abortAll, type Channel } from "./channel.ts";
+import { abortAll, type Channel, RoundTrips } from "./channel.ts";
 import type { Exchange } from "./exchange.ts";
 import { type Dial, StreamChannel } from "./stream-channel.ts";
 
@@ -12,6 +12,7 @@ const MAX_CONNECTIONS = 16;
 export class KeptConnection {
   readonly #open = new Set<Channel>();
   readonly #resent = new WeakSet<Exchange>();
+  readonly #roundTrips = new RoundTrips();
   #current: StreamChannel | undefined;
   #usedAt = 0;
 
@@ -28,6 +29,7 @@ export class KeptConnection {
     if (this.#current?.silence.isSuspicious && this.#open.size < MAX_CONNECTIONS) this.#current.retire();
     if (!this.#current?.isUsable) {
       this.#current = new StreamChannel(this.dial, Header.Id, this.#open, (lost, cause) => this.#resend(lost, cause));
+      this.#current.roundTrips = this.#roundTrips;
     }
     this.#usedAt = this.clock.now();
     this.#current.send(exchange);

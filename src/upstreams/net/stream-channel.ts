@@ -50,7 +50,7 @@ export class StreamChannel extends Channel {
   override send(exchange: Exchange): void {
     const unsent = this.#batchBytes + (this.#stream?.writableLength ?? 0);
     if (unsent >= MAX_UNSENT_BYTES) return exchange.fail(new Error("the server is not reading its queries"));
-    this.silence.expect(exchange.deadline);
+    this.silence.expect(exchange.deadline, this.roundTrips.overdueMs);
     super.send(exchange);
   }
 
