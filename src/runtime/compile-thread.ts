@@ -5,5 +5,7 @@ import type { ListSpec } from "../policy/lists/types.ts";
 declare const self: Worker;
 
 self.onmessage = ({ data }: MessageEvent<{ specs: ListSpec[]; schedules: string[] }>): void => {
-  self.postMessage(compileLists(data.specs, data.schedules));
+  const compiled = compileLists(data.specs, data.schedules);
+  Bun.gc(true);
+  self.postMessage(compiled);
 };

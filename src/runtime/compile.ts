@@ -1,16 +1,20 @@
 import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
 
 /** Compiles in a thread of its own, which holds up no query and takes its garbage with it when it ends. */
-export async function compileOffThread(specs: ListSpec[], schedules: string[]): Promise<CompiledLists> {
+export function compileOffThread(specs: ListSpec[], schedules: string[]): Promise<CompiledLists> {
   const thread = new Worker(new URL("./compile-thread.ts", import.meta.url));
-  try {
-    return await new Promise((resolve, reject) => {
-      thread.onmessage = ({ data }: MessageEvent<CompiledLists>): void => resolve(data);
-      thread.onerror = ({ message }): void => reject(new Error(`the lists could not be compiled: ${message}`));
-      thread.addEventListener("close", () => reject(new Error("the thread that compiles the lists ended early")));
-      thread.postMessage({ specs, schedules });
-    });
-  } finally {
+  let compiled: CompiledLists | undefined;
+  let cause = "its thread ended early";
+  thread.onmessage = ({ data }: MessageEvent<CompiledLists>): void => {
+    compiled = data;
     thread.terminate();
-  }
+  };
+  thread.onerror = ({ message }): void => void (cause = message);
+  thread.postMessage({ specs, schedules });
+  // A thread that started before this one had gone would take over its memory, and never give it back.
+  return new Promise((resolve, reject) => {
+    thread.addEventListener("close", () =>
+      compiled === undefined ? reject(new Error(`the lists could not be compiled: ${cause}`)) : resolve(compiled),
+    );
+  });
 }

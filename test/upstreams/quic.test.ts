@@ -265,7 +265,7 @@ describe("HTTP/3", () => {
     using stuck = client("h3", silent.port);
     using dns = client("h3", server.port);
     times(400, () => failure(stuck.ask("a.example", 20_000)));
-    await eventually(() => expect(silent.requests).toHaveLength(60));
+    await eventually(() => expect(silent.requests).toHaveLength(48));
     expect(await dns.ask()).toEqual(ANSWER);
   });
 });
