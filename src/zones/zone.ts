@@ -1,0 +1,91 @@
+import { readU32 } from "../wire/bytes.ts";
+import { Flag, Rcode } from "../wire/header.ts";
+import type { ResourceRecord } from "../wire/message.ts";
+import { nameToText } from "../wire/name.ts";
+import { RecordType } from "../wire/types.ts";
+import { prepare, type Prepared, Rotation } from "./prepared.ts";
+import { type Node, ownedBy, type RecordSet, Tree } from "./tree.ts";
+import type { ZoneData } from "./zone-data.ts";
+
+export const AUTHORITATIVE = Flag.Response | Flag.Authoritative;
+
+/** The minimum is an SOA's last field. */
+const SOA_MINIMUM_BYTES = 4;
+/** Where the data of these types names a host, whose addresses go in the additional section. */
+const HOST_AT = new Map<number, number>([
+  [RecordType.NS, 0],
+  [RecordType.MX, 2],
+  [RecordType.SRV, 6],
+]);
+
+export function isAddressType(type: number): boolean {
+  return type === RecordType.A || type === RecordType.AAAA;
+}
+
+/** One zone's answers. Each belongs to a record set or to the zone, so clients cannot make them outgrow it. */
+export class Zone {
+  readonly tree: Tree;
+  /** The SOA as a denial carries it (RFC 2308 §3). */
+  readonly denial: ResourceRecord[];
+  readonly noData: Prepared;
+  readonly noName: Prepared;
+
+  constructor(readonly data: ZoneData) {
+    this.tree = new Tree(data);
+    const authorities = (this.tree.apex.find(RecordType.SOA)?.records ?? []).map((soa) => ({
+      ...soa,
+      ttl: Math.min(soa.ttl, readU32(soa.data, soa.data.length - SOA_MINIMUM_BYTES)),
+    }));
+    this.denial = authorities;
+    this.noData = prepare(data.origin, () => ({ flags: AUTHORITATIVE, authorities }));
+    this.noName = prepare(data.origin, () => ({ flags: AUTHORITATIVE | Rcode.NxDomain, authorities }));
+  }
+
+  toString(): string {
+    return nameToText(this.data.origin);
+  }
+
+  /** One of a node's sets, under the name that was asked. */
+  positive(node: Node, set: RecordSet): Prepared {
+    return set.prepared ?? this.#preparePositive(node, set);
+  }
+
+  referral(node: Node, servers: RecordSet): Prepared {
+    return servers.prepared ?? this.#prepareReferral(node, servers);
+  }
+
+  /** The longest name that all the names answered from a node end in. */
+  baseOf(node: Node): Uint8Array {
+    return node.parent?.wildcard === node ? node.parent.name : node.name;
+  }
+
+  #preparePositive(node: Node, set: RecordSet): Prepared {
+    const { rotate } = this.data;
+    const rotates = rotate !== "none" && isAddressType(set.type) && set.records.length > 1;
+    const count = rotates && rotate === "one" ? 1 : set.records.length;
+    const additionals = this.#addressesFor(set, false);
+    const fixed = prepare(this.baseOf(node), (asked) => ({
+      flags: AUTHORITATIVE,
+      answers: ownedBy(asked, set).slice(0, count),
+      additionals,
+    }));
+    const addresses = set.records.map(({ data }) => data);
+    return (set.prepared = rotates ? new Rotation(fixed, addresses, count) : fixed);
+  }
+
+  #prepareReferral({ name }: Node, servers: RecordSet): Prepared {
+    const additionals = this.#addressesFor(servers, true);
+    const referral = { flags: Flag.Response, authorities: ownedBy(name, servers), additionals };
+    return (servers.prepared = prepare(name, () => referral));
+  }
+
+  /** From this zone only, so that a public zone gives away nothing of a private one. */
+  #addressesFor({ type, records }: RecordSet, withGlue: boolean): ResourceRecord[] {
+    const hostAt = HOST_AT.get(type);
+    if (hostAt === undefined) return [];
+    const hosts = new Set(records.flatMap(({ data }) => this.tree.get(data.subarray(hostAt)) ?? []));
+    return [...hosts]
+      .filter((host) => withGlue || !(host.isOccluded || host.delegation))
+      .flatMap(({ name, sets }) => sets.filter((set) => isAddressType(set.type)).flatMap((set) => ownedBy(name, set)));
+  }
+}
