@@ -1,0 +1,196 @@
+/** Turns a checked condition into closures. */
+import type { Query } from "../../query/query.ts";
+import { formatAddress, type Network } from "../../wire/address.ts";
+import { HEADER_BYTES } from "../../wire/header.ts";
+import { NameMap } from "../../wire/name-map.ts";
+import type { Name } from "../../wire/name.ts";
+import { typeToText } from "../../wire/types.ts";
+import { NetworkMap, NetworkSet } from "../networks.ts";
+import type { Condition, General, Search, Variable } from "./condition.ts";
+import { HostText, Needle } from "./host-text.ts";
+import { Pattern } from "./pattern.ts";
+import type { Scalar } from "./syntax.ts";
+
+type Value = Scalar | Value[];
+export type Evaluate = (query: Query) => Value;
+
+/** Past this many names or networks, an index beats trying each. */
+const MAX_SCANNED = 8;
+
+/** Compiles conditions that share what they work out about a query. Call `reset` before each new one. */
+export class Evaluator {
+  readonly #host = new HostText();
+  #hostRead = false;
+
+  constructor(private readonly groups: string[]) {}
+
+  reset(): void {
+    this.#hostRead = false;
+  }
+
+  host(query: Query): HostText {
+    if (!this.#hostRead) this.#host.read(query.packet.bytes, HEADER_BYTES);
+    this.#hostRead = true;
+    return this.#host;
+  }
+
+  compile(condition: Condition): Evaluate {
+    switch (condition.kind) {
+      case "literal": {
+        const { value } = condition;
+        return () => value;
+      }
+      case "variable":
+        return this.#variable(condition.name);
+      case "hostIn":
+        return this.#hostIn(condition.names);
+      case "hostHas":
+        return this.#hostHas(condition.search, new Needle(condition.text));
+      case "clientIn":
+        return clientIn(condition.networks);
+      case "typeIn": {
+        const { types } = condition;
+        return (query) => types.includes(query.type);
+      }
+      case "matches": {
+        const pattern = new Pattern(condition.pattern);
+        if (isHost(condition.subject)) return (query) => pattern.matchesHost(this.host(query));
+        const subject = this.compile(condition.subject);
+        return (query) => pattern.matches(String(subject(query)));
+      }
+      case "operation":
+        return this.#operation(condition.operator, condition.operands);
+    }
+  }
+
+  #variable(name: Variable): Evaluate {
+    const readers: Record<Variable, Evaluate> = {
+      host: (query) => this.host(query).toString(),
+      remoteip: (query) => formatAddress(query.client),
+      type: (query) => typeToText(query.type),
+      group: (query) => this.groups[query.group],
+      protocol: (query) => query.protocol,
+    };
+    return readers[name];
+  }
+
+  #hostIn(names: Name[]): Evaluate {
+    if (names.length <= MAX_SCANNED) {
+      const needles = names.map((name) => new Needle(new HostText().read(name).toString()));
+      return (query) => this.host(query).isOneOf(needles);
+    }
+    const known = new NameMap(names.map((name) => [name, true] as const));
+    return (query) => known.get(query.labels) !== undefined;
+  }
+
+  #hostHas(search: Search, needle: Needle): Evaluate {
+    if (search === "startsWith") return (query) => this.host(query).startsWith(needle);
+    if (search === "endsWith") return (query) => this.host(query).endsWith(needle);
+    return (query) => this.host(query).contains(needle);
+  }
+
+  #operation(operator: General, operands: Condition[]): Evaluate {
+    if (operator === "len" && isHost(operands[0])) return (query) => this.host(query).length;
+    if (operator === "list" && operands.every((item) => item.kind === "literal")) {
+      const values = operands.map(({ value }) => value);
+      return () => values;
+    }
+    return OPERATIONS[operator](operands.map((operand) => this.compile(operand)));
+  }
+}
+
+const OPERATIONS: Record<General, (operands: Evaluate[]) => Evaluate> = {
+  and:
+    ([a, b]) =>
+    (query) =>
+      a(query) && b(query),
+  or:
+    ([a, b]) =>
+    (query) =>
+      a(query) || b(query),
+  not:
+    ([a]) =>
+    (query) =>
+      !a(query),
+  "?":
+    ([test, a, b]) =>
+    (query) =>
+      test(query) ? a(query) : b(query),
+  "==":
+    ([a, b]) =>
+    (query) =>
+      a(query) === b(query),
+  "<":
+    ([a, b]) =>
+    (query) =>
+      a(query) < b(query),
+  ">":
+    ([a, b]) =>
+    (query) =>
+      a(query) > b(query),
+  "<=":
+    ([a, b]) =>
+    (query) =>
+      a(query) <= b(query),
+  ">=":
+    ([a, b]) =>
+    (query) =>
+      a(query) >= b(query),
+  "+":
+    ([a, b]) =>
+    (query) =>
+      add(a(query), b(query)),
+  "-":
+    ([a, b]) =>
+    (query) =>
+      Number(a(query)) - Number(b(query)),
+  in:
+    ([a, list]) =>
+    (query) =>
+      has(list(query), a(query)),
+  contains:
+    ([a, b]) =>
+    (query) =>
+      String(a(query)).includes(String(b(query))),
+  startsWith:
+    ([a, b]) =>
+    (query) =>
+      String(a(query)).startsWith(String(b(query))),
+  endsWith:
+    ([a, b]) =>
+    (query) =>
+      String(a(query)).endsWith(String(b(query))),
+  len:
+    ([a]) =>
+    (query) =>
+      lengthOf(a(query)),
+  list: (items) => (query) => items.map((item) => item(query)),
+};
+
+function add(a: Value, b: Value): Value {
+  return typeof a === "number" ? a + Number(b) : String(a) + String(b);
+}
+
+function has(list: Value, item: Value): boolean {
+  return Array.isArray(list) && list.includes(item);
+}
+
+function lengthOf(value: Value): number {
+  return Array.isArray(value) ? value.length : String(value).length;
+}
+
+function isHost(condition: Condition): boolean {
+  return condition.kind === "variable" && condition.name === "host";
+}
+
+function clientIn(networks: Network[]): Evaluate {
+  if (networks.length <= MAX_SCANNED) {
+    const set = new NetworkSet(networks);
+    return (query) => set.has(query.client);
+  }
+  const map = new NetworkMap(
+    networks.map((network) => ({ network, value: 1 })),
+    0,
+  );
+  return (query) => map.get(query.client) === 1;
+}

@@ -1,0 +1,93 @@
+import { foldByte, MAX_NAME_BYTES } from "../../wire/name.ts";
+
+const SPACE = 0x20;
+const DOT = 0x2e;
+const BACKSLASH = 0x5c;
+const DELETE = 0x7f;
+const ESCAPE_BYTES = 4;
+/** Each byte in lower case, or zero if it needs an escape. */
+const PLAIN = new Uint8Array(256).map((_, byte) =>
+  byte > SPACE && byte < DELETE && byte !== DOT && byte !== BACKSLASH ? foldByte(byte) : 0,
+);
+
+/** ASCII text to look for in a name. */
+export class Needle {
+  readonly bytes: Uint8Array;
+  readonly sketch: number;
+
+  constructor(text: string) {
+    this.bytes = new TextEncoder().encode(text);
+    this.sketch = this.bytes.reduce((sketch, byte) => sketch | (1 << byte), 0);
+  }
+}
+
+/**
+ * The `host` variable, as bytes that are searched without allocating. Odd bytes are written `\DDD`, and so is a dot
+ * inside a label: every dot in the text then ends a label, and no name can pass for another's subdomain.
+ */
+export class HostText {
+  readonly #bytes = Buffer.alloc(ESCAPE_BYTES * MAX_NAME_BYTES);
+  #length = 0;
+  /** A bit for each character, modulo 32, which rules out most searches unread. */
+  #sketch = 0;
+
+  /** Takes the sound, uncompressed name at `start`. */
+  read(message: Uint8Array, start: number = 0): this {
+    const text = this.#bytes;
+    let length = 0;
+    let sketch = 1 << DOT;
+    for (let at = start; message[at] !== 0;) {
+      for (let left = message[at++]; left > 0; left--) {
+        const byte = PLAIN[message[at++]];
+        if (byte !== 0) {
+          text[length++] = byte;
+          sketch |= 1 << byte;
+        } else {
+          length += text.write(`\\${String(message[at - 1]).padStart(3, "0")}`, length, "latin1");
+          sketch = -1;
+        }
+      }
+      text[length++] = DOT;
+    }
+    if (length === 0) text[length++] = DOT;
+    this.#length = length;
+    this.#sketch = sketch;
+    return this;
+  }
+
+  get length(): number {
+    return this.#length;
+  }
+
+  isOneOf(needles: Needle[]): boolean {
+    for (let at = 0; at < needles.length; at++) {
+      const { bytes } = needles[at];
+      if (bytes.length === this.#length && this.#hasAt(0, bytes)) return true;
+    }
+    return false;
+  }
+
+  startsWith({ bytes }: Needle): boolean {
+    return bytes.length <= this.#length && this.#hasAt(0, bytes);
+  }
+
+  endsWith({ bytes, sketch }: Needle): boolean {
+    const start = this.#length - bytes.length;
+    return (sketch & ~this.#sketch) === 0 && start >= 0 && this.#hasAt(start, bytes);
+  }
+
+  contains({ bytes, sketch }: Needle): boolean {
+    if ((sketch & ~this.#sketch) !== 0) return false;
+    for (let start = this.#length - bytes.length; start >= 0; start--) if (this.#hasAt(start, bytes)) return true;
+    return false;
+  }
+
+  toString(): string {
+    return this.#bytes.toString("latin1", 0, this.#length);
+  }
+
+  #hasAt(start: number, bytes: Uint8Array): boolean {
+    for (let at = 0; at < bytes.length; at++) if (this.#bytes[start + at] !== bytes[at]) return false;
+    return true;
+  }
+}

@@ -1,0 +1,116 @@
+/** `[[rule]]`: the first rule whose condition holds decides what becomes of a query. */
+import { type Answer, DROPPED, Source } from "../../query/answer.ts";
+import { Canned } from "../../query/canned.ts";
+import type { Query } from "../../query/query.ts";
+import { emptyAnswer } from "../../query/replies.ts";
+import type { Resolver } from "../../query/resolver.ts";
+import type { Stage } from "../../query/stage.ts";
+import { formatAddress } from "../../wire/address.ts";
+import { ErrorCode } from "../../wire/edns.ts";
+import { Rcode } from "../../wire/header.ts";
+import { nameToText } from "../../wire/name.ts";
+import { RecordClass, typeToText } from "../../wire/types.ts";
+import type { Group } from "../blocking/load.ts";
+import type { PolicyContext } from "../context.ts";
+import { LocalRecords } from "../local/records.ts";
+import { Alias } from "./alias.ts";
+import { type Evaluate, Evaluator } from "./evaluate.ts";
+import type { Rule } from "./load.ts";
+
+type Act = (query: Query) => Answer | Promise<Answer>;
+
+const MAX_INSPECTED_A_SECOND = 20;
+
+export function rulesStage(context: PolicyContext, rules: Rule[], groups: Group[]): Stage {
+  return rules.length > 0 && ((next) => new Rules(context, rules, groups, next));
+}
+
+class Rules implements Resolver {
+  readonly #evaluator: Evaluator;
+  readonly #conditions: Evaluate[];
+  readonly #acts: Act[];
+
+  constructor(
+    private readonly context: PolicyContext,
+    private readonly rules: Rule[],
+    private readonly groups: Group[],
+    private readonly next: Resolver,
+  ) {
+    this.#evaluator = new Evaluator(groups.map(({ name }) => name));
+    this.#conditions = rules.map((rule) => this.#conditionOf(rule));
+    this.#acts = rules.map((rule) => this.#actOf(rule));
+  }
+
+  resolve(query: Query): Answer | Promise<Answer> {
+    const conditions = this.#conditions;
+    this.#evaluator.reset();
+    for (let index = 0; index < conditions.length; index++) {
+      if (conditions[index](query) !== true) continue;
+      query.trace?.("rule", `${this.rules[index].key}: ${this.rules[index].text}`);
+      return this.#acts[index](query);
+    }
+    return this.next.resolve(query);
+  }
+
+  #conditionOf({ condition, action }: Rule): Evaluate {
+    const holds = this.#evaluator.compile(condition);
+    if (action.kind !== "alias" && action.kind !== "addresses") return holds;
+    // A target often meets the condition too, and must not become its own alias.
+    const isTarget = (query: Query): boolean => action.kind === "alias" && query.labels.suffixIs(0, action.target);
+    return (query) => holds(query) && query.class === RecordClass.IN && !isTarget(query);
+  }
+
+  #actOf({ key, action }: Rule): Act {
+    const error = { code: ErrorCode.Blocked, text: `blocked by ${key}` };
+    switch (action.kind) {
+      case "allow":
+        return (query) => {
+          query.allowed = true;
+          return this.next.resolve(query);
+        };
+      case "forward":
+        return (query) => {
+          query.key.upstreamSet = action.upstreamSet;
+          query.forwarded = true;
+          return this.next.resolve(query);
+        };
+      case "silence":
+        return () => DROPPED;
+      case "refuse":
+        return (query) => emptyAnswer(query, Rcode.Refused, Source.Blocked, error);
+      case "addresses": {
+        const records = new LocalRecords(action.records, action.ttl);
+        return (query) => records.answer(query);
+      }
+      case "alias": {
+        const alias = new Alias(action.target, action.ttl, this.context.restart);
+        return (query) => alias.resolve(query);
+      }
+      default: {
+        const rcode = action.kind === "nxdomain" ? Rcode.NxDomain : Rcode.NoError;
+        const denial = new Canned({ source: Source.Blocked, ttl: action.ttl, rcode });
+        const inspect = action.kind === "inspect" ? this.#inspector(key) : undefined;
+        return (query) => {
+          inspect?.(query);
+          return denial.answer(query, error);
+        };
+      }
+    }
+  }
+
+  #inspector(key: string): (query: Query) => void {
+    const { log } = this.context;
+    let second = 0;
+    let count = 0;
+    return (query) => {
+      count = query.now === second ? count + 1 : 1;
+      second = query.now;
+      if (count <= MAX_INSPECTED_A_SECOND) {
+        const client = `${formatAddress(query.client)} (${this.groups[query.group].name}) over ${query.protocol}`;
+        log.notice(`${key}: ${nameToText(query.key.name)} ${typeToText(query.type)} from ${client}`);
+      } else if (count === MAX_INSPECTED_A_SECOND + 1) {
+        log.notice(`${key}: over ${MAX_INSPECTED_A_SECOND} matches in this second; the rest are not logged`);
+      }
+    };
+  }
+}
