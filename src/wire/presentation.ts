@@ -1,21 +1,88 @@
-/** Records as master-file text (RFC 1035 §5.1), for people to read. */
-import { addressFromBytes, formatAddress } from "./address.ts";
+/** Records to and from master-file text (RFC 1035 §5.1). One table of layouts drives both directions. */
+import { copyOf, MalformedMessage } from "./bytes.ts";
 import type { ResourceRecord } from "./message.ts";
-import { nameToText, skipPlainName } from "./name.ts";
+import { type Name, ROOT } from "./name.ts";
+import { entriesIn } from "./text/entries.ts";
+import { DataReader, hex } from "./text/fields.ts";
+import { type Layout, LAYOUTS } from "./text/layouts.ts";
+import { absolute, numberFrom, shown } from "./text/words.ts";
 import { RecordType, typeToText } from "./types.ts";
 
-export function recordToText(record: ResourceRecord): string {
-  return `${absolute(record.name)} ${record.ttl} ${typeToText(record.type)} ${dataToText(record)}`;
+const MAX_DATA_BYTES = 0xffff;
+const GENERIC_MARK = "\\#"; // RFC 3597 §5
+const FIRST_META_TYPE = 128; // RFC 6895 §3.1
+
+export function recordToText({ name, ttl, type, data }: ResourceRecord): string {
+  return `${absolute(name)} ${ttl} ${typeToText(type)} ${dataToText(type, data)}`;
 }
 
-function dataToText({ type, data }: ResourceRecord): string {
-  const isAddress = data.length === (type === RecordType.A ? 4 : type === RecordType.AAAA ? 16 : -1);
-  if (isAddress) return formatAddress(addressFromBytes(data));
-  const holdsName = type === RecordType.CNAME || type === RecordType.PTR || type === RecordType.NS;
-  if (holdsName && skipPlainName(data, 0, data.length) === data.length) return absolute(data);
-  return `\\# ${data.length} ${data.toHex()}`; // RFC 3597 §5
+/** Always printable ASCII, with names in lower case. Unknown types and malformed data take the generic form. */
+export function dataToText(type: number, data: Uint8Array): string {
+  return typedText(type, data) ?? `${GENERIC_MARK} ${data.length} ${data.toHex()}`.trimEnd();
 }
 
-function absolute(name: Uint8Array): string {
-  return name[0] === 0 ? "." : `${nameToText(name)}.`;
+/** Whether a zone can hold this data, whose names must not be compressed. A type without a layout takes any bytes. */
+export function isValidData(type: number, data: Uint8Array): boolean {
+  if (!isDataType(type) || data.length > MAX_DATA_BYTES) return false;
+  return !LAYOUTS.has(type) || typedText(type, data) !== undefined;
+}
+
+/** Names without a final dot lie under `origin`. Throws an error that says what to write instead. */
+export function dataFromText(type: number, text: string, origin: Name = ROOT): Uint8Array {
+  const [entry, another] = entriesIn(text);
+  if (entry?.fault !== undefined) throw new Error(entry.fault);
+  if (another !== undefined) throw new Error("the data has several lines; put ( parentheses ) around them");
+  return dataFromWords(type, entry?.words ?? [], origin);
+}
+
+export function dataFromWords(type: number, words: string[], origin: Name): Uint8Array {
+  if (!isDataType(type)) throw new Error(`${typeToText(type)} belongs in messages, and is not a type of data`);
+  const data = words[0] === GENERIC_MARK ? genericData(words) : typedData(type, [...words], origin);
+  if (data.length > MAX_DATA_BYTES) throw new Error(`the data is over ${MAX_DATA_BYTES} bytes; shorten it`);
+  if (!isValidData(type, data)) throw new Error(`these bytes are not valid ${typeToText(type)} data`);
+  return data;
+}
+
+function isDataType(type: number): boolean {
+  return type !== 0 && type !== RecordType.OPT && (type < FIRST_META_TYPE || type > RecordType.ANY);
+}
+
+function typedText(type: number, data: Uint8Array): string | undefined {
+  const layout = LAYOUTS.get(type);
+  if (layout === undefined) return undefined;
+  const reader = new DataReader(data);
+  try {
+    const words = Object.values(layout).map((field) => field.print(reader));
+    return reader.rest.length === 0 ? words.join(" ").trimEnd() : undefined;
+  } catch (error) {
+    if (error instanceof MalformedMessage) return undefined;
+    throw error;
+  }
+}
+
+function typedData(type: number, words: string[], origin: Name): Uint8Array {
+  const layout = LAYOUTS.get(type);
+  if (layout === undefined) throw new Error(`write ${typeToText(type)} data in the generic form: \\# LENGTH HEX`);
+  const parts = Object.entries(layout).map(([label, field]) => {
+    try {
+      return field.parse(words, origin);
+    } catch (error) {
+      if (!(error instanceof Error)) throw error;
+      throw new Error(`bad ${label}: ${error.message}; ${usage(type, layout)}`, { cause: error });
+    }
+  });
+  if (words.length > 0)
+    throw new Error(`${shown(words[0])} is left over; ${usage(type, layout)}, and ';' before a comment`);
+  return copyOf(Buffer.concat(parts));
+}
+
+function usage(type: number, layout: Layout): string {
+  return `write ${typeToText(type)} ${Object.keys(layout).join(" ").toUpperCase()}`;
+}
+
+function genericData([, length = "", ...digits]: string[]): Uint8Array {
+  const bytes = numberFrom(length, MAX_DATA_BYTES);
+  const data = digits.length === 0 ? new Uint8Array() : hex.parse(digits, ROOT);
+  if (data.length !== bytes) throw new Error(`the length says ${bytes} bytes, but ${data.length} follow; correct one`);
+  return data;
 }

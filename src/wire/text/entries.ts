@@ -1,0 +1,33 @@
+/** Splits master-file text into entries and their words (RFC 1035 §5.1). */
+
+/** One line, or several that parentheses join. */
+export interface Entry {
+  line: number;
+  /** How many blanks come before the first word. */
+  indent: number;
+  /** As written, with their quotes and escapes. */
+  words: string[];
+  /** Why the entry cannot be read. */
+  fault?: string;
+}
+
+/** A comment, a word in quotes, a bare word, or any other one character that is not a blank. */
+const PIECES = /;[^]*|("(?:[^"\\]|\\[^])*"|(?:[^ \t"();\\]|\\[^])+)|[^ \t]/g;
+
+export function* entriesIn(text: string): Generator<Entry> {
+  let entry: Entry = { line: 0, indent: 0, words: [] };
+  let depth = 0;
+  for (const [index, line] of text.split(/\r\n|\r|\n/).entries()) {
+    if (depth === 0) entry = { line: index + 1, indent: line.search(/[^ \t]/), words: [] };
+    for (const [piece, word] of line.matchAll(PIECES)) {
+      if (word !== undefined) entry.words.push(word);
+      else if (piece === "(") depth++;
+      else if (piece === ")" && depth > 0) depth--;
+      else if (piece === ")") entry.fault ??= "a ')' closes nothing; remove it, or put the text in quotes";
+      else if (piece === "\\") entry.fault ??= "a line ends in '\\'; to continue a record, use ( parentheses )";
+      else if (piece === '"') entry.fault ??= 'a quote is not closed; add a " on the same line';
+    }
+    if (depth === 0 && (entry.words.length > 0 || entry.fault !== undefined)) yield entry;
+  }
+  if (depth > 0) yield { ...entry, fault: entry.fault ?? "a '(' is never closed; add a ')'" };
+}

@@ -1,0 +1,185 @@
+/** The kinds of field in record data. Each goes both ways: from words to bytes, and from bytes to text. */
+import { isIP } from "node:net";
+import { addressFromBytes, addressToBytes, formatAddress, isIPv4, parseAddress } from "../address.ts";
+import { MalformedMessage } from "../bytes.ts";
+import { type Name, skipPlainName } from "../name.ts";
+import { stringsData } from "../rdata.ts";
+import { IPV4_BYTES, IPV6_BYTES } from "../svcb.ts";
+import { absolute, bytesFrom, expected, latin1, nameFrom, numberFrom, quoted, secondsFrom } from "./words.ts";
+
+export interface Field {
+  /** Removes its own words from the front of `words`. */
+  parse: (words: string[], origin: Name) => Uint8Array;
+  /** Throws `MalformedMessage` for bytes that `parse` could not have made. */
+  print: (data: DataReader) => string;
+}
+
+const MAX_STRING_BYTES = 255; // RFC 1035 §3.3
+const MAX_U32 = 0xffff_ffff;
+
+export class DataReader {
+  constructor(public rest: Uint8Array) {}
+
+  take(count: number = this.rest.length): Uint8Array {
+    demand(count >= 0 && count <= this.rest.length);
+    const taken = this.rest.subarray(0, count);
+    this.rest = this.rest.subarray(count);
+    return taken;
+  }
+
+  number(bytes: number): number {
+    return this.take(bytes).reduce((value, byte) => value * 256 + byte, 0);
+  }
+
+  /** Bytes that follow their own length. */
+  counted(lengthBytes: number = 1): Uint8Array {
+    return this.take(this.number(lengthBytes));
+  }
+
+  /** Reads one item or more, to the end of the data. */
+  repeat<Item>(read: (data: DataReader) => Item): Item[] {
+    const items = [read(this)];
+    while (this.rest.length > 0) items.push(read(this));
+    return items;
+  }
+}
+
+export function demand(sound: boolean): void {
+  if (!sound) throw new MalformedMessage("the data does not fit its type");
+}
+
+export function numberBytes(value: number, bytes: number): Uint8Array {
+  const buffer = Buffer.alloc(bytes);
+  buffer.writeUIntBE(value, 0, bytes);
+  return buffer;
+}
+
+export function countedBytes(bytes: Uint8Array): Uint8Array {
+  if (bytes.length > MAX_STRING_BYTES) throw new Error(`it is over ${MAX_STRING_BYTES} bytes; shorten it`);
+  return Uint8Array.of(bytes.length, ...bytes);
+}
+
+function next(words: string[]): string {
+  const word = words.shift();
+  if (word === undefined) throw new Error("it is missing");
+  return word;
+}
+
+function remaining(words: string[]): string[] {
+  return [next(words), ...words.splice(0)];
+}
+
+function unsigned(bytes: number): Field {
+  return {
+    parse: (words) => numberBytes(numberFrom(next(words), 256 ** bytes - 1), bytes),
+    print: (data) => String(data.number(bytes)),
+  };
+}
+
+export const u8 = unsigned(1);
+export const u16 = unsigned(2);
+export const u32 = unsigned(4);
+export const time: Field = { ...u32, parse: (words) => numberBytes(secondsFrom(next(words), MAX_U32), 4) };
+
+function addressBytes(word: string, family: 4 | 6): Uint8Array {
+  const address = isIP(word) === family && !word.includes("%") ? parseAddress(word) : undefined;
+  if (address === undefined) throw expected(`an IPv${family} address`, word);
+  return addressToBytes(address);
+}
+
+export const ipv4: Field = {
+  parse: (words) => addressBytes(next(words), 4).slice(-IPV4_BYTES),
+  print: (data) => data.take(IPV4_BYTES).join("."),
+};
+
+export const ipv6: Field = {
+  parse: (words) => addressBytes(next(words), 6),
+  print(data) {
+    const address = addressFromBytes(data.take(IPV6_BYTES));
+    return (isIPv4(address) ? "::ffff:" : "") + formatAddress(address);
+  },
+};
+
+export const name: Field = {
+  parse: (words, origin) => nameFrom(next(words), origin),
+  print: (data) => absolute(data.take(skipPlainName(data.rest, 0, data.rest.length))),
+};
+
+export const string: Field = {
+  parse: (words) => countedBytes(bytesFrom(next(words))),
+  print: (data) => quoted(data.counted()),
+};
+
+/** A string that is too long, such as a DKIM key, is split. */
+export const strings: Field = {
+  parse: (words) => stringsData(remaining(words).map(bytesFrom)),
+  print: (data) => data.repeat(string.print).join(" "),
+};
+
+/** A string that has no length byte, since it ends the data. */
+export const lastString: Field = {
+  parse: (words) => bytesFrom(next(words)),
+  print: (data) => quoted(data.take()),
+};
+
+const CAA_TAG = /^[a-z\d]+$/i; // RFC 8659 §4.1
+
+export const tag: Field = {
+  parse(words) {
+    const word = next(words);
+    if (!CAA_TAG.test(word)) throw expected("letters and digits, such as issue", word);
+    return countedBytes(Buffer.from(word));
+  },
+  print(data) {
+    const word = latin1(data.counted());
+    demand(CAA_TAG.test(word));
+    return word;
+  },
+};
+
+/** Bytes to the end of the data, which blanks may break up. */
+function encoded(what: string, decode: (text: string) => Uint8Array, encode: (bytes: Uint8Array) => string): Field {
+  return {
+    parse(words) {
+      const text = remaining(words).join("");
+      try {
+        return decode(text);
+      } catch {
+        throw expected(what, text);
+      }
+    },
+    print(data) {
+      demand(data.rest.length > 0);
+      return encode(data.take());
+    },
+  };
+}
+
+export const hex = encoded(
+  "pairs of hex digits",
+  (text) => Uint8Array.fromHex(text),
+  (bytes) => bytes.toHex(),
+);
+export const base64 = encoded(
+  "base64",
+  (text) => Uint8Array.fromBase64(text),
+  (bytes) => bytes.toBase64(),
+);
+
+/** The number of a hash function, then a hash. `sizes` has the length that each known function gives. */
+export function digest(sizes: Record<number, number>): Field {
+  return {
+    parse(words, origin) {
+      const kind = u8.parse(words, origin);
+      const hash = hex.parse(words, origin);
+      const size = sizes[kind[0]] ?? hash.length;
+      if (hash.length !== size) throw new Error(`type ${kind[0]} takes ${2 * size} hex digits, not ${2 * hash.length}`);
+      return Buffer.concat([kind, hash]);
+    },
+    print(data) {
+      const kind = data.number(1);
+      demand(data.rest.length === (sizes[kind] ?? data.rest.length));
+      return `${kind} ${hex.print(data)}`;
+    },
+  };
+}
