@@ -1,0 +1,99 @@
+import { Answer, Source } from "../../query/answer.ts";
+import type { Query } from "../../query/query.ts";
+import { failure } from "../../query/replies.ts";
+import type { Resolver } from "../../query/resolver.ts";
+import { type Judge, judged, type Stage } from "../../query/stage.ts";
+import { messageOf } from "../../system/errors.ts";
+import { ErrorCode } from "../../wire/edns.ts";
+import { nameToText } from "../../wire/name.ts";
+import { typeToText } from "../../wire/types.ts";
+import type { Group } from "../blocking/load.ts";
+import type { PolicyContext } from "../context.ts";
+import type { Plugins, RunningPlugin } from "./start.ts";
+import { carryOut, verdictFrom } from "./verdicts.ts";
+import { viewQuery, viewReply } from "./views.ts";
+
+const PLUGIN_FAILED = { code: ErrorCode.Other, text: "a plugin failed" };
+
+/** One stage for each hook. The `post` ones stand outermost, last first, so they see every answer in file order. */
+export function pluginStages({ restart }: PolicyContext, plugins: Plugins, groups: Group[]): Stage[] {
+  const stagesOf = (Kind: typeof PreHook | typeof PostHook, phase: Phase): Stage[] =>
+    plugins
+      .filter(({ hooks }) => hooks[phase])
+      .map((plugin) => (next: Resolver) => new Kind(plugin, groups, restart, next));
+  return [...stagesOf(PostHook, "post").reverse(), ...stagesOf(PreHook, "pre")];
+}
+
+type Phase = "pre" | "post";
+
+/** Hooks see clients' own questions only. So no answer is edited twice, and redirections cannot go round. */
+abstract class Hook {
+  protected abstract readonly phase: Phase;
+
+  constructor(
+    protected readonly plugin: RunningPlugin,
+    protected readonly groups: Group[],
+    private readonly restart: Resolver,
+    protected readonly next: Resolver,
+  ) {}
+
+  /** `reply` is the answer so far, which only `post` has. */
+  protected consult(hook: () => unknown, query: Query, reply?: Answer): Answer | Promise<Answer> {
+    let result: unknown;
+    try {
+      result = this.plugin.guard.run(hook);
+    } catch (error) {
+      return this.#fail(query, error);
+    }
+    if (!(result instanceof Promise)) return this.#obey(result, query, reply);
+    const kept = query.keep();
+    // The reply may lie in the listener's buffer, which the next query overwrites.
+    const copy = reply && Answer.of(reply.message, reply.source, reply.error);
+    return result.then(
+      (late: unknown) => this.#obey(late, kept, copy),
+      (error: unknown) => this.#fail(kept, error),
+    );
+  }
+
+  #obey(result: unknown, query: Query, reply: Answer | undefined): Answer | Promise<Answer> {
+    if (result === undefined || result === null) return reply ?? this.next.resolve(query);
+    try {
+      const verdict = verdictFrom(result);
+      query.trace?.("plugin", `${this.plugin.path}: ${this.phase}: ${verdict.action}`);
+      return carryOut(verdict, query, reply, this.restart);
+    } catch (error) {
+      return this.#fail(query, error);
+    }
+  }
+
+  #fail(query: Query, error: unknown): Answer {
+    const fault = `${this.phase} failed for ${nameToText(query.key.name)} ${typeToText(query.type)}: ${messageOf(error)}`;
+    this.plugin.guard.report(fault, query.now);
+    query.trace?.("plugin", `${this.plugin.path}: ${fault}`);
+    return failure(query, PLUGIN_FAILED);
+  }
+}
+
+class PreHook extends Hook implements Resolver {
+  protected readonly phase = "pre";
+
+  resolve(query: Query): Answer | Promise<Answer> {
+    if (query.depth > 0) return this.next.resolve(query);
+    const view = viewQuery(query, this.groups);
+    return this.consult(() => this.plugin.hooks.pre?.(view), query);
+  }
+}
+
+class PostHook extends Hook implements Resolver, Judge {
+  protected readonly phase = "post";
+
+  resolve(query: Query): Answer | Promise<Answer> {
+    return query.depth > 0 ? this.next.resolve(query) : judged(this, query, this.next.resolve(query));
+  }
+
+  judge(query: Query, answer: Answer): Answer | Promise<Answer> {
+    if (answer.source === Source.Dropped) return answer;
+    const [view, reply] = [viewQuery(query, this.groups), viewReply(answer)];
+    return this.consult(() => this.plugin.hooks.post?.(view, reply), query, answer);
+  }
+}

@@ -1,0 +1,103 @@
+/** Checks what a hook returned, and makes the answer that it asks for. No answer made here has the AD flag. */
+import * as v from "valibot";
+import { integer } from "../../config/values.ts";
+import { type Answer, Source } from "../../query/answer.ts";
+import { Canned } from "../../query/canned.ts";
+import type { Query } from "../../query/query.ts";
+import { builtAnswer, emptyAnswer } from "../../query/replies.ts";
+import type { Resolver } from "../../query/resolver.ts";
+import { ErrorCode } from "../../wire/edns.ts";
+import { Flag, Rcode } from "../../wire/header.ts";
+import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
+import { nameFromText, ROOT, sameName } from "../../wire/name.ts";
+import { dataFromText } from "../../wire/presentation.ts";
+import { RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
+import { rewritten } from "../filters/rewriting.ts";
+import type { DnsRecord, Redirect, Verdict } from "./api.ts";
+
+const DEFAULT_TTL = 60;
+const MAX_TTL = 2 ** 31 - 1; // RFC 2181 §8
+/** Types from here to ANY are for questions and transactions, as OPT is (RFC 6895 §3.1). */
+const FIRST_META_TYPE = 128;
+const DENIED = { code: ErrorCode.Blocked, text: "denied by a plugin" };
+const NO_DATA = new Canned({ source: Source.Local, ttl: DEFAULT_TTL });
+const NO_NAME = new Canned({ source: Source.Blocked, ttl: DEFAULT_TTL, rcode: Rcode.NxDomain });
+
+const ttl = v.optional(integer(0, MAX_TTL));
+const records = v.array(v.strictObject({ name: v.optional(v.string()), type: v.string(), ttl, data: v.string() }));
+const verdict: v.GenericSchema<Verdict> = v.variant("action", [
+  v.strictObject({ action: v.literal("answer"), records }),
+  v.strictObject({ action: v.literal("edit"), records }),
+  v.strictObject({ action: v.literal("deny"), rcode: v.optional(v.picklist(["REFUSED", "NXDOMAIN"])) }),
+  v.strictObject({ action: v.literal("redirect"), name: v.string(), ttl }),
+]);
+
+export function verdictFrom(result: unknown): Verdict {
+  const { success, output, issues } = v.safeParse(verdict, result, { abortEarly: true });
+  if (success) return output;
+  throw new Error(`bad ${v.getDotPath(issues[0]) ?? "result"}: ${issues[0].message}`);
+}
+
+/** `reply` is what a `post` hook was shown. Throws if the verdict makes no sense. */
+export function carryOut(
+  verdict: Verdict,
+  query: Query,
+  reply: Answer | undefined,
+  restart: Resolver,
+): Answer | Promise<Answer> {
+  switch (verdict.action) {
+    case "answer": {
+      const answers = verdict.records.map((record) => recordFrom(record, query));
+      return answers.length === 0
+        ? NO_DATA.answer(query)
+        : builtAnswer(query, { flags: Flag.Response, answers }, Source.Local);
+    }
+    case "deny":
+      return verdict.rcode === "NXDOMAIN"
+        ? NO_NAME.answer(query, DENIED)
+        : emptyAnswer(query, Rcode.Refused, Source.Blocked, DENIED);
+    case "redirect":
+      return redirect(verdict, query, restart);
+    case "edit": {
+      if (reply === undefined) throw new Error("only a post hook can edit; use the action 'answer'");
+      const answers = verdict.records.map((record) => recordFrom(record, query));
+      return withAnswers(query, reply, () => answers);
+    }
+  }
+}
+
+function recordFrom({ name, type: typeText, ttl = DEFAULT_TTL, data }: DnsRecord, query: Query): ResourceRecord {
+  const type = typeFromText(typeText);
+  if (!type || type === RecordType.OPT || (type >= FIRST_META_TYPE && type <= RecordType.ANY)) {
+    throw new Error(`${JSON.stringify(typeText)} is not a record type`);
+  }
+  const owner = name === undefined ? query.key.name : nameFromText(name);
+  return { name: owner, type, class: RecordClass.IN, ttl, data: dataFromText(type, data, ROOT) };
+}
+
+/** Clients discard records of a name that they did not ask for, unless an alias leads there. */
+function redirect({ name, ttl = DEFAULT_TTL }: Redirect, query: Query, restart: Resolver): Answer | Promise<Answer> {
+  const target = nameFromText(name);
+  if (sameName(target, query.key.name)) throw new Error("it redirects the name to itself");
+  const alias = { name: query.key.name, type: RecordType.CNAME, class: RecordClass.IN, ttl, data: target };
+  if (query.type === RecordType.CNAME)
+    return builtAnswer(query, { flags: Flag.Response, answers: [alias] }, Source.Local);
+  const kept = query.keep();
+  const join = (found: Answer): Answer =>
+    found.source === Source.Dropped
+      ? found
+      : rewritten(kept, () => withAnswers(kept, found, (rest) => [alias, ...rest]));
+  const found = restart.resolve(kept.about(target, kept.type));
+  return found instanceof Promise ? found.then(join) : join(found);
+}
+
+/** Keeps the response code, and the SOA record that lets a client cache a denial. */
+function withAnswers(query: Query, base: Answer, change: (answers: ResourceRecord[]) => ResourceRecord[]): Answer {
+  const { flags, answers, authorities } = decodeMessage(base.bytes, base.length);
+  const draft = {
+    flags: flags & ~Flag.AuthenticData,
+    answers: change(answers),
+    authorities: authorities.filter(({ type }) => type === RecordType.SOA),
+  };
+  return builtAnswer(query, draft, base.source, base.error);
+}
