@@ -78,7 +78,12 @@ export class HostText {
 
   contains({ bytes, sketch }: Needle): boolean {
     if ((sketch & ~this.#sketch) !== 0) return false;
-    for (let start = this.#length - bytes.length; start >= 0; start--) if (this.#hasAt(start, bytes)) return true;
+    if (bytes.length === 0) return true;
+    const text = this.#bytes;
+    const first = bytes[0];
+    for (let start = this.#length - bytes.length; start >= 0; start--) {
+      if (text[start] === first && this.#hasAt(start, bytes)) return true;
+    }
     return false;
   }
 
