@@ -5,9 +5,10 @@ import { markdownTable } from "./harness/report.ts";
 import type { Scenario, Series } from "./harness/rounds.ts";
 import { cached } from "./scenarios/cached.ts";
 import { lists } from "./scenarios/lists.ts";
+import { local } from "./scenarios/local.ts";
 import { tail } from "./scenarios/tail.ts";
 
-const USUAL: Record<string, Scenario> = { cached, tail, lists: lists(1_000_000) };
+const USUAL: Record<string, Scenario> = { cached, tail, lists: lists(1_000_000), local };
 const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000) };
 
 const JSON_VERSION = 1;

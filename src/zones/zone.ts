@@ -1,7 +1,7 @@
 import { readU32 } from "../wire/bytes.ts";
 import { Flag, Rcode } from "../wire/header.ts";
 import type { ResourceRecord } from "../wire/message.ts";
-import { nameToText } from "../wire/name.ts";
+import { type Name, nameToText, ROOT } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
 import { prepare, type Prepared, Rotation } from "./prepared.ts";
 import { type Node, ownedBy, type RecordSet, Tree } from "./tree.ts";
@@ -55,7 +55,7 @@ export class Zone {
   }
 
   /** The longest name that all the names answered from a node end in. */
-  baseOf(node: Node): Uint8Array {
+  baseOf(node: Node): Name {
     return node.parent?.wildcard === node ? node.parent.name : node.name;
   }
 
@@ -64,7 +64,8 @@ export class Zone {
     const rotates = rotate !== "none" && isAddressType(set.type) && set.records.length > 1;
     const count = rotates && rotate === "one" ? 1 : set.records.length;
     const additionals = this.#addressesFor(set, false);
-    const fixed = prepare(this.baseOf(node), (asked) => ({
+    // Addresses hold no names to compress, and the root is the cheapest base to encode and to keep.
+    const fixed = prepare(isAddressType(set.type) ? ROOT : this.baseOf(node), (asked) => ({
       flags: AUTHORITATIVE,
       answers: ownedBy(asked, set).slice(0, count),
       additionals,
