@@ -21,10 +21,14 @@ const ANSWER_FLAGS = Flag.Authoritative | Flag.Truncated | Flag.RcodeMask;
 
 export type FinishSettings = Pick<Config, "max_udp_size" | "extended_errors">;
 
-/** Sets the ID, the question's case, the flags and this client's OPT record, and cuts what does not fit. */
-export function finish(query: Query, answer: Answer, settings: FinishSettings): Answer {
+/**
+ * Sets the ID, the question's case, the flags and this client's OPT record, and cuts what does not fit.
+ * `reserved` bytes are left free for a signature.
+ */
+export function finish(query: Query, answer: Answer, settings: FinishSettings, reserved: number = 0): Answer {
   if (answer.source === Source.Dropped) return answer;
-  const limit = query.protocol === "udp" ? Math.min(query.udpSize, settings.max_udp_size) : MAX_MESSAGE_BYTES;
+  const size = query.protocol === "udp" ? Math.min(query.udpSize, settings.max_udp_size) : MAX_MESSAGE_BYTES;
+  const limit = size - reserved;
   const optBytes = query.hasEdns ? query.replyOptions.reduce(addOptionBytes, Opt.Options) : 0;
   const length = answer.length + optBytes <= limit ? answer.length : shortenedLength(query, answer, limit - optBytes);
   const error = query.hasEdns && settings.extended_errors ? errorOption(answer, limit - optBytes - length) : undefined;
@@ -57,7 +61,7 @@ function addOptionBytes(bytes: number, { data }: EdnsOption): number {
 function replyFlags(query: Query, reply: Answer): number {
   // RFC 6840 §5.8: AD goes only to a client that shows that it understands it.
   const authentic = query.dnssecOk ? Flag.AuthenticData : query.flags & Flag.AuthenticData;
-  const recursion = reply.source === Source.Rejected ? 0 : Flag.RecursionAvailable;
+  const recursion = reply.source === Source.Rejected || query.outsider ? 0 : Flag.RecursionAvailable;
   return Flag.Response | recursion | (query.flags & ECHOED_FLAGS) | (flagsOf(reply.bytes) & (ANSWER_FLAGS | authentic));
 }
 

@@ -6,27 +6,44 @@ import { type Answer, DROPPED, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { emptyAnswer, failure } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
+import type { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
 import type { Address } from "../wire/address.ts";
 import { ErrorCode } from "../wire/edns.ts";
 import { Flag, flagsOf, HEADER_BYTES, Rcode } from "../wire/header.ts";
+import { publicAuthority } from "../zones/stage.ts";
+import type { TsigKey } from "../zones/updates/keys.ts";
+import type { SubmitUpdate } from "../zones/updates/request.ts";
+import type { Zones } from "../zones/zones.ts";
 import { finish, type FinishSettings } from "./finish.ts";
+import { answerUpdate, isUpdate, signReply, Verifier } from "./signed.ts";
 import type { Policy } from "./stages.ts";
 import { vet } from "./vet.ts";
+
+export interface PipelineParts {
+  stages: Resolver;
+  zones: Zones;
+  submitUpdate: SubmitUpdate;
+  counters: Counters;
+  clock: Clock;
+  log: Log;
+}
 
 /** Takes a packet as it arrived and gives the finished reply. It never throws: a fault becomes SERVFAIL. */
 export class Pipeline implements Resolver {
   readonly #allowed: NetworkSet;
+  readonly #publicZones: Resolver;
+  readonly #verifier: Verifier;
   readonly #groups: Groups;
   readonly #groupNames: string[];
   readonly #settings: FinishSettings;
 
   constructor(
-    { config, groups }: Policy,
-    private readonly stages: Resolver,
-    private readonly counters: Counters,
-    private readonly log: Log,
+    { config, groups, keys }: Policy,
+    private readonly parts: PipelineParts,
   ) {
+    this.#publicZones = publicAuthority(parts.zones);
+    this.#verifier = new Verifier(keys, parts.clock, parts.log);
     this.#allowed = new NetworkSet(config.allowed_clients);
     this.#groups = new Groups(groups);
     this.#groupNames = groups.map(({ name }) => name);
@@ -39,42 +56,64 @@ export class Pipeline implements Resolver {
 
   resolve(query: Query): Answer | Promise<Answer> {
     try {
-      const answer = this.#answer(query);
+      // Replying to a reply could set two servers talking for ever.
+      const ignored = query.packet.length < HEADER_BYTES || flagsOf(query.packet.bytes) & Flag.Response;
+      if (ignored) return this.#finish(query, DROPPED);
+      const fault = vet(query);
+      if (query.isSigned) return this.#resolveSigned(query);
+      const answer = this.#answer(query, fault, undefined);
       return answer instanceof Promise ? this.#finishLater(query.keep(), answer) : this.#finish(query, answer);
     } catch (error) {
-      return this.#fault(query, error);
+      return this.#finish(query, this.#fault(query, error));
     }
   }
 
-  #answer(query: Query): Answer | Promise<Answer> {
-    // Replying to a reply could set two servers talking for ever.
-    if (query.packet.length < HEADER_BYTES || flagsOf(query.packet.bytes) & Flag.Response) return DROPPED;
-    const fault = vet(query);
-    if (!this.#allowed.has(query.client)) {
-      query.trace?.("access", "the client is not in allowed_clients");
-      return emptyAnswer(query, Rcode.Refused, Source.Rejected);
-    }
+  /** Always a promise: a listener looks for an immediate reply in the buffer that it lent, and this one is not there. */
+  #resolveSigned(signed: Query): Promise<Answer> {
+    const query = signed.withoutTsig();
+    const fault = vet(query, true);
+    const verdict = this.#verifier.verify(signed, query);
+    const { signer } = verdict;
+    const seal = (answer: Answer): Answer =>
+      signReply(query, this.#finish(query.keep(), answer, signer?.bytes), signer);
+    if (verdict.key === undefined) return Promise.resolve(seal(emptyAnswer(query, verdict.rcode, Source.Rejected)));
+    return Promise.try(() => this.#answer(query, fault, verdict.key))
+      .then(seal)
+      .catch((error: unknown) => seal(this.#fault(query, error)));
+  }
+
+  /** `key` is the one that signed the query. */
+  #answer(query: Query, fault: Rcode, key: TsigKey | undefined): Answer | Promise<Answer> {
+    query.outsider = !this.#allowed.has(query.client);
+    if (query.outsider) query.trace?.("access", "the client is not in allowed_clients");
     if (fault !== Rcode.NoError) return emptyAnswer(query, fault, Source.Rejected);
+    if (key !== undefined) {
+      if (isUpdate(query)) return answerUpdate(query, key, this.parts.submitUpdate);
+      // Keys belong to the local zones. Past those lies the cache, which a signed query must not use.
+      if (this.parts.zones.closest(query.labels) === undefined)
+        return emptyAnswer(query, Rcode.Refused, Source.Rejected);
+    }
+    if (query.outsider) return this.#publicZones.resolve(query);
     query.group = this.#groups.indexOf(query.client);
     query.trace?.("group", this.#groupNames[query.group]);
-    return this.stages.resolve(query);
+    return this.parts.stages.resolve(query);
   }
 
   async #finishLater(query: Query, answer: Promise<Answer>): Promise<Answer> {
     try {
       return this.#finish(query, await answer);
     } catch (error) {
-      return this.#fault(query, error);
+      return this.#finish(query, this.#fault(query, error));
     }
   }
 
-  #finish(query: Query, answer: Answer): Answer {
-    this.counters.count(answer.source);
-    return finish(query, answer, this.#settings);
+  #finish(query: Query, answer: Answer, reserved: number = 0): Answer {
+    this.parts.counters.count(answer.source);
+    return finish(query, answer, this.#settings, reserved);
   }
 
   #fault(query: Query, error: unknown): Answer {
-    this.log.error(`a query failed: ${messageOf(error)}`);
-    return this.#finish(query, failure(query, { code: ErrorCode.Other, text: "internal error" }));
+    this.parts.log.error(`a query failed: ${messageOf(error)}`);
+    return failure(query, { code: ErrorCode.Other, text: "internal error" });
   }
 }

@@ -3,11 +3,13 @@ import { Flag, Opcode, Rcode } from "../wire/header.ts";
 import { RecordType } from "../wire/types.ts";
 
 /** Parses a query, and gives the reason to reject it, or `NoError`. The order is that of RFC 8906 §3. */
-export function vet(query: Query): Rcode {
+export function vet(query: Query, verified: boolean = false): Rcode {
   const sound = query.parse();
   if (query.ednsVersion !== 0) return Rcode.BadVers;
-  if ((query.flags & Flag.OpcodeMask) !== Opcode.Query) return Rcode.NotImp;
+  const opcode = query.flags & Flag.OpcodeMask;
+  if (opcode !== Opcode.Query && opcode !== Opcode.Update) return Rcode.NotImp;
   if (!sound) return Rcode.FormErr;
+  if (opcode === Opcode.Update) return verified ? Rcode.NoError : Rcode.Refused;
   switch (query.type) {
     case RecordType.OPT:
     case RecordType.TSIG:

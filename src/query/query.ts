@@ -14,6 +14,7 @@ import { Flag, flagsOf, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wir
 import { Labels } from "../wire/labels.ts";
 import { MALFORMED, type Name, skipName } from "../wire/name.ts";
 import { Field, skipFields, skipQuestion } from "../wire/records.ts";
+import { stripTsig } from "../wire/tsig.ts";
 import { RecordType } from "../wire/types.ts";
 import { Answer } from "./answer.ts";
 import { QueryKey, Trait } from "./key.ts";
@@ -23,6 +24,8 @@ export type Protocol = "udp" | "tcp";
 
 /** `optAt` of a query without EDNS. */
 const NO_OPT = 0;
+/** `tsigAt` of an unsigned query. */
+const NO_TSIG = 0;
 const NO_OPTIONS: readonly EdnsOption[] = [];
 
 /**
@@ -43,8 +46,11 @@ export class Query {
   /** The header's end, if the question could not be read. */
   questionEnd = HEADER_BYTES;
   optAt = NO_OPT;
+  tsigAt = NO_TSIG;
   dnssecOk = false;
 
+  /** Whether the client is outside `allowed_clients`. It gets answers from public zones, and nothing else. */
+  outsider = false;
   /** The client's group, as an index. */
   group = 0;
   /** Whether a rule has chosen its upstreams. The operator then knows the name, and guards against odd ones stand back. */
@@ -102,6 +108,18 @@ export class Query {
     return query;
   }
 
+  /** A signed query as it was before signing, not yet parsed. It owns its buffers. */
+  withoutTsig(): Query {
+    const wire = stripTsig(this.packet.bytes, this.tsigAt);
+    const query = new Query(this.protocol, new Packet(wire.length).fill(wire), this.client.slice());
+    query.now = this.now;
+    return query;
+  }
+
+  get isSigned(): boolean {
+    return this.tsigAt !== NO_TSIG;
+  }
+
   get hasEdns(): boolean {
     return this.optAt !== NO_OPT;
   }
@@ -143,6 +161,7 @@ export class Query {
     this.replyOptions = NO_OPTIONS;
     this.flags = flagsOf(bytes);
     this.optAt = NO_OPT;
+    this.tsigAt = NO_TSIG;
     this.dnssecOk = false;
 
     const questionEnd = skipQuestion(bytes, length);
@@ -175,12 +194,17 @@ export class Query {
       const fieldsAt = skipName(bytes, at, length);
       const end = skipFields(bytes, fieldsAt, length);
       if (end === MALFORMED) return false;
-      if (readU16(bytes, fieldsAt + Field.Type) === RecordType.OPT) {
+      const type = readU16(bytes, fieldsAt + Field.Type);
+      if (type === RecordType.OPT) {
         // RFC 6891 §6.1.1: one OPT record, owned by the root, among the additionals.
         if (this.hasEdns || bytes[at] !== 0 || left > additionals) return false;
         this.optAt = at;
         this.dnssecOk = (readU16(bytes, at + Opt.Flags) & DNSSEC_OK) !== 0;
         if (this.ednsVersion === 0 && !optionsAreSound(bytes, at + Opt.Options, end)) return false;
+      } else if (type === RecordType.TSIG) {
+        // RFC 8945 §5.2: one TSIG record, as the last of the additionals.
+        if (left !== 1 || additionals === 0 || end !== length) return false;
+        this.tsigAt = at;
       }
       at = end;
     }
@@ -210,6 +234,7 @@ export class Query {
     copy.questionEnd = this.questionEnd;
     copy.optAt = this.optAt;
     copy.dnssecOk = this.dnssecOk;
+    copy.outsider = this.outsider;
     copy.group = this.group;
     copy.forwarded = this.forwarded;
     copy.allowed = this.allowed;

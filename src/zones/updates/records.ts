@@ -1,0 +1,114 @@
+/** A zone's records in a form that can be edited, and the rules for comparing them. */
+import { copyOf, readU32, writeU32 } from "../../wire/bytes.ts";
+import type { Question, ResourceRecord } from "../../wire/message.ts";
+import { foldByte, type Name, nameToText } from "../../wire/name.ts";
+import { RecordType, typeToText } from "../../wire/types.ts";
+
+const { NS, MD, MF, CNAME, SOA, MB, MG, MR, PTR, MINFO, MX, RP, AFSDB, RT, SRV, KX, DNAME } = RecordType;
+/** The types whose data ends in names, with the offset of the first. */
+const NAMES_AT = new Map<number, number>([
+  ...[NS, MD, MF, CNAME, MB, MG, MR, PTR, MINFO, RP, DNAME].map((type) => [type, 0] as const),
+  ...[MX, AFSDB, RT, KX].map((type) => [type, 2] as const),
+  [SRV, 6],
+]);
+/** An SOA's data ends in five numbers, of which the serial is the first. */
+const SOA_NUMBERS_BYTES = 20;
+const SERIAL_BYTES = 4;
+
+/** Equal for equal records: the TTL and the case of names do not count (RFC 2136 §1.1), nor does an SOA's serial. */
+export function identityOf({ name, type, data }: ResourceRecord): string {
+  const namesAt = type === SOA ? 0 : (NAMES_AT.get(type) ?? data.length);
+  const namesEnd = type === SOA ? data.length - SOA_NUMBERS_BYTES : data.length;
+  const canonical = data.map((byte, at) => (at >= namesAt && at < namesEnd ? foldByte(byte) : byte));
+  if (type === SOA) canonical.fill(0, namesEnd, namesEnd + SERIAL_BYTES);
+  return `${name.toBase64()} ${type} ${canonical.toBase64()}`;
+}
+
+export function describe({ name, type }: Question): string {
+  return `${nameToText(name)} ${typeToText(type)}`;
+}
+
+export function serialOf({ data }: ResourceRecord): number {
+  return readU32(data, data.length - SOA_NUMBERS_BYTES);
+}
+
+/** Serial numbers wrap round (RFC 1982 §3.2). */
+export function isLater(serial: number, than: number): boolean {
+  return ((serial - than) | 0) > 0;
+}
+
+/** Zero is skipped (RFC 2136 §7.11). */
+export function nextSerial(serial: number): number {
+  return (serial + 1) >>> 0 || 1;
+}
+
+/** Records of one owner and type, by identity. */
+export type RecordSet = ReadonlyMap<string, ResourceRecord>;
+
+const EMPTY: RecordSet = new Map();
+
+/** Editing replaces records and never alters one, so they can be shared with the zone that is being served. */
+export class Records {
+  readonly #owners = new Map<string, Map<number, Map<string, ResourceRecord>>>();
+
+  constructor(
+    readonly origin: Name,
+    records: Iterable<ResourceRecord>,
+  ) {
+    for (const record of records) this.put(record);
+  }
+
+  typesAt(name: Name): number[] {
+    return [...(this.#owners.get(name.toBase64()) ?? [])].flatMap(([type, set]) => (set.size > 0 ? [type] : []));
+  }
+
+  set(name: Name, type: number): RecordSet {
+    return this.#owners.get(name.toBase64())?.get(type) ?? EMPTY;
+  }
+
+  /** Whether the record would put an alias beside other data (RFC 1034 §3.6.2). */
+  clashes({ name, type }: ResourceRecord): boolean {
+    return this.typesAt(name).some((other) => (other === CNAME) !== (type === CNAME));
+  }
+
+  put(record: ResourceRecord): void {
+    const sets = this.#owners.getOrInsertComputed(record.name.toBase64(), () => new Map());
+    sets.getOrInsertComputed(record.type, () => new Map()).set(identityOf(record), record);
+  }
+
+  /** The record's set takes its TTL, since a set has only one (RFC 2181 §5.2). */
+  add(record: ResourceRecord): void {
+    const { name, type, ttl } = record;
+    for (const other of this.set(name, type).values()) if (other.ttl !== ttl) this.put({ ...other, ttl });
+    this.put(record);
+  }
+
+  delete(record: ResourceRecord): void {
+    this.#owners.get(record.name.toBase64())?.get(record.type)?.delete(identityOf(record));
+  }
+
+  deleteSet(name: Name, type: number): void {
+    this.#owners.get(name.toBase64())?.delete(type);
+  }
+
+  get serial(): number {
+    const [soa] = this.set(this.origin, SOA).values();
+    return serialOf(soa);
+  }
+
+  set serial(serial: number) {
+    const [soa] = this.set(this.origin, SOA).values();
+    const data = copyOf(soa.data);
+    writeU32(data, data.length - SOA_NUMBERS_BYTES, serial);
+    this.put({ ...soa, data });
+  }
+
+  byIdentity(): RecordSet {
+    return new Map(this.#owners.values().flatMap((sets) => sets.values().flatMap((set) => set.entries())));
+  }
+}
+
+/** Whether a name can have only one record of this type. */
+export function isSingleton(type: number): boolean {
+  return type === SOA || type === CNAME || type === DNAME;
+}
