@@ -89,3 +89,10 @@ test("the docs describe every key", () => {
     .join();
   expect(Object.keys(configSchema.entries).filter((key) => !new RegExp(`[\`[]${key}\\b`).test(docs))).toEqual([]);
 });
+
+test("a misplaced secret is not quoted", async () => {
+  expect(await check("[keys]\nacme = 'hunter2'")).toMatchObject({
+    status: 1,
+    stderr: expect.not.stringContaining("hunter2"),
+  });
+});

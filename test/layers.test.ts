@@ -16,6 +16,7 @@ test("imports point down the layers, and wire imports nothing of ours", () => {
     const from = layerOf(file);
     return [...readFileSync(file, "utf8").matchAll(/(?:from |import\()"(\.[^"]+\.ts)"/g)]
       .map(([, path]) => layerOf(join(dirname(file), path)))
+      .filter((to) => to !== "..") // The plugin types, which ship with the docs.
       .filter((to) => LAYERS.indexOf(to) < LAYERS.indexOf(from) || (from === "wire" && to !== "wire"))
       .map((to) => `${relative(SOURCE, file)} imports ${to}`);
   });

@@ -1,4 +1,5 @@
 /** Questions that no upstream could answer lately (RFC 9520). */
+import type { Config } from "../config/schema.ts";
 import { type Answer, Source } from "../query/answer.ts";
 import type { HashSeed, QueryKey } from "../query/key.ts";
 import type { Query } from "../query/query.ts";
@@ -56,14 +57,16 @@ const CACHED_ERROR = { code: ErrorCode.CachedError, text: "no upstream could ans
 export class FailureMemory implements SlowResolver {
   constructor(
     private readonly failures: Failures,
-    private readonly seconds: number,
+    private readonly settings: Pick<Config, "cache_failure_ttl" | "timeout">,
     private readonly next: SlowResolver,
   ) {}
 
   async resolve(query: Query): Promise<Answer> {
-    if (this.failures.failedWithin(query.key, this.seconds)) return failure(query, CACHED_ERROR);
+    if (this.failures.failedWithin(query.key, this.settings.cache_failure_ttl)) return failure(query, CACHED_ERROR);
+    // One that has spent its time waiting for something else fails for no fault of the name's.
+    const hasFairChance = performance.now() - query.keptAt < this.settings.timeout / 2;
     const answer = await this.next.resolve(query);
-    this.failures.note(query.key, answer.source === Source.Failed);
+    if (hasFairChance) this.failures.note(query.key, answer.source === Source.Failed);
     return answer;
   }
 }

@@ -1,6 +1,6 @@
 /**
  * The cache as a file. Format 1, in little-endian 32-bit words: a magic number, the version, a CRC-32 of the
- * rest, the Unix time of saving in minutes and seconds, and then entries as `entry.ts` lays them out, with their times
+ * rest, the Unix time of saving in minutes and seconds, a CRC-32 of the default servers' names, and then entries as `entry.ts` lays them out, with their times
  * counted from the saving.
  */
 import type { Clock } from "../system/clock.ts";
@@ -16,12 +16,15 @@ const enum Head {
   Checksum,
   SavedMinutes,
   SavedSeconds,
+  Upstreams,
   Entries,
 }
 
 const checksumOf = (words: Int32Array): number => Bun.hash.crc32(words.subarray(Head.SavedMinutes)) | 0;
 
-export function encodeSnapshot(store: CacheStore, clock: Clock): Int32Array {
+const fingerprintOf = (servers: string[]): number => Bun.hash.crc32(servers.toSorted().join()) | 0;
+
+export function encodeSnapshot(store: CacheStore, clock: Clock, servers: string[]): Int32Array {
   const now = clock.seconds();
   const unixSeconds = Math.floor(clock.wall() / 1000);
   const entries = [...store.entries()];
@@ -31,17 +34,19 @@ export function encodeSnapshot(store: CacheStore, clock: Clock): Int32Array {
     words.set(shifted(entry, -now), at);
     at += entry.length;
   }
-  words.set([MAGIC, VERSION, 0, Math.floor(unixSeconds / 60), unixSeconds % 60]);
+  words.set([MAGIC, VERSION, 0, Math.floor(unixSeconds / 60), unixSeconds % 60, fingerprintOf(servers)]);
   words[Head.Checksum] = checksumOf(words);
   return words;
 }
 
 /** Returns the number of entries restored. If the file is not a whole snapshot, throws and restores none. */
-export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clock): number {
+export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clock, servers: string[]): number {
   const words = new Int32Array(file, 0, Math.floor(file.byteLength / Int32Array.BYTES_PER_ELEMENT));
   if (words.length < Head.Entries || words[Head.Magic] !== MAGIC) throw new Error("it is not a cache snapshot");
   if (words[Head.Version] !== VERSION) throw new Error(`it has format ${words[Head.Version]}, and this is ${VERSION}`);
   if (words[Head.Checksum] !== checksumOf(words)) throw new Error("it is damaged");
+  // After a move to a filtering upstream, say, the old one's answers would be wrong.
+  if (words[Head.Upstreams] !== fingerprintOf(servers)) throw new Error("its answers are from other servers");
   const entries: Int32Array[] = [];
   for (let at: number = Head.Entries; at < words.length; at += words[at + Entry.Size]) {
     entries.push(words.subarray(at, at + words[at + Entry.Size]));

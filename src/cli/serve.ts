@@ -36,10 +36,10 @@ Commands:
 /** Serves until SIGINT or SIGTERM. */
 async function serve(configFile: string): Promise<void> {
   const stopped = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
-  const plan = await loadPlan(configFile);
-  const log = new Log(consoleSink(), plan.config.log_level);
-  const service = await Service.start(plan, new Clock(), log);
-  process.on("SIGHUP", () => log.warn("SIGHUP is ignored; restart to apply a new configuration"));
+  const log = new Log(consoleSink());
+  const started = loadPlan(configFile).then((plan) => Service.start(plan, new Clock(), log));
+  process.on("SIGHUP", () => void started.then((service) => service.reload()).catch(() => {}));
+  const service = await started;
   await stopped;
   await service.stop();
   const [cached, forwarded, failed] = [Source.Cache, Source.Upstream, Source.Failed].map((source) =>

@@ -4,7 +4,7 @@ import type * as v from "valibot";
 import { nearest } from "./nearest.ts";
 import type { Problems } from "./problems.ts";
 import { configSchema } from "./schema.ts";
-import { path } from "./values.ts";
+import { outputPath, path } from "./values.ts";
 
 /** The parts of valibot's schemas that hold other schemas. */
 interface Shape extends v.GenericSchema {
@@ -27,7 +27,10 @@ export function tidyKeys(document: Table, directory: string, problems: Problems)
   function tidy(shape: Shape, value: unknown, at: string): unknown {
     const { wrapped, item, value: named, entries } = shape;
     if (wrapped) return tidy(wrapped, value, at);
-    if (shape === path && typeof value === "string" && value !== "") return resolve(directory, value);
+    if (typeof value === "string" && value !== "") {
+      if (shape === path) return problems.dependsOn(resolve(directory, value));
+      if (shape === outputPath) return resolve(directory, value);
+    }
     if (item && Array.isArray(value)) return value.map((each, index) => tidy(item, each, `${at}[${index + 1}]`));
     // The schema library would take [[a list]] for a table. A value that it refuses gets the right message.
     if ((named || entries) && typeof value === "object" && !isTable(value)) return null;

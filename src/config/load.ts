@@ -53,7 +53,8 @@ function keyOf(issue: v.GenericIssue): string {
 }
 
 function causeOf(issue: v.GenericIssue): string {
-  const quotable = ["string", "number", "boolean"].includes(typeof issue.input);
+  const maybeSecret = /^(keys|admin|redis|ip_encryption|proxy|http_proxy)\b/.test(keyOf(issue));
+  const quotable = !maybeSecret && ["string", "number", "boolean"].includes(typeof issue.input);
   return quotable ? `${issue.message}, not ${JSON.stringify(issue.input)}` : issue.message;
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { messageOf } from "../system/errors.ts";
+import { versionOf } from "./watched.ts";
 
 /** Everything wrong with a configuration and the files that it names, one line each. */
 export class ConfigError extends Error {
@@ -13,7 +14,18 @@ export class Problems {
   readonly errors: string[] = [];
   readonly warnings: string[] = [];
 
-  constructor(readonly configFile: string) {}
+  /** Every file that the configuration is made from, with its version from before it was read. */
+  readonly files = new Map<string, string>();
+
+  constructor(readonly configFile: string) {
+    this.dependsOn(configFile);
+  }
+
+  /** Notes a file for `enable_hot_reload`. Those that settings name are noted without asking. */
+  dependsOn(path: string): string {
+    if (!this.files.has(path)) this.files.set(path, versionOf(path));
+    return path;
+  }
 
   /** `key` is a dotted path in the configuration, such as `static.office.url`. */
   error(key: string, cause: string): void {

@@ -6,8 +6,12 @@ import { SAFE_UDP_BYTES, CLASSIC_UDP_BYTES } from "../wire/edns.ts";
 import { blockingSettings } from "./blocking.ts";
 import { filterSettings } from "./filters.ts";
 import { localSettings } from "./local.ts";
+import { pluginSettings } from "./plugins.ts";
+import { ruleSettings } from "./rules.ts";
+import { keySettings } from "./updates.ts";
 import { boolean, choice, domain, flag, integer, ipEndpoint, list, named, network, parsed } from "./values.ts";
-import { path, seconds, table, text } from "./values.ts";
+import { outputPath, path, seconds, table, text } from "./values.ts";
+import { zoneSettings } from "./zones.ts";
 
 const MAX_WORKERS = 64;
 const MAX_DEFAULT_WORKERS = 4;
@@ -30,13 +34,14 @@ const serving = {
   listen_addresses: list(ipEndpoint, ["127.0.0.1:53"]),
   allowed_clients: list(network, NEARBY_NETWORKS),
   workers: v.optional(integer(1, MAX_WORKERS), () => Math.min(MAX_DEFAULT_WORKERS, availableParallelism())),
-  state_dir: v.optional(path),
+  state_dir: v.optional(outputPath),
   user_name: v.optional(text),
   max_clients: v.optional(integer(1, 1_000_000), 4096),
   max_udp_size: v.optional(integer(CLASSIC_UDP_BYTES, 4096), SAFE_UDP_BYTES),
   extended_errors: flag(true),
   udp_batching: flag(true),
   tcp_idle_timeout: v.optional(integer(1, 3600), 10),
+  enable_hot_reload: flag(false),
   log_level: v.optional(integer(0, 6), 2),
 };
 
@@ -95,7 +100,7 @@ const privacy = {
   keepalive: v.optional(integer(0, 32_767), 5),
   tls_disable_session_tickets: flag(false),
   tls_prefer_rsa: flag(false),
-  tls_key_log_file: v.optional(path),
+  tls_key_log_file: v.optional(outputPath),
   doh_client_x509_auth: v.optional(
     table({
       creds: list(
@@ -167,7 +172,14 @@ export const configSchema = table({
   ...localSettings,
   ...filterSettings,
   ...additions,
+  ...zoneSettings,
+  ...keySettings,
+  ...ruleSettings,
+  ...pluginSettings,
   ...inapplicable,
 });
 
 export type Config = v.InferOutput<typeof configSchema>;
+
+/** The settings that upstream connections depend on, besides the servers themselves. The names are `Config`'s. */
+export const UPSTREAM_KEYS = Object.keys({ ...servers, ...exchanges, ...privacy, ...additions }) as (keyof Config)[];

@@ -12,6 +12,9 @@ export const boolean = v.boolean("expected true or false");
 /** A path. Loading makes it absolute, starting from the configuration file's directory. */
 export const path = v.pipe(text, v.nonEmpty("expected a path"));
 
+/** A path that is written, not read, so a change to it is no reason to reload. */
+export const outputPath = v.pipe(text, v.nonEmpty("expected a path"));
+
 export function integer(least: number, most: number): Schema<number> {
   const message = `expected a whole number from ${least} to ${most}`;
   return v.pipe(v.number(message), v.integer(message), v.minValue(least, message), v.maxValue(most, message));

@@ -6,12 +6,9 @@ import type { Listener, ListenerContext } from "./listener.ts";
 
 /** A worker's open connections, on all its listeners. */
 export class Connections {
+  limit = 0;
+  idleMs = 0;
   readonly #open = new Set<Connection>();
-
-  constructor(
-    private readonly limit: number,
-    private readonly idleMs: number,
-  ) {}
 
   /** At the limit, the connection that has been idle longest makes way (RFC 7766 §6.2.3), but not for an outsider. */
   makeRoom(admitted: boolean): boolean {

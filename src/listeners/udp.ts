@@ -110,6 +110,7 @@ export class UdpListener implements Listener {
       batch.send(unsent, slot);
       unsent = slot + 1;
       if (reply instanceof Promise) void this.#sendLater(reply, query.keep().client, batch.senderPort(slot));
+      else this.#send(reply, query.client, batch.senderPort(slot), "");
     }
     batch.send(unsent, count);
   }

@@ -3,12 +3,12 @@ import { Level, type LogSink } from "./log.ts";
 const QUIET_MS = 10_000;
 const MAX_REMEMBERED = 256;
 
-/** Writes to standard error, one line a message. A message that comes again within ten seconds is left out. */
+/** Writes to standard error, one line a message. A complaint that comes again within ten seconds is left out. */
 export function consoleSink(): LogSink {
   const writtenAt = new Map<string, number>();
   return (level, message) => {
     const now = performance.now();
-    if (now - (writtenAt.get(message) ?? -Infinity) < QUIET_MS) return;
+    if (level !== Level.Notice && now - (writtenAt.get(message) ?? -Infinity) < QUIET_MS) return;
     if (writtenAt.size >= MAX_REMEMBERED) writtenAt.clear();
     writtenAt.set(message, now);
     console.error("%s", `[${localTime()}] [${Level[level].toUpperCase()}] ${printable(message)}`);

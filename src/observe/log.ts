@@ -14,7 +14,7 @@ export type LogSink = (level: Level, message: string) => void;
 export class Log {
   constructor(
     readonly write: LogSink,
-    readonly least: Level = Level.Debug,
+    public least: Level = Level.Debug,
   ) {}
 
   info(message: string): void {

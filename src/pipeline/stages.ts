@@ -18,7 +18,11 @@ import type { CompiledLists } from "../policy/lists/types.ts";
 import { LoadLimit } from "../policy/load-limit.ts";
 import type { LocalNames } from "../policy/local/load.ts";
 import { localStages } from "../policy/local/stages.ts";
+import { pluginStages } from "../policy/plugins/stages.ts";
+import type { Plugins } from "../policy/plugins/start.ts";
 import { routingStage } from "../policy/routing.ts";
+import type { Rule } from "../policy/rules/load.ts";
+import { rulesStage } from "../policy/rules/stage.ts";
 import type { Query } from "../query/query.ts";
 import { failure } from "../query/replies.ts";
 import type { Resolver, SlowResolver } from "../query/resolver.ts";
@@ -27,6 +31,9 @@ import type { Clock } from "../system/clock.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import { ErrorCode } from "../wire/edns.ts";
 import { NameMap } from "../wire/name-map.ts";
+import { zoneStage } from "../zones/stage.ts";
+import type { TsigKey } from "../zones/updates/keys.ts";
+import type { Zones } from "../zones/zones.ts";
 import { Shortcut } from "./shortcut.ts";
 
 /** How many times over a stage may ask about another name on a query's behalf. */
@@ -42,6 +49,8 @@ export interface Policy {
   groups: Group[];
   lists: CompiledLists | undefined;
   localNames: LocalNames;
+  rules: Rule[];
+  keys: TsigKey[];
 }
 
 export interface CacheParts {
@@ -55,6 +64,8 @@ export interface StageParts extends CacheParts {
   /** This worker's share of `max_clients`. */
   capacity: number;
   upstreams: SlowResolver;
+  zones: Zones;
+  plugins: Plugins;
   onMatch?: (query: Query, match: Match, via: string | undefined) => void;
   clock: Clock;
   log: Log;
@@ -67,7 +78,7 @@ export interface Stages {
 }
 
 export function buildStages(
-  { config, routing, groups, lists, localNames, generation }: Policy,
+  { config, routing, groups, lists, localNames, rules, generation }: Policy,
   parts: StageParts,
 ): Stages {
   const { capacity, store, failures, clock, log } = parts;
@@ -81,8 +92,11 @@ export function buildStages(
     [
       // First, since a name with a route of its own passes the guards against special-use and private answers.
       routingStage(groups, routing.forwarded),
+      rulesStage(context, rules, groups),
+      ...pluginStages(context, parts.plugins, groups),
       // A subnet changes the key further down, where the shortcut could not follow.
       config.cache && lists !== undefined && !sendsSubnets(config) && ((next) => new Shortcut(shortcut, next)),
+      zoneStage(parts.zones, restart, config),
       ...localStages(context, localNames),
       typeFilterStage(context),
       // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.
@@ -106,7 +120,7 @@ function buildFetch(config: Config, parts: StageParts): SlowResolver {
       (next) => new Merge(parts.store.seed, next),
       config.cache && ((next) => new CacheFill(fill, next)),
       // Inside the fill, so that a worker that waited for another learns of its failure.
-      config.cache && ((next) => new FailureMemory(parts.failures, config.cache_failure_ttl, next)),
+      config.cache && ((next) => new FailureMemory(parts.failures, config, next)),
     ],
     parts.upstreams,
   );

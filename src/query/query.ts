@@ -7,7 +7,8 @@ import {
   encodeQuery,
   findOption,
   Opt,
-  type OptionCode,
+  OptionCode,
+  withOption,
   optionsAreSound,
 } from "../wire/edns.ts";
 import { Flag, flagsOf, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wire/header.ts";
@@ -98,7 +99,10 @@ export class Query {
   /** A query for another name or type, on this client's behalf and within this query's time. It is a kept one. */
   about(name: Name, type: number): Query {
     const wire = encodeQuery({ name, type, class: this.class }, this.flags, this.dnssecOk);
-    const query = Query.#from(wire, this.protocol, this.client.slice());
+    // The client's own subnet, or its wish for none, holds for whatever is asked on its behalf.
+    const subnet = this.option(OptionCode.ClientSubnet);
+    const asked = subnet === undefined ? wire : withOption(wire, OptionCode.ClientSubnet, subnet);
+    const query = Query.#from(asked, this.protocol, this.client.slice());
     query.now = this.now;
     query.keptAt = this.keep().keptAt;
     query.group = this.group;

@@ -4,11 +4,13 @@ import { Log } from "../observe/log.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages, type StageParts } from "../pipeline/stages.ts";
 import { locateRule } from "../policy/lists/locate.ts";
+import { startPlugins } from "../policy/plugins/start.ts";
 import { Source } from "../query/answer.ts";
 import { Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
 import { emptyAnswer } from "../query/replies.ts";
 import { Clock } from "../system/clock.ts";
+import { Pulse } from "../system/pulse.ts";
 import type { Address } from "../wire/address.ts";
 import { encodeQuery } from "../wire/edns.ts";
 import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
@@ -16,6 +18,7 @@ import { decodeMessage, type Question } from "../wire/message.ts";
 import { nameToText } from "../wire/name.ts";
 import { recordToText } from "../wire/presentation.ts";
 import { typeToText } from "../wire/types.ts";
+import { Zones } from "../zones/zones.ts";
 import type { Plan } from "./plan.ts";
 import { allocateShared, cachePartsOf } from "./shared.ts";
 
@@ -34,11 +37,14 @@ export async function explain(plan: Plan, question: Question, client: Address): 
   const clock = new Clock();
   const log = new Log(() => {});
   const shared = allocateShared({ ...plan, config: { ...plan.config, cache_size: 1 } }, clock);
+  const zones = new Zones(plan.zones);
   let dependsOnUpstream = false;
 
   const parts: StageParts = {
     ...cachePartsOf(shared, 1, clock),
     capacity: Infinity,
+    zones,
+    plugins: await startPlugins(plan.plugins, new Pulse(shared.pulses[0]), log),
     upstreams: {
       resolve(query) {
         dependsOnUpstream = true;
@@ -54,7 +60,16 @@ export async function explain(plan: Plan, question: Question, client: Address): 
     clock,
     log,
   };
-  const pipeline = new Pipeline(plan, buildStages(plan, parts).resolver, new Counters(shared.counters, 0), log);
+  const { resolver: stages } = buildStages(plan, parts);
+  const submitUpdate = (): Promise<Rcode> => Promise.resolve(Rcode.Refused);
+  const pipeline = new Pipeline(plan, {
+    stages,
+    zones,
+    submitUpdate,
+    counters: new Counters(shared.counters, 0),
+    clock,
+    log,
+  });
   const wire = encodeQuery(question, Flag.RecursionDesired);
   const query = new Query("tcp", new Packet(wire.length).fill(wire), client);
   query.trace = note;

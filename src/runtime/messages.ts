@@ -1,16 +1,29 @@
-/** What the main thread and the workers say to each other. */
+/** What the main thread and the workers ask of each other. */
 import type { Level } from "../observe/log.ts";
+import type { UpdateRequest } from "../zones/updates/request.ts";
+import type { ZoneData } from "../zones/zone-data.ts";
+import type { Rcode } from "../wire/header.ts";
 import type { Plan } from "./plan.ts";
 import type { BoundSocket } from "./ports.ts";
 import type { Shared } from "./shared.ts";
 
+/** Everything that a worker serves by. A reload replaces it whole. */
 export interface WorkerSetup {
-  /** From 1. A replacement takes the number of the worker that it replaces. */
-  number: number;
   plan: Plan;
   shared: Shared;
+  /** The zones with their dynamic records. */
+  zones: ZoneData[];
 }
 
-export type ToWorker = { kind: "start"; setup: WorkerSetup } | { kind: "listen"; sockets: BoundSocket[] };
+/** A worker takes these in the order in which they were made. */
+export interface WorkerCalls {
+  /** `number` counts from 1. A replacement takes the number of the worker that it replaces. */
+  configure(number: number, setup: WorkerSetup): Promise<void>;
+  listen(sockets: BoundSocket[]): Promise<void>;
+  setZone(zone: ZoneData): Promise<void>;
+}
 
-export type FromWorker = { kind: "listening" } | { kind: "log"; level: Level; message: string };
+export interface MainCalls {
+  log(level: Level, message: string): void;
+  update(request: UpdateRequest): Promise<Rcode>;
+}

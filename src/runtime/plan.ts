@@ -7,9 +7,14 @@ import { listSpecs, loadGroups } from "../policy/blocking/load.ts";
 import { checkFilters } from "../policy/filters/stages.ts";
 import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
 import { loadLocalNames } from "../policy/local/load.ts";
+import { loadPlugins, type PluginSpec } from "../policy/plugins/load.ts";
+import { loadRules } from "../policy/rules/load.ts";
 import { loadServers } from "../upstreams/catalog/servers.ts";
 import { loopIn } from "../upstreams/loops.ts";
 import { Routes } from "../upstreams/routes.ts";
+import { loadZones } from "../zones/load.ts";
+import { loadKeys } from "../zones/updates/keys.ts";
+import type { ZoneData } from "../zones/zone-data.ts";
 import { compileOffThread } from "./compile.ts";
 import { findUser, type User } from "./privileges.ts";
 import { checkStateDirectory } from "./state.ts";
@@ -19,12 +24,14 @@ export interface Plan extends Policy {
   file: string;
   user: User | undefined;
   listSpecs: ListSpec[];
+  zones: ZoneData[];
+  plugins: PluginSpec[];
+  files: Map<string, string>;
   warnings: string[];
 }
 
 /** Throws a `ConfigError` that holds every error found. */
-export async function loadPlan(file: string): Promise<Plan> {
-  const problems = new Problems(file);
+export async function loadPlan(file: string, problems: Problems = new Problems(file)): Promise<Plan> {
   const config = loadConfig(problems);
   const { user_name: userName, state_dir: stateDirectory } = config;
   const specs = listSpecs(config, problems);
@@ -37,6 +44,11 @@ export async function loadPlan(file: string): Promise<Plan> {
     routing: routes.routing,
     groups: loadGroups(config, routes, problems),
     localNames: loadLocalNames(config, problems),
+    rules: loadRules(config, routes, problems),
+    zones: loadZones(config, problems),
+    keys: loadKeys(config, problems),
+    plugins: await loadPlugins(config, problems),
+    files: problems.files,
     listSpecs: specs,
     lists: await loadLists(specs, config, problems),
     warnings: problems.warnings,

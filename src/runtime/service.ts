@@ -1,13 +1,18 @@
+import { flushDomains } from "../cache/flush.ts";
 import { CacheStore } from "../cache/store.ts";
 import { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
+import { defaultNames } from "../upstreams/routes.ts";
 import { formatEndpoint } from "../wire/address.ts";
+import { ZoneKeeper } from "../zones/updates/keeper.ts";
+import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { Ports } from "./ports.ts";
 import { becomeUser } from "./privileges.ts";
-import { allocateShared, type Shared } from "./shared.ts";
+import { Reloader, type ReloadOutcome } from "./reload.ts";
+import { allocateShared, healthFor, type Shared } from "./shared.ts";
 import { CacheFile, makeStateDirectory } from "./state.ts";
 import { Supervisor } from "./supervisor.ts";
 
@@ -20,12 +25,17 @@ export class Service {
   readonly workers: Supervisor[] = [];
   readonly counters: Counters;
   readonly #ports: Ports;
-  readonly #shared: Shared;
+  readonly #store: CacheStore;
   readonly #cacheFile: CacheFile | undefined;
+  readonly #zones: ZoneKeeper;
+  readonly #reloader: Reloader;
+  #plan: Plan;
+  #shared: Shared;
   #maintenance: Timer | undefined;
 
   /** Resolves once every worker is listening. */
   static async start(plan: Plan, clock: Clock, log: Log): Promise<Service> {
+    log.least = plan.config.log_level;
     for (const warning of plan.warnings) log.warn(warning);
     const service = new Service(plan, clock, log);
     try {
@@ -39,43 +49,75 @@ export class Service {
   }
 
   private constructor(
-    private readonly plan: Plan,
+    plan: Plan,
     clock: Clock,
     private readonly log: Log,
   ) {
-    const { listen_addresses, workers, state_dir, cache } = plan.config;
+    const { listen_addresses, workers, state_dir } = plan.config;
     if (state_dir !== undefined) makeStateDirectory(state_dir, plan.user);
     this.#ports = new Ports(listen_addresses, workers, log);
     if (plan.user !== undefined) becomeUser(plan.user);
+    this.#plan = plan;
     this.#shared = allocateShared(plan, clock);
     this.counters = new Counters(this.#shared.counters, 0);
-    const store = new CacheStore(this.#shared.cache, MAIN_THREAD);
-    this.#cacheFile = cache && state_dir !== undefined ? new CacheFile(state_dir, store, clock, log) : undefined;
+    this.#store = new CacheStore(this.#shared.cache, MAIN_THREAD);
+    this.#cacheFile =
+      state_dir === undefined
+        ? undefined
+        : new CacheFile(state_dir, this.#store, () => defaultNames(this.#plan.routing), clock, log);
+    this.#zones = new ZoneKeeper(state_dir, (zone) => this.#everyWorker((worker) => worker.setZone(zone)), log);
+    this.#reloader = new Reloader(plan, (next) => this.#apply(next), log);
+  }
+
+  /** Resolves once every worker serves by the new configuration, or it has been found wanting. */
+  reload(): Promise<ReloadOutcome> {
+    return this.#reloader.reload();
   }
 
   async stop(): Promise<void> {
     clearInterval(this.#maintenance);
-    await Promise.all(this.workers.map((worker) => worker.stop()));
+    await this.#everyWorker((worker) => worker.stop());
     this.#ports.close();
+    this.#zones.close();
     await this.#cacheFile?.save();
   }
 
   async #start(): Promise<void> {
-    const { plan } = this;
-    await this.#cacheFile?.restore(plan.config.cache_exclude);
-    for (let number = 1; number <= plan.config.workers; number++) {
-      this.workers.push(new Supervisor({ number, plan, shared: this.#shared }, this.#ports, this.log));
+    const { config, zones } = this.#plan;
+    await this.#cacheFile?.restore(config.cache_exclude);
+    await this.#zones.configure(zones);
+    const setup = (): WorkerSetup => ({ plan: this.#plan, shared: this.#shared, zones: this.#zones.current() });
+    const main: MainCalls = { log: this.log.write, update: (request) => this.#zones.update(request) };
+    for (let number = 1; number <= config.workers; number++) {
+      this.workers.push(new Supervisor(number, { setup, ports: this.#ports, main, log: this.log }));
     }
     this.#maintenance = setInterval(() => this.#maintain(), MAINTENANCE_MS);
-    await Promise.all(this.workers.map((worker) => worker.ready));
+    await this.#everyWorker((worker) => worker.ready);
+  }
+
+  async #apply(plan: Plan): Promise<void> {
+    const excludesMore = !Bun.deepEquals(plan.config.cache_exclude, this.#plan.config.cache_exclude);
+    await this.#zones.configure(plan.zones);
+    this.#shared = { ...this.#shared, health: healthFor(plan, this.#plan, this.#shared.health) };
+    this.#plan = plan;
+    this.log.least = plan.config.log_level;
+    await this.#everyWorker((worker) => worker.reconfigure());
+    if (excludesMore) flushDomains(this.#store, plan.config.cache_exclude);
+    Bun.gc(false);
   }
 
   #maintain(): void {
+    for (const worker of this.workers) worker.checkPulse();
     this.#cacheFile?.maintain();
+    this.#reloader.watch();
     try {
-      if (this.#ports.followAddresses()) for (const worker of this.workers) worker.updateSockets();
+      if (this.#ports.followAddresses()) void this.#everyWorker((worker) => worker.updateSockets());
     } catch (error) {
       this.log.warn(`cannot list this host's addresses: ${messageOf(error)}`);
     }
+  }
+
+  async #everyWorker(action: (worker: Supervisor) => Promise<void>): Promise<void> {
+    await Promise.all(this.workers.map(action));
   }
 }

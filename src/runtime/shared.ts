@@ -6,6 +6,7 @@ import { Counters } from "../observe/counters.ts";
 import type { CacheParts } from "../pipeline/stages.ts";
 import type { Clock } from "../system/clock.ts";
 import { Lock } from "../system/lock.ts";
+import { Pulse } from "../system/pulse.ts";
 import { Health } from "../upstreams/pool/health.ts";
 import type { Plan } from "./plan.ts";
 
@@ -18,6 +19,8 @@ export interface Shared {
   claims: SharedArrayBuffer;
   failures: SharedArrayBuffer;
   counters: SharedArrayBuffer;
+  /** One for each worker. */
+  pulses: SharedArrayBuffer[];
   health: Map<string, SharedArrayBuffer>;
 }
 
@@ -29,8 +32,18 @@ export function allocateShared({ config, routing }: Plan, clock: Clock): Shared 
     claims: Claims.allocate(),
     failures: Failures.allocate(),
     counters: Counters.allocate(config.workers),
+    pulses: Array.from({ length: config.workers }, () => Pulse.allocate()),
     health: new Map(routing.servers.keys().map((name) => [name, Health.allocate()])),
   };
+}
+
+/** A server that a reload leaves as it was keeps its record. */
+export function healthFor(plan: Plan, before: Plan, health: Shared["health"]): Shared["health"] {
+  const kept = (name: string): boolean =>
+    Bun.deepEquals(plan.routing.servers.get(name), before.routing.servers.get(name));
+  return new Map(
+    plan.routing.servers.keys().map((name) => [name, (kept(name) && health.get(name)) || Health.allocate()]),
+  );
 }
 
 /** Frees whatever a worker held when it died. */

@@ -39,6 +39,7 @@ export class CacheFile {
   constructor(
     directory: string,
     private readonly store: CacheStore,
+    private readonly defaultServers: () => string[],
     private readonly clock: Clock,
     private readonly log: Log,
   ) {
@@ -49,7 +50,12 @@ export class CacheFile {
   async restore(excluded: Name[]): Promise<void> {
     if (!existsSync(this.#path)) return;
     try {
-      const count = restoreSnapshot(await Bun.file(this.#path).arrayBuffer(), this.store, this.clock);
+      const count = restoreSnapshot(
+        await Bun.file(this.#path).arrayBuffer(),
+        this.store,
+        this.clock,
+        this.defaultServers(),
+      );
       if (excluded.length > 0) flushDomains(this.store, excluded);
       this.log.notice(`restored ${count} cached answers`);
     } catch (error) {
@@ -68,7 +74,9 @@ export class CacheFile {
 
   async #write(): Promise<void> {
     try {
-      await writeFile(`${this.#path}.new`, encodeSnapshot(this.store, this.clock), { mode: PRIVATE_FILE });
+      await writeFile(`${this.#path}.new`, encodeSnapshot(this.store, this.clock, this.defaultServers()), {
+        mode: PRIVATE_FILE,
+      });
       await rename(`${this.#path}.new`, this.#path);
     } catch (error) {
       this.log.warn(`could not save the cache: ${messageOf(error)}`);

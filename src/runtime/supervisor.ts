@@ -1,35 +1,73 @@
 import type { Log } from "../observe/log.ts";
-import type { FromWorker, ToWorker, WorkerSetup } from "./messages.ts";
+import { messageOf } from "../system/errors.ts";
+import { Pulse } from "../system/pulse.ts";
+import type { ZoneData } from "../zones/zone-data.ts";
+import { Calls, type Envelope } from "./calls.ts";
+import type { MainCalls, WorkerCalls, WorkerSetup } from "./messages.ts";
 import type { Ports } from "./ports.ts";
 import { releaseHoldings } from "./shared.ts";
 
 /** Keeps a worker that dies at once, every time, from taking a whole core. */
 const MIN_LIFETIME_MS = 250;
+/** Checks in a row that find no pulse. Counting checks, not time, spares a worker when the whole process was paused. */
+const MAX_SILENT_CHECKS = { inPlugin: 2, elsewhere: 10 };
+
+export interface SupervisorParts {
+  /** What a worker started now must serve by. */
+  setup: () => WorkerSetup;
+  ports: Ports;
+  main: MainCalls;
+  log: Log;
+}
 
 /** Keeps one worker running. Its sockets outlive it, so queries wait there for its replacement. */
 export class Supervisor {
-  /** Settles when the first worker is listening, or has died before that. */
+  /** Settles when the first worker is listening, or has failed to. */
   readonly ready: Promise<void>;
-  readonly #started = Promise.withResolvers<void>();
+  readonly #pulse: Pulse;
   #thread: Worker | undefined;
+  #calls: Calls<WorkerCalls> | undefined;
   #exited: Promise<void> = Promise.resolve();
+  #cause = "";
+  #silentChecks = 0;
+  #listening = false;
   #stopping = false;
 
   constructor(
-    private readonly setup: WorkerSetup,
-    private readonly ports: Ports,
-    private readonly log: Log,
+    private readonly number: number,
+    private readonly parts: SupervisorParts,
   ) {
-    this.ready = this.#started.promise;
-    this.#spawn();
+    this.#pulse = new Pulse(parts.setup().shared.pulses[number - 1]);
+    this.ready = this.#spawn();
   }
 
-  updateSockets(): void {
-    this.#tell({ kind: "listen", sockets: this.ports.socketsOf(this.setup.number) });
+  get listening(): boolean {
+    return this.#listening;
+  }
+
+  updateSockets(): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("listen", this.parts.ports.socketsOf(this.number)));
+  }
+
+  reconfigure(): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("configure", this.number, this.parts.setup()));
+  }
+
+  setZone(zone: ZoneData): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("setZone", zone));
+  }
+
+  /** Call it once a second. */
+  checkPulse(): void {
+    this.#silentChecks = this.#pulse.take() || this.#thread === undefined ? 0 : this.#silentChecks + 1;
+    const plugin = this.parts.setup().plan.plugins[this.#pulse.task];
+    if (this.#silentChecks < MAX_SILENT_CHECKS[plugin === undefined ? "elsewhere" : "inPlugin"]) return;
+    void this.kill(plugin === undefined ? "it was stuck" : `it was stuck in plugin ${plugin.path}`);
   }
 
   /** Ends the thread wherever it is. Another takes its place. */
-  kill(): Promise<void> {
+  kill(cause: string = "it was ended"): Promise<void> {
+    this.#cause ||= cause;
     this.#thread?.terminate();
     return this.#exited;
   }
@@ -39,36 +77,40 @@ export class Supervisor {
     return this.kill();
   }
 
-  #spawn(): void {
+  /** A worker that cannot take a change is replaced, and its replacement starts with the change made. */
+  async #bringUpToDate(call: Promise<void> | undefined): Promise<void> {
+    await call?.catch((error: unknown) => this.kill(messageOf(error)));
+  }
+
+  async #spawn(): Promise<void> {
     if (this.#stopping) return;
-    const { number, shared } = this.setup;
     const startedAt = performance.now();
     const thread = new Worker(new URL("./worker-thread.ts", import.meta.url));
-    const exited = Promise.withResolvers<void>();
-    let cause = "it was ended";
-    thread.onmessage = ({ data }: MessageEvent<FromWorker>): void => this.#onMessage(data);
-    thread.onerror = ({ message }): void => void (cause = /^\w*error: (.*)/im.exec(message)?.[1] ?? message);
-    thread.addEventListener("close", () => {
-      this.#thread = undefined;
-      releaseHoldings(shared, number);
-      exited.resolve();
-      if (this.#stopping) return;
-      this.#started.reject(new Error(`worker ${number} could not start: ${cause}`));
-      this.log.error(`worker ${number} died (${cause}); starting another`);
-      setTimeout(() => this.#spawn(), Math.max(0, startedAt + MIN_LIFETIME_MS - performance.now()));
-    });
-    this.#thread = thread;
-    this.#exited = exited.promise;
-    this.#tell({ kind: "start", setup: this.setup });
-    this.updateSockets();
+    const calls = new Calls<WorkerCalls>((envelope) => thread.postMessage(envelope), this.parts.main);
+    thread.onmessage = ({ data }: MessageEvent<Envelope>): void => calls.receive(data);
+    thread.onerror = ({ message }): void => void (this.#cause ||= /^\w*error: (.*)/im.exec(message)?.[1] ?? message);
+    this.#exited = new Promise((resolve) => thread.addEventListener("close", () => resolve(this.#onExit(startedAt))));
+    [this.#thread, this.#calls, this.#cause] = [thread, calls, ""];
+    try {
+      const sockets = this.parts.ports.socketsOf(this.number);
+      await Promise.all([calls.ask("configure", this.number, this.parts.setup()), calls.ask("listen", sockets)]);
+      this.#listening = true;
+    } catch (error) {
+      await this.kill(messageOf(error));
+      throw new Error(`worker ${this.number} could not start: ${messageOf(error)}`, { cause: error });
+    }
   }
 
-  #onMessage(message: FromWorker): void {
-    if (message.kind === "log") this.log.write(message.level, message.message);
-    else this.#started.resolve();
-  }
-
-  #tell(message: ToWorker): void {
-    this.#thread?.postMessage(message);
+  #onExit(startedAt: number): void {
+    const cause = this.#cause || "it exited";
+    this.#calls?.abandon(new Error(cause));
+    this.#thread = this.#calls = undefined;
+    this.#listening = false;
+    this.#pulse.leave();
+    releaseHoldings(this.parts.setup().shared, this.number);
+    if (this.#stopping) return;
+    this.parts.log.error(`worker ${this.number} died (${cause}); starting another`);
+    // If that one cannot start either, its exit comes here in turn.
+    setTimeout(() => void this.#spawn().catch(() => {}), Math.max(0, startedAt + MIN_LIFETIME_MS - performance.now()));
   }
 }

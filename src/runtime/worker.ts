@@ -1,53 +1,61 @@
-/** What one worker runs: its listeners, its pipeline and its own connections to the upstreams. */
-import { Prefetcher } from "../cache/prefetch.ts";
+/** What one worker runs. Its listeners and their connections last; the engine behind them can be replaced. */
 import type { Listener, ListenerContext } from "../listeners/listener.ts";
 import { Connections, listenTcp } from "../listeners/tcp.ts";
 import { UdpListener } from "../listeners/udp.ts";
-import { Counters } from "../observe/counters.ts";
-import type { Log } from "../observe/log.ts";
-import { Pipeline } from "../pipeline/pipeline.ts";
-import { buildStages } from "../pipeline/stages.ts";
+import { Log } from "../observe/log.ts";
 import { Clock } from "../system/clock.ts";
 import { descriptorLimit } from "../system/libc.ts";
-import { Forwarder } from "../upstreams/forwarder.ts";
-import type { WorkerSetup } from "./messages.ts";
+import { Pulse } from "../system/pulse.ts";
+import type { ZoneData } from "../zones/zone-data.ts";
+import type { Calls } from "./calls.ts";
+import { buildEngine, capacityOf, type Engine } from "./engine.ts";
+import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { BoundSocket } from "./ports.ts";
-import { cachePartsOf } from "./shared.ts";
 
 /** Of the descriptors that the process may open. The rest are for upstreams. */
 const CLIENT_SHARE = 0.5;
 const MAINTENANCE_MS = 200;
-/** The worker that does the jobs that one can do for all. */
-const FIRST_WORKER = 1;
 
 export class ServingWorker {
   readonly #listeners = new Map<string, Listener>();
+  readonly #connections = new Connections();
   readonly #context: ListenerContext;
-  readonly #connections: Connections;
-  readonly #forwarder: Forwarder;
-  readonly #prefetcher: Prefetcher | undefined;
-  readonly #batching: boolean;
+  readonly #pulse: Pulse;
+  #engine: Engine;
 
-  constructor({ number, plan, shared }: WorkerSetup, log: Log) {
-    const { config, routing } = plan;
-    const clock = new Clock(shared.clock);
-    const capacity = Math.ceil(config.max_clients / config.workers);
-    const isFirst = number === FIRST_WORKER;
-    const cache = cachePartsOf(shared, number, clock);
-    const secret = shared.cache.seed.join();
-    this.#forwarder = new Forwarder({ config, routing, health: shared.health, probes: isFirst, secret, clock, log });
-    const { resolver, fetch } = buildStages(plan, { ...cache, capacity, upstreams: this.#forwarder, clock, log });
-    const prefetches = isFirst && config.cache && config.cache_prefetch;
-    this.#prefetcher = prefetches ? new Prefetcher({ ...cache, settings: config, fetch, clock }) : undefined;
-    this.#context = { pipeline: new Pipeline(plan, resolver, new Counters(shared.counters, number), log), clock, log };
-    this.#connections = new Connections(
-      Math.min(capacity, Math.floor((descriptorLimit() * CLIENT_SHARE) / config.workers)),
-      config.tcp_idle_timeout * 1000,
-    );
-    this.#batching = config.udp_batching;
+  static async start(number: number, setup: WorkerSetup, main: Calls<MainCalls>): Promise<ServingWorker> {
+    const log = new Log((level, message) => main.tell("log", level, message), setup.plan.config.log_level);
+    const build = (next: WorkerSetup, previous?: Engine): Promise<Engine> =>
+      buildEngine(next, { number, submitUpdate: (request) => main.ask("update", request), log, previous });
+    return new ServingWorker(number, setup, await build(setup), build, log);
+  }
 
+  private constructor(
+    number: number,
+    { shared }: WorkerSetup,
+    engine: Engine,
+    private readonly build: (setup: WorkerSetup, previous: Engine) => Promise<Engine>,
+    log: Log,
+  ) {
+    this.#engine = engine;
+    this.#context = { pipeline: engine.pipeline, clock: new Clock(shared.clock), log };
+    this.#pulse = new Pulse(shared.pulses[number - 1]);
+    this.#apply(engine);
     setInterval(() => this.#maintain(), MAINTENANCE_MS);
     setImmediate(() => this.#maintain());
+  }
+
+  /** Queries in flight finish on the engine that they began on. */
+  async reconfigure(setup: WorkerSetup): Promise<void> {
+    const { forwarder, plan } = this.#engine;
+    this.#apply(await this.build(setup, this.#engine));
+    if (forwarder !== this.#engine.forwarder) setTimeout(() => forwarder.close(), plan.config.timeout);
+    // The old lists are freed only once every thread has collected its handle on them.
+    setImmediate(() => Bun.gc(false));
+  }
+
+  setZone(zone: ZoneData): void {
+    this.#engine.zones.set(zone);
   }
 
   /** Listens on exactly these sockets from now on. */
@@ -62,14 +70,25 @@ export class ServingWorker {
     }
   }
 
+  #apply(engine: Engine): void {
+    const { config } = engine.plan;
+    this.#engine = engine;
+    this.#context.pipeline = engine.pipeline;
+    this.#context.log.least = config.log_level;
+    const descriptors = Math.floor((descriptorLimit() * CLIENT_SHARE) / config.workers);
+    this.#connections.limit = Math.min(capacityOf(engine.plan), descriptors);
+    this.#connections.idleMs = config.tcp_idle_timeout * 1000;
+  }
+
   #open({ kind, fd }: BoundSocket): Listener | Promise<Listener> {
-    if (kind === "udp") return UdpListener.open(fd, this.#batching, this.#context);
+    if (kind === "udp") return UdpListener.open(fd, this.#engine.plan.config.udp_batching, this.#context);
     return listenTcp(fd, this.#connections, this.#context);
   }
 
   #maintain(): void {
-    this.#forwarder.maintain();
-    this.#prefetcher?.maintain();
+    this.#pulse.beat();
+    this.#engine.forwarder.maintain();
+    this.#engine.prefetcher?.maintain();
     this.#connections.closeIdle(this.#context.clock.now());
   }
 }

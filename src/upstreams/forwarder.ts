@@ -18,7 +18,7 @@ import { Prober } from "./pool/prober.ts";
 import { strategyFor } from "./pool/strategy.ts";
 import type { Upstream } from "./pool/upstream.ts";
 import { ResolvConfPool } from "./resolv-conf.ts";
-import { DEFAULT_SET, type Routing, type Step } from "./routes.ts";
+import { DEFAULT_SET, defaultNames, type Routing, type Step } from "./routes.ts";
 import type { Server } from "./server.ts";
 import type { HostLookup } from "./transport.ts";
 
@@ -44,42 +44,39 @@ export class Forwarder implements SlowResolver {
   readonly #sets = new Map<number, (Pool | ResolvConfPool)[]>();
   readonly #lookup: HostLookup;
   readonly #loops: LoopDetector;
-  readonly #prober: Prober | undefined;
+  readonly #ownProber: Prober;
+  readonly #sharedProber: Prober | undefined;
 
   constructor(private readonly parts: ForwarderParts) {
     const { config, routing, probes, secret, clock, log } = parts;
     this.#lookup = createLookup(config, clock, log);
-    this.#loops = new LoopDetector(routing.servers.values(), secret, log);
+    this.#loops = new LoopDetector(secret, log);
+    this.#ownProber = new Prober({ settings: config, loops: this.#loops, clock, log });
+    this.#sharedProber = probes ? this.#ownProber : undefined;
     for (const [id, steps] of routing.sets) {
       this.#sets.set(
         id,
         steps.map((step) => this.#stepFor(step)),
       );
     }
-    const defaults = new Set(routing.sets.get(DEFAULT_SET)?.flat());
-    const watched = [...this.#upstreams.values()].map((upstream) => ({
-      upstream,
-      routinely: defaults.has(upstream.server.name),
-    }));
-    this.#prober = probes ? new Prober(watched, { settings: config, loops: this.#loops, clock, log }) : undefined;
   }
 
   resolve(query: Query): Promise<Answer> {
     const steps = this.#sets.get(query.key.upstreamSet);
     if (steps === undefined) return Promise.resolve(failure(query, NO_ROUTE));
     if (this.#loops.cameBack(query)) return Promise.resolve(failure(query, LOOP));
-    const wire = outgoingQuery(query, query.forwarded ? [] : this.parts.config.query_meta);
+    const wire = outgoingQuery(query, query.key.upstreamSet === DEFAULT_SET ? this.parts.config.query_meta : []);
     const errand = { query, wire, deadline: query.keptAt + this.parts.config.timeout };
     return steps.length === 1 ? steps[0].ask(errand) : askInTurn(steps, errand);
   }
 
   maintain(): void {
     for (const { transport } of this.#upstreams.values()) transport.maintain();
-    this.#prober?.maintain();
+    this.#ownProber.maintain();
   }
 
   close(): void {
-    this.#prober?.close();
+    this.#ownProber.close();
     for (const { transport } of this.#upstreams.values()) transport.close();
   }
 
@@ -96,11 +93,15 @@ export class Forwarder implements SlowResolver {
   }
 
   #connect(server: Server): Upstream {
-    const { config: settings, health, clock, log } = this.parts;
+    const { config: settings, routing, health, clock, log } = this.parts;
     const { name, target } = server;
     const transport = transportFor(target, { name, settings, clock, log, lookup: this.#lookup });
     const upstream = { server, transport, health: new Health(health.get(name) ?? Health.allocate()) };
     this.#upstreams.set(name, upstream);
+    this.#loops.watch(server);
+    const routinely = defaultNames(routing).includes(name);
+    // A server from a resolv.conf has no shared record, so each worker must probe it for itself.
+    (health.has(name) ? this.#sharedProber : this.#ownProber)?.watch({ upstream, routinely });
     return upstream;
   }
 }

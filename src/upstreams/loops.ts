@@ -11,15 +11,16 @@ import type { Server } from "./server.ts";
 
 /** A marked query goes to a server that is failing. If it arrives here, that server is part of a loop. */
 export class LoopDetector {
-  readonly #servers: Map<string, Server>;
+  readonly #servers = new Map<string, Server>();
 
   /** `secret` is the same in all workers, since any of them may get the query back. */
   constructor(
-    servers: Iterable<Server>,
     private readonly secret: string,
     private readonly log: Log,
-  ) {
-    this.#servers = new Map([...servers].map((server) => [this.#markOf(server), server]));
+  ) {}
+
+  watch(server: Server): void {
+    this.#servers.set(this.#markOf(server), server);
   }
 
   markedQuery(server: Server): Uint8Array {

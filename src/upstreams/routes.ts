@@ -29,6 +29,10 @@ export interface Routing {
   forwarded: [Name, number][];
 }
 
+export function defaultNames({ sets }: Routing): string[] {
+  return sets.get(DEFAULT_SET)?.flatMap((step) => (Array.isArray(step) ? step : [])) ?? [];
+}
+
 /** Builds the `Routing` while the configuration loads. */
 export class Routes {
   readonly routing: Routing = { servers: new Map(), sets: new Map(), forwarded: [] };
@@ -46,7 +50,18 @@ export class Routes {
    * The number of the set made of these items: addresses, server names and keywords. It depends on the items alone,
    * so that cached answers stay with their servers across restarts.
    */
-  setOf(items: string[], directory: string = dirname(this.problems.configFile)): number {
+  setOf(items: string[]): number {
+    const set = this.#setOf(items, dirname(this.problems.configFile));
+    // Only a forwarding rule, which is for a network's own names, may go around the proxy.
+    const isDirect = (step: Step): boolean =>
+      !Array.isArray(step) || step.some((name) => !Reflect.get(this.routing.servers.get(name)?.target ?? {}, "proxy"));
+    if ((this.config.proxy ?? this.config.http_proxy) && this.routing.sets.get(set)?.some(isDirect)) {
+      throw new Error("plain addresses would go around the proxy; put $PROXY: before them, or name a server");
+    }
+    return set;
+  }
+
+  #setOf(items: string[], directory: string): number {
     if (items.length === 0) throw new Error("expected at least one server");
     const proxied = /^\$PROXY:/i.test(items[0]);
     const steps: Step[] = [];
@@ -73,7 +88,7 @@ export class Routes {
         .filter(Boolean);
       if (items.length === 0) throw new Error("expected a domain and its servers, such as 'lan 192.168.1.1'");
       const domain = domainFrom(written);
-      const set = this.setOf(items, dirname(file));
+      const set = this.#setOf(items, dirname(file));
       // The first line that matches wins. Without those that can never win, that is also the closest.
       const covering = earlier.closest(new Labels().read(domain));
       if (covering !== undefined) {

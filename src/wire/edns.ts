@@ -145,3 +145,11 @@ export function decodeExtendedError(data: Uint8Array): ExtendedError | undefined
   const text = Buffer.from(data).toString("latin1", ERROR_CODE_BYTES, MAX_ERROR_BYTES);
   return { code: readU16(data, 0), text: text.replace(/[^ -~]/g, "") };
 }
+
+/** A copy of a query from `encodeQuery`, with one more option. */
+export function withOption(wire: Uint8Array, code: OptionCode, data: Uint8Array): Uint8Array {
+  const longer = new Uint8Array(wire.length + OPTION_HEADER_BYTES + data.length);
+  longer.set(wire);
+  appendOption(longer, skipQuestion(wire, wire.length), code, data);
+  return longer;
+}

@@ -133,6 +133,12 @@ describe("the snapshot", () => {
   test.each([
     ["ages while the resolver is down", 100, "", ["192.0.2.1"]],
     ["is not trusted as fresh if the clock has gone back", -100, "", ["192.0.2.2"]],
+    [
+      "is not used with other servers",
+      0,
+      "server_names = ['u1', 'u2']\n[static.u2]\nurl = 'udp://127.0.0.1:9'",
+      ["192.0.2.2"],
+    ],
     ["does not bring back what is now excluded", 0, "cache_exclude = ['test']", ["192.0.2.2"]],
   ])("%s", async (_, seconds, extra, data) => {
     using state = await saved();

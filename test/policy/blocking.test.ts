@@ -225,3 +225,9 @@ test.each([
 ])("%j is reported", async (toml, message) => {
   expect(await problemsIn(toml)).toContain(message);
 });
+
+test("an exception in a block list does not open an allow-only group", async () => {
+  const toml = "[lists.ads]\nrules = ['@@||tracker.test^']\n[clients.default]\nallow_only = true";
+  await using resolver = await resolverWith(undefined, NXDOMAIN + toml);
+  expect((await resolver.ask("tracker.test")).rcode).toBe("NXDOMAIN");
+});

@@ -98,3 +98,10 @@ test("extended_errors = false leaves them out", async () => {
   await using resolver = await resolverWith(() => ({ rcode: SERVFAIL }), "extended_errors = false");
   expect(await resolver.ask("example.com")).toMatchObject({ rcode: "SERVFAIL", opt: { options: [] } });
 });
+
+test("a client's /0 holds for a name asked on its behalf", async () => {
+  const toml = "edns_client_subnet = ['203.0.113.0/24']\ncloaking_rules = 'cloaks.txt'";
+  await using resolver = await resolverWith(geo(0), toml, { files: { "cloaks.txt": "a.test b.test" } });
+  await resolver.ask("a.test", "A", from("0.0.0.0", 0));
+  expect(sent(resolver.upstream)).toEqual(["0.0.0.0/0"]);
+});

@@ -83,3 +83,26 @@ test("an upstream that forwards back to us is named", async () => {
     expect(resolver.logs.join()).toContain("forwarding loop: upstream u1");
   });
 });
+
+test("a group's servers may not go around the proxy", async () => {
+  const toml = (servers) =>
+    `proxy = 'socks5://127.0.0.1:9'\n[clients.k]\nmatch = ['127.0.0.2']\nservers = ['${servers}']`;
+  expect(await problemsIn(toml("127.0.0.1:5300"))).toContain("would go around the proxy");
+  expect(await problemsIn(toml("$PROXY:127.0.0.1:5300"))).not.toContain("would go around the proxy");
+});
+
+test("query_meta never reaches a forwarding server, even in a prefetch", async () => {
+  using lan = await mockUpstream();
+  await using resolver = await forwarding(`lan ${at(lan)}`, "query_meta = ['secret']\ncache_prefetch = true");
+  for (let n = 0; n < 3; n++) await resolver.ask("nas.lan");
+  resolver.clock.advance(290);
+  await eventually(() => expect(lan.requests.map(({ additionals }) => additionals.length)).toEqual([1, 1]));
+});
+
+test("a dead server from a resolv.conf is marked down", async () => {
+  using lan = await mockUpstream();
+  const files = { "resolv.conf": `nameserver 127.0.0.1:${await freePort()}\nnameserver ${at(lan)}` };
+  await using resolver = await forwarding("lan $RESOLVCONF:resolv.conf", "lb_strategy = 'ordered'", files);
+  for (let n = 0; n < 4; n++) expect((await resolver.ask(`${n}.lan`)).rcode).toBe("NOERROR");
+  await resolver.logged(/udp:.* is down/);
+});

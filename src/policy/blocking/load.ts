@@ -103,7 +103,9 @@ function checkMatches(tables: [string, ClientTable][], problems: Problems): void
 
 function listsOf(key: string, client: ClientTable, config: Config, problems: Problems): GroupList[] {
   const known = allLists(config).map(({ name }) => name);
-  const used = client.lists ?? known;
+  // The exceptions in a downloaded block list would open an allow-only group to names that nobody chose for it.
+  const usual = allLists(config).filter(({ action }) => action === "allow" || !client.allow_only);
+  const used = client.lists ?? usual.map(({ name }) => name);
   const schedules = new Map(Object.entries(client.schedules));
   for (const name of used) checkName(`${key}.lists`, "list", name, known, problems);
   for (const [name, schedule] of schedules) {

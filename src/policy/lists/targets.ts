@@ -66,7 +66,8 @@ export function adblockReach(text: string, exact: boolean, narrowed: boolean): R
   }
   const network = parseNetwork(written);
   if (network !== undefined) return networkReach(network);
-  if (/[/:?=&^|[\\]/.test(written)) throw new Error("it matches a part of a URL that DNS does not see");
+  if (/[/:?=&^|[\\]|^(?:https?|wss?)$/.test(written))
+    throw new Error("it matches a part of a URL that DNS does not see");
   if (!written.includes("*")) {
     if (start !== "" && end !== "") return { target: nameTarget(written), subdomains: start === "||" };
     if (start === "" && end === "") return patternReach(written, exact);

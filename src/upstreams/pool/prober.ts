@@ -43,15 +43,14 @@ export interface ProberParts {
 }
 
 export class Prober {
-  readonly #watches: Watch[];
+  readonly #watches: Watch[] = [];
   #running = 0;
   #closed = false;
 
-  constructor(
-    watched: Watched[],
-    private readonly parts: ProberParts,
-  ) {
-    this.#watches = watched.map((each) => ({ ...each, probing: false, probedAt: -Infinity, failures: 0 }));
+  constructor(private readonly parts: ProberParts) {}
+
+  watch(watched: Watched): void {
+    this.#watches.push({ ...watched, probing: false, probedAt: -Infinity, failures: 0 });
   }
 
   maintain(): void {

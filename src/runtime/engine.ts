@@ -1,0 +1,77 @@
+/** The part of a worker that a reload replaces: the pipeline and what stands behind it. */
+import { Prefetcher } from "../cache/prefetch.ts";
+import { UPSTREAM_KEYS } from "../config/schema.ts";
+import { Counters } from "../observe/counters.ts";
+import type { Log } from "../observe/log.ts";
+import { Pipeline } from "../pipeline/pipeline.ts";
+import { buildStages } from "../pipeline/stages.ts";
+import { startPlugins } from "../policy/plugins/start.ts";
+import { Clock } from "../system/clock.ts";
+import { Pulse } from "../system/pulse.ts";
+import { Forwarder } from "../upstreams/forwarder.ts";
+import type { SubmitUpdate } from "../zones/updates/request.ts";
+import { Zones } from "../zones/zones.ts";
+import type { WorkerSetup } from "./messages.ts";
+import type { Plan } from "./plan.ts";
+import { cachePartsOf } from "./shared.ts";
+
+/** The worker that does the jobs that one can do for all. */
+const FIRST_WORKER = 1;
+
+export interface Engine {
+  plan: Plan;
+  pipeline: Pipeline;
+  zones: Zones;
+  forwarder: Forwarder;
+  prefetcher: Prefetcher | undefined;
+}
+
+export interface EngineParts {
+  number: number;
+  submitUpdate: SubmitUpdate;
+  log: Log;
+  /** The engine being replaced. If the upstreams are the same, their connections are kept. */
+  previous: Engine | undefined;
+}
+
+export function capacityOf({ config }: Plan): number {
+  return Math.ceil(config.max_clients / config.workers);
+}
+
+export async function buildEngine(
+  setup: WorkerSetup,
+  { number, submitUpdate, log, previous }: EngineParts,
+): Promise<Engine> {
+  const { plan, shared } = setup;
+  const { config, routing } = plan;
+  const clock = new Clock(shared.clock);
+  const isFirst = number === FIRST_WORKER;
+  const plugins = await startPlugins(plan.plugins, new Pulse(shared.pulses[number - 1]), log);
+  const zones = new Zones(setup.zones);
+  const cache = cachePartsOf(shared, number, clock);
+  const forwarder =
+    previous !== undefined && sameUpstreams(previous.plan, plan)
+      ? previous.forwarder
+      : new Forwarder({
+          config,
+          routing,
+          health: shared.health,
+          probes: isFirst,
+          secret: shared.cache.seed.join(),
+          clock,
+          log,
+        });
+  const parts = { ...cache, capacity: capacityOf(plan), upstreams: forwarder, zones, plugins, clock, log };
+  const { resolver, fetch } = buildStages(plan, parts);
+  const counters = new Counters(shared.counters, number);
+  const pipeline = new Pipeline(plan, { stages: resolver, zones, submitUpdate, counters, clock, log });
+  const prefetches = isFirst && config.cache && config.cache_prefetch;
+  const prefetcher = prefetches ? new Prefetcher({ ...cache, settings: config, fetch, clock }) : undefined;
+  return { plan, pipeline, zones, forwarder, prefetcher };
+}
+
+function sameUpstreams(a: Plan, b: Plan): boolean {
+  return (
+    Bun.deepEquals(a.routing, b.routing) && UPSTREAM_KEYS.every((key) => Bun.deepEquals(a.config[key], b.config[key]))
+  );
+}
