@@ -1,0 +1,73 @@
+/** POST bodies that are still arriving. Each holds memory, so their number and their time are bounded. */
+import { type Address, isIPv4 } from "../../wire/address.ts";
+import type { ListenerContext } from "../listener.ts";
+import { refusal, Status } from "./responses.ts";
+
+/** As many as one HTTP/2 connection has streams. */
+export const MAX_UPLOADS_PER_CLIENT = 256;
+/** Past this, the oldest makes way. No one client can get there. */
+export const MAX_UPLOADS = 4 * MAX_UPLOADS_PER_CLIENT;
+
+/** An IPv4 address, or an IPv6 /64. */
+type Owner = number | string;
+
+interface Upload {
+  owner: Owner;
+  startedAt: number;
+  settle: (response: Response | Promise<Response>) => void;
+}
+
+export class Uploads {
+  /** Oldest first. */
+  readonly #open = new Set<Upload>();
+  readonly #counts = new Map<Owner, number>();
+
+  constructor(private readonly context: ListenerContext) {}
+
+  /** Responds with what `respond` makes of the body, or with a refusal if the body does not come. */
+  read(
+    request: Request,
+    client: Address,
+    respond: (body: Uint8Array) => Response | Promise<Response>,
+  ): Response | Promise<Response> {
+    const owner = isIPv4(client) ? client[3] : `${client[0]} ${client[1]}`;
+    const count = this.#counts.get(owner) ?? 0;
+    if (count >= MAX_UPLOADS_PER_CLIENT) return refusal(Status.TooManyRequests);
+    this.#counts.set(owner, count + 1);
+    if (this.#open.size >= MAX_UPLOADS) this.#refuse(this.#open.values().next().value, Status.RequestTimeout);
+
+    const { promise, resolve, reject } = Promise.withResolvers<Response>();
+    const upload = { owner, startedAt: this.context.clock.now(), settle: resolve };
+    this.#open.add(upload);
+    request
+      .bytes()
+      .then(
+        (body) => this.#forget(upload) && resolve(respond(body)),
+        () => this.#refuse(upload, Status.BadRequest),
+      )
+      .catch(reject);
+    return promise;
+  }
+
+  /** The time runs from the headers, so that a trickle of bytes does not renew it. */
+  refuseSlow(): void {
+    const tooOld = this.context.clock.now() - this.context.config.tcp_idle_timeout * 1000;
+    for (const upload of this.#open) {
+      if (upload.startedAt >= tooOld) return;
+      this.#refuse(upload, Status.RequestTimeout);
+    }
+  }
+
+  #refuse(upload: Upload | undefined, status: Status): void {
+    if (upload !== undefined && this.#forget(upload)) upload.settle(refusal(status));
+  }
+
+  /** Returns whether it was still open. */
+  #forget(upload: Upload): boolean {
+    if (!this.#open.delete(upload)) return false;
+    const count = this.#counts.get(upload.owner) ?? 0;
+    if (count > 1) this.#counts.set(upload.owner, count - 1);
+    else this.#counts.delete(upload.owner);
+    return true;
+  }
+}
