@@ -7,12 +7,10 @@ import { readU16 } from "../../wire/bytes.ts";
 import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import type { Call, Connection } from "../doh/http.ts";
 import type { QuicTarget } from "../server.ts";
-import { loadQuic } from "./load.ts";
+import { closeSession, DoqError } from "./errors.ts";
+import { ignore, loadQuic } from "./load.ts";
 
 const LENGTH_BYTES = 2;
-/** RFC 9250 §4.3 */
-const DOQ_NO_ERROR = 0n;
-const DOQ_REQUEST_CANCELLED = 3n;
 /** The channel speaks in HTTP's terms, where this stands for a whole reply. */
 const OK = 200;
 const ANY_ADDRESS = { ipv4: "0.0.0.0", ipv6: "::" };
@@ -26,8 +24,6 @@ declare module "node:quic" {
     resetStream(code: bigint): void;
   }
 }
-
-const ignore = (): void => {};
 
 /** Resolves once the chain and the name have passed, so nothing can be sent before. `closed` ends it. */
 export async function openDoqConnection(target: QuicTarget, address: string, closed: AbortSignal): Promise<Connection> {
@@ -51,7 +47,7 @@ export async function openDoqConnection(target: QuicTarget, address: string, clo
     transportParams: { initialMaxStreamsBidi: 0, initialMaxStreamsUni: 0 },
   });
   const connection = new DoqConnection(session);
-  closed.addEventListener("abort", () => session.destroy(undefined, { type: "application", code: DOQ_NO_ERROR }));
+  closed.addEventListener("abort", () => closeSession(session, DoqError.None));
   await session.opened;
   return connection;
 }
@@ -87,8 +83,8 @@ function framed(query: Uint8Array): Uint8Array {
 
 function cancel(stream: QuicStream): void {
   if (stream.destroyed) return;
-  stream.stopSending(DOQ_REQUEST_CANCELLED);
-  stream.resetStream(DOQ_REQUEST_CANCELLED);
+  stream.stopSending(BigInt(DoqError.RequestCancelled));
+  stream.resetStream(BigInt(DoqError.RequestCancelled));
   stream.destroy();
 }
 

@@ -13,3 +13,6 @@ export function loadQuic(): typeof Quic {
     process.emitWarning = emitWarning;
   }
 }
+
+/** For the `closed` and `opened` promises, which reject whenever a peer misbehaves or goes away. */
+export function ignore(): void {}
