@@ -1,9 +1,9 @@
 /** One client's stream: pipelined queries in, replies out as they become ready (RFC 7766 §6.2.1.1). */
 import { Answer, Source } from "../query/answer.ts";
 import { Packet } from "../query/packet.ts";
-import { Query } from "../query/query.ts";
+import { type Protocol, Query } from "../query/query.ts";
 import type { Address } from "../wire/address.ts";
-import { writeU16 } from "../wire/bytes.ts";
+import { wordsFor } from "../wire/bytes.ts";
 import { FrameReader, LENGTH_PREFIX_BYTES } from "../wire/framing.ts";
 import { MAX_MESSAGE_BYTES } from "../wire/header.ts";
 import type { ListenerContext } from "./listener.ts";
@@ -12,11 +12,13 @@ import type { ListenerContext } from "./listener.ts";
 const MAX_PIPELINED = 128;
 /** Replies are gathered up to about this size, and written with one call. */
 const WRITE_BYTES = 16_384;
+const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
 // A thread serves one connection at a time, so all its connections share these.
 const packet = new Packet(MAX_MESSAGE_BYTES);
 const lent = new Answer(MAX_MESSAGE_BYTES);
-const gathered = new Uint8Array(WRITE_BYTES + LENGTH_PREFIX_BYTES + MAX_MESSAGE_BYTES);
+const gathered = new Uint8Array(WRITE_BYTES + LENGTH_PREFIX_BYTES + WORD_BYTES * wordsFor(MAX_MESSAGE_BYTES));
+const gatheredView = new DataView(gathered.buffer);
 
 export class Connection {
   /** When it last brought a whole query or took all its replies. Single bytes do not count, in or out. */
@@ -31,10 +33,13 @@ export class Connection {
 
   constructor(
     private readonly socket: Bun.Socket<unknown>,
+    protocol: Protocol,
     client: Address,
+    clientId: string | undefined,
     private readonly context: ListenerContext,
   ) {
-    this.#query = new Query("tcp", packet, client);
+    this.#query = new Query(protocol, packet, client);
+    this.#query.clientId = clientId;
     this.#query.lent = lent;
     this.activeAt = context.clock.now();
   }
@@ -52,7 +57,7 @@ export class Connection {
   onDrain(): void {
     const unsent = this.#unsent;
     this.#unsent = undefined;
-    if (unsent !== undefined) this.#write(unsent);
+    if (unsent !== undefined) this.#write(unsent, unsent.length);
     this.#serve();
   }
 
@@ -93,14 +98,14 @@ export class Connection {
     this.#query.now = clock.seconds();
     let length = 0;
     while (length < WRITE_BYTES && this.#waiting < MAX_PIPELINED) {
-      const message = this.#reader.take();
-      if (message === undefined) break;
-      packet.fill(message);
+      const taken = this.#reader.takeInto(packet.bytes);
+      if (taken === undefined) break;
+      packet.length = taken;
       const reply = pipeline.resolve(this.#query);
       if (reply instanceof Promise) void this.#replyLater(reply);
       else length = gather(reply, length);
     }
-    if (length > 0) this.#write(gathered.subarray(0, length));
+    if (length > 0) this.#write(gathered, length);
     return length >= WRITE_BYTES;
   }
 
@@ -109,25 +114,29 @@ export class Connection {
     const length = gather(await reply, 0);
     this.#waiting--;
     if (this.#closed) return;
-    this.#write(gathered.subarray(0, length));
+    this.#write(gathered, length);
     this.#serve();
   }
 
   /** Bun takes what fits and drops the rest, so the rest is kept for `onDrain`. */
-  #write(bytes: Uint8Array): void {
+  #write(bytes: Uint8Array, length: number): void {
     if (this.#unsent !== undefined) {
-      this.#unsent = Buffer.concat([this.#unsent, bytes]);
+      this.#unsent = Buffer.concat([this.#unsent, bytes.subarray(0, length)]);
       return;
     }
-    const written = Math.max(0, this.socket.write(bytes));
-    if (written < bytes.length) this.#unsent = Buffer.from(bytes.subarray(written));
+    const written = Math.max(0, this.socket.write(bytes, 0, length));
+    if (written < length) this.#unsent = Buffer.from(bytes.subarray(written, length));
     else this.activeAt = this.context.clock.now();
   }
 }
 
+/** Copies by words, since `set` would need a new view of each reply. */
 function gather(reply: Answer, at: number): number {
   if (reply.source === Source.Dropped) return at;
-  writeU16(gathered, at, reply.length);
-  gathered.set(reply.message, at + LENGTH_PREFIX_BYTES);
-  return at + LENGTH_PREFIX_BYTES + reply.length;
+  const { words, length } = reply;
+  const start = at + LENGTH_PREFIX_BYTES;
+  gatheredView.setUint16(at, length);
+  for (let word = 0; word < wordsFor(length); word++)
+    gatheredView.setInt32(start + word * WORD_BYTES, words[word], true);
+  return start + length;
 }

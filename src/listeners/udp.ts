@@ -4,8 +4,9 @@ import { Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
 import { messageOf } from "../system/errors.ts";
 import { checked, libc } from "../system/libc.ts";
-import { type Address, parseAddress } from "../wire/address.ts";
+import { type Address, ADDRESS_WORDS, parseAddress } from "../wire/address.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
+import { stripProxyHeader } from "./proxy-protocol.ts";
 import { DatagramBatch, MAX_DATAGRAM_BYTES } from "./udp-batch.ts";
 
 /** Datagrams that follow each other this closely were waiting in the queue. */
@@ -17,6 +18,7 @@ export class UdpListener implements Listener {
   readonly #packet = new Packet(MAX_DATAGRAM_BYTES);
   readonly #reply = new Answer(MAX_DATAGRAM_BYTES);
   readonly #query = new Query("udp", this.#packet);
+  readonly #proxy: Address = new Int32Array(ADDRESS_WORDS);
   #socket: Bun.udp.Socket<"buffer"> | undefined;
   #batch: DatagramBatch | undefined;
   #idleSince = 0;
@@ -59,10 +61,11 @@ export class UdpListener implements Listener {
     query.packet = this.#packet.fill(data.length > MAX_DATAGRAM_BYTES ? data.subarray(0, MAX_DATAGRAM_BYTES) : data);
     query.lent = this.#reply;
     query.now = this.context.clock.seconds();
+    const sender = this.#hasProxies ? this.#unwrap(query) : query.client;
 
     const reply = this.context.pipeline.resolve(query);
-    if (reply instanceof Promise) void this.#sendLater(reply, query.keep().client, port, host);
-    else this.#send(reply, query.client, port, host);
+    if (reply instanceof Promise) void this.#sendLater(reply, this.#keep(sender), port, host);
+    else this.#send(reply, sender, port, host);
 
     if (busy && this.batching && !this.#saturated && !this.#drain()) {
       this.#saturated = true;
@@ -99,30 +102,49 @@ export class UdpListener implements Listener {
     const { pipeline, clock } = this.context;
     const query = this.#query;
     query.now = clock.seconds();
+    const hasProxies = this.#hasProxies;
     let unsent = 0;
     for (let slot = 0; slot < count; slot++) {
       query.packet = batch.queries[slot];
       query.lent = batch.replies[slot];
       batch.readSender(slot, query.client);
+      const sender = hasProxies ? this.#unwrap(query) : query.client;
       const reply = pipeline.resolve(query);
       if (reply === query.lent) continue;
       // This slot has nothing to send now, so the run of replies before it goes by itself.
       batch.send(unsent, slot);
       unsent = slot + 1;
-      if (reply instanceof Promise) void this.#sendLater(reply, query.keep().client, batch.senderPort(slot));
-      else this.#send(reply, query.client, batch.senderPort(slot), "");
+      if (reply instanceof Promise) void this.#sendLater(reply, this.#keep(sender), batch.senderPort(slot));
+      else this.#send(reply, sender, batch.senderPort(slot), "");
     }
     batch.send(unsent, count);
   }
 
-  async #sendLater(reply: Promise<Answer>, client: Address, port: number, host: string = ""): Promise<void> {
-    this.#send(await reply, client, port, host);
+  get #hasProxies(): boolean {
+    return this.context.config.proxy_protocol_from.length > 0;
   }
 
-  /** `host` is the client's address as Bun gave it, which only Bun's socket needs. */
-  #send(reply: Answer, client: Address, port: number, host: string): void {
+  /** If the query came from a proxy, makes it that of the client it names. Returns where the reply goes. */
+  #unwrap({ packet, client }: Query): Address {
+    if (!this.context.proxies.has(client)) return client;
+    this.#proxy.set(client);
+    stripProxyHeader(packet, client);
+    return this.#proxy;
+  }
+
+  /** A copy that outlives this datagram. A query that waits has already made one of its client. */
+  #keep(sender: Address): Address {
+    return sender === this.#proxy ? sender.slice() : this.#query.keep().client;
+  }
+
+  async #sendLater(reply: Promise<Answer>, sender: Address, port: number, host: string = ""): Promise<void> {
+    this.#send(await reply, sender, port, host);
+  }
+
+  /** `host` is the sender's address as Bun gave it, which only Bun's socket needs. */
+  #send(reply: Answer, sender: Address, port: number, host: string): void {
     if (reply.source === Source.Dropped || this.#closed) return;
-    if (this.#batch !== undefined) return this.#batch.sendOne(reply, client, port);
+    if (this.#batch !== undefined) return this.#batch.sendOne(reply, sender, port);
     try {
       this.#socket?.send(reply.message, port, host);
     } catch (error) {

@@ -1,0 +1,86 @@
+/** An accepted socket on its way to being a `Connection`: first the PROXY header, then the TLS handshake, if it has them. */
+import type { Protocol } from "../query/query.ts";
+import type { Address } from "../wire/address.ts";
+import { Connection } from "./connection.ts";
+import type { Connections, Occupant } from "./connections.ts";
+import type { ListenerContext } from "./listener.ts";
+import { ProxyHeader, readProxyHeader } from "./proxy-protocol.ts";
+
+export type CallerSocket = Bun.Socket<Caller | undefined>;
+/** What a listener does with the first bytes that are the client's own. */
+export type Greeter = (caller: Caller, bytes: Uint8Array) => void;
+
+export class Caller implements Occupant {
+  connection: Connection | undefined;
+  readonly #acceptedAt: number;
+  /** As much as has arrived, for as long as it may be a PROXY header. */
+  #header: Uint8Array | undefined;
+
+  constructor(
+    public socket: CallerSocket,
+    private readonly client: Address,
+    private readonly greet: Greeter,
+    private readonly connections: Connections,
+    private readonly context: ListenerContext,
+  ) {
+    this.#acceptedAt = context.clock.now();
+  }
+
+  get awaitsClient(): boolean {
+    return this.connection?.awaitsClient ?? true;
+  }
+
+  get activeAt(): number {
+    return this.connection?.activeAt ?? this.#acceptedAt;
+  }
+
+  /** Returns false if there is no room for it. */
+  enter(): boolean {
+    if (!this.context.proxies.has(this.client)) return this.connections.add(this, this.client);
+    this.#header = new Uint8Array(0);
+    return this.connections.addUnnamed(this, this.client);
+  }
+
+  /** From here on, its bytes are queries. */
+  serve(protocol: Protocol, clientId?: string): Connection {
+    return (this.connection = new Connection(this.socket, protocol, this.client, clientId, this.context));
+  }
+
+  onData(chunk: Uint8Array): void {
+    if (this.connection !== undefined) this.connection.onData(chunk);
+    else if (this.#header === undefined) this.greet(this, chunk);
+    else this.#readHeader(Buffer.concat([this.#header, chunk]));
+  }
+
+  onEnd(): void {
+    if (this.connection === undefined) this.socket.close();
+    else this.connection.onEnd();
+  }
+
+  onClose(): void {
+    this.connection?.onClose();
+    this.connections.delete(this);
+  }
+
+  close(): void {
+    if (this.connection === undefined) this.socket.terminate();
+    else this.connection.close();
+  }
+
+  #readHeader(bytes: Uint8Array): void {
+    const length = readProxyHeader(bytes, bytes.length, this.client);
+    this.#header = length === ProxyHeader.Incomplete ? bytes : undefined;
+    if (this.#header !== undefined) return;
+    if (length === ProxyHeader.Malformed || !this.connections.add(this, this.client)) this.close();
+    else if (length < bytes.length) this.greet(this, bytes.subarray(length));
+  }
+}
+
+/** Passes a socket's events to its caller. */
+export const CALLER_EVENTS: Bun.SocketHandler<Caller | undefined> = {
+  data: (socket, chunk) => socket.data?.onData(chunk),
+  drain: (socket) => socket.data?.connection?.onDrain(),
+  end: (socket) => socket.data?.onEnd(),
+  error: (socket) => socket.terminate(),
+  close: (socket) => socket.data?.onClose(),
+};
