@@ -8,6 +8,12 @@ import { Handler, type Server } from "./handler.ts";
 import { refusal, Status } from "./responses.ts";
 import { bunTimeout } from "./timeout.ts";
 
+/**
+ * `stop()` cuts connections that are between requests, even with one on its way. So a replaced server first spends
+ * this long asking its clients to reconnect.
+ */
+const HANDOVER_MS = 1000;
+
 /** Without a certificate it speaks plain HTTP, for a reverse proxy. */
 export function listenHttps(
   endpoint: Endpoint,
@@ -29,7 +35,10 @@ export function listenHttps(
       development: false,
       // Servers with no ID are never taken for one another.
       id: null,
-      fetch: (request, server) => handler.respond(request, server),
+      fetch(request, reached) {
+        const response = handler.respond(request, reached);
+        return reached === server ? response : asLast(response);
+      },
       error(error) {
         context.log.error(`a DoH request failed: ${messageOf(error)}`);
         return refusal(Status.InternalError);
@@ -37,14 +46,32 @@ export function listenHttps(
     });
 
   let server = serve(certificate);
+  /** With the time at which each was replaced. */
+  const replaced = new Map<Server, number>();
   return {
-    close: () => void server.stop(),
-    maintain: () => handler.maintain(),
+    close() {
+      for (const each of [server, ...replaced.keys()]) void each.stop();
+      replaced.clear();
+    },
+    maintain() {
+      handler.maintain();
+      for (const [old, since] of replaced) {
+        if (context.clock.now() - since < HANDOVER_MS) continue;
+        void old.stop();
+        replaced.delete(old);
+      }
+    },
     /** `reload({ tls })` would keep the old certificate, so a second server takes over the port. */
     renew(next) {
       const old = server;
       server = serve(next);
-      void old.stop();
+      replaced.set(old, context.clock.now());
     },
   };
+}
+
+async function asLast(pending: Response | Promise<Response>): Promise<Response> {
+  const response = await pending;
+  response.headers.set("connection", "close");
+  return response;
 }
