@@ -4,11 +4,14 @@ import { claimCores, describeMachine } from "./harness/machine.ts";
 import { markdownTable } from "./harness/report.ts";
 import type { Scenario, Series } from "./harness/rounds.ts";
 import { cached } from "./scenarios/cached.ts";
+import { flood } from "./scenarios/flood.ts";
 import { lists } from "./scenarios/lists.ts";
 import { local } from "./scenarios/local.ts";
+import { reloads } from "./scenarios/reloads.ts";
+import { streams } from "./scenarios/streams.ts";
 import { tail } from "./scenarios/tail.ts";
 
-const USUAL: Record<string, Scenario> = { cached, tail, lists: lists(1_000_000), local };
+const USUAL: Record<string, Scenario> = { cached, tail, lists: lists(1_000_000), local, streams, flood, reloads };
 const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000) };
 
 const JSON_VERSION = 1;

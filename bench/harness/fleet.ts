@@ -36,13 +36,23 @@ export interface Saturation extends Throughput {
   misses: number;
 }
 
-export function saturate(fleet: Fleet, names: number, settings: Settings): Promise<Series<Saturation>[]> {
-  const turns = Math.ceil((settings.rounds * settings.seconds) / TURN_SECONDS);
-  return interleave(fleet.members, turns, async ({ running }) => {
+/** Puts each member under `load` in short turns. */
+export function takeTurns(
+  fleet: Fleet,
+  { rounds, seconds }: Settings,
+  load: (server: Running, seconds: number) => Promise<Throughput>,
+): Promise<Series<Saturation>[]> {
+  return interleave(fleet.members, Math.ceil((rounds * seconds) / TURN_SECONDS), async ({ running }) => {
     const before = await queriesSeenBy(fleet.upstream);
-    const throughput = await blast(running, { core: settings.cores.load, seconds: TURN_SECONDS, names });
+    const throughput = await load(running, TURN_SECONDS);
     return { ...throughput, misses: (await queriesSeenBy(fleet.upstream)) - before };
   });
+}
+
+export function saturate(fleet: Fleet, names: number, settings: Settings): Promise<Series<Saturation>[]> {
+  return takeTurns(fleet, settings, (running, seconds) =>
+    blast(running, { core: settings.cores.load, seconds, names }),
+  );
 }
 
 export const SATURATION: Column<Saturation>[] = [

@@ -34,18 +34,44 @@ export interface PacedLoad extends Omit<Load, "names"> {
   names: number | "new";
 }
 
+export type Transport = "tcp" | "dot" | "doh";
+
+export interface StreamLoad extends Load {
+  transport: Transport;
+  /** Queries in flight on each connection. */
+  depth: number;
+}
+
+export interface Flood extends Omit<Load, "names"> {
+  rate: number;
+  content: "names" | "garbage";
+}
+
+export interface Flooding {
+  /** Packets sent. */
+  perSecond: number;
+  /** The share of the time in which the server ran. */
+  serverBusy: number;
+}
+
 /** Few enough to fit a socket buffer of the kernel's default size, so that no server loses queries to it. */
 const IN_FLIGHT = 192;
 const WARMING_SECONDS = 0.2;
 /** A further unmeasured load, for every server alike, in which a JIT compiler finishes its work. */
 const STEADYING_SECONDS = 1;
-const MAX_WARMING_BURSTS = 25;
+const MAX_BURST_SECONDS = 10;
+const WARMING_PATIENCE_SECONDS = 60;
 
 /** Names are numbered. Repeated ones stay below this number, and new ones count up from it. */
 const FIRST_NEW_NAME = 1_000_000;
 const nextNewName = new WeakMap<Running, number>();
 
-async function runTool<Result>(tool: string, core: number, server: Running, args: number[]): Promise<Result> {
+async function runTool<Result>(
+  tool: string,
+  core: number,
+  server: Pick<Running, "port" | "pid">,
+  args: (number | string)[],
+): Promise<Result> {
   const command = [toolPath(tool), ...[server.port, server.pid, ...args].map(String)];
   // Each tool prints the fields that its caller names.
   return JSON.parse(await outputOf(pinned(core, command))) as Result;
@@ -54,6 +80,17 @@ async function runTool<Result>(tool: string, core: number, server: Running, args
 /** As many queries as the server can take. */
 export function blast(server: Running, { core, seconds, names }: Load): Promise<Throughput> {
   return runTool("blast", core, server, [seconds, names, IN_FLIGHT]);
+}
+
+/** As many queries as the server can take over open connections. */
+export function stream(server: Running, { core, seconds, names, depth, transport }: StreamLoad): Promise<Throughput> {
+  const port = { tcp: server.port, dot: server.dotPort, doh: server.dohPort }[transport];
+  return runTool("stream", core, { port, pid: server.pid }, [seconds, names, depth, transport]);
+}
+
+/** Packets at a fixed rate, from an address of their own, with no regard for replies. */
+export function spray(server: Running, { core, seconds, rate, content }: Flood): Promise<Flooding> {
+  return runTool("flood", core, server, [seconds, rate, content]);
 }
 
 /** Queries at a fixed rate. */
@@ -66,13 +103,16 @@ export function pace(server: Running, { core, seconds, rate, names }: PacedLoad)
 }
 
 /** Loads the server until it answers every name without asking the upstream. */
-export async function warm(server: Running, upstream: Running, load: Load): Promise<void> {
-  for (let burst = 0; burst < MAX_WARMING_BURSTS; burst++) {
+export async function warm(server: Running, upstream: Running, load: Load, send: typeof blast = blast): Promise<void> {
+  const deadline = performance.now() + WARMING_PATIENCE_SECONDS * 1000;
+  for (let seconds = WARMING_SECONDS; performance.now() < deadline;) {
     const before = await queriesSeenBy(upstream);
-    const { good, bad, lost } = await blast(server, { ...load, seconds: WARMING_SECONDS });
-    if (good >= load.names && bad + lost === 0 && (await queriesSeenBy(upstream)) === before) {
-      return void (await blast(server, { ...load, seconds: STEADYING_SECONDS }));
+    const { good, bad } = await send(server, { ...load, seconds });
+    // Every burst starts at the first name, so only a longer one reaches the rest.
+    if (good < load.names) seconds = Math.min(2 * seconds, MAX_BURST_SECONDS);
+    else if (bad === 0 && (await queriesSeenBy(upstream)) === before) {
+      return void (await send(server, { ...load, seconds: STEADYING_SECONDS }));
     }
   }
-  throw new Error(`after ${MAX_WARMING_BURSTS} bursts of warming, not every query was answered from the cache`);
+  throw new Error(`after ${WARMING_PATIENCE_SECONDS} s of warming, not every query was answered from the cache`);
 }

@@ -38,3 +38,10 @@ export async function firstAnswer(
     socket.close();
   }
 }
+
+/** A list that did not load would cost nothing. */
+export async function confirmBlocked(port: number, name: string): Promise<void> {
+  const reply = await firstAnswer(port, "A", () => true, name);
+  const [answer] = reply ? (decode(reply).answers ?? []) : [];
+  if (answer?.type !== "A" || answer.data !== "0.0.0.0") throw new Error(`${name} is listed, but was not blocked`);
+}

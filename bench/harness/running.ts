@@ -1,28 +1,43 @@
 /** Starts a server on its core, and watches it from outside. */
 import { randomInt } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { statusField } from "./machine.ts";
 import { firstAnswer } from "./probe.ts";
 import { pinned, scratchFolder, track } from "./processes.ts";
-import { floor, type Server } from "./servers.ts";
+import { floor, type Ports, type Server } from "./servers.ts";
 
-export interface Running extends AsyncDisposable {
-  port: number;
+/** In megabytes. */
+export interface Memory {
+  resident: number;
+  /** The part that is private to the process. */
+  anonymous: number;
+  /** The part that maps files, such as the program itself. The kernel can share it, and drop it. */
+  fileBacked: number;
+  /** The most that has been resident at once. */
+  peak: number;
+}
+
+export interface Running extends Ports, AsyncDisposable {
   pid: number;
   /** From the start of the process to its first answer, which it must fetch from the upstream. */
   startMs: number;
-  residentMegabytes(): number;
-  /** The most that has been resident at once. */
-  peakMegabytes(): number;
+  memory(): Memory;
+  descriptors(): number;
+  /** All that it has printed. */
+  output(): string;
 }
 
 const megabytesOf = (pid: number, field: string): number => (parseInt(statusField(pid, field)) * 1024) / 1e6;
+
+const takenPorts = new Set<number>();
 
 /** A loopback port free for UDP and TCP, below the range that the kernel hands to clients. */
 async function freePort(): Promise<number> {
   for (let tries = 0; tries < 100; tries++) {
     const address = { hostname: "127.0.0.1", port: randomInt(10_000, 32_000) };
+    if (takenPorts.has(address.port)) continue;
+    takenPorts.add(address.port);
     try {
       Bun.listen({ ...address, socket: { data() {} } }).stop(true);
       (await Bun.udpSocket(address)).close();
@@ -35,7 +50,7 @@ async function freePort(): Promise<number> {
 }
 
 export async function start(server: Server, core: number, ...upstreamPorts: number[]): Promise<Running> {
-  const ports = { port: await freePort(), upstreamPorts };
+  const ports = { port: await freePort(), dotPort: await freePort(), dohPort: await freePort(), upstreamPorts };
   const cwd = scratchFolder();
   for (const [name, text] of Object.entries({ ...server.files(ports), log: "" })) writeFileSync(join(cwd, name), text);
   const log = Bun.file(join(cwd, "log"));
@@ -51,11 +66,17 @@ export async function start(server: Server, core: number, ...upstreamPorts: numb
     throw new Error(`${server.name} gave no answer. Its output:\n${await log.text()}`);
   }
   return {
-    port: ports.port,
+    ...ports,
     pid: child.pid,
     startMs: performance.now() - startedAt,
-    residentMegabytes: () => megabytesOf(child.pid, "VmRSS"),
-    peakMegabytes: () => megabytesOf(child.pid, "VmHWM"),
+    memory: () => ({
+      resident: megabytesOf(child.pid, "VmRSS"),
+      anonymous: megabytesOf(child.pid, "RssAnon"),
+      fileBacked: megabytesOf(child.pid, "RssFile"),
+      peak: megabytesOf(child.pid, "VmHWM"),
+    }),
+    descriptors: () => readdirSync(`/proc/${child.pid}/fd`).length,
+    output: () => readFileSync(join(cwd, "log"), "utf8"),
     [Symbol.asyncDispose]: stop,
   };
 }

@@ -3,6 +3,9 @@ import { RESOLVER, toolPath } from "./processes.ts";
 
 export interface Ports {
   port: number;
+  /** Free for a server that listens for DoT or DoH. */
+  dotPort: number;
+  dohPort: number;
   upstreamPorts: number[];
 }
 
@@ -21,6 +24,11 @@ const QUERIES_IN_FLIGHT = 4096;
 
 const SOCKET_BUFFER_BYTES = 4 * 2 ** 20;
 
+/** Lines for a configuration file. */
+type Extra = string | ((ports: Ports) => string);
+
+const textOf = (extra: Extra, ports: Ports): string => (typeof extra === "string" ? extra : extra(ports));
+
 const lines = (ports: number[], line: (port: number) => string): string => ports.map(line).join("\n");
 
 export const floor: Server = {
@@ -31,28 +39,33 @@ export const floor: Server = {
 };
 
 /** With one worker, and defaults for all that `toml` leaves out. */
-export function resolver(name: string, toml: string = ""): Server {
+export function resolver(name: string, toml: Extra = ""): Server {
   return {
     name,
     role: "subject",
-    files: ({ port, upstreamPorts }) => ({
+    files: ({ port, upstreamPorts, ...others }) => ({
       "resolver.toml": `
         listen_addresses = ['127.0.0.1:${port}']
         workers = 1
         server_names = [${upstreamPorts.map((each) => `'u${each}'`).join(", ")}]
-        ${toml}
+        ${textOf(toml, { port, upstreamPorts, ...others })}
         ${lines(upstreamPorts, (each) => `[static.u${each}]\nurl = 'udp://127.0.0.1:${each}'`)}`,
     }),
     command: () => [RESOLVER, "--config", "resolver.toml"],
   };
 }
 
+/** Answers 0.0.0.0 for the names in `file`. */
+export function blocking(name: string, file: string): Server {
+  return resolver(name, `blocked_query_response = 'null'\n[lists.bench]\nfiles = ['${file}']`);
+}
+
 /** With a packet cache. Its rings of recent queries cannot be turned off in 1.7, so they are kept small. */
-export function dnsdist(name: string, lua: string = ""): Server {
+export function dnsdist(name: string, lua: Extra = ""): Server {
   return {
     name,
     role: "peer",
-    files: ({ port, upstreamPorts }) => ({
+    files: ({ port, upstreamPorts, ...others }) => ({
       "dnsdist.conf": `
         setSecurityPollSuffix("")
         setLocal("127.0.0.1:${port}")
@@ -62,7 +75,7 @@ export function dnsdist(name: string, lua: string = ""): Server {
         setRingBuffersSize(16, 1)
         ${lines(upstreamPorts, (each) => `newServer({ address = "127.0.0.1:${each}" }):setUp()`)}
         getPool(""):setCache(newPacketCache(${CACHE_ENTRIES}, { numberOfShards = 1 }))
-        ${lua}`,
+        ${textOf(lua, { port, upstreamPorts, ...others })}`,
     }),
     command: () => ["dnsdist", "--supervised", "--disable-syslog", "-C", "dnsdist.conf"],
   };

@@ -39,7 +39,7 @@ async function measureIdle(server: Server, { cores }: Settings): Promise<Idle> {
   await using upstream = await startUpstream(cores.load);
   await using running = await start(server, cores.server, upstream.port);
   await Bun.sleep(SETTLE_MS);
-  return { startMs: running.startMs, megabytes: running.residentMegabytes() };
+  return { startMs: running.startMs, megabytes: running.memory().resident };
 }
 
 export const cached: Scenario = async (settings) => {
@@ -49,7 +49,7 @@ export const cached: Scenario = async (settings) => {
   const saturated = await saturate(fleet, NAMES, settings);
   const paced = await interleave(fleet.members, rounds, async ({ running }) => ({
     ...(await pace(running, { core: cores.load, seconds, names: NAMES, rate: RATE })),
-    megabytes: running.residentMegabytes(),
+    megabytes: running.memory().resident,
   }));
   const markdown = [
     `## Cache hits on ${NAMES.toLocaleString("en-US")} names`,

@@ -3,7 +3,7 @@
 #include "load.h"
 #include <netinet/udp.h>
 
-enum { BATCH = 64, STRIDE = 7919 };  // A prime stride visits every name, unless NAMES is a multiple of it.
+enum { BATCH = 64 };
 static const double LOST_AFTER_SECONDS = 0.2;
 static const char USAGE[] = "usage: blast PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) WINDOW(16..1024)\n";
 
@@ -51,7 +51,7 @@ int main(int argc, char **argv) {
 
   struct client clients[SOCKETS] = {0};
   for (int s = 0; s < SOCKETS; s++) {
-    clients[s].fd = connect_to(argv[1]);
+    clients[s].fd = connect_from(INADDR_LOOPBACK, argv[1]);
     if (setsockopt(clients[s].fd, SOL_UDP, UDP_SEGMENT, &segment, sizeof segment)) fail("UDP_SEGMENT");
   }
 

@@ -1,14 +1,47 @@
 // The least a UDP DNS server can do: batched receive, a fixed answer, batched send. It is the cost floor for
-// socket I/O, and a fast upstream.
+// socket I/O, and a fast upstream. It also answers over TCP, which is how dnsdist forwards a miss that came by TCP or DoT.
 #include "serve.h"
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <unistd.h>
 
-enum { BATCH = 64 };
+enum { BATCH = 64, PACKET_BYTES = 1500, BACKLOG = 1024 };
+
+static void in_background(void *(*work)(void *), long fd) {
+  pthread_t thread;
+  if (pthread_create(&thread, 0, work, (void *)fd)) fputs("no more threads\n", stderr), exit(1);
+  pthread_detach(thread);
+}
+
+static void *serve_connection(void *socket) {
+  int fd = (long)socket;
+  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+  struct {
+    uint16_t length;
+    unsigned char packet[PACKET_BYTES];
+  } message;
+  while (recv(fd, &message.length, sizeof message.length, MSG_WAITALL) == sizeof message.length) {
+    int length = ntohs(message.length);
+    if (length > PACKET_BYTES || recv(fd, message.packet, length, MSG_WAITALL) != length) break;
+    message.length = htons(length = answer(message.packet));
+    send(fd, &message, sizeof message.length + length, MSG_NOSIGNAL);
+  }
+  close(fd);
+  return 0;
+}
+
+static void *accept_connections(void *socket) {
+  listen((long)socket, BACKLOG);
+  for (int fd; (fd = accept((long)socket, 0, 0)) >= 0;) in_background(serve_connection, fd);
+  perror("accept"), exit(1);
+}
 
 int main(int argc, char **argv) {
   if (argc != 2) return fputs("usage: floor PORT\n", stderr), 2;
-  int fd = listen_on(argv[1]);
+  in_background(accept_connections, listen_on(argv[1], SOCK_STREAM));
+  int fd = listen_on(argv[1], SOCK_DGRAM);
   struct sockaddr_in peers[BATCH];
-  static unsigned char packets[BATCH][1500];
+  static unsigned char packets[BATCH][PACKET_BYTES];
   struct iovec vectors[BATCH];
   struct mmsghdr headers[BATCH];
   for (;;) {

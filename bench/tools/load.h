@@ -8,6 +8,7 @@
 #include <time.h>
 
 enum { SOCKETS = 16, QUERY_BYTES = 55, LAST_DIGIT_AT = 20, MAX_NAMES = 10000000, MAX_SECONDS = 60, REPLY_BYTES = 1500 };
+enum { STRIDE = 7919 };  // A prime stride visits every name, unless their number is a multiple of it.
 
 // A for h0000000.bench.example.com, with EDNS.
 static const char QUERY[] = "\0\0\1\0\0\1\0\0\0\0\0\1"
@@ -32,10 +33,11 @@ static clockid_t cpu_clock_of(const char *pid) {
   return clock;
 }
 
-static int connect_to(const char *port) {
+static inline int connect_from(in_addr_t source, const char *port) {
+  struct sockaddr_in client = {AF_INET, 0, {htonl(source)}};
   struct sockaddr_in server = {AF_INET, htons(atoi(port)), {htonl(INADDR_LOOPBACK)}};
   int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
-  if (fd < 0 || connect(fd, (void *)&server, sizeof server)) fail("connect");
+  if (fd < 0 || bind(fd, (void *)&client, sizeof client) || connect(fd, (void *)&server, sizeof server)) fail("connect");
   return fd;
 }
 
@@ -46,6 +48,6 @@ static void write_query(unsigned char *out, unsigned id, unsigned name) {
 }
 
 // A whole response with NOERROR and an answer.
-static int is_good(const unsigned char *reply, long length) {
+static inline int is_good(const unsigned char *reply, long length) {
   return length > 12 && (reply[2] & 0x82) == 0x80 && (reply[3] & 15) == 0 && reply[7] > 0;
 }

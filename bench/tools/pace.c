@@ -49,7 +49,7 @@ int main(int argc, char **argv) {
 
   int poller = epoll_create1(0);
   for (int s = 0; s < SOCKETS; s++) {
-    fds[s] = connect_to(argv[1]);
+    fds[s] = connect_from(INADDR_LOOPBACK, argv[1]);
     if (epoll_ctl(poller, EPOLL_CTL_ADD, fds[s], &(struct epoll_event){EPOLLIN, {.u32 = s}})) fail("epoll");
   }
   for (long query = 0; query < count; query++) latency[query] = TIMEOUT_SECONDS, answered[query] = 0;

@@ -9,7 +9,7 @@
 
 enum { TYPE_A = 1, TYPE_NULL = 10, RECORD_BYTES = 16, TYPE_AT = 3, DATA_AT = 12 };
 
-static uint32_t a_queries;
+static _Atomic uint32_t a_queries;
 
 static size_t answer(unsigned char *packet) {
   size_t end = 12;
@@ -25,9 +25,9 @@ static size_t answer(unsigned char *packet) {
   return end + RECORD_BYTES;
 }
 
-static int listen_on(const char *port) {
+static int listen_on(const char *port, int type) {
   struct sockaddr_in address = {AF_INET, htons(atoi(port)), {htonl(INADDR_LOOPBACK)}};
-  int fd = socket(AF_INET, SOCK_DGRAM, 0);
+  int fd = socket(AF_INET, type, 0);
   setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){4 << 20}, sizeof(int));
   if (bind(fd, (void *)&address, sizeof address)) perror("bind"), exit(1);
   return fd;

@@ -1,0 +1,94 @@
+/** What a bystander sees while one client floods the server with random names and another sends it garbage. */
+import type { Member } from "../harness/fleet.ts";
+import { type Flooding, type Latency, pace, spray } from "../harness/load.ts";
+import { type Column, figures } from "../harness/report.ts";
+import { interleave, type Scenario, type Series, type Settings } from "../harness/rounds.ts";
+import { queriesSeenBy, type Running, start, startUpstream } from "../harness/running.ts";
+import { dnsdist, resolver } from "../harness/servers.ts";
+
+/** The second is meant to be more than one core can forward; "Server busy" shows whether it was. */
+const FLOOD_RATES = [20_000, 150_000];
+const GARBAGE_RATE = 5000;
+/** For cached names, and as much again for new ones. */
+const BYSTANDER_RATE = 500;
+const CACHED_NAMES = 100;
+const QPS = 2000;
+const BURST = 2000;
+
+const WARMING_SECONDS = 0.5;
+/** The flood starts this long before the bystander, and ends as long after. */
+const MARGIN_SECONDS = 0.1;
+
+const BATCHED = "setUDPMultipleMessagesVectorSize(64)";
+const SERVERS = [
+  resolver("resolver"),
+  resolver("resolver, rate limit", `[rate_limit]\nqps = ${QPS}\nburst = ${BURST}`),
+  dnsdist("dnsdist", BATCHED),
+  dnsdist("dnsdist, rate limit", `${BATCHED}\naddAction(MaxQPSIPRule(${QPS}, 32, 64, ${BURST}), DropAction())`),
+];
+
+interface Sample {
+  flooding: Flooding;
+  cached: Latency;
+  fresh: Latency;
+  upstreamPerSecond: number;
+}
+
+const COLUMNS: Column<Sample>[] = [
+  { title: "Asked", of: ({ cached, fresh }) => asked(cached) + asked(fresh), kind: "fault" },
+  { title: "Lost", of: ({ cached, fresh }) => cached.lost + fresh.lost, kind: "fault" },
+  { title: "Failed", of: ({ cached, fresh }) => cached.bad + fresh.bad, kind: "fault" },
+  { title: "Cached p99 ms", of: ({ cached }) => cached.p99 / 1000, decimals: 1, kind: "lower is better" },
+  { title: "New p99 ms", of: ({ fresh }) => fresh.p99 / 1000, decimals: 1, kind: "lower is better" },
+  { title: "Flood sent/s", of: ({ flooding }) => flooding.perSecond, kind: "higher is better" },
+  { title: "Upstream queries/s", of: ({ upstreamPerSecond }) => upstreamPerSecond, kind: "lower is better" },
+  { title: "Server busy %", of: ({ flooding }) => flooding.serverBusy * 100, kind: "lower is better" },
+];
+
+const asked = ({ good, bad, lost }: Latency): number => good + bad + lost;
+
+async function measure(server: Running, upstream: Running, rate: number, settings: Settings): Promise<Sample> {
+  const bystander = { core: settings.cores.load, seconds: settings.seconds, rate: BYSTANDER_RATE };
+  const abuse = { core: settings.cores.load, seconds: settings.seconds + 2 * MARGIN_SECONDS };
+  const ask = (names: number | "new"): Promise<Latency> =>
+    Bun.sleep(MARGIN_SECONDS * 1000).then(() => pace(server, { ...bystander, names }));
+
+  const before = await queriesSeenBy(upstream);
+  const [cached, fresh, flooding] = await Promise.all([
+    ask(CACHED_NAMES),
+    ask("new"),
+    spray(server, { ...abuse, rate, content: "names" }),
+    spray(server, { ...abuse, rate: GARBAGE_RATE, content: "garbage" }),
+  ]);
+  // Its answer comes after the server's backlog, which would otherwise run into the next server's turn.
+  await pace(server, { ...bystander, seconds: 1 / BYSTANDER_RATE, names: "new" });
+  return { cached, fresh, flooding, upstreamPerSecond: ((await queriesSeenBy(upstream)) - before) / abuse.seconds };
+}
+
+export const flood: Scenario = async (settings) => {
+  const { rounds, cores } = settings;
+  await using stack = new AsyncDisposableStack();
+  const upstream = stack.use(await startUpstream(cores.load));
+  const members: Member[] = [];
+  for (const server of SERVERS) {
+    const running = stack.use(await start(server, cores.server, upstream.port));
+    await measure(running, upstream, FLOOD_RATES[0], { ...settings, seconds: WARMING_SECONDS });
+    members.push({ name: server.name, role: server.role, running });
+  }
+
+  const sections = [
+    "## A bystander during a flood",
+    `It asks ${BYSTANDER_RATE} cached and ${BYSTANDER_RATE} new names a second, and never retries; a query without a good
+answer counts as 1,000 ms. Another client sends ${GARBAGE_RATE.toLocaleString("en-US")} malformed packets a second. The rate limit is
+${QPS.toLocaleString("en-US")} queries a second for each client. The clients share a core with the upstream, which adds to every latency.`,
+  ];
+  const series: Series<Sample>[] = [];
+  for (const rate of FLOOD_RATES) {
+    const turns = Math.ceil(rounds / FLOOD_RATES.length);
+    const measured = await interleave(members, turns, ({ running }) => measure(running, upstream, rate, settings));
+    const heading = `${rate.toLocaleString("en-US")} random names a second`;
+    sections.push(figures(heading, measured, COLUMNS));
+    series.push(...measured.map((each) => ({ ...each, name: `${each.name}: ${heading}` })));
+  }
+  return { markdown: sections.join("\n\n"), series };
+};
