@@ -33,7 +33,8 @@ int main(int argc, char **argv) {
   long sent = 0;
   while ((elapsed = seconds(CLOCK_MONOTONIC) - start) < duration) {
     if (sent > elapsed * rate) {
-      usleep((sent - elapsed * rate) * 1e6 / rate);
+      double due = (double)sent / rate;
+      usleep(((due < duration ? due : duration) - elapsed) * 1e6);
       continue;
     }
     unsigned char packets[BATCH * QUERY_BYTES];
