@@ -1,5 +1,6 @@
 /** The one place where an answer becomes a reply to a particular client. */
 import type { Config } from "../config/schema.ts";
+import type { Cookies } from "../policy/abuse/cookies.ts";
 import { type Answer, Source } from "../query/answer.ts";
 import { copyWords } from "../query/packet.ts";
 import type { Query } from "../query/query.ts";
@@ -7,19 +8,25 @@ import { readU16, wordsFor, writeU16 } from "../wire/bytes.ts";
 import {
   appendOpt,
   appendOption,
+  appendPadding,
   type EdnsOption,
   encodeExtendedError,
+  NO_OPTION,
   Opt,
   OPTION_HEADER_BYTES,
   OptionCode,
 } from "../wire/edns.ts";
-import { Flag, flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES } from "../wire/header.ts";
+import { Flag, flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES, Rcode, rcodeOf } from "../wire/header.ts";
 import { locateRecords } from "../wire/records.ts";
 
 const ECHOED_FLAGS = Flag.OpcodeMask | Flag.RecursionDesired | Flag.CheckingDisabled;
 const ANSWER_FLAGS = Flag.Authoritative | Flag.Truncated | Flag.RcodeMask;
+/** RFC 8467 §4.1. */
+const PADDING_BLOCK = 468;
 
-export type FinishSettings = Pick<Config, "max_udp_size" | "extended_errors">;
+export interface FinishSettings extends Pick<Config, "max_udp_size" | "extended_errors"> {
+  cookies: Cookies | undefined;
+}
 
 /**
  * Sets the ID, the question's case, the flags and this client's OPT record, and cuts what does not fit.
@@ -27,19 +34,30 @@ export type FinishSettings = Pick<Config, "max_udp_size" | "extended_errors">;
  */
 export function finish(query: Query, answer: Answer, settings: FinishSettings, reserved: number = 0): Answer {
   if (answer.source === Source.Dropped) return answer;
-  const size = query.protocol === "udp" ? Math.min(query.udpSize, settings.max_udp_size) : MAX_MESSAGE_BYTES;
-  const limit = size - reserved;
-  const optBytes = query.hasEdns ? query.replyOptions.reduce(addOptionBytes, Opt.Options) : 0;
-  const length = answer.length + optBytes <= limit ? answer.length : shortenedLength(query, answer, limit - optBytes);
-  const error = query.hasEdns && settings.extended_errors ? errorOption(answer, limit - optBytes - length) : undefined;
+  const isUdp = query.protocol === "udp";
+  const size = (isUdp ? Math.min(query.udpSize, settings.max_udp_size) : MAX_MESSAGE_BYTES) - reserved;
+  // The address may be forged, so a refusal is no larger than the query. Its question and echoed options always fit.
+  const terse = isUdp && isRefusal(answer);
+  const limit = terse ? Math.min(size, query.packet.length) : size;
 
-  const reply = query.replyBuffer(length + optBytes + (error === undefined ? 0 : OPTION_HEADER_BYTES + error.length));
+  let optBytes = query.hasEdns ? query.replyOptions.reduce(addOptionBytes, Opt.Options) : 0;
+  const cookie = ifFits(settings.cookies?.replyTo(query), limit - query.questionEnd - optBytes);
+  optBytes += optionBytes(cookie);
+  const length = terse ? query.questionEnd : fittedLength(query, answer, limit - optBytes);
+  // An extended error is the first thing to go when space is short (RFC 8914 §3).
+  const explained = query.hasEdns && settings.extended_errors ? answer.error : undefined;
+  const error = ifFits(explained && encodeExtendedError(explained), limit - length - optBytes);
+  optBytes += optionBytes(error);
+  const padding = wantsPadding(query) ? paddingBytes(length + optBytes + reserved) : 0;
+
+  const reply = query.replyBuffer(length + optBytes + padding);
   const { bytes } = reply;
   if (reply !== answer) {
     copyWords(answer.words, 0, reply.words, 0, wordsFor(length));
     reply.from(answer.source, answer.error);
   }
-  if (length < answer.length) dropCutRecords(bytes, length === query.questionEnd);
+  if (terse) bytes.fill(0, Header.Answers, HEADER_BYTES);
+  else if (length < answer.length) dropCutRecords(bytes, length === query.questionEnd);
   reply.length = length;
 
   writeU16(bytes, Header.Id, readU16(query.packet.bytes, Header.Id));
@@ -49,13 +67,39 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
     reply.length = appendOpt(bytes, length, settings.max_udp_size, query.dnssecOk);
     bytes[length + Opt.ExtendedRcode] = answer.extendedRcode;
     for (const { code, data } of query.replyOptions) reply.length = appendOption(bytes, length, code, data);
+    if (cookie !== undefined) reply.length = appendOption(bytes, length, OptionCode.Cookie, cookie);
     if (error !== undefined) reply.length = appendOption(bytes, length, OptionCode.ExtendedError, error);
+    if (padding > 0) reply.length = appendPadding(bytes, length, padding - OPTION_HEADER_BYTES);
   }
   return reply;
 }
 
+function isRefusal({ source, bytes }: Answer): boolean {
+  return source === Source.Rejected || source === Source.Limited || rcodeOf(bytes) === Rcode.Refused;
+}
+
+/** RFC 7830 §4, §6: only for a client that pads, and only under encryption. */
+function wantsPadding(query: Query): boolean {
+  return query.protocol !== "udp" && query.protocol !== "tcp" && query.optionAt(OptionCode.Padding) !== NO_OPTION;
+}
+
+/** The size of the option, with its header, that fills a message's last block. Zero if there is no room for one. */
+function paddingBytes(length: number): number {
+  const blocks = Math.ceil((length + OPTION_HEADER_BYTES) / PADDING_BLOCK);
+  const bytes = Math.min(blocks * PADDING_BLOCK, MAX_MESSAGE_BYTES) - length;
+  return bytes < OPTION_HEADER_BYTES ? 0 : bytes;
+}
+
+function optionBytes(data: Uint8Array | undefined): number {
+  return data === undefined ? 0 : OPTION_HEADER_BYTES + data.length;
+}
+
+function ifFits(data: Uint8Array | undefined, room: number): Uint8Array | undefined {
+  return optionBytes(data) <= room ? data : undefined;
+}
+
 function addOptionBytes(bytes: number, { data }: EdnsOption): number {
-  return bytes + OPTION_HEADER_BYTES + data.length;
+  return bytes + optionBytes(data);
 }
 
 function replyFlags(query: Query, reply: Answer): number {
@@ -71,6 +115,10 @@ function echoQuestion(query: Query, reply: Answer): void {
   copyWords(query.packet.words, first, reply.words, first, (query.questionEnd >> 2) - first);
 }
 
+function fittedLength(query: Query, answer: Answer, room: number): number {
+  return answer.length <= room ? answer.length : shortenedLength(query, answer, room);
+}
+
 /** Additional records can go unannounced (RFC 2181 §9). If that is not enough, only the question is left. */
 function shortenedLength(query: Query, answer: Answer, room: number): number {
   const extras = locateRecords(answer.bytes, answer.length).find((record) => record.section === "additionals");
@@ -80,10 +128,4 @@ function shortenedLength(query: Query, answer: Answer, room: number): number {
 function dropCutRecords(bytes: Uint8Array, allOfThem: boolean): void {
   bytes.fill(0, allOfThem ? Header.Answers : Header.Additionals, HEADER_BYTES);
   if (allOfThem) writeU16(bytes, Header.Flags, flagsOf(bytes) | Flag.Truncated);
-}
-
-/** An extended error is the first thing to go when space is short (RFC 8914 §3). */
-function errorOption({ error }: Answer, room: number): Uint8Array | undefined {
-  const data = error && encodeExtendedError(error);
-  return data !== undefined && OPTION_HEADER_BYTES + data.length <= room ? data : undefined;
 }

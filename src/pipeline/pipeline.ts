@@ -1,5 +1,8 @@
 import type { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
+import { Cookies } from "../policy/abuse/cookies.ts";
+import type { AbuseMemory } from "../policy/abuse/memory.ts";
+import { RateLimit } from "../policy/abuse/rate-limit.ts";
 import { Groups } from "../policy/blocking/groups.ts";
 import { NetworkSet } from "../policy/networks.ts";
 import { type Answer, DROPPED, Source } from "../query/answer.ts";
@@ -10,7 +13,7 @@ import type { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
 import type { Address } from "../wire/address.ts";
 import { ErrorCode } from "../wire/edns.ts";
-import { Flag, flagsOf, HEADER_BYTES, Rcode } from "../wire/header.ts";
+import { Flag, flagsOf, HEADER_BYTES, Opcode, Rcode } from "../wire/header.ts";
 import { publicAuthority } from "../zones/stage.ts";
 import type { TsigKey } from "../zones/updates/keys.ts";
 import type { SubmitUpdate } from "../zones/updates/request.ts";
@@ -24,6 +27,7 @@ export interface PipelineParts {
   stages: Resolver;
   zones: Zones;
   submitUpdate: SubmitUpdate;
+  abuse: AbuseMemory;
   counters: Counters;
   clock: Clock;
   log: Log;
@@ -36,6 +40,9 @@ export class Pipeline implements Resolver {
   readonly #verifier: Verifier;
   readonly #groups: Groups;
   readonly #groupNames: string[];
+  readonly #roaming: boolean[];
+  readonly #cookies: Cookies | undefined;
+  readonly #rateLimit: RateLimit | undefined;
   readonly #settings: FinishSettings;
 
   constructor(
@@ -47,7 +54,12 @@ export class Pipeline implements Resolver {
     this.#allowed = new NetworkSet(config.allowed_clients);
     this.#groups = new Groups(groups);
     this.#groupNames = groups.map(({ name }) => name);
-    this.#settings = { max_udp_size: config.max_udp_size, extended_errors: config.extended_errors };
+    this.#roaming = groups.map(({ roaming }) => roaming);
+    const { abuse, clock, log } = parts;
+    const cookies = config.cookies ? new Cookies(config.cookie_secret ?? abuse.cookieSecret, clock) : undefined;
+    this.#cookies = cookies;
+    this.#rateLimit = config.rate_limit && new RateLimit(config.rate_limit, abuse, clock, log);
+    this.#settings = { max_udp_size: config.max_udp_size, extended_errors: config.extended_errors, cookies };
   }
 
   admits(client: Address): boolean {
@@ -59,7 +71,10 @@ export class Pipeline implements Resolver {
       // Replying to a reply could set two servers talking for ever.
       const ignored = query.packet.length < HEADER_BYTES || flagsOf(query.packet.bytes) & Flag.Response;
       if (ignored) return this.#finish(query, DROPPED);
-      const fault = vet(query);
+      const fault = vet(query, this.#cookies);
+      const limit = this.#rateLimit;
+      if (limit !== undefined && !limit.admits(query, this.#isProven(query), fault === Rcode.NoError))
+        return this.#turnAway(query, limit);
       if (query.isSigned) return this.#resolveSigned(query);
       const answer = this.#answer(query, fault, undefined);
       return answer instanceof Promise ? this.#finishLater(query.keep(), answer) : this.#finish(query, answer);
@@ -68,10 +83,28 @@ export class Pipeline implements Resolver {
     }
   }
 
+  /** Whether the query cannot have been sent in another's name. */
+  #isProven(query: Query): boolean {
+    return query.protocol !== "udp" || (this.#cookies?.provesAddress(query) ?? false);
+  }
+
+  #turnAway(query: Query, limit: RateLimit): Answer {
+    this.#identify(query);
+    this.parts.counters.count(Source.Limited);
+    return finish(query, limit.turnAway(query), this.#settings);
+  }
+
+  /** A known client ID chooses the group ahead of the address. */
+  #identify(query: Query): void {
+    const named = query.clientId === undefined ? undefined : this.#groups.indexOfId(query.clientId);
+    query.outsider = !this.#allowed.has(query.client) && !(named !== undefined && this.#roaming[named]);
+    query.group = named ?? this.#groups.indexOf(query.client);
+  }
+
   /** Always a promise: a listener looks for an immediate reply in the buffer that it lent, and this one is not there. */
   #resolveSigned(signed: Query): Promise<Answer> {
     const query = signed.withoutTsig();
-    const fault = vet(query, true);
+    const fault = vet(query, this.#cookies, true);
     const verdict = this.#verifier.verify(signed, query);
     const { signer } = verdict;
     const seal = (answer: Answer): Answer =>
@@ -84,9 +117,9 @@ export class Pipeline implements Resolver {
 
   /** `key` is the one that signed the query. */
   #answer(query: Query, fault: Rcode, key: TsigKey | undefined): Answer | Promise<Answer> {
-    query.outsider = !this.#allowed.has(query.client);
+    this.#identify(query);
     if (query.outsider) query.trace?.("access", "the client is not in allowed_clients");
-    if (fault !== Rcode.NoError) return emptyAnswer(query, fault, Source.Rejected);
+    if (fault !== Rcode.NoError) return this.#reject(query, fault);
     if (key !== undefined) {
       if (isUpdate(query)) return answerUpdate(query, key, this.parts.submitUpdate);
       // Keys belong to the local zones. Past those lies the cache, which a signed query must not use.
@@ -94,9 +127,18 @@ export class Pipeline implements Resolver {
         return emptyAnswer(query, Rcode.Refused, Source.Rejected);
     }
     if (query.outsider) return this.#publicZones.resolve(query);
-    query.group = this.#groups.indexOf(query.client);
     query.trace?.("group", this.#groupNames[query.group]);
     return this.parts.stages.resolve(query);
+  }
+
+  /** A query with no question is malformed, unless it asks for a cookie (RFC 7873 §5.4). */
+  #reject(query: Query, fault: Rcode): Answer {
+    const bare = fault === Rcode.FormErr && query.questionless && (query.flags & Flag.OpcodeMask) === Opcode.Query;
+    const rcode = bare && this.#cookies !== undefined ? this.#cookies.verdict(query) : fault;
+    if (rcode === fault) return emptyAnswer(query, fault, Source.Rejected);
+    return query.outsider
+      ? emptyAnswer(query, Rcode.Refused, Source.Rejected)
+      : emptyAnswer(query, rcode, Source.Local);
   }
 
   async #finishLater(query: Query, answer: Promise<Answer>): Promise<Answer> {

@@ -55,7 +55,10 @@ export class Verifier {
     const signer = new ReplySigner(tsig, key, error, now);
     if (key !== undefined && error === TsigError.None) return { key, signer };
     this.#complain(`request from ${formatAddress(signed.client)} with key ${name}: ${CAUSES[error]}`);
-    return { key: undefined, signer, rcode: Rcode.NotAuth };
+    // The reply spells out the key's name, which a forger could have compressed to get more bytes than were sent.
+    const keyless = error === TsigError.BadKey || error === TsigError.BadSig;
+    const amplifies = keyless && signed.protocol === "udp" && signer.bytes > signed.packet.length - signed.tsigAt;
+    return { key: undefined, signer: amplifies ? undefined : signer, rcode: Rcode.NotAuth };
   }
 
   #complain(line: string): void {

@@ -9,6 +9,7 @@ import { ServeStale } from "../cache/stale.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
+import { MinimalAny } from "../policy/abuse/minimal-any.ts";
 import type { Group } from "../policy/blocking/load.ts";
 import { blockingStage } from "../policy/blocking/stage.ts";
 import { ClientSubnet, sendsSubnets } from "../policy/client-subnet.ts";
@@ -101,13 +102,15 @@ export function buildStages(
       typeFilterStage(context),
       // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.
       blockingStage(context, groups, lists, parts.onMatch),
+      // After local names, which have their own answers to ANY, and after blocking.
+      config.minimal_any && ((next) => new MinimalAny(next)),
       ...answerFilterStages(context),
       sendsSubnets(config) && ((next) => new ClientSubnet(config, store, next)),
       config.cache && ((next) => new CacheLookup(store, next)),
       config.cache && config.cache_serve_stale > 0 && ((next) => new ServeStale(config, store, failures, next)),
     ],
     // After the cache, so that hits and stale answers still flow when misses are shed.
-    new LoadLimit(capacity, log, fetch),
+    new LoadLimit({ capacity, routed: routing.sets.size > 1, seed: store.seed, log }, fetch),
   );
   return { resolver, fetch };
 }

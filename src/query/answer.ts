@@ -14,6 +14,8 @@ export enum Source {
   Stale,
   Upstream,
   Failed,
+  /** The client is over its rate limit. Queries that get silence for it are counted here too. */
+  Limited,
 }
 
 /**

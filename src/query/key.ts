@@ -122,8 +122,17 @@ export class QueryKey {
 
   /** Never zero. Each half word has a secret multiplier, so a client cannot make names collide. */
   hash(seed: HashSeed): number {
+    return this.#hashWords(seed, 0, this.length);
+  }
+
+  /** The same, of the name alone. */
+  nameHash(seed: HashSeed): number {
+    return this.#hashWords(seed, Word.Name, this.#nameEnd);
+  }
+
+  #hashWords(seed: HashSeed, start: number, end: number): number {
     let sum = 0;
-    for (let i = 0; i < this.length; i++) {
+    for (let i = start; i < end; i++) {
       const word = this.words[i];
       sum = (sum + Math.imul(word & 0xffff, seed[2 * i]) + Math.imul(word >>> 16, seed[2 * i + 1])) | 0;
     }

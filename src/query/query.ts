@@ -6,6 +6,8 @@ import {
   type EdnsOption,
   encodeQuery,
   findOption,
+  locateOption,
+  NO_OPTION,
   Opt,
   OptionCode,
   withOption,
@@ -21,7 +23,7 @@ import { Answer } from "./answer.ts";
 import { QueryKey, Trait } from "./key.ts";
 import { copyWords, Packet } from "./packet.ts";
 
-export type Protocol = "udp" | "tcp";
+export type Protocol = "udp" | "tcp" | "tls" | "https" | "quic";
 
 /** `optAt` of a query without EDNS. */
 const NO_OPT = 0;
@@ -38,6 +40,8 @@ export class Query {
   now = 0;
   /** When it began to wait, by `performance.now()`. Only a kept query has waited. */
   keptAt = 0;
+  /** From the DoH path or the TLS server name, in lower case. It selects a client group. */
+  clientId: string | undefined = undefined;
   /** A buffer that the listener lends for an immediate reply. */
   lent: Answer | undefined = undefined;
 
@@ -49,6 +53,8 @@ export class Query {
   optAt = NO_OPT;
   tsigAt = NO_TSIG;
   dnssecOk = false;
+  /** Whether it has no question, but is otherwise sound. */
+  questionless = false;
 
   /** Whether the client is outside `allowed_clients`. It gets answers from public zones, and nothing else. */
   outsider = false;
@@ -105,6 +111,7 @@ export class Query {
     const query = Query.#from(asked, this.protocol, this.client.slice());
     query.now = this.now;
     query.keptAt = this.keep().keptAt;
+    query.clientId = this.clientId;
     query.group = this.group;
     query.allowed = this.allowed;
     query.depth = this.depth + 1;
@@ -117,6 +124,7 @@ export class Query {
     const wire = stripTsig(this.packet.bytes, this.tsigAt);
     const query = new Query(this.protocol, new Packet(wire.length).fill(wire), this.client.slice());
     query.now = this.now;
+    query.clientId = this.clientId;
     return query;
   }
 
@@ -140,6 +148,11 @@ export class Query {
   /** The data of one of the client's EDNS options. */
   option(code: OptionCode): Uint8Array | undefined {
     return this.hasEdns ? findOption(this.packet.bytes, this.optAt, code) : undefined;
+  }
+
+  /** Where that option starts, or `NO_OPTION`. Those of an unknown EDNS version cannot be read. */
+  optionAt(code: OptionCode): number {
+    return this.hasEdns && this.ednsVersion === 0 ? locateOption(this.packet.bytes, this.optAt, code) : NO_OPTION;
   }
 
   addReplyOption(code: OptionCode, data: Uint8Array): void {
@@ -166,12 +179,12 @@ export class Query {
     this.flags = flagsOf(bytes);
     this.optAt = NO_OPT;
     this.tsigAt = NO_TSIG;
-    this.dnssecOk = false;
+    this.dnssecOk = this.questionless = false;
 
     const questionEnd = skipQuestion(bytes, length);
     if (questionEnd === MALFORMED) {
       this.questionEnd = HEADER_BYTES;
-      if (readU16(bytes, Header.Questions) === 0) this.#readRecords();
+      this.questionless = readU16(bytes, Header.Questions) === 0 && this.#readRecords();
       return false;
     }
     const nameEnd = questionEnd - QUESTION_TAIL_BYTES;
@@ -239,6 +252,7 @@ export class Query {
     copy.optAt = this.optAt;
     copy.dnssecOk = this.dnssecOk;
     copy.outsider = this.outsider;
+    copy.clientId = this.clientId;
     copy.group = this.group;
     copy.forwarded = this.forwarded;
     copy.allowed = this.allowed;

@@ -64,7 +64,15 @@ export async function buildEngine(
   const parts = { ...cache, capacity: capacityOf(plan), upstreams: forwarder, zones, plugins, clock, log };
   const { resolver, fetch } = buildStages(plan, parts);
   const counters = new Counters(shared.counters, number);
-  const pipeline = new Pipeline(plan, { stages: resolver, zones, submitUpdate, counters, clock, log });
+  const pipeline = new Pipeline(plan, {
+    stages: resolver,
+    zones,
+    submitUpdate,
+    abuse: shared.abuse,
+    counters,
+    clock,
+    log,
+  });
   const prefetches = isFirst && config.cache && config.cache_prefetch;
   const prefetcher = prefetches ? new Prefetcher({ ...cache, settings: config, fetch, clock }) : undefined;
   return { plan, pipeline, zones, forwarder, prefetcher };

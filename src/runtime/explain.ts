@@ -66,6 +66,7 @@ export async function explain(plan: Plan, question: Question, client: Address): 
     stages,
     zones,
     submitUpdate,
+    abuse: shared.abuse,
     counters: new Counters(shared.counters, 0),
     clock,
     log,

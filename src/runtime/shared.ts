@@ -4,6 +4,7 @@ import { Failures } from "../cache/failures.ts";
 import { type CacheMemory, CacheStore } from "../cache/store.ts";
 import { Counters } from "../observe/counters.ts";
 import type { CacheParts } from "../pipeline/stages.ts";
+import { type AbuseMemory, allocateAbuseMemory } from "../policy/abuse/memory.ts";
 import type { Clock } from "../system/clock.ts";
 import { Lock } from "../system/lock.ts";
 import { Pulse } from "../system/pulse.ts";
@@ -18,6 +19,7 @@ export interface Shared {
   handovers: CacheMemory;
   claims: SharedArrayBuffer;
   failures: SharedArrayBuffer;
+  abuse: AbuseMemory;
   counters: SharedArrayBuffer;
   /** One for each worker. */
   pulses: SharedArrayBuffer[];
@@ -31,6 +33,7 @@ export function allocateShared({ config, routing }: Plan, clock: Clock): Shared 
     handovers: CacheStore.allocate(HANDOVER_ENTRIES),
     claims: Claims.allocate(),
     failures: Failures.allocate(),
+    abuse: allocateAbuseMemory(),
     counters: Counters.allocate(config.workers),
     pulses: Array.from({ length: config.workers }, () => Pulse.allocate()),
     health: new Map(routing.servers.keys().map((name) => [name, Health.allocate()])),

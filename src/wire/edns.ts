@@ -23,9 +23,12 @@ export const enum Opt {
 
 export const DNSSEC_OK = 0x8000;
 export const OPTION_HEADER_BYTES = 4;
+/** The offset of an option that is not there. */
+export const NO_OPTION = 0;
 
 export const enum OptionCode {
   ClientSubnet = 8,
+  Cookie = 10,
   Padding = 12,
   ExtendedError = 15,
 }
@@ -72,18 +75,36 @@ export function appendOpt(message: Uint8Array, at: number, udpSize: number, dnss
 
 /** Adds an option to the OPT record that ends the message, and returns the new length. */
 export function appendOption(message: Uint8Array, optAt: number, code: OptionCode, data: Uint8Array): number {
-  const at = optAt + Opt.Options + readU16(message, optAt + Opt.DataLength);
-  const end = at + OPTION_HEADER_BYTES + data.length;
+  const at = openOption(message, optAt, code, data.length);
+  message.set(data, at);
+  return at + data.length;
+}
+
+/** The same, for `length` bytes of padding (RFC 7830). */
+export function appendPadding(message: Uint8Array, optAt: number, length: number): number {
+  const at = openOption(message, optAt, OptionCode.Padding, length);
+  message.fill(0, at, at + length);
+  return at + length;
+}
+
+/** Writes an option's header, and returns where its data goes. */
+function openOption(message: Uint8Array, optAt: number, code: OptionCode, length: number): number {
+  const used = readU16(message, optAt + Opt.DataLength);
+  const at = optAt + Opt.Options + used;
   writeU16(message, at, code);
-  writeU16(message, at + 2, data.length);
-  message.set(data, at + OPTION_HEADER_BYTES);
-  writeU16(message, optAt + Opt.DataLength, end - optAt - Opt.Options);
-  return end;
+  writeU16(message, at + 2, length);
+  writeU16(message, optAt + Opt.DataLength, used + OPTION_HEADER_BYTES + length);
+  return at + OPTION_HEADER_BYTES;
+}
+
+/** The length of the data of the option at `at`. */
+export function optionLength(message: Uint8Array, at: number): number {
+  return readU16(message, at + 2);
 }
 
 /** The offset after the option at `at`. */
 export function skipOption(message: Uint8Array, at: number): number {
-  return at + OPTION_HEADER_BYTES + readU16(message, at + 2);
+  return at + OPTION_HEADER_BYTES + optionLength(message, at);
 }
 
 /** Whether the options fill their space exactly. */
@@ -93,13 +114,19 @@ export function optionsAreSound(message: Uint8Array, start: number, end: number)
   return at === end;
 }
 
-/** The data of the first option with this code in the OPT record at `optAt`. */
-export function findOption(message: Uint8Array, optAt: number, code: OptionCode): Uint8Array | undefined {
+/** The offset of the first option with this code in the OPT record at `optAt`, or `NO_OPTION`. */
+export function locateOption(message: Uint8Array, optAt: number, code: OptionCode): number {
   const end = optAt + Opt.Options + readU16(message, optAt + Opt.DataLength);
-  for (let at = optAt + Opt.Options; skipOption(message, at) <= end; at = skipOption(message, at)) {
-    if (readU16(message, at) === code) return message.subarray(at + OPTION_HEADER_BYTES, skipOption(message, at));
+  for (let at = optAt + Opt.Options; at < end && skipOption(message, at) <= end; at = skipOption(message, at)) {
+    if (readU16(message, at) === code) return at;
   }
-  return undefined;
+  return NO_OPTION;
+}
+
+/** That option's data. */
+export function findOption(message: Uint8Array, optAt: number, code: OptionCode): Uint8Array | undefined {
+  const at = locateOption(message, optAt, code);
+  return at === NO_OPTION ? undefined : message.subarray(at + OPTION_HEADER_BYTES, skipOption(message, at));
 }
 
 const encodedErrors = new WeakMap<ExtendedError, Uint8Array>();
@@ -135,7 +162,7 @@ export function padQuery(query: Uint8Array, block: number = 128): Uint8Array {
   padded.set(query);
   const alone = readU16(query, Header.Additionals) === 1;
   const optAt = alone ? skipQuestion(query, query.length) : Math.max(...locateRecords(query).map(({ start }) => start));
-  appendOption(padded, optAt, OptionCode.Padding, new Uint8Array(padded.length - unpadded));
+  appendPadding(padded, optAt, padded.length - unpadded);
   return padded;
 }
 

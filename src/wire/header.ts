@@ -47,6 +47,7 @@ export enum Rcode {
   NotAuth = 9,
   NotZone = 10,
   BadVers = 16,
+  BadCookie = 23,
 }
 
 export function flagsOf(message: Uint8Array): number {

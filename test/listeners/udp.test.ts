@@ -82,8 +82,8 @@ test("max_udp_size raises the limit", async () => {
   expect(reply.answers).toHaveLength(12);
 });
 
-test("past max_clients, misses fail at once while hits still flow", async () => {
-  await using resolver = await resolverWith(undefined, "max_clients = 5");
+test("past its share of max_clients, a client's misses fail at once while hits still flow", async () => {
+  await using resolver = await resolverWith(undefined, "max_clients = 7");
   await resolver.ask("cached.test");
   const script = (resolver.upstream.script = gated());
   const waiting = Promise.all(times(5, (n) => resolver.ask(`slow${n}.test`)));

@@ -43,7 +43,8 @@ describe("the blocked reply", () => {
       content ? [[content, 120]] : [],
     );
     if (content === "SOA") expect(reply.authorities[0].data.minimum).toBe(120);
-    expect(reply.error).toEqual({ code, text: "blocked by list ads" });
+    // Over UDP a refusal has no room for its reason.
+    expect(reply.error).toEqual(rcode === "REFUSED" ? undefined : { code, text: "blocked by list ads" });
     expect(resolver.upstream.requests).toEqual([]);
   });
 

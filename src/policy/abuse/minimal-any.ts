@@ -1,0 +1,23 @@
+import { type Answer, Source } from "../../query/answer.ts";
+import { Canned } from "../../query/canned.ts";
+import type { Query } from "../../query/query.ts";
+import type { Resolver } from "../../query/resolver.ts";
+import { stringsData } from "../../wire/rdata.ts";
+import { RecordClass, RecordType } from "../../wire/types.ts";
+
+const HINFO = new Canned({
+  source: Source.Local,
+  ttl: 3600,
+  answers: [{ type: RecordType.HINFO, data: stringsData(["RFC8482", ""]) }],
+});
+
+/** Answers ANY with one small record (RFC 8482 §4.2), so that it is no use for amplification. */
+export class MinimalAny implements Resolver {
+  constructor(private readonly next: Resolver) {}
+
+  resolve(query: Query): Answer | Promise<Answer> {
+    if (query.type !== RecordType.ANY || query.class !== RecordClass.IN) return this.next.resolve(query);
+    query.trace?.("minimal_any", "ANY is answered without asking an upstream");
+    return HINFO.answer(query);
+  }
+}
