@@ -107,3 +107,26 @@ test("a hundred reloads under load lose no query", async () => {
   await Promise.all(clients);
   expect(resolver.logs.join()).not.toContain("died");
 }, 90_000);
+
+test("a reload that one worker cannot take is undone in all", async () => {
+  const plugin = `
+    import { mkdirSync } from "node:fs";
+    export function setup([file]) {
+      // The trial takes the first place and one worker the second, which leaves none for the other.
+      for (const place of [1, 2]) if (mkdirSync(file + place, { recursive: true })) return;
+      throw new Error("the third start fails");
+    }
+    export const pre = () => ({ action: "deny" });`;
+  await using resolver = await resolverWith(undefined, "workers = 2", { files: { "p.ts": plugin } });
+  const starts = resolver.folder.write("starts", "");
+  rewrite(resolver, `workers = 2\n[[plugin]]\npath = 'p.ts'\narguments = ['${starts}']`);
+  expect((await resolver.service.reload()).errors.join()).toContain("the third start fails");
+  expect(await rcodes(resolver, ...times(12, () => "example.com"))).toEqual(times(12, () => "NOERROR"));
+});
+
+test("an emptied zone file is refused", async () => {
+  const toml = "[[zone]]\norigin = 'home.test'\nfile = 'zone'";
+  await using resolver = await resolverWith(undefined, toml, { files: { zone: "www A 192.0.2.1" } });
+  resolver.folder.write("zone", "");
+  expect((await resolver.service.reload()).errors.join()).toContain("is empty");
+});

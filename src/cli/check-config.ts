@@ -1,12 +1,14 @@
+import { ConfigError } from "../config/problems.ts";
 import { printable } from "../observe/console.ts";
+import { doorsOf, nameOf } from "../runtime/doors.ts";
 import { loadPlan, type Plan } from "../runtime/plan.ts";
-import { formatEndpoint } from "../wire/address.ts";
 
 const MAX_SERVERS_SHOWN = 6;
 
 export async function checkConfig(configFile: string): Promise<void> {
   const plan = await loadPlan(configFile);
   for (const warning of plan.warnings) console.error("warning: %s", printable(warning));
+  if (plan.certificates.outOfDate.length > 0) throw new ConfigError(plan.certificates.outOfDate);
   console.log("%s is valid", plan.file);
   for (const [label, value] of summarise(plan)) console.log("  %s %s", label.padEnd(10), value);
 }
@@ -16,7 +18,7 @@ function summarise({ config, routing, lists }: Plan): [string, string][] {
   const names = servers.slice(0, MAX_SERVERS_SHOWN).map(({ name, target }) => `${name} (${target.protocol})`);
   if (servers.length > names.length) names.push(`and ${servers.length - names.length} more`);
   return [
-    ["listen", config.listen_addresses.map(formatEndpoint).join(", ")],
+    ["listen", doorsOf(config).map(nameOf).join(", ")],
     ["workers", String(config.workers)],
     ["upstreams", names.join(", ") || "none"],
     ["strategy", `${config.lb_strategy}, ${config.timeout} ms a query`],

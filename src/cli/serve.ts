@@ -46,4 +46,6 @@ async function serve(configFile: string): Promise<void> {
     service.counters.total(source),
   );
   log.notice(`stopped after ${cached} cached, ${forwarded} forwarded and ${failed} failed answers`);
+  // A thread that is stuck in a system call would keep the process alive.
+  process.exit(0);
 }

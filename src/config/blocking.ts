@@ -59,6 +59,8 @@ export const blockingSettings = {
       schedules: named(text),
       servers: v.optional(v.array(text, "expected a list in [brackets]")),
       allow_only: flag(false),
+      ids: list(parsed((id) => /^[a-z\d-]{1,63}$/.exec(id.toLowerCase())?.[0], "up to 63 letters, digits and hyphens")),
+      roaming: flag(false),
     }),
   ),
   blocked_query_response: v.optional(

@@ -28,7 +28,9 @@ export function loadConfig(problems: Problems): Config {
   let result = v.safeParse(configSchema, document);
   for (const issue of result.issues ?? []) problems.error(keyOf(issue), causeOf(issue));
   while (!result.success) {
+    const before = JSON.stringify(document);
     for (const issue of result.issues) discard(issue);
+    if (JSON.stringify(document) === before) problems.throwIfAny();
     result = v.safeParse(configSchema, document);
   }
   crossCheck(result.output, problems);

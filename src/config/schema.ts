@@ -3,8 +3,10 @@ import { availableParallelism } from "node:os";
 import * as v from "valibot";
 import { NEARBY_NETWORKS } from "../wire/address.ts";
 import { SAFE_UDP_BYTES, CLASSIC_UDP_BYTES } from "../wire/edns.ts";
+import { abuseSettings } from "./abuse.ts";
 import { blockingSettings } from "./blocking.ts";
 import { filterSettings } from "./filters.ts";
+import { listenerSettings } from "./listeners.ts";
 import { localSettings } from "./local.ts";
 import { pluginSettings } from "./plugins.ts";
 import { ruleSettings } from "./rules.ts";
@@ -172,6 +174,8 @@ export const configSchema = table({
   ...localSettings,
   ...filterSettings,
   ...additions,
+  ...listenerSettings,
+  ...abuseSettings,
   ...zoneSettings,
   ...keySettings,
   ...ruleSettings,

@@ -1,14 +1,27 @@
+import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
+import type { NetworkSet } from "../policy/networks.ts";
 import type { Clock } from "../system/clock.ts";
+import type { Certificate } from "./certificates.ts";
 
-/** What every listener is given. */
+/** What every listener is given. A reload replaces the fields, so they are read at each use. */
 export interface ListenerContext {
   pipeline: Pipeline;
+  config: Config;
+  /** `proxy_protocol_from`. */
+  proxies: NetworkSet;
+  /** This worker's share of open connections. */
+  connectionLimit: number;
   clock: Clock;
   log: Log;
 }
 
 export interface Listener {
+  /** Takes no new clients. Replies that are owed still go out. */
   close(): void;
+  /** Serves new clients with this certificate, and drops no query. If it rejects, the old one is still served. */
+  renew?(certificate: Certificate): void | Promise<void>;
+  /** Called several times a second. */
+  maintain?(): void;
 }

@@ -5,8 +5,6 @@ import { Caller, CALLER_EVENTS, type CallerSocket, type Greeter } from "./caller
 import type { Connections } from "./connections.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
 
-export { Connections } from "./connections.ts";
-
 export function listenTcp(fd: number, connections: Connections, context: ListenerContext): Listener {
   return acceptCallers(fd, (caller, bytes) => caller.serve("tcp").onData(bytes), connections, context);
 }

@@ -4,7 +4,7 @@ import type { UpdateRequest } from "../zones/updates/request.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Rcode } from "../wire/header.ts";
 import type { Plan } from "./plan.ts";
-import type { BoundSocket } from "./ports.ts";
+import type { BoundDoor } from "./ports.ts";
 import type { Shared } from "./shared.ts";
 
 /** Everything that a worker serves by. A reload replaces it whole. */
@@ -19,7 +19,8 @@ export interface WorkerSetup {
 export interface WorkerCalls {
   /** `number` counts from 1. A replacement takes the number of the worker that it replaces. */
   configure(number: number, setup: WorkerSetup): Promise<void>;
-  listen(sockets: BoundSocket[]): Promise<void>;
+  /** Gives what went wrong with the doors that could not be opened. */
+  listen(doors: BoundDoor[]): Promise<string[]>;
   setZone(zone: ZoneData): Promise<void>;
 }
 

@@ -2,6 +2,7 @@
 import { loadConfig } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
+import { type Certificates, loadCertificates } from "../listeners/certificates.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import { listSpecs, loadGroups } from "../policy/blocking/load.ts";
 import { checkFilters } from "../policy/filters/stages.ts";
@@ -16,6 +17,7 @@ import { loadZones } from "../zones/load.ts";
 import { loadKeys } from "../zones/updates/keys.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { compileOffThread } from "./compile.ts";
+import { checkDoors } from "./doors.ts";
 import { findUser, type User } from "./privileges.ts";
 import { checkStateDirectory } from "./state.ts";
 
@@ -24,6 +26,7 @@ export interface Plan extends Policy {
   file: string;
   user: User | undefined;
   listSpecs: ListSpec[];
+  certificates: Certificates;
   zones: ZoneData[];
   plugins: PluginSpec[];
   files: Map<string, string>;
@@ -48,11 +51,13 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     zones: loadZones(config, problems),
     keys: loadKeys(config, problems),
     plugins: await loadPlugins(config, problems),
+    certificates: loadCertificates(config, problems),
     files: problems.files,
     listSpecs: specs,
     lists: await loadLists(specs, config, problems),
     warnings: problems.warnings,
   };
+  checkDoors(config, problems);
   checkFilters(config, problems);
   const loop = loopIn(plan.routing.servers.values(), config.listen_addresses);
   if (loop !== undefined) problems.error("listen_addresses", loop);

@@ -1,24 +1,18 @@
 /** The listening sockets. The main thread keeps them, since a new worker cannot bind once privileges are dropped. */
 import { networkInterfaces } from "node:os";
-import { type BindOptions, bindSocket, type SocketKind } from "../listeners/bind.ts";
+import { type BindOptions, bindSocket } from "../listeners/bind.ts";
 import type { Log } from "../observe/log.ts";
 import { messageOf } from "../system/errors.ts";
 import { libc } from "../system/libc.ts";
-import { type Endpoint, formatEndpoint, sameHost } from "../wire/address.ts";
+import { sameHost } from "../wire/address.ts";
+import { type Door, nameOf, socketKindOf, workerBinds } from "./doors.ts";
 
-export interface BoundSocket {
-  /** Such as `udp 127.0.0.1:53`. */
-  id: string;
-  kind: SocketKind;
+export interface BoundDoor extends Door {
+  /** `UNBOUND` if the worker must bind. */
   fd: number;
 }
 
-interface Binding {
-  kind: SocketKind;
-  /** One for each worker. */
-  fds: number[];
-}
-
+const UNBOUND = -1;
 const ANY_IPV4 = "0.0.0.0";
 
 const FIXES: Record<string, string> = {
@@ -29,24 +23,24 @@ const FIXES: Record<string, string> = {
 };
 
 export class Ports {
-  readonly #bindings = new Map<string, Binding>();
-  readonly #wildcards: Endpoint[];
-  /** The ids of the sockets that follow the host's addresses, with those that could not be bound. */
+  /** By the door's name, with a descriptor for each worker. */
+  readonly #bindings = new Map<string, { door: Door; fds: number[] }>();
+  readonly #wildcards: Door[];
+  /** The doors that follow the host's addresses, with those that could not be bound. */
   readonly #followed = new Set<string>();
 
   /** Binds them all, or throws and holds none. */
   constructor(
-    addresses: Endpoint[],
+    configured: Door[],
     private readonly workers: number,
     private readonly log: Log,
   ) {
-    const endpoints = withDualStack(addresses);
-    const sockets = endpoints.flatMap((endpoint) => (["udp", "tcp"] as const).map((kind) => ({ kind, endpoint })));
-    this.#wildcards = endpoints.filter(isWildcard);
+    const doors = withDualStack(configured);
+    this.#wildcards = doors.filter((door) => door.kind === "udp" && isWildcard(door));
     try {
       // Shared sockets would silently split the port with another running copy. An unshared bind finds that out.
-      for (const { kind, endpoint } of sockets) libc.close(bindOrExplain(kind, endpoint, { shared: false }));
-      for (const { kind, endpoint } of sockets) this.#bind(kind, endpoint, { shared: true });
+      for (const door of doors) libc.close(bindOrExplain(door, { shared: false }));
+      for (const door of doors) this.#bind(door, { shared: true });
     } catch (error) {
       this.close();
       throw error;
@@ -54,9 +48,11 @@ export class Ports {
     this.followAddresses();
   }
 
-  /** `worker` counts from 1. */
-  socketsOf(worker: number): BoundSocket[] {
-    return [...this.#bindings].map(([id, { kind, fds }]) => ({ id, kind, fd: fds[worker - 1] }));
+  /** `worker` counts from 1. QUIC endpoints cannot share a port, so the first worker has them all. */
+  doorsOf(worker: number): BoundDoor[] {
+    return [...this.#bindings.values()]
+      .filter(({ door }) => door.kind !== "quic" || worker === 1)
+      .map(({ door, fds }) => ({ ...door, fd: fds.at(worker - 1) ?? UNBOUND }));
   }
 
   /**
@@ -64,71 +60,66 @@ export class Ports {
    * the host's addresses gets a UDP socket of its own. Returns whether the sockets changed.
    */
   followAddresses(): boolean {
-    const wanted = new Map(
-      this.#wildcards.flatMap(localEndpoints).map((endpoint) => [idOf("udp", endpoint), endpoint]),
-    );
-    const gone = [...this.#followed].filter((id) => !wanted.has(id));
-    const added = [...wanted].filter(([id]) => !this.#followed.has(id) && !this.#bindings.has(id));
-    for (const id of gone) this.#unbind(id);
-    for (const [id, endpoint] of added) {
-      this.#followed.add(id);
+    const wanted = new Map(this.#wildcards.flatMap(atLocalAddresses).map((door) => [nameOf(door), door]));
+    const gone = [...this.#followed].filter((name) => !wanted.has(name));
+    const added = [...wanted].filter(([name]) => !this.#followed.has(name) && !this.#bindings.has(name));
+    for (const name of gone) this.#unbind(name);
+    for (const [name, door] of added) {
       try {
-        this.#bind("udp", endpoint, { shared: true, early: true });
+        this.#bind(door, { shared: true, early: true });
       } catch {
-        this.#unbind(id);
-        this.#followed.add(id);
+        this.#unbind(name);
         this.log.warn(
-          `cannot bind the new address ${endpoint.host}, so its UDP replies may come from another; restart`,
+          `cannot bind the new address ${door.endpoint.host}, so its UDP replies may come from another; restart`,
         );
       }
+      this.#followed.add(name);
     }
     return gone.length + added.length > 0;
   }
 
   close(): void {
-    for (const id of this.#bindings.keys()) this.#unbind(id);
+    for (const name of this.#bindings.keys()) this.#unbind(name);
   }
 
-  #bind(kind: SocketKind, endpoint: Endpoint, options: BindOptions): void {
+  #bind(door: Door, options: BindOptions): void {
     const fds: number[] = [];
-    this.#bindings.set(idOf(kind, endpoint), { kind, fds });
-    while (fds.length < this.workers) fds.push(bindOrExplain(kind, endpoint, options));
+    this.#bindings.set(nameOf(door), { door, fds });
+    while (!workerBinds(door) && fds.length < this.workers) fds.push(bindOrExplain(door, options));
   }
 
-  #unbind(id: string): void {
-    for (const fd of this.#bindings.get(id)?.fds ?? []) libc.close(fd);
-    this.#bindings.delete(id);
-    this.#followed.delete(id);
+  #unbind(name: string): void {
+    for (const fd of this.#bindings.get(name)?.fds ?? []) libc.close(fd);
+    this.#bindings.delete(name);
+    this.#followed.delete(name);
   }
 }
 
-function idOf(kind: SocketKind, endpoint: Endpoint): string {
-  return `${kind} ${formatEndpoint(endpoint)}`;
-}
-
-function bindOrExplain(kind: SocketKind, endpoint: Endpoint, options: BindOptions): number {
+function bindOrExplain(door: Door, options: BindOptions): number {
   try {
-    return bindSocket(kind, endpoint, options);
+    return bindSocket(socketKindOf(door), door.endpoint, options);
   } catch (error) {
-    throw new Error(`cannot listen on ${idOf(kind, endpoint)}: ${FIXES[messageOf(error)] ?? messageOf(error)}`, {
+    throw new Error(`cannot listen on ${nameOf(door)}: ${FIXES[messageOf(error)] ?? messageOf(error)}`, {
       cause: error,
     });
   }
 }
 
-function isWildcard({ host }: Endpoint): boolean {
+function isWildcard({ endpoint: { host } }: Door): boolean {
   return sameHost(host, ANY_IPV4) || sameHost(host, "::");
 }
 
-/** `[::]` covers IPv4 too, as it does in dnscrypt-proxy. */
-function withDualStack(endpoints: Endpoint[]): Endpoint[] {
-  const implied = endpoints.filter(isWildcard).map(({ port }) => ({ host: ANY_IPV4, port }));
-  return [...new Map([...endpoints, ...implied].map((endpoint) => [formatEndpoint(endpoint), endpoint])).values()];
+/** `[::]` covers IPv4 too, as it does in dnscrypt-proxy. Each family gets a socket of its own. */
+function withDualStack(doors: Door[]): Door[] {
+  const implied = doors
+    .filter(isWildcard)
+    .map(({ kind, endpoint: { port } }) => ({ kind, endpoint: { host: ANY_IPV4, port } }));
+  return [...new Map([...doors, ...implied].map((door) => [nameOf(door), door])).values()];
 }
 
-function localEndpoints({ host, port }: Endpoint): Endpoint[] {
+function atLocalAddresses({ kind, endpoint: { host, port } }: Door): Door[] {
   return Object.values(networkInterfaces())
     .flatMap((addresses) => addresses ?? [])
     .filter(({ family }) => (family === "IPv4") === (host === ANY_IPV4))
-    .map(({ address, scopeid }) => ({ host: scopeid ? `${address}%${scopeid}` : address, port }));
+    .map(({ address, scopeid }) => ({ kind, endpoint: { host: scopeid ? `${address}%${scopeid}` : address, port } }));
 }

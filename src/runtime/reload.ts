@@ -1,10 +1,12 @@
 /** When to load the configuration again, and which of its keys a running resolver can take. */
+import { ENCRYPTED_LISTENERS } from "../config/listeners.ts";
 import { ConfigError, Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
-import { versionOf } from "../config/watched.ts";
+import { loadCertificates } from "../listeners/certificates.ts";
 import type { Log } from "../observe/log.ts";
 import { messageOf } from "../system/errors.ts";
 import { loadPlan, type Plan } from "./plan.ts";
+import { FileWatch } from "./watch.ts";
 
 /** These shape sockets, threads or shared memory. */
 const RESTART_KEYS: (keyof Config)[] = [
@@ -24,13 +26,12 @@ export interface ReloadOutcome {
 }
 
 export class Reloader {
+  readonly #files: FileWatch;
+  readonly #certificates: FileWatch;
   #plan: Plan;
-  /** The files of the last attempt, good or bad, as they were then. */
-  #loaded: Map<string, string>;
-  #lastSeen = "";
   #running: Promise<unknown> = Promise.resolve();
   #queued: Promise<ReloadOutcome> | undefined;
-  #busy = false;
+  #jobs = 0;
 
   constructor(
     plan: Plan,
@@ -38,28 +39,28 @@ export class Reloader {
     private readonly log: Log,
   ) {
     this.#plan = plan;
-    this.#loaded = plan.files;
+    this.#files = new FileWatch(plan.files);
+    this.#certificates = new FileWatch(plan.certificates.files);
   }
 
   /** Requests that come during a reload share one more, which sees the files as they are after it. */
   reload(): Promise<ReloadOutcome> {
-    this.#queued ??= this.#running.then(() => {
+    return (this.#queued ??= this.#inTurn(() => {
       this.#queued = undefined;
-      this.#busy = true;
-      return this.#reload().finally(() => (this.#busy = false));
-    });
-    return (this.#running = this.#queued);
+      return this.#reload();
+    }));
   }
 
-  /**
-   * Call it once a second. Looking at what each path leads to catches renames and swapped links, which watching
-   * does not. A change is taken once it has stood for a whole second, so that a file is not read half written.
-   */
+  /** Call it once a second. Certificates are renewed unattended, so they are watched even without hot reload. */
   watch(): void {
-    if (!this.#plan.config.enable_hot_reload || this.#busy) return;
-    const seen = [...this.#loaded.keys()].map(versionOf).join();
-    if (seen === this.#lastSeen && seen !== [...this.#loaded.values()].join()) void this.reload();
-    this.#lastSeen = seen;
+    if (this.#jobs > 0) return;
+    if (this.#plan.config.enable_hot_reload && this.#files.hasChanged()) void this.reload();
+    else if (this.#certificates.hasChanged()) void this.#inTurn(() => this.#renew());
+  }
+
+  #inTurn<Result>(job: () => Promise<Result>): Promise<Result> {
+    this.#jobs++;
+    return (this.#running = this.#running.then(job).finally(() => this.#jobs--));
   }
 
   async #reload(): Promise<ReloadOutcome> {
@@ -67,22 +68,59 @@ export class Reloader {
     const problems = new Problems(running.file);
     try {
       const loaded = await loadPlan(running.file, problems);
-      const needRestart = RESTART_KEYS.filter((key) => !Bun.deepEquals(loaded.config[key], running.config[key]));
+      const needRestart = keysNeedingRestart(running.config, loaded.config);
       const kept = Object.fromEntries(needRestart.map((key) => [key, running.config[key]]));
-      const plan = { ...loaded, config: { ...loaded.config, ...kept } };
-      await this.apply(plan);
-      this.#plan = plan;
-      for (const warning of plan.warnings) this.log.warn(warning);
+      const config = { ...loaded.config, ...kept };
+      const certificates = loadCertificates(config, problems);
+      problems.throwIfAny();
+      await this.#take({ ...loaded, config, certificates });
+      for (const warning of loaded.warnings) this.log.warn(warning);
       if (needRestart.length > 0) this.log.warn(`a restart is needed to change ${needRestart.join(", ")}`);
       this.log.notice("configuration reloaded");
       return { errors: [], needRestart };
     } catch (error) {
-      const errors = error instanceof ConfigError ? error.errors : [messageOf(error)];
-      for (const line of errors) this.log.error(line);
-      this.log.error("the configuration was not reloaded; the old one is still in use");
-      return { errors, needRestart: [] };
+      return {
+        errors: this.#report(error, "the configuration was not reloaded; the old one is still in use"),
+        needRestart: [],
+      };
     } finally {
-      this.#loaded = problems.files;
+      this.#files.files = problems.files;
     }
   }
+
+  async #renew(): Promise<void> {
+    const problems = new Problems(this.#plan.file);
+    const certificates = loadCertificates(this.#plan.config, problems);
+    this.#certificates.files = certificates.files;
+    try {
+      problems.throwIfAny();
+      await this.#take({ ...this.#plan, certificates });
+      this.log.notice("certificates reloaded");
+    } catch (error) {
+      this.#report(error, "the old certificates are still in use");
+    }
+  }
+
+  async #take(plan: Plan): Promise<void> {
+    await this.apply(plan);
+    this.#plan = plan;
+    this.#certificates.files = plan.certificates.files;
+    for (const fault of plan.certificates.outOfDate) this.log.error(fault);
+  }
+
+  #report(error: unknown, consequence: string): string[] {
+    const errors = error instanceof ConfigError ? error.errors : [messageOf(error)];
+    for (const line of [...errors, consequence]) this.log.error(line);
+    return errors;
+  }
+}
+
+function keysNeedingRestart(running: Config, loaded: Config): (keyof Config)[] {
+  const changeable = { cert_file: "", cert_key_file: "", path: "", trusted_proxies: [] };
+  return [
+    ...RESTART_KEYS.filter((key) => !Bun.deepEquals(running[key], loaded[key])),
+    ...ENCRYPTED_LISTENERS.filter(
+      (key) => !Bun.deepEquals({ ...running[key], ...changeable }, { ...loaded[key], ...changeable }),
+    ),
+  ];
 }

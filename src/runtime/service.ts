@@ -1,12 +1,14 @@
 import { flushDomains } from "../cache/flush.ts";
 import { CacheStore } from "../cache/store.ts";
+import { limitConnections } from "../listeners/https/census.ts";
 import { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
+import { descriptorLimit } from "../system/libc.ts";
 import { defaultNames } from "../upstreams/routes.ts";
-import { formatEndpoint } from "../wire/address.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
+import { bindsAsRoot, doorsOf, nameOf } from "./doors.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { Ports } from "./ports.ts";
@@ -16,6 +18,8 @@ import { allocateShared, healthFor, type Shared } from "./shared.ts";
 import { CacheFile, makeStateDirectory } from "./state.ts";
 import { Supervisor } from "./supervisor.ts";
 
+/** Of the descriptors that the process may open. */
+const HTTPS_SHARE = 0.25;
 const MAINTENANCE_MS = 1000;
 /** The main thread's number where it holds a lock. No worker has it. */
 const MAIN_THREAD = 255;
@@ -37,6 +41,7 @@ export class Service {
   static async start(plan: Plan, clock: Clock, log: Log): Promise<Service> {
     log.least = plan.config.log_level;
     for (const warning of plan.warnings) log.warn(warning);
+    for (const fault of plan.certificates.outOfDate) log.error(fault);
     const service = new Service(plan, clock, log);
     try {
       await service.#start();
@@ -44,7 +49,7 @@ export class Service {
       await service.stop();
       throw error;
     }
-    log.notice(`listening on ${plan.config.listen_addresses.map(formatEndpoint).join(", ")}`);
+    log.notice(`listening on ${doorsOf(plan.config).map(nameOf).join(", ")}`);
     return service;
   }
 
@@ -53,10 +58,10 @@ export class Service {
     clock: Clock,
     private readonly log: Log,
   ) {
-    const { listen_addresses, workers, state_dir } = plan.config;
+    const { workers, state_dir } = plan.config;
     if (state_dir !== undefined) makeStateDirectory(state_dir, plan.user);
-    this.#ports = new Ports(listen_addresses, workers, log);
-    if (plan.user !== undefined) becomeUser(plan.user);
+    this.#ports = new Ports(doorsOf(plan.config), workers, log);
+    if (plan.user !== undefined && !doorsOf(plan.config).some(bindsAsRoot)) becomeUser(plan.user);
     this.#plan = plan;
     this.#shared = allocateShared(plan, clock);
     this.counters = new Counters(this.#shared.counters, 0);
@@ -93,17 +98,29 @@ export class Service {
     }
     this.#maintenance = setInterval(() => this.#maintain(), MAINTENANCE_MS);
     await this.#everyWorker((worker) => worker.ready);
+    if (this.#plan.user !== undefined) becomeUser(this.#plan.user);
   }
 
+  /** Only a plugin's `setup` can still fail here. The workers that have switched then switch back. */
   async #apply(plan: Plan): Promise<void> {
-    const excludesMore = !Bun.deepEquals(plan.config.cache_exclude, this.#plan.config.cache_exclude);
+    const previous = this.#plan;
+    try {
+      await this.#switchTo(plan);
+    } catch (error) {
+      await this.#switchTo(previous);
+      throw error;
+    }
+    const { cache_exclude } = plan.config;
+    if (!Bun.deepEquals(cache_exclude, previous.config.cache_exclude)) flushDomains(this.#store, cache_exclude);
+    Bun.gc(false);
+  }
+
+  async #switchTo(plan: Plan): Promise<void> {
     await this.#zones.configure(plan.zones);
     this.#shared = { ...this.#shared, health: healthFor(plan, this.#plan, this.#shared.health) };
     this.#plan = plan;
     this.log.least = plan.config.log_level;
     await this.#everyWorker((worker) => worker.reconfigure());
-    if (excludesMore) flushDomains(this.#store, plan.config.cache_exclude);
-    Bun.gc(false);
   }
 
   #maintain(): void {
@@ -111,10 +128,19 @@ export class Service {
     this.#cacheFile?.maintain();
     this.#reloader.watch();
     try {
-      if (this.#ports.followAddresses()) void this.#everyWorker((worker) => worker.updateSockets());
+      this.#limitHttps();
+      if (this.#ports.followAddresses()) void this.#everyWorker((worker) => worker.updateDoors());
     } catch (error) {
-      this.log.warn(`cannot list this host's addresses: ${messageOf(error)}`);
+      this.log.warn(`cannot look over the sockets: ${messageOf(error)}`);
     }
+  }
+
+  #limitHttps(): void {
+    const { local_doh, max_clients } = this.#plan.config;
+    const ports = local_doh.listen_addresses.map(({ port }) => port);
+    const limit = Math.min(max_clients, Math.floor(descriptorLimit() * HTTPS_SHARE));
+    if (ports.length > 0 && limitConnections(ports, limit) > 0)
+      this.log.warn(`over ${limit} DoH connections; closing some`);
   }
 
   async #everyWorker(action: (worker: Supervisor) => Promise<void>): Promise<void> {

@@ -12,6 +12,9 @@ const MIN_LIFETIME_MS = 250;
 /** Checks in a row that find no pulse. Counting checks, not time, spares a worker when the whole process was paused. */
 const MAX_SILENT_CHECKS = { inPlugin: 2, elsewhere: 10 };
 
+/** A thread in a system call cannot be ended until the call returns. After this long it is left to itself. */
+const ABANDON_MS = 1000;
+
 export interface SupervisorParts {
   /** What a worker started now must serve by. */
   setup: () => WorkerSetup;
@@ -22,12 +25,14 @@ export interface SupervisorParts {
 
 /** Keeps one worker running. Its sockets outlive it, so queries wait there for its replacement. */
 export class Supervisor {
-  /** Settles when the first worker is listening, or has failed to. */
+  /** Settles when the first worker is listening at all its doors, or has failed to. */
   readonly ready: Promise<void>;
+  restarts = 0;
   readonly #pulse: Pulse;
   #thread: Worker | undefined;
   #calls: Calls<WorkerCalls> | undefined;
   #exited: Promise<void> = Promise.resolve();
+  #giveUp = (): void => {};
   #cause = "";
   #silentChecks = 0;
   #listening = false;
@@ -38,19 +43,24 @@ export class Supervisor {
     private readonly parts: SupervisorParts,
   ) {
     this.#pulse = new Pulse(parts.setup().shared.pulses[number - 1]);
-    this.ready = this.#spawn();
+    this.ready = this.#spawn().then((faults) => (faults.length > 0 ? Promise.reject(new Error(faults[0])) : undefined));
   }
 
   get listening(): boolean {
     return this.#listening;
   }
 
-  updateSockets(): Promise<void> {
-    return this.#bringUpToDate(this.#calls?.ask("listen", this.parts.ports.socketsOf(this.number)));
+  updateDoors(): Promise<void> {
+    const opened = this.#calls?.ask("listen", this.parts.ports.doorsOf(this.number));
+    return this.#bringUpToDate(opened?.then((faults) => faults.forEach((fault) => this.parts.log.error(fault))));
   }
 
-  reconfigure(): Promise<void> {
-    return this.#bringUpToDate(this.#calls?.ask("configure", this.number, this.parts.setup()));
+  /** Rejects if the worker could not build the new engine. It then still serves with the old. */
+  async reconfigure(): Promise<void> {
+    const calls = this.#calls;
+    await calls?.ask("configure", this.number, this.parts.setup()).catch((error: unknown) => {
+      if (calls === this.#calls) throw error;
+    });
   }
 
   setZone(zone: ZoneData): Promise<void> {
@@ -69,6 +79,7 @@ export class Supervisor {
   kill(cause: string = "it was ended"): Promise<void> {
     this.#cause ||= cause;
     this.#thread?.terminate();
+    setTimeout(this.#giveUp, ABANDON_MS).unref();
     return this.#exited;
   }
 
@@ -82,19 +93,25 @@ export class Supervisor {
     await call?.catch((error: unknown) => this.kill(messageOf(error)));
   }
 
-  async #spawn(): Promise<void> {
-    if (this.#stopping) return;
+  async #spawn(): Promise<string[]> {
+    if (this.#stopping) return [];
     const startedAt = performance.now();
     const thread = new Worker(new URL("./worker-thread.ts", import.meta.url));
     const calls = new Calls<WorkerCalls>((envelope) => thread.postMessage(envelope), this.parts.main);
     thread.onmessage = ({ data }: MessageEvent<Envelope>): void => calls.receive(data);
     thread.onerror = ({ message }): void => void (this.#cause ||= /^\w*error: (.*)/im.exec(message)?.[1] ?? message);
-    this.#exited = new Promise((resolve) => thread.addEventListener("close", () => resolve(this.#onExit(startedAt))));
+    const exited = Promise.withResolvers<void>();
+    this.#exited = exited.promise;
+    this.#giveUp = (): void => exited.resolve(this.#thread === thread ? this.#onExit(startedAt) : undefined);
+    thread.addEventListener("close", this.#giveUp);
     [this.#thread, this.#calls, this.#cause] = [thread, calls, ""];
     try {
-      const sockets = this.parts.ports.socketsOf(this.number);
-      await Promise.all([calls.ask("configure", this.number, this.parts.setup()), calls.ask("listen", sockets)]);
+      const [, faults] = await Promise.all([
+        calls.ask("configure", this.number, this.parts.setup()),
+        calls.ask("listen", this.parts.ports.doorsOf(this.number)),
+      ]);
       this.#listening = true;
+      return faults;
     } catch (error) {
       await this.kill(messageOf(error));
       throw new Error(`worker ${this.number} could not start: ${messageOf(error)}`, { cause: error });
@@ -106,11 +123,16 @@ export class Supervisor {
     this.#calls?.abandon(new Error(cause));
     this.#thread = this.#calls = undefined;
     this.#listening = false;
+    this.restarts++;
     this.#pulse.leave();
     releaseHoldings(this.parts.setup().shared, this.number);
     if (this.#stopping) return;
     this.parts.log.error(`worker ${this.number} died (${cause}); starting another`);
-    // If that one cannot start either, its exit comes here in turn.
-    setTimeout(() => void this.#spawn().catch(() => {}), Math.max(0, startedAt + MIN_LIFETIME_MS - performance.now()));
+    // A replacement serves at the doors that it can open. If it cannot start at all, its exit comes here in turn.
+    const report = (faults: string[]): void => faults.forEach((fault) => this.parts.log.error(fault));
+    setTimeout(
+      () => void this.#spawn().then(report, () => {}),
+      Math.max(0, startedAt + MIN_LIFETIME_MS - performance.now()),
+    );
   }
 }

@@ -8,9 +8,9 @@ import { ServingWorker } from "./worker.ts";
 declare const self: Worker;
 
 let worker: ServingWorker | undefined;
-let queue = Promise.resolve();
+let queue: Promise<unknown> = Promise.resolve();
 
-function inTurn(step: () => void | Promise<void>): Promise<void> {
+function inTurn<Result>(step: () => Result | Promise<Result>): Promise<Result> {
   const done = queue.then(step);
   queue = done.catch(() => {});
   return done;
@@ -22,11 +22,13 @@ const calls: WorkerCalls = {
       if (worker === undefined) worker = await ServingWorker.start(number, setup, main);
       else await worker.reconfigure(setup);
     }),
-  listen: (sockets) => inTurn(() => worker?.listen(sockets)),
+  listen: (doors) => inTurn(() => worker?.listeners.listen(doors) ?? []),
   setZone: (zone) => inTurn(() => worker?.setZone(zone)),
 };
 
 const main: Calls<MainCalls> = new Calls((envelope) => self.postMessage(envelope), calls);
 self.onmessage = ({ data }: MessageEvent<Envelope>): void => main.receive(data);
-// A promise that a plugin forgot about must not cost the worker its connections.
-process.on("unhandledRejection", (error) => main.tell("log", Level.Error, `unhandled rejection: ${messageOf(error)}`));
+// What a plugin's timer or forgotten promise throws must not cost the worker its connections.
+for (const event of ["uncaughtException", "unhandledRejection"]) {
+  process.on(event, (error: unknown) => main.tell("log", Level.Error, `uncaught in a worker: ${messageOf(error)}`));
+}

@@ -1,8 +1,7 @@
 /** What one worker runs. Its listeners and their connections last; the engine behind them can be replaced. */
-import type { Listener, ListenerContext } from "../listeners/listener.ts";
-import { Connections, listenTcp } from "../listeners/tcp.ts";
-import { UdpListener } from "../listeners/udp.ts";
+import type { ListenerContext } from "../listeners/listener.ts";
 import { Log } from "../observe/log.ts";
+import { NetworkSet } from "../policy/networks.ts";
 import { Clock } from "../system/clock.ts";
 import { descriptorLimit } from "../system/libc.ts";
 import { Pulse } from "../system/pulse.ts";
@@ -10,15 +9,14 @@ import type { ZoneData } from "../zones/zone-data.ts";
 import type { Calls } from "./calls.ts";
 import { buildEngine, capacityOf, type Engine } from "./engine.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
-import type { BoundSocket } from "./ports.ts";
+import { WorkerListeners } from "./worker-listeners.ts";
 
 /** Of the descriptors that the process may open. The rest are for upstreams. */
 const CLIENT_SHARE = 0.5;
 const MAINTENANCE_MS = 200;
 
 export class ServingWorker {
-  readonly #listeners = new Map<string, Listener>();
-  readonly #connections = new Connections();
+  readonly listeners: WorkerListeners;
   readonly #context: ListenerContext;
   readonly #pulse: Pulse;
   #engine: Engine;
@@ -38,9 +36,9 @@ export class ServingWorker {
     log: Log,
   ) {
     this.#engine = engine;
-    this.#context = { pipeline: engine.pipeline, clock: new Clock(shared.clock), log };
+    this.#context = { ...listenerSettings(engine), clock: new Clock(shared.clock), log };
+    this.listeners = new WorkerListeners(this.#context, engine.plan.certificates);
     this.#pulse = new Pulse(shared.pulses[number - 1]);
-    this.#apply(engine);
     setInterval(() => this.#maintain(), MAINTENANCE_MS);
     setImmediate(() => this.#maintain());
   }
@@ -48,7 +46,10 @@ export class ServingWorker {
   /** Queries in flight finish on the engine that they began on. */
   async reconfigure(setup: WorkerSetup): Promise<void> {
     const { forwarder, plan } = this.#engine;
-    this.#apply(await this.build(setup, this.#engine));
+    this.#engine = await this.build(setup, this.#engine);
+    Object.assign(this.#context, listenerSettings(this.#engine));
+    this.#context.log.least = setup.plan.config.log_level;
+    await this.listeners.renew(setup.plan.certificates);
     if (forwarder !== this.#engine.forwarder) setTimeout(() => forwarder.close(), plan.config.timeout);
     // The old lists are freed only once every thread has collected its handle on them.
     setImmediate(() => Bun.gc(false));
@@ -58,37 +59,17 @@ export class ServingWorker {
     this.#engine.zones.set(zone);
   }
 
-  /** Listens on exactly these sockets from now on. */
-  async listen(sockets: BoundSocket[]): Promise<void> {
-    for (const [id, listener] of this.#listeners) {
-      if (sockets.some((socket) => socket.id === id)) continue;
-      listener.close();
-      this.#listeners.delete(id);
-    }
-    for (const socket of sockets) {
-      if (!this.#listeners.has(socket.id)) this.#listeners.set(socket.id, await this.#open(socket));
-    }
-  }
-
-  #apply(engine: Engine): void {
-    const { config } = engine.plan;
-    this.#engine = engine;
-    this.#context.pipeline = engine.pipeline;
-    this.#context.log.least = config.log_level;
-    const descriptors = Math.floor((descriptorLimit() * CLIENT_SHARE) / config.workers);
-    this.#connections.limit = Math.min(capacityOf(engine.plan), descriptors);
-    this.#connections.idleMs = config.tcp_idle_timeout * 1000;
-  }
-
-  #open({ kind, fd }: BoundSocket): Listener | Promise<Listener> {
-    if (kind === "udp") return UdpListener.open(fd, this.#engine.plan.config.udp_batching, this.#context);
-    return listenTcp(fd, this.#connections, this.#context);
-  }
-
   #maintain(): void {
     this.#pulse.beat();
     this.#engine.forwarder.maintain();
     this.#engine.prefetcher?.maintain();
-    this.#connections.closeIdle(this.#context.clock.now());
+    this.listeners.maintain();
   }
+}
+
+function listenerSettings({ plan, pipeline }: Engine): Omit<ListenerContext, "clock" | "log"> {
+  const { config } = plan;
+  const descriptors = Math.floor((descriptorLimit() * CLIENT_SHARE) / config.workers);
+  const proxies = new NetworkSet(config.proxy_protocol_from);
+  return { pipeline, config, proxies, connectionLimit: Math.min(capacityOf(plan), descriptors) };
 }

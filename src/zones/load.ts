@@ -1,4 +1,5 @@
 /** From the `[[zone]]` tables and their master-file text to checked zones. */
+import { statSync } from "node:fs";
 import type { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
 import type { ZoneSettings } from "../config/zones.ts";
@@ -29,6 +30,10 @@ function loadZone(settings: ZoneSettings, key: string, problems: Problems): Zone
   const builder = new ZoneBuilder(origin, settings.ttl, problems);
   const reader = new MasterReader(builder, problems);
   if (file !== undefined) problems.attempt(`${key}.file`, () => reader.readFile(file));
+  // That is what a failed export leaves, and serving it would deny every name in the zone.
+  if (file !== undefined && statSync(file, { throwIfNoEntry: false })?.size === 0) {
+    problems.error(`${key}.file`, `${file} is empty; write its records, or remove this key`);
+  }
   if (records !== undefined) reader.readInline(records, `${key}.records`);
   return { origin, records: builder.finish(), public: settings.public, flatten, rotate, updateKeys };
 }

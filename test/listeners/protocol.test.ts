@@ -1,9 +1,13 @@
 /** The probes of RFC 8906 §8, and the size rules, on each listener and each way of reading UDP. */
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
+import { testCertificates } from "../support/certificates.ts";
 import { AD, burst, CD, decode, query, RD, sendTcp, sendUdp, times } from "../support/dns.ts";
+import { sendDoh } from "../support/doh-client.ts";
+import { sendDoq } from "../support/doq-client.ts";
 import { a, texts } from "../support/mock-upstream.ts";
 import { resolverWith } from "../support/resolver.ts";
 
+const AA = 0x400;
 const Z = 0x40;
 const UNKNOWN_OPTION = { code: 100, data: Buffer.from("x") };
 
@@ -23,15 +27,41 @@ async function sendAmidBurst(port, message) {
   return replies.find((reply) => reply.readUInt16BE(0) === message.readUInt16BE(0));
 }
 
+const { ca, cert, key } = testCertificates();
+const files = { "cert.pem": cert, "key.pem": key };
+const encrypted = (table, extra = "") =>
+  `listen_addresses = []\n[${table}]\nlisten_addresses = ['127.0.0.1:$PORT']\ncert_file = 'cert.pem'\ncert_key_file = 'key.pem'\n${extra}`;
+const overHttp = (protocol, method) => (port, message) => sendDoh(port, message, { protocol, method, ca });
+
+/** Blocked and local names get the same address as forwarded ones, so that one expectation fits all. */
+const POLICY = `
+  [lists.ads]
+  rules = ['blocked.example.com']
+  [[zone]]
+  origin = 'local.example.com'
+  records = '* A 192.0.2.1'`;
+
 describe.each([
   ["UDP", "udp_batching = false", sendAmidBurst],
   ["UDP, one at a time", "", sendUdp],
   ["UDP, batched", "", sendAmidBurst],
   ["TCP", "", sendTcp],
+  ["TLS", encrypted("local_dot"), (port, message) => sendTcp(port, message, { ca })],
+  ["HTTP/1.1 GET", encrypted("local_doh"), overHttp("http1.1", "GET")],
+  ["HTTP/2 POST", encrypted("local_doh"), overHttp("http2", "POST")],
+  ["HTTP/3 POST", encrypted("local_doh", "http3 = true"), overHttp("http3", "POST")],
+  ["QUIC", encrypted("local_doq"), (port, message) => sendDoq(port, message, { ca })],
 ])("%s", (transport, toml, send) => {
+  const isUdp = transport.startsWith("UDP");
   let resolver;
   let names = 0;
-  beforeAll(async () => (resolver = await resolverWith(script, toml)));
+  beforeAll(async () => {
+    resolver = await resolverWith(
+      script,
+      `blocked_query_response = 'a:192.0.2.1'\nextended_errors = false\n${toml}${POLICY}`,
+      { files },
+    );
+  });
   afterAll(() => resolver[Symbol.asyncDispose]());
 
   const exchange = async (message) => decode(await send(resolver.port, message));
@@ -41,17 +71,26 @@ describe.each([
     return [await exchange(query(name, type, options)), await exchange(query(name, type, options))];
   };
 
-  test("plain DNS gets no OPT record, and a forwarded answer is not authoritative", async () => {
-    for (const reply of await twice({ edns: false })) {
+  /** The replies for a missed, a cached, a blocked and a local name. */
+  const fourWays = async (options) => [
+    ...(await twice(options)),
+    await exchange(query("x.blocked.example.com", "A", options)),
+    await exchange(query("x.local.example.com", "A", options)),
+  ];
+
+  test("plain DNS gets no OPT record, and only a local answer is authoritative", async () => {
+    const replies = await fourWays({ edns: false });
+    expect(replies.map((reply) => reply.flag_aa)).toEqual([false, false, false, true]);
+    for (const reply of replies) {
       expect(reply).toMatchObject({ rcode: "NOERROR", data: ["192.0.2.1"], additionals: [] });
-      expect(reply).toMatchObject({ flag_qr: true, flag_rd: true, flag_ra: true, flag_aa: false });
+      expect(reply).toMatchObject({ flag_qr: true, flag_rd: true, flag_ra: true });
     }
   });
 
   test.each([0, RD, CD, AD, Z])("header flags %d: RD and CD are echoed, and Z is not", async (flags) => {
-    for (const reply of await twice({ flags })) {
+    for (const reply of await fourWays({ flags })) {
       expect(reply.data).toEqual(["192.0.2.1"]);
-      expect(reply.flags).toBe(0x80 | (flags & (RD | CD)));
+      expect(reply.flags & ~AA).toBe(0x80 | (flags & (RD | CD)));
     }
   });
 
@@ -60,7 +99,7 @@ describe.each([
   });
 
   test("unknown EDNS flags and options are ignored, not echoed", async () => {
-    for (const reply of await twice({ edns: { flags: 0x40, options: [UNKNOWN_OPTION] } })) {
+    for (const reply of await fourWays({ edns: { flags: 0x40, options: [UNKNOWN_OPTION] } })) {
       expect(reply.data).toEqual(["192.0.2.1"]);
       expect(reply.opt).toMatchObject({ ednsVersion: 0, flags: 0, options: [], udpPayloadSize: 1232 });
     }
@@ -73,6 +112,14 @@ describe.each([
       expect(reply.opt).toMatchObject({ extendedRcode: 1, ednsVersion: 0, options: [] });
       await exchange(query("vers.test"));
     }
+  });
+
+  test("BADVERS and DO hold for every kind of name", async () => {
+    for (const reply of await fourWays({ edns: { ednsVersion: 1 }, dnssecOk: true })) {
+      expect(reply).toMatchObject({ answers: [], flag_aa: false, opt: { extendedRcode: 1, ednsVersion: 0 } });
+    }
+    for (const reply of await fourWays({ dnssecOk: true }))
+      expect(reply).toMatchObject({ data: ["192.0.2.1"], opt: { flag_do: true } });
   });
 
   test("an unknown opcode gets NOTIMP, with or without a question", async () => {
@@ -113,21 +160,18 @@ describe.each([
     ["big", { udpPayloadSize: 4096 }, 1232],
     ["many", { udpPayloadSize: 100 }, 512],
   ];
-  test.each(transport === "TCP" ? [] : oversized)(
-    "%s with EDNS %j is truncated to %d bytes",
-    async (prefix, edns, limit) => {
-      for (const reply of await twice({ edns }, "TXT", prefix)) {
-        expect(reply).toMatchObject({ flag_tc: true, answers: [], rcode: "NOERROR" });
-        expect(reply.bytes.length).toBeLessThanOrEqual(limit);
-        expect(reply.opt !== undefined).toBe(edns !== false);
-      }
-    },
-  );
+  test.each(isUdp ? oversized : [])("%s with EDNS %j is truncated to %d bytes", async (prefix, edns, limit) => {
+    for (const reply of await twice({ edns }, "TXT", prefix)) {
+      expect(reply).toMatchObject({ flag_tc: true, answers: [], rcode: "NOERROR" });
+      expect(reply.bytes.length).toBeLessThanOrEqual(limit);
+      expect(reply.opt !== undefined).toBe(edns !== false);
+    }
+  });
 
   test("additional records are dropped before the answer is truncated", async () => {
     for (const reply of await twice({ edns: false }, "A", "glue")) {
       expect(reply).toMatchObject({ flag_tc: false, data: ["192.0.2.1"] });
-      expect(reply.additionals).toHaveLength(transport === "TCP" ? 12 : 0);
+      expect(reply.additionals).toHaveLength(isUdp ? 0 : 12);
     }
   });
 });

@@ -177,3 +177,19 @@ test("a change to a monitored or imported file is picked up by a hot reload", as
   resolver.folder.write("mark.js", "export const mark = 2");
   await eventually(async () => expect(await said(resolver)).toBe("new2"));
 });
+
+test("a worker that blocks in a system call is replaced, and a timer that throws costs a log line", async () => {
+  const code = `export function pre({ name }) {
+    if (name.startsWith("block.")) Bun.sleepSync(60_000);
+    setTimeout(() => { throw new Error("from a timer"); });
+  }`;
+  using upstream = await mockUpstream();
+  await using resolver = await startBinary(plugin("p.ts"), [upstream], { files: { "p.ts": code } });
+  await resolver.ask("a.test");
+  await resolver.logged(/uncaught in a worker: from a timer/);
+  expect(resolver.output()).not.toContain("died");
+  await resolver.ask("block.test", "A", { wait: 100 }).catch(() => {});
+  await resolver.logged(/stuck in plugin/);
+  expect((await resolver.ask("b.test")).rcode).toBe("NOERROR");
+  expect(await resolver.stop()).toBe(0);
+});

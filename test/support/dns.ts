@@ -2,6 +2,7 @@
 import dgram from "node:dgram";
 import net from "node:net";
 import packet from "dns-packet";
+import tls from "node:tls";
 
 export const RD = packet.RECURSION_DESIRED;
 export const AD = packet.AUTHENTIC_DATA;
@@ -66,9 +67,11 @@ export async function sendUdp(port, message, { host = "127.0.0.1", from = undefi
   });
 }
 
-/** The reply's bytes, or `undefined` if the connection closes or stays silent. */
-export async function sendTcp(port, message, { host = "127.0.0.1", from = undefined, wait = 8000 } = {}) {
-  const socket = net.connect({ port, host, localAddress: from }, () => socket.write(framed(message)));
+/** The reply's bytes, or `undefined` if the connection closes or stays silent. With `ca`, it is over TLS. */
+export async function sendTcp(port, message, options = {}) {
+  const { host = "127.0.0.1", from, wait = 8000, ca, servername } = options;
+  const to = { port, host, localAddress: from, ca, servername };
+  const socket = (ca ? tls : net).connect(to, () => socket.write(framed(message)));
   const { promise, resolve, reject } = Promise.withResolvers();
   const timer = setTimeout(resolve, wait);
   readFrames(socket, resolve);

@@ -10,8 +10,9 @@ import { mockUpstream } from "./mock-upstream.ts";
 /** `toml` with a loopback listener, one worker and no TTL floors, unless it sets those, and with `upstreams` as u1, u2… */
 export function configFor(port, toml, upstreams = []) {
   const defaults = { listen_addresses: `['127.0.0.1:${port}']`, workers: 1, cache_min_ttl: 0, cache_neg_min_ttl: 0 };
+  const [topLevel] = toml.split(/^\s*\[/m);
   return [
-    ...Object.entries(defaults).flatMap(([key, value]) => (toml.includes(`${key} =`) ? [] : `${key} = ${value}`)),
+    ...Object.entries(defaults).flatMap(([key, value]) => (topLevel.includes(`${key} =`) ? [] : `${key} = ${value}`)),
     toml.replaceAll("$PORT", port),
     ...upstreams.map(({ url }, index) => `[static.u${index + 1}]\nurl = '${url}'`),
   ].join("\n");

@@ -10,6 +10,10 @@ import type { Action, ListSpec } from "../lists/types.ts";
 export interface Group {
   name: string;
   networks: Network[];
+  /** Client IDs that select it, whatever the address. */
+  ids: string[];
+  /** Whether a client with one of those IDs is served from outside `allowed_clients`. */
+  roaming: boolean;
   lists: GroupList[];
   /** Whether a name that no allow rule matches is blocked. */
   allowOnly: boolean;
@@ -25,7 +29,7 @@ export interface GroupList {
 type ClientTable = Config["clients"][string];
 
 const DEFAULT_NAME = "default";
-const EVERYONE: ClientTable = { match: [], schedules: {}, allow_only: false };
+const EVERYONE: ClientTable = { match: [], schedules: {}, allow_only: false, ids: [], roaming: false };
 
 export function listSpecs(config: Config, problems: Problems): ListSpec[] {
   if (config.refused_code_in_responses) {
@@ -78,6 +82,8 @@ export function loadGroups(config: Config, routes: Routes, problems: Problems): 
     return {
       name,
       networks: client.match,
+      ids: client.ids,
+      roaming: client.roaming,
       lists: listsOf(key, client, config, problems),
       allowOnly: client.allow_only,
       upstreamSet: (servers && problems.attempt(`${key}.servers`, () => routes.setOf(servers))) ?? DEFAULT_SET,
@@ -87,10 +93,18 @@ export function loadGroups(config: Config, routes: Routes, problems: Problems): 
 
 function checkMatches(tables: [string, ClientTable][], problems: Problems): void {
   const owners = new Map<string, string>();
-  for (const [name, { match }] of tables) {
+  for (const [name, { match, ids, roaming }] of tables) {
     const key = `clients.${name}.match`;
-    if (name !== DEFAULT_NAME && match.length === 0) {
+    if (name !== DEFAULT_NAME && match.length + ids.length === 0) {
       problems.error(key, "expected addresses or networks, such as ['192.0.2.16/28']; [clients.default] needs none");
+    }
+    if (roaming && ids.length === 0)
+      problems.error(`clients.${name}.roaming`, "needs ids, by which to know its clients");
+    for (const id of ids) {
+      const owner = owners.get(id) ?? name;
+      if (owner !== name)
+        problems.error(`clients.${name}.ids`, `'${id}' is in [clients.${owner}] too; keep it in one group`);
+      owners.set(id, owner);
     }
     for (const [index, { address, bits }] of match.entries()) {
       const network = `${address.join()}/${bits}`;

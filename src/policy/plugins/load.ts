@@ -52,6 +52,8 @@ async function bundle(path: string, problems: Problems): Promise<string> {
   const { message, position } = logs.find(({ level }) => level === "error") ?? logs[0];
   if (position === null) throw new Error(message);
   const file = problems.dependsOn(position.file);
+  // The fix may be a file that does not exist yet.
+  problems.dependsOn(dirname(file));
   throw new Error(`${file === path ? "" : `${file}: `}line ${position.line}: ${message}`);
 }
 

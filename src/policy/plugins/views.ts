@@ -19,6 +19,7 @@ const SOURCES: Record<Source, api.Reply["source"]> = {
   [Source.Stale]: "stale",
   [Source.Upstream]: "upstream",
   [Source.Failed]: "failed",
+  [Source.Limited]: "rejected",
 };
 
 export function viewQuery(query: Query, groups: Group[]): api.Query {
