@@ -1,0 +1,46 @@
+import { join } from "node:path";
+import { printable } from "../observe/console.ts";
+import { type Command, parse, UsageError } from "./command.ts";
+import { checkClock } from "./doctor/clock.ts";
+import type { Finding } from "./doctor/finding.ts";
+import { Host } from "./doctor/host.ts";
+import { checkKernel } from "./doctor/kernel.ts";
+import { checkPort } from "./doctor/port.ts";
+import { checkUpstreams, readSetup } from "./doctor/upstreams.ts";
+
+const FORMAT_VERSION = 1;
+
+export const command: Command = {
+  usage: `Usage: resolver doctor [--json] [--root FOLDER] [--config FILE]
+
+Checks this host and asks each upstream, changes nothing, and prints the fix for what it finds.
+Exits with 1 if there is a problem. Run it as root to see other users' processes and tracked connections.
+
+  --json          Print JSON
+  --root FOLDER   Read proc and sys from there, as in a container that has the host's mounted`,
+
+  async run(args) {
+    const options = { json: { type: "boolean" }, root: { type: "string", default: "/" } } as const;
+    const { values, positionals, configFile } = parse(args, options);
+    if (positionals.length > 0) throw new UsageError(`unexpected argument '${positionals[0]}'`);
+    const host = new Host(values.root);
+    if (host.list("proc").length === 0) throw new UsageError(`there is nothing in ${join(values.root, "proc")}`);
+
+    const { config, servers, finding } = readSetup(configFile);
+    const findings = [finding, checkPort(host, config?.listen_addresses), ...checkKernel(host), ...checkClock(host)];
+    if (config !== undefined) findings.push(...(await checkUpstreams(servers, config)));
+    if (values.json) console.log("%s", JSON.stringify({ version: FORMAT_VERSION, findings }, null, 2));
+    else print(findings);
+    if (findings.some(({ status }) => status === "problem")) process.exitCode = 1;
+  },
+};
+
+function print(findings: Finding[]): void {
+  const width = Math.max(...findings.map(({ check }) => check.length));
+  const row = (status: string, check: string, text: string): void =>
+    console.log("%s", printable(`${status.padEnd("problem".length)}  ${check.padEnd(width)}  ${text}`));
+  for (const { status, check, detail, fix } of findings) {
+    row(status, check, detail);
+    if (fix !== undefined) row("", "", `fix: ${fix}`);
+  }
+}

@@ -1,0 +1,101 @@
+/** Whether the configuration loads, and how its upstreams answer. */
+import { loadConfig } from "../../config/load.ts";
+import { ConfigError, Problems } from "../../config/problems.ts";
+import type { Config } from "../../config/schema.ts";
+import { loadGroups } from "../../policy/blocking/load.ts";
+import { loadRules } from "../../policy/rules/load.ts";
+import { messageOf } from "../../system/errors.ts";
+import { loadServers } from "../../upstreams/catalog/servers.ts";
+import { defaultNames, Routes } from "../../upstreams/routes.ts";
+import type { Server } from "../../upstreams/server.ts";
+import type { Transport } from "../../upstreams/transport.ts";
+import { encodeQuery } from "../../wire/edns.ts";
+import { Flag, Rcode, rcodeOf } from "../../wire/header.ts";
+import { ROOT } from "../../wire/name.ts";
+import { RecordClass, RecordType } from "../../wire/types.ts";
+import { withTransport } from "../asking.ts";
+import { type Finding, ok, type Verdict } from "./finding.ts";
+
+const PROBE = encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired);
+/** The first pays for the connection, so the fastest is reported. */
+const PROBES = 3;
+const SERVERS_AT_ONCE = 32;
+const SLOW_MS = 200;
+
+interface Upstream {
+  server: Server;
+  /** One that serves only some domains may well refuse a question about the root. */
+  general: boolean;
+}
+
+interface Setup {
+  finding: Finding;
+  config?: Config;
+  servers: Upstream[];
+}
+
+/** The host is worth checking even without a good configuration, so this does not throw. */
+export function readSetup(configFile: () => string): Setup {
+  const check = "configuration";
+  try {
+    const problems = new Problems(configFile());
+    const config = loadConfig(problems);
+    const routes = new Routes(loadServers(config, problems), config, problems);
+    // Groups and rules add the servers that they name to the routes.
+    loadGroups(config, routes, problems);
+    loadRules(config, routes, problems);
+    problems.throwIfAny();
+    const general = defaultNames(routes.routing);
+    const servers = [...routes.routing.servers.values()].map((server) => ({
+      server,
+      general: general.includes(server.name),
+    }));
+    return { finding: { check, ...ok(problems.configFile) }, config, servers };
+  } catch (error) {
+    const detail = error instanceof ConfigError ? error.errors.join("; ") : messageOf(error);
+    const fix = "correct that, and run this again to have the upstreams checked";
+    return { finding: { check, status: "problem", detail, fix }, servers: [] };
+  }
+}
+
+export async function checkUpstreams(upstreams: Upstream[], config: Config): Promise<Finding[]> {
+  if (config.offline_mode) return [{ check: "upstreams", ...ok("not asked, because of offline_mode") }];
+  const findings: Finding[] = [];
+  const waiting = upstreams.entries();
+  const work = async (): Promise<void> => {
+    for (const [at, { server, general }] of waiting) {
+      const probing = withTransport(server, config, (transport) => probe(transport, config.timeout, general));
+      findings[at] = { check: `upstream ${server.name}`, ...(await probing.catch(unreachable)) };
+    }
+  };
+  await Promise.all(Array.from({ length: SERVERS_AT_ONCE }, work));
+  return findings;
+}
+
+async function probe(transport: Transport, timeoutMs: number, general: boolean): Promise<Verdict> {
+  const times: number[] = [];
+  let failure: unknown;
+  for (let sent = 0; sent < PROBES; sent++) {
+    const start = performance.now();
+    try {
+      const rcode = rcodeOf(await transport.exchange(PROBE, timeoutMs));
+      if (general && rcode !== Rcode.NoError) {
+        const detail = `replies ${(Rcode[rcode] ?? `code ${rcode}`).toUpperCase()}`;
+        return { status: "problem", detail, fix: "have it resolve names for this host, or choose another server" };
+      }
+      times.push(performance.now() - start);
+    } catch (error) {
+      failure = error;
+    }
+  }
+  if (times.length === 0) return unreachable(failure);
+  const latencyMs = Number(Math.min(...times).toFixed(1));
+  const detail = `${latencyMs} ms, ${times.length} of ${PROBES} answered`;
+  if (times.length === PROBES && latencyMs < SLOW_MS) return { ...ok(detail), latencyMs };
+  return { status: "warning", detail, latencyMs, fix: "choose a nearer server, or raise `timeout`" };
+}
+
+function unreachable(error: unknown): Verdict {
+  const fix = "check its address or stamp, the firewall and the clock, or choose another server";
+  return { status: "problem", detail: messageOf(error), fix };
+}
