@@ -20,6 +20,8 @@ const MIN_RING_WORDS = RING_HEADER_WORDS + 2 * (MAX_ENTRY_WORDS + 1);
 /** How many used entries one insertion may move out of eviction's way, which keeps it constant-time. */
 const MAX_REPRIEVES = 32;
 const READ_ATTEMPTS = 3;
+/** All the buckets of a cache of the default size. */
+const COUNTED_BUCKETS = 16_384;
 /** Real stamps are odd. */
 const ANY_STAMP = 0;
 
@@ -124,6 +126,18 @@ export class CacheStore {
 
   get buckets(): number {
     return this.#slots.buckets;
+  }
+
+  /** Expired entries count too. Hashing fills the buckets evenly, so a large cache is judged by its first ones. */
+  countEntries(): number {
+    const counted = Math.min(this.buckets, COUNTED_BUCKETS);
+    let count = 0;
+    for (let bucket = 0; bucket < counted; bucket++) {
+      for (let slot = this.#slots.firstSlot(bucket); slot < this.#slots.endSlot(bucket); slot += SLOT_WORDS) {
+        if (this.#slots.location(slot) !== GONE) count++;
+      }
+    }
+    return (count * this.buckets) / counted;
   }
 
   /** A copy of each entry. */

@@ -1,8 +1,23 @@
 /** Counts of answers. Each worker writes a row of its own, so counting needs no atomic operation. */
-import type { Source } from "../query/answer.ts";
+import { type Answer, Source } from "../query/answer.ts";
+import type { Protocol, Query } from "../query/query.ts";
+import { type Rcode, rcodeOf } from "../wire/header.ts";
+import { bucketOf, type Latency, latencyOf } from "./latency.ts";
 
+/** Where each run of counts starts in a row. */
+const enum Column {
+  Sources = 0,
+  Protocols = 16,
+  WaitedMs = 23,
+  Buckets = 24,
+  Rcodes = 40,
+}
+
+/** Past every assigned response code. Those above it are counted with it. */
+export const LAST_RCODE = 31;
+const HEADER_RCODE_BITS = 4;
 /** A whole number of processor cache lines, so that workers do not share one. */
-const ROW = 16;
+const ROW = 80;
 
 export class Counters {
   readonly #counts: Float64Array;
@@ -12,17 +27,64 @@ export class Counters {
     return new SharedArrayBuffer((workers + 1) * ROW * Float64Array.BYTES_PER_ELEMENT);
   }
 
-  /** `thread` is a worker's number, or 0 for the main thread. */
+  /** `thread` is a worker's number, or 0 for the main thread, which has no clients: its row is in no total. */
   constructor(memory: SharedArrayBuffer, thread: number) {
     this.#counts = new Float64Array(memory);
     this.#row = thread * ROW;
   }
 
-  count(source: Source): void {
-    this.#counts[this.#row + source]++;
+  /** The clock is read only for a query that has waited. */
+  count(query: Query, answer: Answer, source: Source): void {
+    const counts = this.#counts;
+    const row = this.#row;
+    counts[row + Column.Sources + source]++;
+    counts[row + Column.Protocols + placeOf(query.protocol)]++;
+    if (answer.source === Source.Dropped) return;
+    const rcode = (answer.extendedRcode << HEADER_RCODE_BITS) | rcodeOf(answer.bytes);
+    counts[row + Column.Rcodes + Math.min(rcode, LAST_RCODE)]++;
+    if (query.keptAt === 0) counts[row + Column.Buckets]++;
+    else this.#waited(performance.now() - query.keptAt);
   }
 
   total(source: Source): number {
-    return this.#counts.reduce((sum, count, at) => (at % ROW === source ? sum + count : sum), 0);
+    return this.#sum(Column.Sources + source);
+  }
+
+  totalOver(protocol: Protocol): number {
+    return this.#sum(Column.Protocols + placeOf(protocol));
+  }
+
+  totalWith(rcode: Rcode): number {
+    return this.#sum(Column.Rcodes + rcode);
+  }
+
+  get latency(): Latency {
+    return latencyOf((bucket) => this.#sum(Column.Buckets + bucket), this.#sum(Column.WaitedMs));
+  }
+
+  #waited(ms: number): void {
+    this.#counts[this.#row + Column.Buckets + bucketOf(ms)]++;
+    this.#counts[this.#row + Column.WaitedMs] += ms;
+  }
+
+  #sum(column: number): number {
+    let sum = 0;
+    for (let at = ROW + column; at < this.#counts.length; at += ROW) sum += this.#counts[at];
+    return sum;
+  }
+}
+
+function placeOf(protocol: Protocol): number {
+  switch (protocol) {
+    case "udp":
+      return 0;
+    case "tcp":
+      return 1;
+    case "tls":
+      return 2;
+    case "https":
+      return 3;
+    case "quic":
+      return 4;
   }
 }

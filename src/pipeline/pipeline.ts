@@ -1,5 +1,6 @@
 import type { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
+import type { Observer } from "../observe/observer.ts";
 import { Cookies } from "../policy/abuse/cookies.ts";
 import type { AbuseMemory } from "../policy/abuse/memory.ts";
 import { RateLimit } from "../policy/abuse/rate-limit.ts";
@@ -31,12 +32,15 @@ export interface PipelineParts {
   submitUpdate: SubmitUpdate;
   abuse: AbuseMemory;
   counters: Counters;
+  observers: Observer[];
   clock: Clock;
   log: Log;
 }
 
 /** Takes a packet as it arrived and gives the finished reply. It never throws: a fault becomes SERVFAIL. */
 export class Pipeline implements Resolver {
+  /** Queries that have yet to be answered. */
+  waiting = 0;
   readonly #allowed: NetworkSet;
   readonly #publicZones: Resolver;
   readonly #verifier: Verifier;
@@ -98,8 +102,9 @@ export class Pipeline implements Resolver {
 
   #turnAway(query: Query, limit: RateLimit): Answer {
     this.#identify(query);
-    this.parts.counters.count(Source.Limited);
-    return finish(query, limit.turnAway(query), this.#settings);
+    const answer = limit.turnAway(query);
+    this.parts.counters.count(query, answer, Source.Limited);
+    return finish(query, answer, this.#settings);
   }
 
   /** A known client ID chooses the group ahead of the address. */
@@ -150,16 +155,22 @@ export class Pipeline implements Resolver {
   }
 
   async #finishLater(query: Query, answer: Promise<Answer>): Promise<Answer> {
+    this.waiting++;
     try {
       return this.#finish(query, await answer);
     } catch (error) {
       return this.#finish(query, this.#fault(query, error));
+    } finally {
+      this.waiting--;
     }
   }
 
   #finish(query: Query, answer: Answer, reserved: number = 0): Answer {
-    this.parts.counters.count(answer.source);
-    return finish(query, answer, this.#settings, reserved);
+    this.parts.counters.count(query, answer, answer.source);
+    const reply = finish(query, answer, this.#settings, reserved);
+    const { observers } = this.parts;
+    for (let at = 0; at < observers.length; at++) observers[at].answered(query, reply);
+    return reply;
   }
 
   #fault(query: Query, error: unknown): Answer {

@@ -98,6 +98,7 @@ export class Attempts {
     const attempt = { upstream, startedAt: performance.now(), pending: true };
     this.#attempts.push(attempt);
     upstream.health.used(this.parts.clock.now());
+    upstream.health.traffic.asked();
     this.#waitFor(upstream);
     upstream.transport.exchange(this.errand.wire, this.errand.deadline - attempt.startedAt).then(
       (reply) => this.#onReply(attempt, reply),
@@ -136,8 +137,10 @@ export class Attempts {
       return this.#onError(attempt, error);
     }
     attempt.pending = false;
+    answer.server = upstream.server.name;
     upstream.health.replied();
     if (!isUsable(reply)) {
+      upstream.health.traffic.failed();
       this.#declines.push({ upstream, answer });
       return this.#advance();
     }
@@ -163,6 +166,7 @@ export class Attempts {
   #onError(attempt: Attempt, error: unknown): void {
     attempt.pending = false;
     attempt.upstream.health.failed(this.#budgetMs);
+    attempt.upstream.health.traffic.failed();
     this.parts.log.info(`upstream ${attempt.upstream.server.name}: ${messageOf(error)}`);
     this.#advance();
   }

@@ -1,4 +1,5 @@
 /** What all workers know about one server. They update it without a lock: a lost sample does no harm. */
+import { Traffic, TRAFFIC_BYTES } from "./traffic.ts";
 
 const enum Stat {
   /** Moving average of the time to a useful answer, in milliseconds. Zero before the first sample. */
@@ -16,6 +17,7 @@ const enum Stat {
   Count,
 }
 
+const STATS_BYTES = Stat.Count * Float64Array.BYTES_PER_ELEMENT;
 const SAMPLE_WEIGHT = 2 / 11;
 const USUAL_SHARE = 0.9;
 /** How far one sample moves that estimate. */
@@ -30,14 +32,20 @@ const UNMEASURED_RTT_MS = 400;
 const DORMANT_MS = 60_000;
 
 export class Health {
+  readonly traffic: Traffic;
   readonly #stats: Float64Array;
 
   static allocate(): SharedArrayBuffer {
-    return new SharedArrayBuffer(Stat.Count * Float64Array.BYTES_PER_ELEMENT);
+    return new SharedArrayBuffer(STATS_BYTES + TRAFFIC_BYTES);
   }
 
   constructor(memory: SharedArrayBuffer) {
-    this.#stats = new Float64Array(memory);
+    this.#stats = new Float64Array(memory, 0, Stat.Count);
+    this.traffic = new Traffic(memory, STATS_BYTES);
+  }
+
+  get measuredRtt(): number | undefined {
+    return this.#stats[Stat.Rtt] || this.#stats[Stat.ProbeRtt] || undefined;
   }
 
   get rtt(): number {
@@ -88,6 +96,7 @@ export class Health {
     const usual = this.#stats[Stat.Usual] || ms;
     this.#stats[Stat.Usual] = usual * (1 + USUAL_STEP * (ms > usual ? USUAL_SHARE : USUAL_SHARE - 1));
     this.sample(ms);
+    this.traffic.answered(ms);
   }
 
   /** Another server answered first, when this one had taken `ms` so far. */

@@ -1,0 +1,82 @@
+/**
+ * The admin routes and their JSON. A token goes in `Authorization: Bearer`, on every route but `live` and `ready`.
+ * A POST carries a JSON object, as `application/json`. A request that fails gets a `Failure`.
+ */
+import type { Latency } from "../observe/latency.ts";
+import type { TopCounts } from "../observe/tops.ts";
+import type { Pause } from "../policy/blocking/pauses.ts";
+import type { Explanation, ReloadOutcome, Status } from "./control.ts";
+
+export const ROUTES = {
+  metrics: { method: "GET", path: "/metrics" },
+  live: { method: "GET", path: "/healthz" },
+  ready: { method: "GET", path: "/readyz" },
+  stats: { method: "GET", path: "/api/stats" },
+  blocking: { method: "GET", path: "/api/blocking" },
+  pause: { method: "POST", path: "/api/blocking/pause" },
+  resume: { method: "POST", path: "/api/blocking/resume" },
+  flush: { method: "POST", path: "/api/cache/flush" },
+  reload: { method: "POST", path: "/api/reload" },
+  explain: { method: "POST", path: "/api/explain" },
+} as const;
+
+export type Route = keyof typeof ROUTES;
+
+/** What each JSON route takes and gives. */
+export interface Api {
+  live: { request: undefined; reply: { status: "live" } };
+  /** Fails with 503 while the resolver is not ready. */
+  ready: { request: undefined; reply: { status: "ready" } };
+  stats: { request: undefined; reply: Stats };
+  blocking: { request: undefined; reply: Blocking };
+  /** Every group, and until resumed, unless it says otherwise. */
+  pause: { request: { group?: string; seconds?: number }; reply: Blocking };
+  resume: { request: { group?: string }; reply: Blocking };
+  /** A name goes with its subdomains. With no name, everything goes. */
+  flush: { request: { name?: string }; reply: { flushed: number } };
+  /** A configuration with errors gets 422, and its `Failure` is a `ReloadOutcome` too. */
+  reload: { request: Record<string, never>; reply: ReloadOutcome };
+  /** The defaults are `A` and 127.0.0.1. */
+  explain: { request: { name: string; type?: string; client?: string }; reply: Explanation };
+}
+
+export interface Failure {
+  error: string;
+}
+
+export interface Blocking {
+  /** The resolver's clock, in Unix milliseconds. */
+  now: number;
+  groups: string[];
+  pauses: Pause[];
+}
+
+export type { Latency };
+
+export interface UpstreamStats {
+  name: string;
+  up: boolean;
+  queries: number;
+  failures: number;
+  /** A moving average. Null before the first sample. */
+  rttMs: number | null;
+  latency: Latency;
+}
+
+/** Counts run from the start of the process. */
+export interface Stats {
+  version: string;
+  uptimeSeconds: number;
+  status: Status;
+  queries: number;
+  /** The keys are those of `resolver_queries_total`'s `outcome`, such as `cached` and `blocked`. */
+  outcomes: Record<string, number>;
+  protocols: Record<string, number>;
+  rcodes: Record<string, number>;
+  latency: Latency;
+  cache: { entries: number; capacity: number; hits: number; misses: number };
+  upstreams: UpstreamStats[];
+  pauses: Pause[];
+  /** Busiest first. Null without `top = true`. */
+  tops: TopCounts | null;
+}

@@ -1,0 +1,76 @@
+/** Every metric. A label's values are fixed or come from the configuration, never from a query. */
+import type { Policy } from "../pipeline/stages.ts";
+import { PausedGroups } from "../policy/blocking/pauses.ts";
+import type { UpstreamStats } from "./api.ts";
+import type { Control } from "./control.ts";
+import { counter, gauge, histogram, type Series } from "./exposition.ts";
+import { type Reading, readStats } from "./stats.ts";
+
+export function metricsOf(control: Control): string {
+  const stats = readStats(control);
+  return [
+    ...queryMetrics(stats),
+    ...upstreamMetrics(stats.upstreams),
+    ...policyMetrics(control.policy(), control.pauses.groups),
+    ...processMetrics(stats),
+  ].join("");
+}
+
+function by(label: string, counts: Record<string, number>): Series {
+  return Object.entries(counts).map(([value, count]) => [{ [label]: value }, count]);
+}
+
+function queryMetrics({ outcomes, protocols, rcodes, latency, cache }: Reading): string[] {
+  return [
+    counter("queries_total", "Queries, by what became of them.", by("outcome", outcomes)),
+    counter("queries_by_protocol_total", "Queries, by how they came.", by("protocol", protocols)),
+    counter("responses_total", "Replies, by response code.", by("rcode", rcodes)),
+    histogram("query_duration_seconds", "How long replies waited. An immediate one counts as zero.", [[{}, latency]]),
+    counter("cache_hits_total", "Queries answered from the cache, fresh or stale.", cache.hits),
+    counter("cache_misses_total", "Queries that were forwarded or failed.", cache.misses),
+    gauge("cache_entries", "Answers in the cache, expired ones included.", cache.entries),
+    gauge("cache_capacity", "The cache_size setting.", cache.capacity),
+  ];
+}
+
+function upstreamMetrics(upstreams: UpstreamStats[]): string[] {
+  const each = <Value>(read: (upstream: UpstreamStats) => Value): Series<Value> =>
+    upstreams.map((upstream) => [{ upstream: upstream.name }, read(upstream)]);
+  const [up, queries, failures] = [each((it) => Number(it.up)), each((it) => it.queries), each((it) => it.failures)];
+  const latencies = each((it) => it.latency);
+  return [
+    gauge("upstream_up", "0 from a failed probe until the server next replies.", up),
+    counter("upstream_queries_total", "Queries sent, retries included and probes not.", queries),
+    counter("upstream_failures_total", "Queries that got no usable answer.", failures),
+    histogram("upstream_duration_seconds", "The time to a usable answer.", latencies),
+  ];
+}
+
+function policyMetrics({ config, groups, lists }: Policy, pausedNames: string[]): string[] {
+  const reports = lists?.reports ?? [];
+  const loaded: Series = reports.map((report) => [{ list: report.name }, report.loaded]);
+  const skipped: Series = reports.map((report) => [{ list: report.name }, report.skipped]);
+  const pausedGroups = new PausedGroups(groups, pausedNames);
+  const paused: Series = groups.map(({ name }, index) => [{ group: name }, Number(pausedGroups.has(index))]);
+  return [
+    gauge("list_rules", "Rules loaded from a list.", loaded),
+    gauge("list_skipped_lines", "Lines of a list that were not understood.", skipped),
+    gauge("blocking_paused", "1 while a group's blocking is paused.", paused),
+    gauge("max_clients", "How many queries may wait for upstreams at once.", config.max_clients),
+  ];
+}
+
+function processMetrics({ status, version, uptimeSeconds }: Reading): string[] {
+  const reloads = by("result", { ok: status.reloads, failed: status.failedReloads });
+  const redis: Series = status.redisUp === undefined ? [] : [[{}, Number(status.redisUp)]];
+  return [
+    counter("reloads_total", "Reloads of the configuration.", reloads),
+    gauge("workers", "Workers that are listening.", status.workers),
+    counter("worker_restarts_total", "Workers that were replaced.", status.workerRestarts),
+    counter("log_lines_dropped_total", "Query log lines that could not be written.", status.droppedLogLines),
+    gauge("redis_up", "1 while Redis can be reached. Absent without [redis].", redis),
+    gauge("resident_memory_bytes", "The process's resident memory.", process.memoryUsage.rss()),
+    gauge("uptime_seconds", "Time since the process started.", uptimeSeconds),
+    gauge("build_info", "Always 1.", [[{ version, bun: Bun.version }, 1]]),
+  ];
+}
