@@ -4,6 +4,7 @@ import type { SlowResolver } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
 import type { NameMap } from "../wire/name-map.ts";
 import type { Claims } from "./claims.ts";
+import { encodeEntry } from "./entry.ts";
 import type { TtlPolicy } from "./lifetime.ts";
 import type { CacheStore } from "./store.ts";
 
@@ -17,6 +18,7 @@ export interface FillParts {
   ttls: TtlPolicy;
   /** `cache_exclude`. */
   excluded: NameMap<true>;
+  onStored?: (entry: Int32Array) => void;
   clock: Clock;
   timeoutMs: number;
 }
@@ -53,7 +55,12 @@ export class CacheFill implements SlowResolver {
     const scoped = subnet === undefined ? key : key.scopedTo(subnet, answer.scopeBits);
     // An older answer must not come back as stale once the upstream has said otherwise (RFC 8767 §4).
     if (cacheable === undefined || scoped !== key) store.delete(key);
-    if (cacheable !== undefined) store.put(scoped, cacheable, clock.seconds());
-    else handovers.put(key, { answer, seconds: HANDOVER_SECONDS, ttlOffsets: [] }, clock.seconds());
+    if (cacheable === undefined) {
+      handovers.put(key, { answer, seconds: HANDOVER_SECONDS, ttlOffsets: [] }, clock.seconds());
+      return;
+    }
+    const entry = encodeEntry(scoped, cacheable, clock.seconds());
+    store.insert(entry, clock.seconds(), scoped);
+    this.parts.onStored?.(entry);
   }
 }

@@ -20,7 +20,8 @@ Tells what would happen to a query, and why. It needs no running server and send
     const client = parseAddress(values.client);
     if (client === undefined) throw new UsageError(`--client takes an IP address, not '${values.client}'`);
 
-    const explanation = await explain(await loadPlan(configFile()), question, client);
+    const plan = await loadPlan(configFile());
+    const explanation = await explain({ plan, zones: plan.zones, paused: [] }, question, client);
     if (values.json) return console.log("%s", JSON.stringify(explanation, null, 2));
     const { steps, result, records } = explanation;
     const rows = [...steps, { stage: "result", detail: result }, ...records.map((detail) => ({ stage: "", detail }))];

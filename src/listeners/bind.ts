@@ -1,15 +1,19 @@
 /** Binds listening sockets without reading from them, which Bun's own sockets cannot do. */
 import { checked, libc } from "../system/libc.ts";
 import { encodeSockaddr, Sockaddr } from "../system/sockaddr.ts";
-import { addressToBytes, type Endpoint, parseAddress } from "../wire/address.ts";
+import { addressFromBytes, addressToBytes, type Endpoint, formatAddress, parseAddress } from "../wire/address.ts";
+import { socketNameOf } from "./socket-names.ts";
 
 export type SocketKind = "udp" | "tcp";
 
 const SOCKET_TYPE = { tcp: 1, udp: 2 };
-const NONBLOCK_CLOEXEC = 0o4000 | 0o2000000;
+const O_NONBLOCK = 0o4000;
+const NONBLOCK_CLOEXEC = O_NONBLOCK | 0o2000000;
+const F_SETFL = 4;
 
 type Option = readonly [level: number, name: number];
 const SO_REUSEADDR: Option = [1, 2];
+const SO_TYPE: Option = [1, 3];
 const SO_SNDBUF: Option = [1, 7];
 const SO_RCVBUF: Option = [1, 8];
 const SO_REUSEPORT: Option = [1, 15];
@@ -48,4 +52,15 @@ export function bindSocket(kind: SocketKind, { host, port }: Endpoint, { shared,
     libc.close(fd);
     throw error;
   }
+}
+
+/** What an inherited descriptor is. It is made non-blocking, as the listeners need. */
+export function describeSocket(fd: number): { kind: SocketKind; endpoint: Endpoint } {
+  const name = socketNameOf(fd);
+  if (name === undefined) throw new Error(`inherited descriptor ${fd} is not an IP socket`);
+  const type = new Int32Array(1);
+  checked(libc.getsockopt(fd, ...SO_TYPE, type, Int32Array.of(type.byteLength)));
+  checked(libc.fcntl(fd, F_SETFL, O_NONBLOCK));
+  const endpoint = { host: formatAddress(addressFromBytes(name.address)), port: name.port };
+  return { kind: type[0] === SOCKET_TYPE.udp ? "udp" : "tcp", endpoint };
 }

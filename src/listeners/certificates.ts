@@ -26,7 +26,8 @@ export function loadCertificates(config: Config, problems: Problems): Certificat
   for (const listener of ENCRYPTED_LISTENERS) {
     const { listen_addresses, cert_file, cert_key_file = cert_file } = config[listener];
     const plain = listener === "local_doh" && !config.local_doh.tls;
-    if (listen_addresses.length === 0) continue;
+    // DoT may get its socket from systemd.
+    if (listen_addresses.length === 0 && (listener !== "local_dot" || cert_file === undefined)) continue;
     if (plain && cert_file !== undefined)
       problems.error(`${listener}.cert_file`, "does not apply with tls = false; remove one");
     if (plain) continue;

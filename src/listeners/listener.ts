@@ -18,8 +18,8 @@ export interface ListenerContext {
 }
 
 export interface Listener {
-  /** Takes no new clients. Replies that are owed still go out. */
-  close(): void;
+  /** Takes no new clients. When `draining`, its socket stays bound, and replies that are owed still go out. */
+  close(draining?: boolean): void;
   /** Serves new clients with this certificate, and drops no query. If it rejects, the old one is still served. */
   renew?(certificate: Certificate): void | Promise<void>;
   /** Called several times a second. */

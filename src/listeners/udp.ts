@@ -24,8 +24,9 @@ export class UdpListener implements Listener {
   #idleSince = 0;
   #saturated = false;
   #closed = false;
+  #silenced = false;
 
-  /** `fd` is a bound socket. It stays its owner's, who must keep it open until `close`. */
+  /** `fd` is a bound socket. It stays its owner's, who must keep it open while replies are owed. */
   static async open(fd: number, batching: boolean, context: ListenerContext): Promise<UdpListener> {
     const listener = new UdpListener(fd, batching, context);
     await listener.#adopt();
@@ -38,9 +39,12 @@ export class UdpListener implements Listener {
     private readonly context: ListenerContext,
   ) {}
 
-  close(): void {
+  close(draining: boolean = false): void {
     this.#closed = true;
+    this.#silenced = !draining;
     this.#socket?.close();
+    // The replies that are still owed go out without Bun's socket.
+    this.#batch ??= new DatagramBatch(this.fd);
   }
 
   async #adopt(): Promise<void> {
@@ -143,7 +147,7 @@ export class UdpListener implements Listener {
 
   /** `host` is the sender's address as Bun gave it, which only Bun's socket needs. */
   #send(reply: Answer, sender: Address, port: number, host: string): void {
-    if (reply.source === Source.Dropped || this.#closed) return;
+    if (reply.source === Source.Dropped || this.#silenced) return;
     if (this.#batch !== undefined) return this.#batch.sendOne(reply, sender, port);
     try {
       this.#socket?.send(reply.message, port, host);

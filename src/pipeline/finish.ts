@@ -54,7 +54,7 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   const { bytes } = reply;
   if (reply !== answer) {
     copyWords(answer.words, 0, reply.words, 0, wordsFor(length));
-    reply.from(answer.source, answer.error);
+    reply.from(answer.source, answer.error).server = answer.server;
   }
   if (terse) bytes.fill(0, Header.Answers, HEADER_BYTES);
   else if (length < answer.length) dropCutRecords(bytes, length === query.questionEnd);

@@ -11,6 +11,7 @@ import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
 import { MinimalAny } from "../policy/abuse/minimal-any.ts";
 import type { Group } from "../policy/blocking/load.ts";
+import type { PausedGroups } from "../policy/blocking/pauses.ts";
 import { blockingStage } from "../policy/blocking/stage.ts";
 import { ClientSubnet, sendsSubnets } from "../policy/client-subnet.ts";
 import { answerFilterStages, typeFilterStage } from "../policy/filters/stages.ts";
@@ -66,6 +67,9 @@ export interface StageParts extends CacheParts {
   capacity: number;
   upstreams: SlowResolver;
   zones: Zones;
+  paused: PausedGroups;
+  /** Given each entry that is stored from an upstream's answer. */
+  onStored?: (entry: Int32Array) => void;
   plugins: Plugins;
   onMatch?: (query: Query, match: Match, via: string | undefined) => void;
   clock: Clock;
@@ -87,7 +91,12 @@ export function buildStages(
     resolve: (query) => (query.depth > MAX_DEPTH ? failure(query, TOO_DEEP) : resolver.resolve(query)),
   };
   const context = { config, restart, clock, log };
-  const shortcut = { store, clock, generation: () => generation, scheduled: Object.keys(config.schedules).length > 0 };
+  const shortcut = {
+    store,
+    clock,
+    generation: () => generation ^ parts.paused.fingerprint,
+    scheduled: Object.keys(config.schedules).length > 0,
+  };
   const fetch = buildFetch(config, parts);
   const resolver = chain<Resolver>(
     [
@@ -101,7 +110,7 @@ export function buildStages(
       ...localStages(context, localNames),
       typeFilterStage(context),
       // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.
-      blockingStage(context, groups, lists, parts.onMatch),
+      blockingStage(context, groups, lists, parts),
       // After local names, which have their own answers to ANY, and after blocking.
       config.minimal_any && ((next) => new MinimalAny(next)),
       ...answerFilterStages(context),

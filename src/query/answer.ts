@@ -28,6 +28,8 @@ export class Answer extends Packet {
   extendedRcode = 0;
   /** From an upstream that was sent a subnet: the length of the prefix that its answer holds for. */
   scopeBits = 0;
+  /** The upstream that gave it just now. */
+  server: string | undefined = undefined;
   error: ExtendedError | undefined = undefined;
 
   static of(message: Uint8Array, source: Source, error?: ExtendedError): Answer {
@@ -43,6 +45,7 @@ export class Answer extends Packet {
     this.source = source;
     this.error = error;
     this.extendedRcode = 0;
+    this.server = undefined;
     return this;
   }
 }

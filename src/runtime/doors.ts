@@ -52,7 +52,6 @@ export function bindsAsRoot(door: Door): boolean {
 
 export function checkDoors(config: Config, problems: Problems): void {
   const doors = doorsOf(config);
-  if (doors.length === 0) problems.error("listen_addresses", "is empty; add an address such as '127.0.0.1:53'");
   const taken = new Set<string>();
   for (const door of doors) {
     const key = SETTINGS_OF[door.kind];

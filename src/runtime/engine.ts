@@ -3,32 +3,38 @@ import { Prefetcher } from "../cache/prefetch.ts";
 import { UPSTREAM_KEYS } from "../config/schema.ts";
 import { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
+import { openQueryLog } from "../observe/logs/recorder.ts";
+import { type Tops, topsFor } from "../observe/tops.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages } from "../pipeline/stages.ts";
+import { PausedGroups } from "../policy/blocking/pauses.ts";
 import { startPlugins } from "../policy/plugins/start.ts";
 import { Clock } from "../system/clock.ts";
 import { Pulse } from "../system/pulse.ts";
 import { Forwarder } from "../upstreams/forwarder.ts";
-import type { SubmitUpdate } from "../zones/updates/request.ts";
 import { Zones } from "../zones/zones.ts";
-import type { WorkerSetup } from "./messages.ts";
+import type { Calls } from "./calls.ts";
+import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { cachePartsOf } from "./shared.ts";
 
 /** The worker that does the jobs that one can do for all. */
 const FIRST_WORKER = 1;
+const BATCH_MS = 10;
 
 export interface Engine {
   plan: Plan;
   pipeline: Pipeline;
   zones: Zones;
+  paused: PausedGroups;
+  tops: Tops | undefined;
   forwarder: Forwarder;
   prefetcher: Prefetcher | undefined;
 }
 
 export interface EngineParts {
   number: number;
-  submitUpdate: SubmitUpdate;
+  main: Calls<MainCalls>;
   log: Log;
   /** The engine being replaced. If the upstreams are the same, their connections are kept. */
   previous: Engine | undefined;
@@ -38,10 +44,7 @@ export function capacityOf({ config }: Plan): number {
   return Math.ceil(config.max_clients / config.workers);
 }
 
-export async function buildEngine(
-  setup: WorkerSetup,
-  { number, submitUpdate, log, previous }: EngineParts,
-): Promise<Engine> {
+export async function buildEngine(setup: WorkerSetup, { number, main, log, previous }: EngineParts): Promise<Engine> {
   const { plan, shared } = setup;
   const { config, routing } = plan;
   const clock = new Clock(shared.clock);
@@ -61,13 +64,29 @@ export async function buildEngine(
           clock,
           log,
         });
-  const parts = { ...cache, capacity: capacityOf(plan), upstreams: forwarder, zones, plugins, clock, log };
+  const paused = new PausedGroups(plan.groups, setup.paused);
+  const queryLog = openQueryLog(config, shared.logs, number, clock);
+  const tops = topsFor(config, previous?.tops);
+  const onStored = config.redis && inBatches((entries: Int32Array[]) => main.tell("share", entries));
+  const parts = {
+    ...cache,
+    paused,
+    onStored,
+    onMatch: queryLog?.onMatch,
+    capacity: capacityOf(plan),
+    upstreams: forwarder,
+    zones,
+    plugins,
+    clock,
+    log,
+  };
   const { resolver, fetch } = buildStages(plan, parts);
   const counters = new Counters(shared.counters, number);
   const pipeline = new Pipeline(plan, {
     stages: resolver,
     zones,
-    submitUpdate,
+    submitUpdate: (request) => main.ask("update", request),
+    observers: [queryLog, tops].filter((observer) => observer !== undefined),
     abuse: shared.abuse,
     counters,
     clock,
@@ -75,11 +94,19 @@ export async function buildEngine(
   });
   const prefetches = isFirst && config.cache && config.cache_prefetch;
   const prefetcher = prefetches ? new Prefetcher({ ...cache, settings: config, fetch, clock }) : undefined;
-  return { plan, pipeline, zones, forwarder, prefetcher };
+  return { plan, pipeline, zones, paused, tops, forwarder, prefetcher };
 }
 
 function sameUpstreams(a: Plan, b: Plan): boolean {
   return (
     Bun.deepEquals(a.routing, b.routing) && UPSTREAM_KEYS.every((key) => Bun.deepEquals(a.config[key], b.config[key]))
   );
+}
+
+/** Gathers what comes within a few milliseconds, so that a busy worker sends few messages. */
+function inBatches<Item>(send: (items: Item[]) => void): (item: Item) => void {
+  const items: Item[] = [];
+  return (item) => {
+    if (items.push(item) === 1) setTimeout(() => send(items.splice(0)), BATCH_MS);
+  };
 }

@@ -1,8 +1,10 @@
 /** Runs one query through the real stages, with no upstream behind them, and notes what each does. */
+import type { Explanation } from "../admin/control.ts";
 import { Counters } from "../observe/counters.ts";
 import { Log } from "../observe/log.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages, type StageParts } from "../pipeline/stages.ts";
+import { PausedGroups } from "../policy/blocking/pauses.ts";
 import { locateRule } from "../policy/lists/locate.ts";
 import { startPlugins } from "../policy/plugins/start.ts";
 import { Source } from "../query/answer.ts";
@@ -19,30 +21,30 @@ import { nameToText } from "../wire/name.ts";
 import { recordToText } from "../wire/presentation.ts";
 import { typeToText } from "../wire/types.ts";
 import { Zones } from "../zones/zones.ts";
+import type { WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { allocateShared, cachePartsOf } from "./shared.ts";
 
 const MAX_SERVERS_SHOWN = 6;
 
-export interface Explanation {
-  steps: { stage: string; detail: string }[];
-  result: string;
-  /** The answer, if it would be made here. */
-  records: string[];
-}
-
-export async function explain(plan: Plan, question: Question, client: Address): Promise<Explanation> {
+export async function explain(
+  setup: Omit<WorkerSetup, "shared">,
+  question: Question,
+  client: Address,
+): Promise<Explanation> {
+  const { plan } = setup;
   const steps: Explanation["steps"] = [];
   const note = (stage: string, detail: string): void => void steps.push({ stage, detail });
   const clock = new Clock();
   const log = new Log(() => {});
   const shared = allocateShared({ ...plan, config: { ...plan.config, cache_size: 1 } }, clock);
-  const zones = new Zones(plan.zones);
+  const zones = new Zones(setup.zones);
   let dependsOnUpstream = false;
 
   const parts: StageParts = {
     ...cachePartsOf(shared, 1, clock),
     capacity: Infinity,
+    paused: new PausedGroups(plan.groups, setup.paused),
     zones,
     plugins: await startPlugins(plan.plugins, new Pulse(shared.pulses[0]), log),
     upstreams: {
@@ -66,6 +68,7 @@ export async function explain(plan: Plan, question: Question, client: Address): 
     stages,
     zones,
     submitUpdate,
+    observers: [],
     abuse: shared.abuse,
     counters: new Counters(shared.counters, 0),
     clock,

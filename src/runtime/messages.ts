@@ -1,5 +1,6 @@
 /** What the main thread and the workers ask of each other. */
 import type { Level } from "../observe/log.ts";
+import type { TopCounts } from "../observe/tops.ts";
 import type { UpdateRequest } from "../zones/updates/request.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Rcode } from "../wire/header.ts";
@@ -13,6 +14,8 @@ export interface WorkerSetup {
   shared: Shared;
   /** The zones with their dynamic records. */
   zones: ZoneData[];
+  /** The groups whose blocking is paused. */
+  paused: string[];
 }
 
 /** A worker takes these in the order in which they were made. */
@@ -22,9 +25,15 @@ export interface WorkerCalls {
   /** Gives what went wrong with the doors that could not be opened. */
   listen(doors: BoundDoor[]): Promise<string[]>;
   setZone(zone: ZoneData): Promise<void>;
+  setPaused(groups: string[]): Promise<void>;
+  tops(): TopCounts | undefined;
+  /** Takes no more queries, and resolves once those in flight are answered. */
+  drain(): Promise<void>;
 }
 
 export interface MainCalls {
   log(level: Level, message: string): void;
   update(request: UpdateRequest): Promise<Rcode>;
+  /** Fresh cache entries, for the other instances. */
+  share(entries: Int32Array[]): void;
 }

@@ -6,6 +6,7 @@ import { messageOf } from "../system/errors.ts";
 import { libc } from "../system/libc.ts";
 import { sameHost } from "../wire/address.ts";
 import { type Door, nameOf, socketKindOf, workerBinds } from "./doors.ts";
+import type { Inheritance, Inherited } from "./inherit.ts";
 
 export interface BoundDoor extends Door {
   /** `UNBOUND` if the worker must bind. */
@@ -23,36 +24,61 @@ const FIXES: Record<string, string> = {
 };
 
 export class Ports {
-  /** By the door's name, with a descriptor for each worker. */
-  readonly #bindings = new Map<string, { door: Door; fds: number[] }>();
+  /** By the door's name, with a descriptor for each worker unless they were inherited. */
+  readonly #bindings = new Map<string, { door: Door; fds: number[]; standing: boolean }>();
+  #unclaimed: Inherited[];
   readonly #wildcards: Door[];
   /** The doors that follow the host's addresses, with those that could not be bound. */
   readonly #followed = new Set<string>();
 
-  /** Binds them all, or throws and holds none. */
+  /** Takes what it inherits, binds the rest, or throws and holds none. */
   constructor(
     configured: Door[],
+    { sockets, predecessor }: Inheritance,
     private readonly workers: number,
     private readonly log: Log,
   ) {
     const doors = withDualStack(configured);
+    this.#unclaimed = sockets;
     this.#wildcards = doors.filter((door) => door.kind === "udp" && isWildcard(door));
     try {
       // Shared sockets would silently split the port with another running copy. An unshared bind finds that out.
-      for (const door of doors) libc.close(bindOrExplain(door, { shared: false }));
+      const foreign = doors.filter(
+        (door) => predecessor === undefined && !sockets.some((socket) => sameDoor(socket, door)),
+      );
+      for (const door of foreign) libc.close(bindOrExplain(door, { shared: false }));
       for (const door of doors) this.#bind(door, { shared: true });
+      this.followAddresses();
+      for (const socket of sockets)
+        if (socket.standing && !this.#bindings.has(nameOf(socket))) this.#bind(socket, { shared: true });
+      for (const { fd } of this.#unclaimed.splice(0)) libc.close(fd);
+      if (this.#bindings.size === 0) throw new Error("nothing to listen on; add an address to listen_addresses");
     } catch (error) {
       this.close();
       throw error;
     }
-    this.followAddresses();
+  }
+
+  /** Those that were asked for, without the ones that follow the host's addresses. */
+  get names(): string[] {
+    return [...this.#bindings.keys()].filter((name) => !this.#followed.has(name));
+  }
+
+  /** Every descriptor, for a successor. */
+  get bequest(): Inherited[] {
+    return [...this.#bindings.values()].flatMap(({ door, fds, standing }) =>
+      fds.map((fd) => ({ ...door, fd, standing })),
+    );
   }
 
   /** `worker` counts from 1. QUIC endpoints cannot share a port, so the first worker has them all. */
   doorsOf(worker: number): BoundDoor[] {
-    return [...this.#bindings.values()]
-      .filter(({ door }) => door.kind !== "quic" || worker === 1)
-      .map(({ door, fds }) => ({ ...door, fd: fds.at(worker - 1) ?? UNBOUND }));
+    return [...this.#bindings.values()].flatMap(({ door, fds }) => {
+      if (workerBinds(door)) return door.kind !== "quic" || worker === 1 ? { ...door, fd: UNBOUND } : [];
+      // Inherited sockets may be fewer or more than the workers. Each must have a reader, and each worker a socket.
+      const turns = Math.min(fds.length, this.workers);
+      return fds.filter((_, index) => index % turns === (worker - 1) % turns).map((fd) => ({ ...door, fd }));
+    });
   }
 
   /**
@@ -83,13 +109,17 @@ export class Ports {
   }
 
   #bind(door: Door, options: BindOptions): void {
-    const fds: number[] = [];
-    this.#bindings.set(nameOf(door), { door, fds });
-    while (!workerBinds(door) && fds.length < this.workers) fds.push(bindOrExplain(door, options));
+    const inherited = this.#unclaimed.filter((socket) => sameDoor(socket, door));
+    this.#unclaimed = this.#unclaimed.filter((socket) => !inherited.includes(socket));
+    const fds = inherited.map(({ fd }) => fd);
+    this.#bindings.set(nameOf(door), { door, fds, standing: inherited.some(({ standing }) => standing) });
+    if (inherited.length > 0 || workerBinds(door)) return;
+    while (fds.length < this.workers) fds.push(bindOrExplain(door, options));
   }
 
   #unbind(name: string): void {
-    for (const fd of this.#bindings.get(name)?.fds ?? []) libc.close(fd);
+    const fds = this.#bindings.get(name)?.fds ?? [];
+    for (const fd of fds) libc.close(fd);
     this.#bindings.delete(name);
     this.#followed.delete(name);
   }
@@ -103,6 +133,10 @@ function bindOrExplain(door: Door, options: BindOptions): number {
       cause: error,
     });
   }
+}
+
+function sameDoor(a: Door, b: Door): boolean {
+  return a.kind === b.kind && a.endpoint.port === b.endpoint.port && sameHost(a.endpoint.host, b.endpoint.host);
 }
 
 function isWildcard({ endpoint: { host } }: Door): boolean {

@@ -1,4 +1,5 @@
 /** When to load the configuration again, and which of its keys a running resolver can take. */
+import type { ReloadOutcome } from "../admin/control.ts";
 import { ENCRYPTED_LISTENERS } from "../config/listeners.ts";
 import { ConfigError, Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
@@ -16,16 +17,11 @@ const RESTART_KEYS: (keyof Config)[] = [
   "state_dir",
   "cache_size",
   "udp_batching",
+  "redis",
 ];
 
-export interface ReloadOutcome {
-  /** If there are any, nothing was changed. */
-  errors: string[];
-  /** Keys whose new values were not taken. */
-  needRestart: string[];
-}
-
 export class Reloader {
+  readonly tally = { reloads: 0, failedReloads: 0 };
   readonly #files: FileWatch;
   readonly #certificates: FileWatch;
   #plan: Plan;
@@ -77,8 +73,10 @@ export class Reloader {
       for (const warning of loaded.warnings) this.log.warn(warning);
       if (needRestart.length > 0) this.log.warn(`a restart is needed to change ${needRestart.join(", ")}`);
       this.log.notice("configuration reloaded");
+      this.tally.reloads++;
       return { errors: [], needRestart };
     } catch (error) {
+      this.tally.failedReloads++;
       return {
         errors: this.#report(error, "the configuration was not reloaded; the old one is still in use"),
         needRestart: [],
@@ -119,6 +117,7 @@ function keysNeedingRestart(running: Config, loaded: Config): (keyof Config)[] {
   const changeable = { cert_file: "", cert_key_file: "", path: "", trusted_proxies: [] };
   return [
     ...RESTART_KEYS.filter((key) => !Bun.deepEquals(running[key], loaded[key])),
+    ...(Bun.deepEquals(running.admin?.listen_address, loaded.admin?.listen_address) ? [] : (["admin"] as const)),
     ...ENCRYPTED_LISTENERS.filter(
       (key) => !Bun.deepEquals({ ...running[key], ...changeable }, { ...loaded[key], ...changeable }),
     ),

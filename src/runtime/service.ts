@@ -1,77 +1,94 @@
+import type { Control, ReloadOutcome, Status } from "../admin/control.ts";
 import { flushDomains } from "../cache/flush.ts";
 import { CacheStore } from "../cache/store.ts";
-import { limitConnections } from "../listeners/https/census.ts";
 import { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
+import { LogWriter } from "../observe/logs/writer.ts";
+import { Pauses } from "../policy/blocking/pauses.ts";
 import type { Clock } from "../system/clock.ts";
-import { messageOf } from "../system/errors.ts";
-import { descriptorLimit } from "../system/libc.ts";
 import { defaultNames } from "../upstreams/routes.ts";
+import { Rcode } from "../wire/header.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
-import { bindsAsRoot, doorsOf, nameOf } from "./doors.ts";
+import { Crew } from "./crew.ts";
+import { bindsAsRoot, doorsOf } from "./doors.ts";
+import type { Fleet } from "./fleet/fleet.ts";
+import { type Inheritance, type Inherited, NOTHING_INHERITED } from "./inherit.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { Ports } from "./ports.ts";
 import { becomeUser } from "./privileges.ts";
-import { Reloader, type ReloadOutcome } from "./reload.ts";
+import { Reloader } from "./reload.ts";
 import { allocateShared, healthFor, type Shared } from "./shared.ts";
 import { CacheFile, makeStateDirectory } from "./state.ts";
-import { Supervisor } from "./supervisor.ts";
+import type { Supervisor } from "./supervisor.ts";
 
-/** Of the descriptors that the process may open. */
-const HTTPS_SHARE = 0.25;
 const MAINTENANCE_MS = 1000;
 /** The main thread's number where it holds a lock. No worker has it. */
 const MAIN_THREAD = 255;
 
 /** The running resolver, as the main thread holds it. This thread supervises, and answers no query. */
 export class Service {
-  readonly workers: Supervisor[] = [];
   readonly counters: Counters;
   readonly #ports: Ports;
+  readonly #crew: Crew;
   readonly #store: CacheStore;
   readonly #cacheFile: CacheFile | undefined;
   readonly #zones: ZoneKeeper;
+  readonly #pauses: Pauses;
+  readonly #logs: LogWriter;
   readonly #reloader: Reloader;
   #plan: Plan;
   #shared: Shared;
+  #admin: { close(): void } | undefined;
+  #fleet: Fleet | undefined;
   #maintenance: Timer | undefined;
+  #serving = false;
 
   /** Resolves once every worker is listening. */
-  static async start(plan: Plan, clock: Clock, log: Log): Promise<Service> {
+  static async start(
+    plan: Plan,
+    clock: Clock,
+    log: Log,
+    inheritance: Inheritance = NOTHING_INHERITED,
+  ): Promise<Service> {
     log.least = plan.config.log_level;
     for (const warning of plan.warnings) log.warn(warning);
     for (const fault of plan.certificates.outOfDate) log.error(fault);
-    const service = new Service(plan, clock, log);
+    const service = new Service(plan, inheritance, clock, log);
     try {
-      await service.#start();
+      await service.#start(inheritance.predecessor !== undefined);
     } catch (error) {
       await service.stop();
       throw error;
     }
-    log.notice(`listening on ${doorsOf(plan.config).map(nameOf).join(", ")}`);
+    log.notice(`listening on ${service.#ports.names.join(", ")}`);
     return service;
   }
 
   private constructor(
     plan: Plan,
-    clock: Clock,
+    inheritance: Inheritance,
+    private readonly clock: Clock,
     private readonly log: Log,
   ) {
     const { workers, state_dir } = plan.config;
     if (state_dir !== undefined) makeStateDirectory(state_dir, plan.user);
-    this.#ports = new Ports(doorsOf(plan.config), workers, log);
-    if (plan.user !== undefined && !doorsOf(plan.config).some(bindsAsRoot)) becomeUser(plan.user);
     this.#plan = plan;
+    this.#ports = new Ports(doorsOf(plan.config), inheritance, workers, log);
     this.#shared = allocateShared(plan, clock);
+    this.#crew = new Crew({ setup: () => this.#setup(), ports: this.#ports, main: this.#mainCalls(), log });
     this.counters = new Counters(this.#shared.counters, 0);
     this.#store = new CacheStore(this.#shared.cache, MAIN_THREAD);
-    this.#cacheFile =
-      state_dir === undefined
-        ? undefined
-        : new CacheFile(state_dir, this.#store, () => defaultNames(this.#plan.routing), clock, log);
-    this.#zones = new ZoneKeeper(state_dir, (zone) => this.#everyWorker((worker) => worker.setZone(zone)), log);
+    const servers = (): string[] => defaultNames(this.#plan.routing);
+    this.#cacheFile = state_dir === undefined ? undefined : new CacheFile(state_dir, this.#store, servers, clock, log);
+    this.#zones = new ZoneKeeper(state_dir, (zone) => this.#crew.each((worker) => worker.setZone(zone)), log);
+    this.#pauses = new Pauses(clock, (groups) => this.#crew.each((worker) => worker.setPaused(groups)));
+    this.#logs = new LogWriter(this.#shared.logs, clock, log);
     this.#reloader = new Reloader(plan, (next) => this.#apply(next), log);
+  }
+
+  get workers(): Supervisor[] {
+    return this.#crew.workers;
   }
 
   /** Resolves once every worker serves by the new configuration, or it has been found wanting. */
@@ -79,29 +96,96 @@ export class Service {
     return this.#reloader.reload();
   }
 
+  /**
+   * Lets `succeed` start another resolver on these sockets. Until it settles, which it does only if that one fails,
+   * updates are turned away: the other would not learn of them.
+   */
+  async handOver(succeed: (sockets: Inherited[]) => Promise<void>): Promise<void> {
+    this.#serving = false;
+    await this.#cacheFile?.save();
+    await succeed(this.#ports.bequest).finally(() => (this.#serving = true));
+  }
+
+  /** Takes no more queries, and answers those in flight. */
+  async drain(): Promise<void> {
+    this.#serving = false;
+    await this.#crew.each((worker) => worker.drain());
+  }
+
   async stop(): Promise<void> {
     clearInterval(this.#maintenance);
-    await this.#everyWorker((worker) => worker.stop());
+    this.#admin?.close();
+    this.#fleet?.close();
+    await this.#crew.each((worker) => worker.stop());
     this.#ports.close();
     this.#zones.close();
-    await this.#cacheFile?.save();
+    await Promise.all([this.#cacheFile?.save(), this.#logs.close()]);
   }
 
-  async #start(): Promise<void> {
-    const { config, zones } = this.#plan;
-    await this.#cacheFile?.restore(config.cache_exclude);
-    await this.#zones.configure(zones);
-    const setup = (): WorkerSetup => ({ plan: this.#plan, shared: this.#shared, zones: this.#zones.current() });
-    const main: MainCalls = { log: this.log.write, update: (request) => this.#zones.update(request) };
-    for (let number = 1; number <= config.workers; number++) {
-      this.workers.push(new Supervisor(number, { setup, ports: this.#ports, main, log: this.log }));
+  async #start(succeeding: boolean): Promise<void> {
+    const { config, zones, user } = this.#plan;
+    const { clock, log } = this;
+    if (config.admin !== undefined)
+      this.#admin = (await import("../admin/server.ts")).startAdmin(this.#control(), succeeding);
+    if (user !== undefined && !doorsOf(config).some(bindsAsRoot)) becomeUser(user);
+    await Promise.all([
+      this.#cacheFile?.restore(config.cache_exclude),
+      this.#zones.configure(zones),
+      this.#logs.configure(config),
+    ]);
+    if (config.redis !== undefined) {
+      const { Fleet } = await import("./fleet/fleet.ts");
+      this.#fleet = new Fleet({
+        plan: () => this.#plan,
+        store: this.#store,
+        zones: this.#zones,
+        pauses: this.#pauses,
+        clock,
+        log,
+      });
     }
     this.#maintenance = setInterval(() => this.#maintain(), MAINTENANCE_MS);
-    await this.#everyWorker((worker) => worker.ready);
-    if (this.#plan.user !== undefined) becomeUser(this.#plan.user);
+    await this.#crew.start(succeeding);
+    if (user !== undefined) becomeUser(user);
+    this.#serving = true;
   }
 
-  /** Only a plugin's `setup` can still fail here. The workers that have switched then switch back. */
+  #setup(): WorkerSetup {
+    return { plan: this.#plan, shared: this.#shared, zones: this.#zones.current(), paused: this.#pauses.groups };
+  }
+
+  #mainCalls(): MainCalls {
+    return {
+      log: this.log.write,
+      update: async (request) => (this.#serving ? (this.#fleet ?? this.#zones).update(request) : Rcode.ServFail),
+      share: (entries) => this.#fleet?.share(entries),
+    };
+  }
+
+  #control(): Control {
+    const status = (): Status => ({
+      ...this.#crew.status,
+      ...this.#reloader.tally,
+      droppedLogLines: this.#logs.dropped,
+      redisUp: this.#fleet?.up,
+      serving: this.#serving,
+    });
+    return {
+      policy: () => this.#plan,
+      health: () => this.#shared.health,
+      status,
+      tops: () => this.#crew.tops(),
+      reload: () => this.reload(),
+      explain: async (question, client) => (await import("./explain.ts")).explain(this.#setup(), question, client),
+      pauses: this.#pauses,
+      counters: this.counters,
+      store: this.#store,
+      clock: this.clock,
+      log: this.log,
+    };
+  }
+
+  /** A plugin's `setup` or a log file can still fail here. Whatever has switched then switches back. */
   async #apply(plan: Plan): Promise<void> {
     const previous = this.#plan;
     try {
@@ -116,34 +200,19 @@ export class Service {
   }
 
   async #switchTo(plan: Plan): Promise<void> {
+    await this.#logs.configure(plan.config);
     await this.#zones.configure(plan.zones);
     this.#shared = { ...this.#shared, health: healthFor(plan, this.#plan, this.#shared.health) };
     this.#plan = plan;
     this.log.least = plan.config.log_level;
-    await this.#everyWorker((worker) => worker.reconfigure());
+    await this.#crew.each((worker) => worker.reconfigure());
   }
 
   #maintain(): void {
-    for (const worker of this.workers) worker.checkPulse();
+    this.#crew.maintain();
     this.#cacheFile?.maintain();
+    this.#pauses.expire();
     this.#reloader.watch();
-    try {
-      this.#limitHttps();
-      if (this.#ports.followAddresses()) void this.#everyWorker((worker) => worker.updateDoors());
-    } catch (error) {
-      this.log.warn(`cannot look over the sockets: ${messageOf(error)}`);
-    }
-  }
-
-  #limitHttps(): void {
-    const { local_doh, max_clients } = this.#plan.config;
-    const ports = local_doh.listen_addresses.map(({ port }) => port);
-    const limit = Math.min(max_clients, Math.floor(descriptorLimit() * HTTPS_SHARE));
-    if (ports.length > 0 && limitConnections(ports, limit) > 0)
-      this.log.warn(`over ${limit} DoH connections; closing some`);
-  }
-
-  async #everyWorker(action: (worker: Supervisor) => Promise<void>): Promise<void> {
-    await Promise.all(this.workers.map(action));
+    this.#fleet?.maintain();
   }
 }

@@ -3,6 +3,7 @@ import { Claims } from "../cache/claims.ts";
 import { Failures } from "../cache/failures.ts";
 import { type CacheMemory, CacheStore } from "../cache/store.ts";
 import { Counters } from "../observe/counters.ts";
+import { allocateLogs, type LogMemory } from "../observe/logs/memory.ts";
 import type { CacheParts } from "../pipeline/stages.ts";
 import { type AbuseMemory, allocateAbuseMemory } from "../policy/abuse/memory.ts";
 import type { Clock } from "../system/clock.ts";
@@ -20,6 +21,7 @@ export interface Shared {
   claims: SharedArrayBuffer;
   failures: SharedArrayBuffer;
   abuse: AbuseMemory;
+  logs: LogMemory;
   counters: SharedArrayBuffer;
   /** One for each worker. */
   pulses: SharedArrayBuffer[];
@@ -34,6 +36,7 @@ export function allocateShared({ config, routing }: Plan, clock: Clock): Shared 
     claims: Claims.allocate(),
     failures: Failures.allocate(),
     abuse: allocateAbuseMemory(),
+    logs: allocateLogs(config.workers),
     counters: Counters.allocate(config.workers),
     pulses: Array.from({ length: config.workers }, () => Pulse.allocate()),
     health: new Map(routing.servers.keys().map((name) => [name, Health.allocate()])),

@@ -1,4 +1,5 @@
 import type { Log } from "../observe/log.ts";
+import type { TopCounts } from "../observe/tops.ts";
 import { messageOf } from "../system/errors.ts";
 import { Pulse } from "../system/pulse.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
@@ -25,8 +26,10 @@ export interface SupervisorParts {
 
 /** Keeps one worker running. Its sockets outlive it, so queries wait there for its replacement. */
 export class Supervisor {
-  /** Settles when the first worker is listening at all its doors, or has failed to. */
-  readonly ready: Promise<void>;
+  /** What went wrong with the first worker's doors, once it is listening. It rejects if that worker cannot start. */
+  readonly ready: Promise<string[]>;
+  /** Whether some door could not be opened. */
+  lacksDoors = false;
   restarts = 0;
   readonly #pulse: Pulse;
   #thread: Worker | undefined;
@@ -43,7 +46,7 @@ export class Supervisor {
     private readonly parts: SupervisorParts,
   ) {
     this.#pulse = new Pulse(parts.setup().shared.pulses[number - 1]);
-    this.ready = this.#spawn().then((faults) => (faults.length > 0 ? Promise.reject(new Error(faults[0])) : undefined));
+    this.ready = this.#spawn();
   }
 
   get listening(): boolean {
@@ -52,7 +55,7 @@ export class Supervisor {
 
   updateDoors(): Promise<void> {
     const opened = this.#calls?.ask("listen", this.parts.ports.doorsOf(this.number));
-    return this.#bringUpToDate(opened?.then((faults) => faults.forEach((fault) => this.parts.log.error(fault))));
+    return this.#bringUpToDate(opened?.then((faults) => this.#report(faults)));
   }
 
   /** Rejects if the worker could not build the new engine. It then still serves with the old. */
@@ -65,6 +68,19 @@ export class Supervisor {
 
   setZone(zone: ZoneData): Promise<void> {
     return this.#bringUpToDate(this.#calls?.ask("setZone", zone));
+  }
+
+  setPaused(groups: string[]): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("setPaused", groups));
+  }
+
+  async tops(): Promise<TopCounts | undefined> {
+    return this.#calls?.ask("tops").catch(() => undefined);
+  }
+
+  async drain(): Promise<void> {
+    this.#stopping = true;
+    await this.#calls?.ask("drain").catch(() => {});
   }
 
   /** Call it once a second. */
@@ -111,11 +127,17 @@ export class Supervisor {
         calls.ask("listen", this.parts.ports.doorsOf(this.number)),
       ]);
       this.#listening = true;
+      this.lacksDoors = faults.length > 0;
       return faults;
     } catch (error) {
       await this.kill(messageOf(error));
       throw new Error(`worker ${this.number} could not start: ${messageOf(error)}`, { cause: error });
     }
+  }
+
+  #report(faults: string[]): void {
+    this.lacksDoors = faults.length > 0;
+    for (const fault of faults) this.parts.log.error(fault);
   }
 
   #onExit(startedAt: number): void {
@@ -129,7 +151,7 @@ export class Supervisor {
     if (this.#stopping) return;
     this.parts.log.error(`worker ${this.number} died (${cause}); starting another`);
     // A replacement serves at the doors that it can open. If it cannot start at all, its exit comes here in turn.
-    const report = (faults: string[]): void => faults.forEach((fault) => this.parts.log.error(fault));
+    const report = (faults: string[]): void => this.#report(faults);
     setTimeout(
       () => void this.#spawn().then(report, () => {}),
       Math.max(0, startedAt + MIN_LIFETIME_MS - performance.now()),

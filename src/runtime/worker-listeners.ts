@@ -11,6 +11,7 @@ import type { BoundDoor } from "./ports.ts";
 export class WorkerListeners {
   readonly #open = new Map<string, { kind: DoorKind; listener: Listener; certificate: Certificate | undefined }>();
   readonly #connections: Connections;
+  #closed = false;
 
   constructor(
     private readonly context: ListenerContext,
@@ -21,10 +22,10 @@ export class WorkerListeners {
 
   /** Listens at exactly these doors from now on. Returns what went wrong with those that could not be opened. */
   async listen(doors: BoundDoor[]): Promise<string[]> {
-    const wanted = new Map(doors.map((door) => [nameOf(door), door]));
+    const wanted = new Map((this.#closed ? [] : doors).map((door) => [`${nameOf(door)} ${door.fd}`, door]));
     for (const [name, { listener }] of this.#open) {
       if (wanted.has(name)) continue;
-      listener.close();
+      listener.close(this.#closed);
       this.#open.delete(name);
     }
     const faults: string[] = [];
@@ -34,7 +35,7 @@ export class WorkerListeners {
         if (!this.#open.has(name))
           this.#open.set(name, { kind: door.kind, certificate, listener: await this.#openDoor(door, certificate) });
       } catch (error) {
-        faults.push(`cannot listen on ${name}: ${messageOf(error)}`);
+        faults.push(`cannot listen on ${nameOf(door)}: ${messageOf(error)}`);
       }
     }
     return faults;
@@ -42,16 +43,22 @@ export class WorkerListeners {
 
   async renew(certificates: Certificates): Promise<void> {
     this.certificates = certificates;
-    for (const [name, open] of this.#open) {
+    for (const open of this.#open.values()) {
       const certificate = this.#certificateFor(open.kind);
       if (certificate === undefined || certificate.cert === open.certificate?.cert) continue;
       try {
         await open.listener.renew?.(certificate);
         open.certificate = certificate;
       } catch (error) {
-        this.context.log.error(`${name} keeps its old certificate: ${messageOf(error)}`);
+        this.context.log.error(`a ${open.kind} listener keeps its old certificate: ${messageOf(error)}`);
       }
     }
+  }
+
+  /** For good: nothing is opened afterwards. */
+  close(): void {
+    this.#closed = true;
+    void this.listen([]);
   }
 
   maintain(): void {

@@ -24,6 +24,9 @@ const calls: WorkerCalls = {
     }),
   listen: (doors) => inTurn(() => worker?.listeners.listen(doors) ?? []),
   setZone: (zone) => inTurn(() => worker?.setZone(zone)),
+  setPaused: (groups) => inTurn(() => worker?.setPaused(groups)),
+  tops: () => worker?.tops(),
+  drain: async () => worker?.drain(),
 };
 
 const main: Calls<MainCalls> = new Calls((envelope) => self.postMessage(envelope), calls);

@@ -1,6 +1,7 @@
 /** What one worker runs. Its listeners and their connections last; the engine behind them can be replaced. */
 import type { ListenerContext } from "../listeners/listener.ts";
 import { Log } from "../observe/log.ts";
+import type { TopCounts } from "../observe/tops.ts";
 import { NetworkSet } from "../policy/networks.ts";
 import { Clock } from "../system/clock.ts";
 import { descriptorLimit } from "../system/libc.ts";
@@ -14,6 +15,9 @@ import { WorkerListeners } from "./worker-listeners.ts";
 /** Of the descriptors that the process may open. The rest are for upstreams. */
 const CLIENT_SHARE = 0.5;
 const MAINTENANCE_MS = 200;
+/** A client that has just connected gets this long to send its query. */
+const GRACE_MS = 200;
+const DRAIN_CHECK_MS = 2;
 
 export class ServingWorker {
   readonly listeners: WorkerListeners;
@@ -24,7 +28,7 @@ export class ServingWorker {
   static async start(number: number, setup: WorkerSetup, main: Calls<MainCalls>): Promise<ServingWorker> {
     const log = new Log((level, message) => main.tell("log", level, message), setup.plan.config.log_level);
     const build = (next: WorkerSetup, previous?: Engine): Promise<Engine> =>
-      buildEngine(next, { number, submitUpdate: (request) => main.ask("update", request), log, previous });
+      buildEngine(next, { number, main, log, previous });
     return new ServingWorker(number, setup, await build(setup), build, log);
   }
 
@@ -57,6 +61,22 @@ export class ServingWorker {
 
   setZone(zone: ZoneData): void {
     this.#engine.zones.set(zone);
+  }
+
+  setPaused(groups: string[]): void {
+    this.#engine.paused.set(groups);
+  }
+
+  tops(): TopCounts | undefined {
+    return this.#engine.tops?.counts();
+  }
+
+  async drain(): Promise<void> {
+    const deadline = performance.now() + GRACE_MS + this.#engine.plan.config.timeout;
+    this.listeners.close();
+    await Bun.sleep(GRACE_MS);
+    do await Bun.sleep(DRAIN_CHECK_MS);
+    while (this.#engine.pipeline.waiting > 0 && performance.now() < deadline);
   }
 
   #maintain(): void {

@@ -7,6 +7,7 @@ import type { PolicyContext } from "../context.ts";
 import type { CompiledLists, Match } from "../lists/types.ts";
 import { AnswerScanner } from "./answers.ts";
 import type { Group } from "./load.ts";
+import { PausedGroups } from "./pauses.ts";
 import { BlockedResponse } from "./response.ts";
 import { GroupRules } from "./rules.ts";
 
@@ -19,10 +20,10 @@ export function blockingStage(
   context: PolicyContext,
   groups: Group[],
   lists: CompiledLists | undefined,
-  onMatch?: OnMatch,
+  { onMatch, paused = new PausedGroups(groups, []) }: { onMatch?: OnMatch; paused?: PausedGroups } = {},
 ): Stage {
   const needed = groups.some((group) => group.allowOnly || (lists !== undefined && group.lists.length > 0));
-  return needed && ((next) => new Blocking(context, groups, lists, onMatch, next));
+  return needed && ((next) => new Blocking(context, groups, lists, onMatch, paused, next));
 }
 
 class Blocking implements Resolver, Judge {
@@ -36,6 +37,7 @@ class Blocking implements Resolver, Judge {
     private readonly groups: Group[],
     lists: CompiledLists | undefined,
     private readonly onMatch: OnMatch | undefined,
+    private readonly paused: PausedGroups,
     private readonly next: Resolver,
   ) {
     this.#rules = new GroupRules(context, groups, lists);
@@ -44,7 +46,7 @@ class Blocking implements Resolver, Judge {
   }
 
   resolve(query: Query): Answer | Promise<Answer> {
-    if (query.allowed) return this.next.resolve(query);
+    if (query.allowed || this.paused.has(query.group)) return this.next.resolve(query);
     const rules = this.#rules.of(query.group);
     const match = rules?.matchName(query.labels, query.type);
     if (match !== undefined) {

@@ -1,0 +1,59 @@
+import type { Status } from "../admin/control.ts";
+import { limitConnections } from "../listeners/https/census.ts";
+import type { TopCounts } from "../observe/tops.ts";
+import { messageOf } from "../system/errors.ts";
+import { descriptorLimit } from "../system/libc.ts";
+import { Supervisor, type SupervisorParts } from "./supervisor.ts";
+
+/** Of the descriptors that the process may open. */
+const HTTPS_SHARE = 0.25;
+
+/** All the workers, and the sockets that they listen on. */
+export class Crew {
+  readonly workers: Supervisor[] = [];
+
+  constructor(private readonly parts: SupervisorParts) {}
+
+  /** A resolver that is `succeeding` another goes on without a port that the other still holds, and keeps trying. */
+  async start(succeeding: boolean): Promise<void> {
+    const { workers } = this.parts.setup().plan.config;
+    for (let number = 1; number <= workers; number++) this.workers.push(new Supervisor(number, this.parts));
+    const [fault] = (await Promise.all(this.workers.map((worker) => worker.ready))).flat();
+    if (fault !== undefined && !succeeding) throw new Error(fault);
+  }
+
+  async each(action: (worker: Supervisor) => Promise<void>): Promise<void> {
+    await Promise.all(this.workers.map(action));
+  }
+
+  get status(): Pick<Status, "workers" | "workerRestarts"> {
+    return {
+      workers: this.workers.filter((worker) => worker.listening).length,
+      workerRestarts: this.workers.reduce((sum, worker) => sum + worker.restarts, 0),
+    };
+  }
+
+  async tops(): Promise<TopCounts[]> {
+    return (await Promise.all(this.workers.map((worker) => worker.tops()))).filter((counts) => counts !== undefined);
+  }
+
+  /** Call it once a second. */
+  maintain(): void {
+    for (const worker of this.workers) worker.checkPulse();
+    try {
+      this.#limitHttps();
+      const changed = this.parts.ports.followAddresses();
+      for (const worker of this.workers) if (changed || worker.lacksDoors) void worker.updateDoors();
+    } catch (error) {
+      this.parts.log.warn(`cannot look over the sockets: ${messageOf(error)}`);
+    }
+  }
+
+  #limitHttps(): void {
+    const { local_doh, max_clients } = this.parts.setup().plan.config;
+    const ports = local_doh.listen_addresses.map(({ port }) => port);
+    const limit = Math.min(max_clients, Math.floor(descriptorLimit() * HTTPS_SHARE));
+    if (ports.length > 0 && limitConnections(ports, limit) > 0)
+      this.parts.log.warn(`over ${limit} DoH connections; closing some`);
+  }
+}

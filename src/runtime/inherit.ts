@@ -1,0 +1,60 @@
+/** Sockets that come from another process: from systemd's socket activation, or from the resolver being replaced. */
+import { describeSocket } from "../listeners/bind.ts";
+import type { Door } from "./doors.ts";
+
+const FIRST_FD = 3;
+/** Set by a resolver for its successor: its own process ID. `LISTEN_PID` cannot be known before the start. */
+export const PREDECESSOR = "RESOLVER_PREDECESSOR";
+
+/** The path that this binary was started by. Asked later, the system would name the old file, wherever it has gone. */
+const OWN_PATH = Bun.which(process.argv0) ?? process.execPath;
+
+export interface Inherited extends Door {
+  fd: number;
+  /** Whether it is served even if the configuration does not list it. */
+  standing: boolean;
+}
+
+export interface Inheritance {
+  sockets: Inherited[];
+  /** The resolver to stop once this one is serving. */
+  predecessor: number | undefined;
+}
+
+export const NOTHING_INHERITED: Inheritance = { sockets: [], predecessor: undefined };
+
+/** Follows sd_listen_fds(3). A stream socket whose name is `dot` or `tls` carries DNS over TLS. */
+export function inherit(): Inheritance {
+  const { LISTEN_PID, LISTEN_FDS, LISTEN_FDNAMES = "" } = process.env;
+  const predecessor = Number(process.env[PREDECESSOR]) === process.ppid ? process.ppid : undefined;
+  if (predecessor === undefined && Number(LISTEN_PID) !== process.pid) return NOTHING_INHERITED;
+  const names = LISTEN_FDNAMES.split(":");
+  const sockets = Array.from({ length: Number(LISTEN_FDS) }, (_, index): Inherited => {
+    const fd = FIRST_FD + index;
+    const name = names.at(index) ?? "";
+    const { kind, endpoint } = describeSocket(fd);
+    const standing = predecessor === undefined || name.endsWith(".standing");
+    return { kind: kind === "tcp" && /^(dot|tls)\b/.test(name) ? "tls" : kind, endpoint, fd, standing };
+  });
+  return { sockets, predecessor };
+}
+
+/** Starts the binary that is now at this one's path, with the same arguments and these sockets. */
+export function startSuccessor(sockets: Inherited[]): Bun.Subprocess {
+  const script = Bun.isStandaloneExecutable ? [] : [...process.execArgv, Bun.main];
+  const env = {
+    ...process.env,
+    [PREDECESSOR]: String(process.pid),
+    LISTEN_FDS: String(sockets.length),
+    LISTEN_FDNAMES: sockets.map(({ kind, standing }) => (standing ? `${kind}.standing` : kind)).join(":"),
+  };
+  const stdio: Bun.SpawnOptions.OptionsObject<"ignore", "inherit", "inherit">["stdio"] = [
+    "ignore",
+    "inherit",
+    "inherit",
+    ...sockets.map(({ fd }) => fd),
+  ];
+  const successor = Bun.spawn([OWN_PATH, ...script, ...process.argv.slice(2)], { env, stdio });
+  successor.unref();
+  return successor;
+}

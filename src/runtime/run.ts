@@ -1,0 +1,40 @@
+/** The serving process: its signals, and its word to systemd. */
+import type { Log } from "../observe/log.ts";
+import { Source } from "../query/answer.ts";
+import { Clock } from "../system/clock.ts";
+import { messageOf } from "../system/errors.ts";
+import { notifyServiceManager } from "../system/notify.ts";
+import { inherit, type Inherited, startSuccessor } from "./inherit.ts";
+import type { Plan } from "./plan.ts";
+import { Service } from "./service.ts";
+
+/** Serves until SIGINT or SIGTERM. SIGHUP reloads, and SIGUSR2 hands over to the binary now at this one's path. */
+export async function runUntilStopped(loading: Promise<Plan>, log: Log): Promise<void> {
+  const inheritance = inherit();
+  const started = loading.then((plan) => Service.start(plan, new Clock(), log, inheritance));
+  const onSignal = (signal: NodeJS.Signals, action: (service: Service) => Promise<unknown>): void => {
+    const report = (error: unknown): void => log.error(`${signal}: ${messageOf(error)}`);
+    process.on(signal, () => void started.then((service) => action(service).catch(report)).catch(() => {}));
+  };
+  let handover: Promise<void> | undefined;
+  const succeed = async (sockets: Inherited[]): Promise<void> => {
+    const successor = startSuccessor(sockets);
+    log.notice(`handing over to process ${successor.pid}`);
+    throw new Error(`the new process exited with ${await successor.exited}; this one carries on`);
+  };
+  onSignal("SIGHUP", (service) => service.reload());
+  onSignal("SIGUSR2", (service) => (handover ??= service.handOver(succeed).finally(() => (handover = undefined))));
+  const stopped = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+
+  const service = await started;
+  notifyServiceManager(`READY=1\nMAINPID=${process.pid}`);
+  if (inheritance.predecessor !== undefined) process.kill(inheritance.predecessor, "SIGTERM");
+  await stopped;
+  log.notice("draining");
+  await service.drain();
+  await service.stop();
+  const total = (source: Source): number => service.counters.total(source);
+  log.notice(
+    `stopped after ${total(Source.Cache)} cached, ${total(Source.Upstream)} forwarded and ${total(Source.Failed)} failed answers`,
+  );
+}

@@ -1,0 +1,20 @@
+import { libc } from "./libc.ts";
+
+const AF_UNIX = 1;
+const SOCK_DGRAM = 2;
+const MSG_DONTWAIT = 0x40;
+
+/** Sends one datagram to a Unix socket, and says whether it went. A path that starts with `@` is abstract. */
+export function sendToUnix(path: string, text: string): boolean {
+  const address = Buffer.concat([Uint8Array.of(AF_UNIX, 0), Buffer.from(path.replace(/^@/, "\0"))]);
+  const message = Buffer.from(text);
+  const fd = libc.socket(AF_UNIX, SOCK_DGRAM, 0);
+  const sent = libc.sendto(fd, message, message.length, MSG_DONTWAIT, address, address.length);
+  libc.close(fd);
+  return sent >= 0;
+}
+
+/** sd_notify(3). Without systemd it does nothing. */
+export function notifyServiceManager(state: string): void {
+  if (process.env.NOTIFY_SOCKET) sendToUnix(process.env.NOTIFY_SOCKET, state);
+}
