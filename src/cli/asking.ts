@@ -1,0 +1,75 @@
+/** Asking one server from the command line. */
+import { isIP } from "node:net";
+import * as v from "valibot";
+import { loadConfig } from "../config/load.ts";
+import { ConfigError, Problems } from "../config/problems.ts";
+import { type Config, configSchema } from "../config/schema.ts";
+import { consoleSink } from "../observe/console.ts";
+import { Level, Log } from "../observe/log.ts";
+import { Clock } from "../system/clock.ts";
+import { createLookup } from "../upstreams/bootstrap.ts";
+import { transportFor } from "../upstreams/connect.ts";
+import { plainServer } from "../upstreams/plain-server.ts";
+import type { Server } from "../upstreams/server.ts";
+import type { Transport } from "../upstreams/transport.ts";
+import { type Endpoint, isIPv4, isUnspecified, parseAddress, parseEndpoint } from "../wire/address.ts";
+import { UsageError } from "./command.ts";
+
+const DNS_PORT = 53;
+const MAINTAIN_EVERY_MS = 100;
+
+/** Connects as the resolver would, with the same relays, proxy and pins, and closes afterwards. */
+export async function withTransport<T>(
+  server: Server,
+  config: Config,
+  use: (transport: Transport) => Promise<T>,
+): Promise<T> {
+  const clock = new Clock();
+  const log = new Log(consoleSink(), Level.Warning);
+  const lookup = createLookup(config, clock, log);
+  const transport = transportFor(server.target, { name: server.name, settings: config, clock, log, lookup });
+  const upkeep = setInterval(() => transport.maintain(), MAINTAIN_EVERY_MS);
+  try {
+    return await use(transport);
+  } finally {
+    clearInterval(upkeep);
+    transport.close();
+  }
+}
+
+/** The resolver that runs with this configuration, by its first plain listener. */
+export function ownServer(config: Config): Server {
+  const listener = config.listen_addresses.at(0);
+  if (listener === undefined) throw new Error("listen_addresses is empty; add an address such as '127.0.0.1:53'");
+  return plainServer({ protocol: "udp", endpoint: reachable(listener) });
+}
+
+/** The server that an argument such as `127.0.0.1` or `[::1]:5353` names. */
+function serverAt(address: string): Server {
+  const endpoint = parseEndpoint(address, DNS_PORT);
+  if (endpoint !== undefined && isIP(endpoint.host) !== 0) return plainServer({ protocol: "udp", endpoint });
+  throw new UsageError(`a server is an IP address, with a port if not ${DNS_PORT}, not '${address}'`);
+}
+
+/** Where this host reaches a listener: a wildcard becomes loopback. */
+export function reachable({ host, port }: Endpoint): Endpoint {
+  const address = parseAddress(host);
+  if (address === undefined || !isUnspecified(address)) return { host, port };
+  return { host: isIPv4(address) ? "127.0.0.1" : "::1", port };
+}
+
+/** Minds the errors under `key` alone: a running resolver outlives a bad edit, and must stay within reach. */
+export function configForReaching(file: string, key: keyof Config): Config {
+  const problems = new Problems(file);
+  const config = loadConfig(problems);
+  const inTheWay = problems.errors.filter((error) => error.startsWith(`${file}: ${key}`));
+  if (inTheWay.length > 0) throw new ConfigError(inTheWay);
+  return config;
+}
+
+/** The server at `address`, which needs no configuration, or else the running resolver. */
+export function addressedOrOwn(address: string | undefined, configFile: () => string): [Server, Config] {
+  if (address !== undefined) return [serverAt(address), v.parse(configSchema, {})];
+  const config = configForReaching(configFile(), "listen_addresses");
+  return [ownServer(config), config];
+}

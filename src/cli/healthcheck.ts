@@ -1,0 +1,39 @@
+import { printable } from "../observe/console.ts";
+import { messageOf } from "../system/errors.ts";
+import { encodeQuery } from "../wire/edns.ts";
+import { Flag } from "../wire/header.ts";
+import { nameFromText } from "../wire/name.ts";
+import { RecordClass, RecordType } from "../wire/types.ts";
+import { addressedOrOwn, withTransport } from "./asking.ts";
+import { type Command, parse, UsageError } from "./command.ts";
+
+/** No setting sends this name upstream (RFC 6761 §6.3), so an outage there does not get the resolver restarted. */
+const QUESTION = { name: nameFromText("localhost"), type: RecordType.A, class: RecordClass.IN };
+const TRIES = 3;
+const TRY_MS = 700;
+
+export const command: Command = {
+  usage: `Usage: resolver healthcheck [--server ADDRESS] [--config FILE]
+
+Exits with 0 if the resolver replies to a query for localhost. It needs neither [admin] nor an upstream.
+
+  --server ADDRESS  Ask here, and read no configuration. By default the first of listen_addresses`,
+
+  async run(args) {
+    const { values, positionals, configFile } = parse(args, { server: { type: "string" } });
+    if (positionals.length > 0) throw new UsageError(`unexpected '${positionals[0]}'`);
+    const [server, config] = addressedOrOwn(values.server, configFile);
+    const query = encodeQuery(QUESTION, Flag.RecursionDesired);
+    // Even REFUSED is a sign of life: allowed_clients may leave this host out.
+    await withTransport(server, config, async (transport) => {
+      for (let tries = 1; ; tries++) {
+        try {
+          return await transport.exchange(query, TRY_MS);
+        } catch (error) {
+          if (tries === TRIES) throw new Error(`no reply from ${server.name}: ${messageOf(error)}`, { cause: error });
+        }
+      }
+    });
+    console.log("%s", printable(`${server.name} answers.`));
+  },
+};

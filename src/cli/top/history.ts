@@ -1,0 +1,70 @@
+/** Turns the resolver's running totals into a figure for each interval. */
+import type { Stats } from "../../admin/api.ts";
+
+/** One for each column of a very wide terminal. */
+const MAX_SAMPLES = 500;
+
+/** A ratio of nothing is NaN. */
+export interface Sample {
+  rate: number;
+  hitRatio: number;
+  blockedRatio: number;
+  failedRatio: number;
+  latencyMs: number;
+  rttMs: Map<string, number>;
+}
+
+const GAP: Sample = { rate: NaN, hitRatio: NaN, blockedRatio: NaN, failedRatio: NaN, latencyMs: NaN, rttMs: new Map() };
+
+export class History {
+  readonly samples: Sample[];
+
+  /** The first sample covers all the time since the resolver started. */
+  constructor(
+    public latest: Stats,
+    private latestAtMs: number = performance.now(),
+  ) {
+    this.samples = [sampleOf(latest, undefined, latest.uptimeSeconds)];
+  }
+
+  add(stats: Stats, atMs: number): void {
+    const seconds = (atMs - this.latestAtMs) / 1000;
+    const restarted = stats.uptimeSeconds < this.latest.uptimeSeconds || stats.queries < this.latest.queries;
+    this.#push(restarted ? sampleOf(stats, undefined, stats.uptimeSeconds) : sampleOf(stats, this.latest, seconds));
+    this.latest = stats;
+    this.latestAtMs = atMs;
+  }
+
+  /** For an interval in which the resolver could not be reached. */
+  addGap(): void {
+    this.#push(GAP);
+  }
+
+  #push(sample: Sample): void {
+    if (this.samples.push(sample) > MAX_SAMPLES) this.samples.shift();
+  }
+}
+
+function sampleOf(now: Stats, before: Stats | undefined, seconds: number): Sample {
+  const growth = (total: (stats: Stats) => number): number => Math.max(0, total(now) - (before ? total(before) : 0));
+  const queries = growth((stats) => stats.queries);
+  const per = (part: number, whole: number): number => (whole === 0 ? NaN : part / whole);
+  const share = (outcome: string): number =>
+    per(
+      growth(({ outcomes }) => outcomes[outcome] ?? 0),
+      queries,
+    );
+  const hits = growth(({ cache }) => cache.hits);
+  const timed = growth(({ latency }) => latency.counts.reduce((sum, count) => sum + count, 0));
+  return {
+    rate: queries / Math.max(1, seconds),
+    hitRatio: per(hits, hits + growth(({ cache }) => cache.misses)),
+    blockedRatio: share("blocked"),
+    failedRatio: share("failed"),
+    latencyMs: per(
+      growth(({ latency }) => latency.sumMs),
+      timed,
+    ),
+    rttMs: new Map(now.upstreams.map(({ name, up, rttMs }) => [name, up ? (rttMs ?? NaN) : NaN])),
+  };
+}
