@@ -1,6 +1,7 @@
 /** Lists, schedules, client groups and the blocked reply. docs/blocking.md says what each setting means. */
 import * as v from "valibot";
 import { type Address, isIPv4, parseAddress } from "../wire/address.ts";
+import { matchLog } from "./logs.ts";
 import { choice, flag, list, named, network, parsed, path, seconds, table, text } from "./values.ts";
 
 const MINUTES_PER_HOUR = 60;
@@ -42,15 +43,16 @@ export const blockingSettings = {
       action: v.optional(choice("block", "allow"), "block"),
       exact: flag(false),
       url: v.optional(downloadUrl),
+      ...matchLog,
     }),
   ),
-  blocked_names: v.optional(table({ blocked_names_file: v.optional(path) }), {}),
-  allowed_names: v.optional(table({ allowed_names_file: v.optional(path) }), {}),
-  blocked_ips: v.optional(table({ blocked_ips_file: v.optional(path) }), {}),
-  allowed_ips: v.optional(table({ allowed_ips_file: v.optional(path) }), {}),
-  blacklist: v.optional(table({ blacklist_file: v.optional(path) }), {}),
-  whitelist: v.optional(table({ whitelist_file: v.optional(path) }), {}),
-  ip_blacklist: v.optional(table({ blacklist_file: v.optional(path) }), {}),
+  blocked_names: v.optional(table({ blocked_names_file: v.optional(path), ...matchLog }), {}),
+  allowed_names: v.optional(table({ allowed_names_file: v.optional(path), ...matchLog }), {}),
+  blocked_ips: v.optional(table({ blocked_ips_file: v.optional(path), ...matchLog }), {}),
+  allowed_ips: v.optional(table({ allowed_ips_file: v.optional(path), ...matchLog }), {}),
+  blacklist: v.optional(table({ blacklist_file: v.optional(path), ...matchLog }), {}),
+  whitelist: v.optional(table({ whitelist_file: v.optional(path), ...matchLog }), {}),
+  ip_blacklist: v.optional(table({ blacklist_file: v.optional(path), ...matchLog }), {}),
   schedules: named(table({ sun: day, mon: day, tue: day, wed: day, thu: day, fri: day, sat: day })),
   clients: named(
     table({

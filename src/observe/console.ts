@@ -1,18 +1,96 @@
+/** Where the application log goes: standard error, the journal, a file or syslog. */
+import { constants, fstatSync, openSync, writeSync } from "node:fs";
+import type { Config } from "../config/schema.ts";
+import { messageOf } from "../system/errors.ts";
+import { sendToUnix } from "../system/notify.ts";
 import { Level, type LogSink } from "./log.ts";
 
 const QUIET_MS = 10_000;
 const MAX_REMEMBERED = 256;
+const STDERR = 2;
+const DAEMON_FACILITY = 3 << 3; // RFC 5424 §6.2.1
+const SEVERITY = { [Level.Debug]: 7, [Level.Info]: 6, [Level.Notice]: 5, [Level.Warning]: 4, [Level.Error]: 3 };
 
-/** Writes to standard error, one line a message. A complaint that comes again within ten seconds is left out. */
+export const LOG_FILE_MODE = 0o640;
+/** These cannot be opened by name when they are sockets, as under systemd, or belong to another user. */
+export const STANDARD_STREAMS = new Map([
+  ["/dev/stdout", 1],
+  ["/dev/stderr", STDERR],
+]);
+
 export function consoleSink(): LogSink {
-  const writtenAt = new Map<string, number>();
+  return withoutRepeats(standardError());
+}
+
+/** Throws if `log_file` cannot be opened. A message that syslog or the file does not take goes to standard error. */
+export function applicationSink(
+  { log_file, log_file_latest, use_syslog }: Pick<Config, "log_file" | "log_file_latest" | "use_syslog">,
+  syslogSocket: string = "/dev/log",
+): LogSink {
+  if (use_syslog) return withoutRepeats(syslog(syslogSocket, standardError()));
+  return log_file === undefined ? consoleSink() : withoutRepeats(file(log_file, log_file_latest, standardError()));
+}
+
+function standardError(): LogSink {
+  if (!isJournal()) return (level, message) => console.error("%s", stamped(level, message));
+  return (level, message) => console.error("%s", `<${SEVERITY[level]}>${printable(message)}`);
+}
+
+/** The variable is inherited even where standard error is redirected, so it names the stream: systemd.exec(5). */
+function isJournal(): boolean {
+  if (process.env.JOURNAL_STREAM === undefined) return false;
+  const { dev, ino } = fstatSync(STDERR, { bigint: true });
+  return process.env.JOURNAL_STREAM === `${dev}:${ino}`;
+}
+
+function syslog(socket: string, fallback: LogSink): LogSink {
   return (level, message) => {
-    const now = performance.now();
-    if (level !== Level.Notice && now - (writtenAt.get(message) ?? -Infinity) < QUIET_MS) return;
-    if (writtenAt.size >= MAX_REMEMBERED) writtenAt.clear();
-    writtenAt.set(message, now);
-    console.error("%s", `[${localTime()}] [${Level[level].toUpperCase()}] ${printable(message)}`);
+    const line = `<${DAEMON_FACILITY | SEVERITY[level]}>resolver[${process.pid}]: ${printable(message)}`;
+    if (!sendToUnix(socket, line)) fallback(level, message);
   };
+}
+
+function file(path: string, emptied: boolean, fallback: LogSink): LogSink {
+  const { O_WRONLY, O_CREAT, O_APPEND, O_NONBLOCK, O_TRUNC } = constants;
+  const flags = O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | (emptied ? O_TRUNC : 0);
+  let fd: number;
+  try {
+    fd = STANDARD_STREAMS.get(path) ?? openSync(path, flags, LOG_FILE_MODE);
+  } catch (error) {
+    throw new Error(`cannot open log_file: ${messageOf(error)}`, { cause: error });
+  }
+  return (level, message) => {
+    try {
+      writeSync(fd, `${stamped(level, message)}\n`);
+    } catch {
+      fallback(level, message);
+    }
+  };
+}
+
+/** A message that recurs is counted, and summed up once a period. Notices mark events, so each one is written. */
+export function withoutRepeats(write: LogSink, quietMs: number = QUIET_MS): LogSink {
+  const repeats = new Map<string, number>();
+  const mute = (level: Level, message: string): void => {
+    repeats.set(message, 0);
+    setTimeout(() => {
+      const count = repeats.get(message);
+      repeats.delete(message);
+      if (!count) return;
+      write(level, `${message} (left out ${count} more like this)`);
+      mute(level, message);
+    }, quietMs).unref();
+  };
+  return (level, message) => {
+    const count = repeats.get(message);
+    if (count !== undefined) return void repeats.set(message, count + 1);
+    if (level !== Level.Notice && repeats.size < MAX_REMEMBERED) mute(level, message);
+    write(level, message);
+  };
+}
+
+function stamped(level: Level, message: string): string {
+  return `[${localTime(Date.now())}] [${Level[level].toUpperCase()}] ${printable(message)}`;
 }
 
 /** Text from the network must not start a line or steer a terminal. */
@@ -20,7 +98,8 @@ export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }
 
-function localTime(): string {
-  const now = new Date();
-  return new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace("T", " ");
+/** `YYYY-MM-DD HH:MM:SS`. */
+export function localTime(unixMs: number): string {
+  const offsetMs = new Date(unixMs).getTimezoneOffset() * 60_000;
+  return new Date(unixMs - offsetMs).toISOString().slice(0, 19).replace("T", " ");
 }

@@ -1,0 +1,20 @@
+/** The entry point of the thread that writes the query logs. It carries out one order at a time. */
+import { Scribe } from "../observe/logs/scribe.ts";
+import type { LogOrder, LogReport } from "../observe/logs/writer.ts";
+import { Clock } from "../system/clock.ts";
+import { messageOf } from "../system/errors.ts";
+
+declare const self: Worker;
+
+const report = (message: LogReport): void => self.postMessage(message);
+let scribe: Scribe | undefined;
+let queue = Promise.resolve();
+
+async function carryOut({ id, settings, memory, clock }: LogOrder): Promise<void> {
+  scribe ??= new Scribe(memory, new Clock(clock), (warning) => report({ warning }));
+  report({ id, failure: await scribe.configure(settings).then(() => undefined, messageOf) });
+}
+
+self.addEventListener("message", ({ data }: MessageEvent<LogOrder>) => {
+  queue = queue.then(() => carryOut(data));
+});
