@@ -1,0 +1,78 @@
+/** From another program's files to TOML that the schema accepts, and an account of the differences. */
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { parse, TomlError } from "smol-toml";
+import * as v from "valibot";
+import { messageOf } from "../../system/errors.ts";
+import { tidyKeys } from "../keys.ts";
+import { Problems, readText } from "../problems.ts";
+import { type Config, configSchema } from "../schema.ts";
+import { fromBlocky } from "./blocky.ts";
+import { Draft } from "./draft.ts";
+import { fromKittenDns } from "./kittendns.ts";
+import { isTable, type Note, Setting } from "./setting.ts";
+
+export interface Imported {
+  toml: string;
+  config: Config;
+  notes: Note[];
+}
+
+export function importConfig(path: string): Imported {
+  const draft = new Draft();
+  const isKitten = /\.toml$/i.test(path);
+  const root = new Setting(isKitten ? readDocument(path, parse) : readBlocky(path));
+  const secretFile = join(dirname(path), "secret.toml");
+  const hasSecret = isKitten && existsSync(secretFile);
+  const secret = new Setting(hasSecret ? readDocument(secretFile, parse) : undefined, root.notes, "secret.toml");
+  try {
+    if (isKitten) fromKittenDns(root, secret, draft);
+    else fromBlocky(root, draft);
+  } catch (error) {
+    throw new Error(`${path}: ${messageOf(error)}`, { cause: error });
+  }
+  root.reportUnread();
+  secret.reportUnread();
+  const toml = draft.toToml(
+    `Imported from ${isKitten ? "KittenDNS" : "Blocky"}. Verify it with: resolver --check-config`,
+  );
+  return { toml, config: check(toml, path), notes: root.notes };
+}
+
+function readBlocky(path: string): unknown {
+  if (!statSync(path).isDirectory()) return readDocument(path, Bun.YAML.parse);
+  const names = readdirSync(path, { recursive: true, encoding: "utf8" }).filter((name) => /\.ya?ml$/.test(name));
+  if (names.length === 0) throw new Error(`${path} has no .yml or .yaml file; for KittenDNS, name its config.toml`);
+  return names
+    .toSorted()
+    .map((name) => readDocument(join(path, name), Bun.YAML.parse))
+    .reduce(merge);
+}
+
+function merge(earlier: unknown, later: unknown): unknown {
+  if (!isTable(earlier) || !isTable(later)) return later ?? earlier;
+  const merged = Object.entries(later).map(([key, value]): [string, unknown] => [key, merge(earlier[key], value)]);
+  return { ...earlier, ...Object.fromEntries(merged) };
+}
+
+function readDocument(file: string, parser: (text: string) => unknown): unknown {
+  try {
+    const text = readText(file);
+    if (text.includes("\0")) throw new Error("it is not UTF-8 text; save it as UTF-8");
+    const document = parser(text);
+    // Several YAML documents in one file come as a list.
+    return Array.isArray(document) ? document.reduce(merge, {}) : document;
+  } catch (error) {
+    // The rest of a TOML error quotes the line, which may hold a secret.
+    const line = error instanceof TomlError ? `line ${error.line}: ` : "";
+    throw new Error(`${file}: ${line}${messageOf(error).split("\n")[0]}`, { cause: error });
+  }
+}
+
+function check(toml: string, path: string): Config {
+  const problems = new Problems(path);
+  const result = v.safeParse(configSchema, tidyKeys(parse(toml), ".", problems));
+  for (const issue of result.issues ?? []) problems.error(`as ${v.getDotPath(issue)}`, issue.message);
+  problems.throwIfAny();
+  return v.parse(configSchema, parse(toml));
+}

@@ -1,0 +1,163 @@
+import { expect, test } from "bun:test";
+import * as fc from "fast-check";
+import { parse } from "smol-toml";
+import { Draft } from "../../src/config/import/draft.ts";
+import { BINARY, run, scratchFolder } from "../support/harness.ts";
+import { a, mockUpstream } from "../support/mock-upstream.ts";
+import { startBinary } from "../support/resolver.ts";
+
+async function imported(files, name = Object.keys(files)[0]) {
+  using folder = scratchFolder(files);
+  const result = await run([BINARY, "import", folder.path(name)]);
+  return { ...result, config: parse(result.stdout) };
+}
+const blocky = (yaml, upstream = "127.0.0.1:5300") =>
+  imported({ "config.yml": `upstreams: { groups: { default: ['${upstream}'] } }\n${yaml}` });
+/** On a free loopback port, in place of the imported one. */
+const serve = ({ stdout }) => startBinary(stdout.replace(/^listen_addresses.*/m, ""));
+const data = async (server, ...question) => (await server.ask(...question)).answers.map((record) => record.data);
+
+test("a tuned Blocky carries over whole", async () => {
+  const { config, stderr } = await imported({
+    "config.yml": `
+upstreams:
+  groups: { default: [1.1.1.1, 1.0.0.1, 9.9.9.11, 149.112.112.11] }
+  strategy: parallel_best
+  timeout: 200ms
+caching: { minTime: 4h, maxTime: 72h, maxItemsCount: 500000, cacheTimeNegative: 5m, prefetching: true,
+  prefetchExpires: 24h, prefetchThreshold: 1, prefetchMaxItemsCount: 100000 }
+queryLog: { type: none }
+ede: { enable: false }
+filtering: { queryTypes: [AAAA] }`,
+  });
+  expect(stderr).not.toMatch(/left out:|to do:/);
+  expect(config.server_names).toHaveLength(4);
+  expect(config).toMatchObject({
+    lb_strategy: "race",
+    lb_race_size: 2,
+    timeout: 600,
+    cache_size: 500_000,
+    cache_min_ttl: 14_400,
+    cache_max_ttl: 259_200,
+    cache_neg_max_ttl: 300,
+    cache_prefetch_threshold: 1,
+    cache_prefetch_window: 86_400,
+    extended_errors: false,
+    blocked_query_types: ["AAAA"],
+  });
+});
+
+test("an imported Blocky serves", async () => {
+  using upstream = await mockUpstream();
+  using router = await mockUpstream(({ name }) => ({ answers: [a(name, "10.0.0.9")] }));
+  const yaml = String.raw`
+blocking:
+  denylists: { ads: ["ads.example.com\n"], games: ["*.games.example.com\n"], other: ["other.example.com\n"] }
+  clientGroupsBlock: { default: [other], 127.0.0.0/8: [ads], 127.0.0.1: [games] }
+customDNS:
+  mapping: { nas.lan: 10.0.0.5 }
+  zone: "$ORIGIN home.example.\n$TTL 60\nwww A 10.0.0.6\n"
+conditional: { mapping: { lan: '127.0.0.1:${router.port}', .: '127.0.0.1:${router.port}' } }`;
+  await using server = await serve(await blocky(yaml, `127.0.0.1:${upstream.port}`));
+  const expected = {
+    "ads.example.com": "0.0.0.0",
+    "x.ads.example.com": "192.0.2.1",
+    "x.games.example.com": "0.0.0.0",
+    "other.example.com": "192.0.2.1",
+    "x.nas.lan": "10.0.0.5",
+    "pc.lan": "10.0.0.9",
+    pc: "10.0.0.9",
+    "www.home.example": "10.0.0.6",
+  };
+  for (const [name, address] of Object.entries(expected))
+    expect([name, await data(server, name)]).toEqual([name, [address]]);
+  expect(await data(server, "5.0.0.10.in-addr.arpa", "PTR")).toEqual(["nas.lan"]);
+  expect(router.count("other.example.com") + upstream.count("pc.lan")).toBe(0);
+});
+
+test("a folder merges, old keys work, and unread keys are named without their values", async () => {
+  const { config, stderr } = await imported(
+    {
+      "d/1.yml":
+        "upstream: { default: ['tcp-tls:127.0.0.1#dns.example'], 10.0.0.0/8: [127.0.0.2] }\ncaching: { minTime: 1 }",
+      "d/2.yaml": "\uFEFFcaching:\r\n  minTime: 5\r\n  surprise: hunter2\r\nport: 5353\r\n",
+    },
+    "d",
+  );
+  expect(config).toMatchObject({
+    cache_min_ttl: 300,
+    listen_addresses: ["[::]:5353"],
+    server_names: ["tls-dns-example"],
+  });
+  expect(config.clients["at-10-0-0-0-8"].servers).toEqual(["udp-127-0-0-2"]);
+  expect(stderr).toContain("left out: caching.surprise");
+  expect(stderr).not.toMatch(/hunter2|to do:/);
+});
+
+test("an overnight schedule is split at midnight, and a URL needs a download", async () => {
+  const { config, stderr } = await blocky(`blocking:
+  denylists: { ads: ['https://lists.example/ads'] }
+  clientGroupsBlock: { default: [ads] }
+  schedules: { night: { weekdays: [sun], start: '22:00', end: '07:00' } }
+  listSchedules: { ads: [night] }`);
+  expect(config.schedules["when-ads"]).toEqual({
+    sun: [{ after: "22:00", before: "23:59" }],
+    mon: [{ after: "0:00", before: "6:59" }],
+  });
+  expect(config.clients.default.schedules).toEqual({ "block-ads": "when-ads" });
+  expect(stderr).toContain("resolver lists update");
+});
+
+test("an encrypted bootstrap is not replaced by a plain one", async () => {
+  const { config, stderr } = await blocky("bootstrapDns: ['tcp-tls:127.0.0.1']", "https://dns.example/dns-query");
+  expect([config.ignore_system_dns, config.bootstrap_resolvers]).toEqual([undefined, undefined]);
+  expect(stderr).toMatch(/to do: .*bootstrap_resolvers/);
+});
+
+test.each([
+  ["caching: { minTime: soon }", "caching.minTime: expected a duration"],
+  ["filtering: { queryTypes: [NOPE] }", "expected a record type"],
+  ["caching: [", "config.yml"],
+])("%s prints only an error", async (yaml, cause) => {
+  expect(await blocky(yaml)).toMatchObject({ status: 1, stdout: "", stderr: expect.stringContaining(cause) });
+});
+
+test("an imported KittenDNS serves", async () => {
+  using parent = await mockUpstream();
+  const result = await imported({
+    "config.toml": `
+      settings.parent.address = '127.0.0.1:${parent.port}'
+      rule = [{ condition = "host startsWith 'hidden.'", action = 'drop' }]
+      plugin = [{ enabled = true, path = 'jsscript.so' }]
+      [[zone]]
+      origin = 'example.com.'
+      TTL = 60
+      auth = { ns = 'ns.example.com', email = 'root.example.com', serial = 7 }
+      mailer = [{ host = 'mail', priority = 5 }]
+      record = [
+        { Host = '@', ipv4 = '10.0.0.1' }, { host = 'www', aliased = '@' }, { host = 'hidden', ipv4 = '10.0.0.2' },
+        { text = 'note', target = "it's \\"so\\"; é" }, { service = 'sip', port = 5060, target = 'www' },
+      ]`,
+    "secret.toml": `key = 'acme.'\nsignature = '${btoa("0123456789abcdef")}'`,
+  });
+  expect(result.stderr).toContain("left out: plugin[1]");
+  expect(result.config.zone[0]).toMatchObject({ public: false, update_keys: ["acme"] });
+  await using server = await serve(result);
+  expect(await data(server, "www.example.com")).toEqual(["example.com", "10.0.0.1"]);
+  expect(await data(server, "hidden.example.com")).toEqual([]);
+  expect(await data(server, "hidden.example.org")).toEqual(["192.0.2.1"]);
+  expect(String(await data(server, "note.example.com", "TXT"))).toBe(`it's "so"; é`);
+  expect(await data(server, "_sip._tcp.example.com", "SRV")).toMatchObject([{ port: 5060, target: "www.example.com" }]);
+});
+
+test("any text survives quoting", async () => {
+  const text = fc.string({
+    unit: fc.constantFrom("'", "'''", '"', "\\", "\n", "\r", "\0", "\x7f", "\x85", "é", "#", "a"),
+  });
+  const survives = fc.property(text, (value) => {
+    const draft = new Draft();
+    draft.table(["keys", value], { value });
+    expect(parse(draft.toToml("title"))).toEqual({ keys: { [value]: { value } } });
+  });
+  await fc.assert(survives, { seed: 1, numRuns: 500 });
+});
