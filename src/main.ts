@@ -8,6 +8,15 @@ type Loader = () => Promise<{ command: Command }>;
 
 /** Loaded on demand, so that serving carries none of them. */
 const COMMANDS = new Map<string, Loader>([
+  ["blocking", () => import("./cli/blocking.ts")],
+  ["cache", () => import("./cli/cache.ts")],
+  ["doctor", () => import("./cli/doctor.ts")],
+  ["healthcheck", () => import("./cli/healthcheck.ts")],
+  ["import", () => import("./cli/import.ts")],
+  ["query", () => import("./cli/query.ts")],
+  ["reload", () => import("./cli/reload.ts")],
+  ["schema", () => import("./cli/schema.ts")],
+  ["top", () => import("./cli/top.ts")],
   ["explain", () => import("./cli/explain.ts")],
   ["lists", () => import("./cli/lists.ts")],
 ]);
@@ -16,8 +25,11 @@ const serve: Loader = () => import("./cli/serve.ts");
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
 
+/** What follows one of these is its value, even if a command has the same name. */
+const TAKES_VALUE = /^--?(config|resolve|pidfile|loglevel|logfile|netprobe-timeout|service)$/;
+
 const args = process.argv.slice(2);
-const nameAt = args.findIndex((arg, at) => !arg.startsWith("-") && args[at - 1] !== "--config");
+const nameAt = args.findIndex((arg, at) => !arg.startsWith("-") && !TAKES_VALUE.test(args[at - 1] ?? ""));
 const name = COMMANDS.has(args[nameAt]) ? args.splice(nameAt, 1)[0] : "";
 
 try {

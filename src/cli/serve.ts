@@ -1,12 +1,11 @@
 import { version } from "../../package.json";
-import { consoleSink } from "../observe/console.ts";
+import { setFromCommandLine } from "../config/load.ts";
+import { applicationSink, consoleSink } from "../observe/console.ts";
 import { Log } from "../observe/log.ts";
-import { Source } from "../query/answer.ts";
 import { loadPlan } from "../runtime/plan.ts";
-import { Service } from "../runtime/service.ts";
-import { Clock } from "../system/clock.ts";
-import { checkConfig } from "./check-config.ts";
+import { runUntilStopped } from "../runtime/run.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { FLAGS, NO_SERVICE_MANAGER, settingsFrom } from "./compat/flags.ts";
 
 export const command: Command = {
   usage: `Usage: resolver [options]
@@ -18,34 +17,58 @@ Without a command, serves DNS until it is stopped.
                    in the working directory, beside the binary or in /etc/resolver
   --check-config   Load and verify everything, print a summary, and exit
   --version        Print the version
+  --pidfile FILE   Keep the process ID in this file
   --help           Print this text, or a command's
 
+dnscrypt-proxy's options work too, and every option takes one dash or two:
+  -check           The same as --check-config
+  -list, -list-all Print the servers in use, or all; with -include-relays and -json
+  -resolve NAME[,SERVER]
+                   Look a name up through the running resolver
+  -show-certs      Print the certificate hashes of the DoH and DoT servers
+  -loglevel 0-6, -logfile FILE, -syslog, -logfile-truncate, -netprobe-timeout SECONDS
+                   Stand in for keys that the configuration leaves out
+
 Commands:
+  query            Ask the resolver, or one of its upstreams
   explain          Tell what would happen to a query, and why
-  lists            Count the rules in each list, or download the lists`,
+  top              Watch the running resolver
+  blocking         Pause or resume blocking
+  cache            Show or flush the cache
+  reload           Load the configuration again
+  healthcheck      Exit with 0 if the resolver answers
+  lists            Count the rules in each list, or download the lists
+  doctor           Check this host and the upstreams
+  import           Convert a Blocky or KittenDNS configuration
+  schema           Print the configuration's JSON Schema, for editors`,
 
   async run(args) {
-    const options = { "check-config": { type: "boolean" }, version: { type: "boolean" } } as const;
-    const { values, positionals, configFile } = parse(args, options);
+    const { values, positionals, configFile } = parse(args, FLAGS);
     if (positionals.length > 0) throw new UsageError(`unknown command '${positionals[0]}'`);
     if (values.version) return console.log(version);
-    return values["check-config"] ? checkConfig(configFile()) : serve(configFile());
+    if (values.service !== undefined) throw new Error(NO_SERVICE_MANAGER);
+    setFromCommandLine(settingsFrom(values));
+
+    if (values.resolve !== undefined) return (await import("./compat/resolve.ts")).resolve(values.resolve, configFile);
+    if (values.list || values["list-all"]) return (await import("./compat/list.ts")).list(configFile(), values);
+    if (values.json || values["include-relays"])
+      throw new UsageError("-json and -include-relays go with -list or -list-all");
+    if (values.check || values["check-config"]) return (await import("./check-config.ts")).checkConfig(configFile());
+    if (values["show-certs"] || process.env.SHOW_CERTS)
+      return (await import("./compat/certs.ts")).showCerts(configFile());
+    return serve(configFile(), values.pidfile);
   },
 };
 
-/** Serves until SIGINT or SIGTERM. */
-async function serve(configFile: string): Promise<void> {
-  const stopped = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
-  const log = new Log(consoleSink());
-  const started = loadPlan(configFile).then((plan) => Service.start(plan, new Clock(), log));
-  process.on("SIGHUP", () => void started.then((service) => service.reload()).catch(() => {}));
-  const service = await started;
-  await stopped;
-  await service.stop();
-  const [cached, forwarded, failed] = [Source.Cache, Source.Upstream, Source.Failed].map((source) =>
-    service.counters.total(source),
-  );
-  log.notice(`stopped after ${cached} cached, ${forwarded} forwarded and ${failed} failed answers`);
+async function serve(configFile: string, pidFile: string | undefined): Promise<void> {
+  let sink = consoleSink();
+  const log = new Log((level, message) => sink(level, message));
+  const loading = loadPlan(configFile).then(async (plan) => {
+    sink = applicationSink(plan.config);
+    if (pidFile) (await import("./compat/pidfile.ts")).keepPidFile(pidFile, log);
+    return plan;
+  });
+  await runUntilStopped(loading, log);
   // A thread that is stuck in a system call would keep the process alive.
   process.exit(0);
 }

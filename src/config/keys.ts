@@ -1,18 +1,10 @@
 /** Walks parsed TOML beside the schema: folds the keys' case, reports unknown keys and makes paths absolute. */
 import { resolve } from "node:path";
-import type * as v from "valibot";
+import { meansUnset } from "./forgive.ts";
 import { nearest } from "./nearest.ts";
 import type { Problems } from "./problems.ts";
 import { configSchema } from "./schema.ts";
-import { outputPath, path } from "./values.ts";
-
-/** The parts of valibot's schemas that hold other schemas. */
-interface Shape extends v.GenericSchema {
-  wrapped?: Shape;
-  item?: Shape;
-  value?: Shape;
-  entries?: Record<string, Shape>;
-}
+import { outputPath, path, type Shape } from "./values.ts";
 
 type Table = Record<string, unknown>;
 
@@ -23,7 +15,7 @@ function isTable(value: unknown): value is Table {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
 }
 
-export function tidyKeys(document: Table, directory: string, problems: Problems): unknown {
+export function tidyKeys(document: Table, directory: string, problems: Problems): Table {
   function tidy(shape: Shape, value: unknown, at: string): unknown {
     const { wrapped, item, value: named, entries } = shape;
     if (wrapped) return tidy(wrapped, value, at);
@@ -54,12 +46,12 @@ export function tidyKeys(document: Table, directory: string, problems: Problems)
       const here = at === "" ? written : `${at}.${written}`;
       if (!Object.hasOwn(entries, key)) problems.error(here, `unknown key${hintFor(key, Object.keys(entries))}`);
       else if (Object.hasOwn(tidied, key)) problems.error(here, "is set twice, in different letter case; remove one");
-      else tidied[key] = tidy(entries[key], value, here);
+      else if (!meansUnset(here.toLowerCase(), value)) tidied[key] = tidy(entries[key], value, here);
     }
     return tidied;
   }
 
-  return tidy(configSchema, document, "");
+  return tidyTable(configSchema.entries, document, "");
 }
 
 function hintFor(key: string, known: string[]): string {

@@ -5,6 +5,7 @@ import { parse, TomlError } from "smol-toml";
 import * as v from "valibot";
 import { messageOf } from "../system/errors.ts";
 import { crossCheck } from "./cross-check.ts";
+import { forgive } from "./forgive.ts";
 import { tidyKeys } from "./keys.ts";
 import { ConfigError, type Problems, readText } from "./problems.ts";
 import { type Config, configSchema } from "./schema.ts";
@@ -18,13 +19,26 @@ export function findConfigFile(): string {
   throw new ConfigError([`no ${DEFAULT_NAMES.join(" or ")} in ${directories.join(", ")}; name one with --config FILE`]);
 }
 
+/** A relative name that is not in the working directory may be beside the binary. */
+export function locateConfigFile(name: string): string {
+  return [name, resolve(dirname(process.execPath), name)].find(existsSync) ?? name;
+}
+
+let commandLine: Record<string, unknown> = {};
+
+/** Settings for the keys that the file leaves out, at every load by this process: flags must outlast a reload. */
+export function setFromCommandLine(settings: Record<string, unknown>): void {
+  commandLine = settings;
+}
+
 /**
  * Records what is wrong in `problems`. Settings in error are replaced by their defaults, so that the caller
  * can go on to check the files that the others name, and report everything at once.
  */
 export function loadConfig(problems: Problems): Config {
   const file = problems.configFile;
-  const document = tidyKeys(readToml(file), dirname(resolve(file)), problems);
+  const document = { ...commandLine, ...tidyKeys(readToml(file), dirname(resolve(file)), problems) };
+  forgive(document, problems);
   let result = v.safeParse(configSchema, document);
   for (const issue of result.issues ?? []) problems.error(keyOf(issue), causeOf(issue));
   while (!result.success) {

@@ -4,11 +4,14 @@ import * as v from "valibot";
 import { NEARBY_NETWORKS } from "../wire/address.ts";
 import { SAFE_UDP_BYTES, CLASSIC_UDP_BYTES } from "../wire/edns.ts";
 import { abuseSettings } from "./abuse.ts";
+import { adminSettings } from "./admin.ts";
 import { blockingSettings } from "./blocking.ts";
 import { filterSettings } from "./filters.ts";
 import { listenerSettings } from "./listeners.ts";
 import { localSettings } from "./local.ts";
+import { logSettings } from "./logs.ts";
 import { pluginSettings } from "./plugins.ts";
+import { redisSettings } from "./redis.ts";
 import { ruleSettings } from "./rules.ts";
 import { keySettings } from "./updates.ts";
 import { boolean, choice, domain, flag, integer, ipEndpoint, list, named, network, parsed } from "./values.ts";
@@ -94,6 +97,17 @@ const exchanges = {
   ),
 };
 
+const credentials = table({
+  creds: list(
+    table({
+      server_name: v.optional(text, "*"),
+      client_cert: v.optional(path),
+      client_key: v.optional(path),
+      root_ca: v.optional(path),
+    }),
+  ),
+});
+
 const privacy = {
   http3: flag(false),
   http3_probe: flag(false),
@@ -103,19 +117,8 @@ const privacy = {
   tls_disable_session_tickets: flag(false),
   tls_prefer_rsa: flag(false),
   tls_key_log_file: v.optional(outputPath),
-  doh_client_x509_auth: v.optional(
-    table({
-      creds: list(
-        table({
-          server_name: v.optional(text, "*"),
-          client_cert: v.optional(path),
-          client_key: v.optional(path),
-          root_ca: v.optional(path),
-        }),
-      ),
-    }),
-    {},
-  ),
+  doh_client_x509_auth: v.optional(credentials, {}),
+  tls_client_auth: v.optional(credentials),
   pqdnscrypt: flag(true),
   anonymized_dns: v.optional(
     table({
@@ -159,9 +162,12 @@ const additions = {
 const inapplicable = {
   odoh_servers: flag(false),
   tls_cipher_suite: list(integer(0, 0xffff)),
+  timeout_load_reduction: v.optional(v.number("expected a number")),
   netprobe_address: v.optional(text),
   netprobe_timeout: v.optional(v.number("expected a number")),
-  monitoring_ui: v.optional(v.looseObject({ enabled: v.optional(boolean) }, "expected a [table]")),
+  monitoring_ui: v.optional(
+    v.looseObject({ enabled: v.optional(boolean), prometheus_enabled: v.optional(boolean) }, "expected a [table]"),
+  ),
 };
 
 export const configSchema = table({
@@ -176,6 +182,9 @@ export const configSchema = table({
   ...additions,
   ...listenerSettings,
   ...abuseSettings,
+  ...logSettings,
+  ...adminSettings,
+  ...redisSettings,
   ...zoneSettings,
   ...keySettings,
   ...ruleSettings,

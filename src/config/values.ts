@@ -7,6 +7,33 @@ import { domainFrom } from "./lines.ts";
 
 type Schema<Input, Output = Input> = v.GenericSchema<Input, Output>;
 
+/** The parts of valibot's schemas and actions that code walking a schema needs. */
+export interface Shape {
+  type: string;
+  wrapped?: Shape;
+  item?: Shape;
+  value?: Shape;
+  entries?: Record<string, Shape>;
+  options?: readonly unknown[];
+  default?: unknown;
+  pipe?: readonly Shape[];
+  requirement?: unknown;
+  metadata?: Record<string, unknown>;
+}
+
+/** A schema's own checks, without those of the schemas that it holds. */
+export function stepsOf(shape: Shape): Shape[] {
+  return shape.wrapped ? stepsOf(shape.wrapped) : (shape.pipe?.flatMap(stepsOf) ?? [shape]);
+}
+
+export function rangeOf(shape: Shape): { minimum: number | undefined; maximum: number | undefined } {
+  const bound = (type: string): number | undefined => {
+    const requirement = stepsOf(shape).find((step) => step.type === type)?.requirement;
+    return typeof requirement === "number" ? requirement : undefined;
+  };
+  return { minimum: bound("min_value"), maximum: bound("max_value") };
+}
+
 export const text = v.string("expected text in quotes");
 export const boolean = v.boolean("expected true or false");
 /** A path. Loading makes it absolute, starting from the configuration file's directory. */
@@ -62,7 +89,8 @@ export function parsed<Output>(parse: (text: string) => Output | undefined, expe
 /** One of a few words, in any letter case. */
 export function choice<const Word extends string>(...words: Word[]): Schema<string, Word> {
   const expected = `one of ${words.map((word) => `'${word}'`).join(", ")}`;
-  return parsed((given) => words.find((word) => word === given.toLowerCase()), expected);
+  const word = parsed((given) => words.find((each) => each === given.toLowerCase()), expected);
+  return v.pipe(word, v.metadata({ enum: words }));
 }
 
 export const ipEndpoint: Schema<string, Endpoint> = parsed((given) => {
