@@ -40,7 +40,7 @@ export class Scribe {
       const leaving = [...this.#files].filter(([path, file]) => !(file.isStream && paths.has(path)));
       await Promise.race([Promise.all(leaving.map(([, file]) => file.settle())), Bun.sleep(SETTLE_MS)]);
       const showClient = settings ? await clientFormatter(settings.encryption) : formatAddress;
-      this.#files = settings ? await this.#open(settings) : new Map();
+      this.#files = settings ? await this.#open(settings) : new Map<string, LogFile>();
       this.#settings = settings;
       this.#showClient = showClient;
       for (const file of this.#files.values()) file.tidy();
