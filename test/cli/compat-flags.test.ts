@@ -53,14 +53,14 @@ test("-json has dnscrypt-proxy's fields, order and layout", async () => {
 test("-resolve reports through the running resolver", async () => {
   await using running = await resolverWith(({ name, questionType: type }) => {
     const answer = (data) => ({ answers: [{ name, type, ttl: 60, data }] });
-    if (name === "resolver.dnscrypt.info") return answer("Resolver IP: 192.0.3.9");
-    if (name === "9.3.0.192.in-addr.arpa") return answer("egress.example.com");
+    if (name === "resolver.dnscrypt.info") return answer("Resolver IP: 192.0.2.9");
+    if (name === "9.2.0.192.in-addr.arpa") return answer("egress.example.com");
     if (name === "www.example.com" && type === "CNAME") return answer("example.com");
     if (name !== "example.com") return { rcode: NXDOMAIN };
     return type === "A" ? { answers: [a(name)] } : {};
   });
   const { status, stdout } = await resolver(`-resolve www.example.com,127.0.0.1:${running.port}`);
-  expect(stdout).toContain("Resolver      : 192.0.3.9 (egress.example.com.)\nLying         : no\nDNSSEC        : no\n");
+  expect(stdout).toContain("Resolver      : 192.0.2.9 (egress.example.com.)\nLying         : no\nDNSSEC        : no\n");
   expect(stdout).toContain("Canonical name: example.com.\n\nIPv4 addresses: 192.0.2.1\nIPv6 addresses: -\n");
   expect(status).toBe(0);
 });

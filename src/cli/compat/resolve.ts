@@ -9,6 +9,7 @@ import { decodeMessage, type Message } from "../../wire/message.ts";
 import { type Name, nameFromText } from "../../wire/name.ts";
 import { dataToText } from "../../wire/presentation.ts";
 import { encodeSubnet } from "../../wire/subnet.ts";
+import { IPV4_BYTES } from "../../wire/svcb.ts";
 import { absolute } from "../../wire/text/words.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { addressedOrOwn, withTransport } from "../asking.ts";
@@ -113,7 +114,9 @@ function reverseName(text: string): Name | undefined {
   const address = parseAddress(text);
   if (address === undefined) return undefined;
   const bytes = addressToBytes(address);
-  const labels = isIPv4(address) ? ["arpa", "in-addr", ...bytes] : ["arpa", "ip6", ...bytes.toHex().split("")];
+  const labels = isIPv4(address)
+    ? ["arpa", "in-addr", ...bytes.subarray(-IPV4_BYTES)]
+    : ["arpa", "ip6", ...bytes.toHex().split("")];
   return nameFromText(labels.reverse().join("."));
 }
 
