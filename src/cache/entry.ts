@@ -47,6 +47,12 @@ export function keyOf(entry: Int32Array): QueryKey {
   return QueryKey.at(entry, Entry.Key, entry[Entry.Lengths] >>> 16);
 }
 
+/** Shares the entry's memory. */
+export function messageIn(entry: Int32Array): Uint8Array {
+  const { buffer, byteOffset } = entry.subarray(Entry.Key + (entry[Entry.Lengths] >>> 16));
+  return new Uint8Array(buffer, byteOffset, entry[Entry.Lengths] & MAX_MESSAGE_BYTES);
+}
+
 /** Whether words from outside have an entry's shape. */
 export function isSound(entry: Int32Array): boolean {
   if (entry.length <= Entry.Key || entry.length > MAX_ENTRY_WORDS || entry[Entry.Size] !== entry.length) return false;

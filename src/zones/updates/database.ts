@@ -19,7 +19,10 @@ const SCHEMA = `
   ) STRICT;
   PRAGMA user_version = ${FORMAT_VERSION};`;
 
-type ZoneRow = Omit<Overlay, "edits">;
+/** Optional in this format: a file without it is that of an instance that has shared nothing. */
+const REPLICAS = "CREATE TABLE IF NOT EXISTS replicas (origin TEXT PRIMARY KEY, replica TEXT NOT NULL) STRICT";
+
+type ZoneRow = Pick<Overlay, "serial" | "fingerprint"> & { replica: string | null };
 type EditRow = Pick<Edit, "kind"> & Omit<Edit["record"], "class">;
 
 export class OverlayDatabase {
@@ -42,14 +45,20 @@ export class OverlayDatabase {
 
   load(origin: string): Overlay | undefined {
     const zone = this.database
-      .query<ZoneRow, [string]>("SELECT serial, fingerprint FROM zones WHERE origin = ?")
+      .query<ZoneRow, [string]>(
+        "SELECT serial, fingerprint, replica FROM zones LEFT JOIN replicas USING (origin) WHERE origin = ?",
+      )
       .get(origin);
     if (zone === null) return undefined;
     const rows = this.database
       .query<EditRow, [string]>("SELECT kind, name, type, ttl, data FROM edits WHERE origin = ? ORDER BY rowid")
       .all(origin);
     const edits = rows.map(({ kind, ...fields }): Edit => ({ kind, record: { ...fields, class: RecordClass.IN } }));
-    return { ...zone, edits: new Map(edits.map((edit) => [identityOf(edit.record), edit])) };
+    return {
+      ...zone,
+      replica: zone.replica ?? undefined,
+      edits: new Map(edits.map((edit) => [identityOf(edit.record), edit])),
+    };
   }
 
   /** Returns once all of them are on the disk, or throws having stored none. */
@@ -61,10 +70,12 @@ export class OverlayDatabase {
     this.database.close();
   }
 
-  #write(origin: string, { serial, fingerprint, edits }: Overlay): void {
+  #write(origin: string, { serial, fingerprint, replica, edits }: Overlay): void {
     const { database } = this;
     const stored = this.load(origin)?.edits;
     database.query("REPLACE INTO zones VALUES (?, ?, ?)").run(origin, serial, fingerprint);
+    if (replica === undefined) database.query("DELETE FROM replicas WHERE origin = ?").run(origin);
+    else database.query("REPLACE INTO replicas VALUES (?, ?)").run(origin, replica);
     for (const identity of stored?.keys() ?? []) {
       if (!edits.has(identity))
         database.query("DELETE FROM edits WHERE origin = ? AND identity = ?").run(origin, identity);
@@ -87,4 +98,5 @@ function prepare(database: Database): void {
   else if (version !== FORMAT_VERSION) {
     throw new Error(`it has format ${version}, and this version of resolver reads format ${FORMAT_VERSION}`);
   }
+  database.run(REPLICAS);
 }

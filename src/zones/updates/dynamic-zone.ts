@@ -20,7 +20,7 @@ export class DynamicZone {
     const configured = plain.byIdentity();
     const fingerprint = fingerprintOf(configured);
     const { records, displaced } = overlay ? merge(zone, fingerprint, overlay) : { records: plain, displaced: [] };
-    return { zone: new DynamicZone(zone, configured, fingerprint, records), displaced };
+    return { zone: new DynamicZone(zone, configured, fingerprint, records, overlay?.replica), displaced };
   }
 
   private constructor(
@@ -28,10 +28,16 @@ export class DynamicZone {
     private readonly configured: RecordSet,
     fingerprint: string,
     records: Records,
+    replica?: string,
   ) {
     const served = records.byIdentity();
     this.data = { ...zone, records: [...served.values()] };
-    this.overlay = { edits: editsBetween(configured, served), serial: records.serial, fingerprint };
+    this.overlay = { edits: editsBetween(configured, served), serial: records.serial, fingerprint, replica };
+  }
+
+  /** The same configured zone under other edits. */
+  withOverlay(overlay: Overlay): DynamicZone {
+    return DynamicZone.of({ ...this.data, records: [...this.configured.values()] }, overlay).zone;
   }
 
   /** Gives this same zone if the update changes nothing. Throws a `Rejection`. */

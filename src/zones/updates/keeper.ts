@@ -15,6 +15,14 @@ import { Rejection, type UpdateRequest } from "./request.ts";
 const DATABASE_FILE = "dynamic-records.sqlite";
 const MAX_WAITING_UPDATES = 256;
 
+/**
+ * Makes a change count. It may first bring the zone up to date with other instances, and may try the change more
+ * than once. Gives the zone as it then stands, or the same zone if nothing is new.
+ */
+export type Referee = (zone: DynamicZone, change: (zone: DynamicZone) => DynamicZone) => Promise<DynamicZone>;
+
+const ALONE: Referee = (zone, change) => Promise.try(change, zone);
+
 /** Holds the zones for the main thread, and is the only writer of their dynamic records. */
 export class ZoneKeeper {
   /** Maps here are by origin, as text. */
@@ -43,12 +51,27 @@ export class ZoneKeeper {
     return [...this.#configured].map(([origin, zone]) => this.#dynamic.get(origin)?.data ?? zone);
   }
 
+  /** The zones that take updates. */
+  get dynamic(): ReadonlyMap<string, DynamicZone> {
+    return this.#dynamic;
+  }
+
+  /** Takes in what other instances have changed. */
+  reconcile(origin: string, referee: Referee): Promise<void> {
+    return this.#inTurn(async () => {
+      const zone = this.#dynamic.get(origin);
+      if (zone === undefined) return;
+      const next = await referee(zone, (same) => same);
+      if (next !== zone) await this.#commit(origin, next);
+    });
+  }
+
   /** Gives NOERROR only once the change is stored and published. */
-  async update(request: UpdateRequest): Promise<Rcode> {
+  async update(request: UpdateRequest, referee: Referee = ALONE): Promise<Rcode> {
     this.#waiting++;
     try {
       if (this.#waiting > MAX_WAITING_UPDATES) throw new Error("too many updates are waiting");
-      await this.#inTurn(() => this.#update(request));
+      await this.#inTurn(() => this.#update(request, referee));
       return Rcode.NoError;
     } catch (error) {
       const rcode = error instanceof Rejection ? error.rcode : Rcode.ServFail;
@@ -105,15 +128,19 @@ export class ZoneKeeper {
     this.#dynamic = dynamic;
   }
 
-  async #update(request: UpdateRequest): Promise<void> {
+  async #update(request: UpdateRequest, referee: Referee): Promise<void> {
     const origin = nameToText(request.zone.name);
     const zone = this.#zoneFor(origin, request);
-    const next = zone.updated(request);
+    const next = await referee(zone, (latest) => latest.updated(request));
     if (next === zone) return;
-    this.#save(new Map([[origin, next.overlay]]));
-    this.#dynamic.set(origin, next);
+    await this.#commit(origin, next);
     this.log.notice(`${headline(request)}: applied; the serial is ${next.overlay.serial}`);
-    await this.publish(next.data);
+  }
+
+  #commit(origin: string, zone: DynamicZone): Promise<void> {
+    this.#save(new Map([[origin, zone.overlay]]));
+    this.#dynamic.set(origin, zone);
+    return this.publish(zone.data);
   }
 
   /** RFC 2136 §3.1. */

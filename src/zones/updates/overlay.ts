@@ -18,6 +18,8 @@ export interface Overlay {
   serial: number;
   /** Of the configured records, to tell that they were edited, even while the resolver was stopped. */
   fingerprint: string;
+  /** In a fleet, the shared state that these edits came from, kept so that Redis can be restored from it. */
+  replica?: string;
 }
 
 export function fingerprintOf(configured: RecordSet): string {

@@ -1,0 +1,25 @@
+import * as v from "valibot";
+import { parsed, table } from "./values.ts";
+
+const NETWORK_SCHEMES = ["redis:", "rediss:", "valkey:", "valkeys:"];
+
+/** A host is required, since the client would choose one that the configuration does not name. */
+function isRedisUrl(given: string): boolean {
+  const url = URL.parse(given);
+  if (url === null) return false;
+  if (url.protocol === "redis+unix:") return url.host === "" && url.pathname.length > 1;
+  return NETWORK_SCHEMES.includes(url.protocol) && url.hostname !== "" && /^\/?\d*$/.test(url.pathname);
+}
+
+const url = parsed(
+  (given) => (isRedisUrl(given) ? new URL(given).href : undefined),
+  "a URL such as 'redis://127.0.0.1:6379', 'rediss://user:password@host/0' or 'redis+unix:///run/redis.sock'",
+);
+
+/** None of these characters means anything in a SCAN pattern. */
+const prefix = parsed(
+  (given) => (/^[\w.:-]{1,64}$/.test(given) ? given : undefined),
+  "1 to 64 letters, digits or any of . : _ -, such as 'resolver:'",
+);
+
+export const redisSettings = { redis: v.optional(table({ url, prefix: v.optional(prefix, "resolver:") })) };

@@ -1,0 +1,130 @@
+import { Entry, keyOf } from "../../cache/entry.ts";
+import { TtlPolicy } from "../../cache/lifetime.ts";
+import type { CacheStore } from "../../cache/store.ts";
+import type { QueryKey } from "../../query/key.ts";
+import type { Clock } from "../../system/clock.ts";
+import { DEFAULT_SET, defaultNames } from "../../upstreams/routes.ts";
+import { Labels } from "../../wire/labels.ts";
+import { NameMap } from "../../wire/name-map.ts";
+import type { Plan } from "../plan.ts";
+import { decodeAnswer, encodeAnswer } from "./answer-format.ts";
+import type { Link } from "./link.ts";
+
+/** Of answers that Redis has yet to acknowledge. More are dropped. */
+const MAX_PENDING_BYTES = 2 << 20;
+const KEYS_PER_SCAN = 250;
+
+/** What follows from one plan. */
+interface Terms {
+  plan: Plan;
+  /** Equal for instances with the same default upstreams. */
+  circle: string;
+  ttls: TtlPolicy;
+  excluded: NameMap<true>;
+}
+
+export interface AnswerParts {
+  link: Link;
+  /** Also the start of each key. */
+  channel: string;
+  plan: () => Plan;
+  store: CacheStore;
+  clock: Clock;
+}
+
+/** Fresh answers. A published message is a line with its circle and sender, and then a line for each answer. */
+export class SharedAnswers {
+  readonly #sender = crypto.randomUUID();
+  readonly #labels = new Labels();
+  #lastTerms: Terms | undefined;
+  #pendingBytes = 0;
+  /** The circle whose answers have been read since the connection was made. */
+  #warmed: string | undefined;
+
+  constructor(private readonly parts: AnswerParts) {}
+
+  async share(entries: Int32Array[]): Promise<void> {
+    const { link, channel, clock } = this.parts;
+    const { circle } = this.#terms;
+    const batch: { key: string; text: string; seconds: number }[] = [];
+    let bytes = 0;
+    for (const entry of entries) {
+      if (this.#pendingBytes + bytes >= MAX_PENDING_BYTES) break;
+      const key = keyOf(entry);
+      const seconds = entry[Entry.ExpiresAt] - clock.seconds();
+      if (seconds <= 0 || !this.#isShared(key)) continue;
+      const id = Bun.SHA256.hash(key.words.subarray(0, key.length), "base64url");
+      const text = encodeAnswer(entry, clock);
+      batch.push({ key: `${channel}:${circle}:${id}`, text, seconds });
+      bytes += text.length;
+    }
+    if (batch.length === 0) return;
+    const message = [`${circle} ${this.#sender}`, ...batch.map(({ text }) => text)].join("\n");
+    this.#pendingBytes += bytes;
+    await link
+      .run((redis) => {
+        const stored = batch.map(({ key, text, seconds }) => redis.set(key, text, "EX", seconds));
+        return Promise.all([...stored, redis.publish(channel, message)]);
+      })
+      .finally(() => (this.#pendingBytes -= bytes));
+  }
+
+  receive(message: string): void {
+    if (message.length > 2 * MAX_PENDING_BYTES) return;
+    const [heading, ...answers] = message.split("\n");
+    const [circle, sender] = heading.split(" ");
+    if (circle === this.#terms.circle && sender !== this.#sender) for (const text of answers) this.#take(text);
+  }
+
+  /** Some answers may have been missed. */
+  cool(): void {
+    this.#warmed = undefined;
+  }
+
+  /** Reads what Redis holds, unless that has been done, and gives the number of answers that were news. */
+  async warm(): Promise<number> {
+    const { link, channel } = this.parts;
+    const { circle, plan } = this.#terms;
+    if (this.#warmed === circle || !plan.config.cache) return 0;
+    this.#warmed = circle;
+    let [cursor, read, taken] = ["0", 0, 0];
+    do {
+      const [next, keys] = await link.run((redis) =>
+        redis.scan(cursor, "MATCH", `${channel}:${circle}:*`, "COUNT", KEYS_PER_SCAN),
+      );
+      const texts = keys.length === 0 ? [] : await link.run((redis) => redis.mget(...keys));
+      if (this.#terms.circle !== circle) break;
+      for (const text of texts) if (text !== null && this.#take(text)) taken++;
+      read += keys.length;
+      cursor = next;
+    } while (cursor !== "0" && read < plan.config.cache_size);
+    return taken;
+  }
+
+  #take(text: string): boolean {
+    const { store, clock } = this.parts;
+    const entry = decodeAnswer(text, this.#terms.ttls, clock);
+    if (entry === undefined) return false;
+    const key = keyOf(entry);
+    if (!this.#isShared(key) || store.expiryOf(key) >= entry[Entry.ExpiresAt]) return false;
+    store.insert(entry, clock.seconds(), key);
+    return true;
+  }
+
+  /** Forwarded names stay at home: the same private address may be another server at each site. */
+  #isShared(key: QueryKey): boolean {
+    const { plan, excluded } = this.#terms;
+    return plan.config.cache && key.upstreamSet === DEFAULT_SET && !excluded.closest(this.#labels.read(key.name));
+  }
+
+  get #terms(): Terms {
+    const plan = this.parts.plan();
+    if (this.#lastTerms?.plan === plan) return this.#lastTerms;
+    return (this.#lastTerms = {
+      plan,
+      circle: Bun.hash.xxHash64(JSON.stringify(defaultNames(plan.routing).toSorted())).toString(16),
+      ttls: new TtlPolicy(plan.config),
+      excluded: new NameMap(plan.config.cache_exclude.map((name) => [name, true] as const)),
+    });
+  }
+}

@@ -1,0 +1,121 @@
+/** What instances share through Redis. It lives in the main thread, so no query ever waits for it. */
+import type { CacheStore } from "../../cache/store.ts";
+import type { Log } from "../../observe/log.ts";
+import type { Pauses } from "../../policy/blocking/pauses.ts";
+import type { Clock } from "../../system/clock.ts";
+import { messageOf } from "../../system/errors.ts";
+import type { Rcode } from "../../wire/header.ts";
+import type { ZoneKeeper } from "../../zones/updates/keeper.ts";
+import type { UpdateRequest } from "../../zones/updates/request.ts";
+import type { Plan } from "../plan.ts";
+import { SharedAnswers } from "./answers.ts";
+import { Link } from "./link.ts";
+import { SharedPauses } from "./pauses.ts";
+import { Register } from "./register.ts";
+import { SharedZones } from "./zones.ts";
+
+/** Part of every key and channel, so that instances with different formats pass each other by. */
+const FORMAT = "v1";
+const COMPLAIN_EVERY_MS = 60_000;
+
+export interface FleetParts {
+  plan: () => Plan;
+  store: CacheStore;
+  zones: ZoneKeeper;
+  pauses: Pauses;
+  clock: Clock;
+  log: Log;
+}
+
+export class Fleet {
+  readonly #link: Link;
+  readonly #answers: SharedAnswers;
+  readonly #pauses: SharedPauses;
+  readonly #zones: SharedZones;
+  readonly #firstAttempt: Promise<void>;
+  readonly #complainedAt = new Map<string, number>();
+  #reconciling = false;
+  #outOfDate = false;
+
+  constructor(private readonly parts: FleetParts) {
+    const { plan, store, zones, pauses, clock, log } = parts;
+    const { redis } = plan().config;
+    if (redis === undefined) throw new Error("a fleet needs [redis]");
+    const named = (name: string): string => `${redis.prefix}${FORMAT}:${name}`;
+    const channels = {
+      [named("answers")]: (message: string) => this.#answers.receive(message),
+      [named("changes")]: () => void this.#reconcile(),
+    };
+    const link = (this.#link = new Link({ url: redis.url, channels, onUp: () => this.#catchUp(), log }));
+    const register = (name: string): Register => new Register(link, named(name), named("changes"));
+    this.#answers = new SharedAnswers({ link, channel: named("answers"), plan, store, clock });
+    this.#pauses = new SharedPauses(register("pauses"), pauses, clock, log);
+    this.#zones = new SharedZones((origin) => register(`zone:${origin}`), zones, clock, log);
+    pauses.onChange = (changed) => {
+      this.#pauses.note(changed);
+      void this.#reconcile();
+    };
+    this.#firstAttempt = link.maintain();
+  }
+
+  get up(): boolean {
+    return this.#link.up;
+  }
+
+  share(entries: Int32Array[]): void {
+    if (this.up) void this.#attempt("share answers", this.#answers.share(entries));
+  }
+
+  async update(request: UpdateRequest): Promise<Rcode> {
+    await this.#firstAttempt;
+    return this.#zones.update(request);
+  }
+
+  /** Call it once a second. Announcements only make things prompt: this finds whatever they missed. */
+  maintain(): void {
+    void this.#link.maintain();
+    void this.#reconcile();
+    if (this.up) void this.#attempt("read answers", this.#warm());
+  }
+
+  close(): void {
+    this.#link.close();
+  }
+
+  #catchUp(): void {
+    this.#answers.cool();
+    this.maintain();
+  }
+
+  async #warm(): Promise<void> {
+    const count = await this.#answers.warm();
+    if (count > 0) this.parts.log.notice(`took ${count} cached answers from Redis`);
+  }
+
+  /** One round at a time, and one more for all that was announced during it. */
+  async #reconcile(): Promise<void> {
+    this.#outOfDate = true;
+    if (this.#reconciling) return;
+    this.#reconciling = true;
+    while (this.#outOfDate && this.up) {
+      this.#outOfDate = false;
+      await Promise.all([
+        this.#attempt("share pauses", this.#pauses.reconcile()),
+        this.#attempt("share dynamic records", this.#zones.reconcile()),
+      ]);
+    }
+    this.#reconciling = false;
+  }
+
+  /** The link reports an outage itself. This is for the rest, such as a Redis that is full or read-only. */
+  async #attempt(task: string, work: Promise<void>): Promise<void> {
+    try {
+      await work;
+    } catch (error) {
+      const { clock, log } = this.parts;
+      if (!this.up || clock.now() - (this.#complainedAt.get(task) ?? -Infinity) < COMPLAIN_EVERY_MS) return;
+      this.#complainedAt.set(task, clock.now());
+      log.warn(`could not ${task}: ${messageOf(error)}`);
+    }
+  }
+}

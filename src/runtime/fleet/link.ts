@@ -1,0 +1,120 @@
+import { RedisClient } from "bun";
+import type { Log } from "../../observe/log.ts";
+import { messageOf } from "../../system/errors.ts";
+
+/** Short enough that a client hears SERVFAIL before it gives up on an update. */
+const TIMEOUT_MS = 2000;
+/** The client must not hold a command back for a later connection: by then it has been reported as failed. */
+const OPTIONS = { autoReconnect: false, enableOfflineQueue: false, connectionTimeout: TIMEOUT_MS };
+
+/** A connection that subscribes can do nothing else, so there are two. They stand and fall together. */
+interface Connections {
+  commands: RedisClient;
+  subscriber: RedisClient;
+}
+
+export interface LinkParts {
+  url: string;
+  /** A listener for each channel. */
+  channels: Record<string, (message: string) => void>;
+  onUp: () => void;
+  log: Log;
+}
+
+/** The way to Redis. Everything sent over it ends within the timeout. */
+export class Link {
+  up = false;
+  #connections: Connections | undefined;
+  #closed = false;
+  #lastFault: string | undefined;
+  /** Without the credentials. */
+  readonly #name: string;
+
+  constructor(private readonly parts: LinkParts) {
+    const { host, pathname } = new URL(parts.url);
+    this.#name = `Redis at ${host || pathname}`;
+  }
+
+  /** Connects, or checks that the connections are alive. Never rejects. */
+  async maintain(): Promise<void> {
+    if (this.#closed) return;
+    if (this.#connections === undefined) return this.#connect();
+    const connections = this.#connections;
+    if (!this.up) return;
+    const pings = Promise.all([connections.commands.ping(), connections.subscriber.ping()]);
+    await this.#inTime(connections, pings).catch((error) => this.#drop(connections, error));
+  }
+
+  async run<Result>(commands: (redis: RedisClient) => Promise<Result>): Promise<Result> {
+    const connections = this.#connections;
+    if (!this.up || connections === undefined) throw new Error(`${this.#name} is down`);
+    try {
+      return await this.#inTime(connections, commands(connections.commands));
+    } catch (error) {
+      throw new Error(`${this.#name}: ${this.#describe(error)}`, { cause: error });
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#disconnect();
+  }
+
+  async #connect(): Promise<void> {
+    const { url, onUp, log } = this.parts;
+    let connections: Connections | undefined;
+    try {
+      connections = { commands: new RedisClient(url, OPTIONS), subscriber: new RedisClient(url, OPTIONS) };
+      this.#connections = connections;
+      await this.#inTime(connections, this.#open(connections));
+    } catch (error) {
+      return this.#drop(connections, error);
+    }
+    if (this.#connections !== connections) return;
+    this.up = true;
+    this.#lastFault = undefined;
+    log.notice(`${this.#name} is connected`);
+    onUp();
+  }
+
+  async #open(connections: Connections): Promise<void> {
+    const { commands, subscriber } = connections;
+    await Promise.all([commands.connect(), subscriber.connect()]);
+    commands.onclose = subscriber.onclose = (error) => this.#drop(connections, error);
+    for (const [channel, listener] of Object.entries(this.parts.channels))
+      await subscriber.subscribe(channel, listener);
+    // A server that is still loading its data accepts all of the above, and refuses this.
+    await commands.ping();
+  }
+
+  #inTime<Result>(connections: Connections, work: Promise<Result>): Promise<Result> {
+    const { promise: late, reject } = Promise.withResolvers<never>();
+    const timer = setTimeout(() => {
+      const error = new Error(`no reply within ${TIMEOUT_MS} ms`);
+      reject(error);
+      this.#drop(connections, error);
+    }, TIMEOUT_MS);
+    return Promise.race([work, late]).finally(() => clearTimeout(timer));
+  }
+
+  #drop(connections: Connections | undefined, error: unknown): void {
+    if (this.#connections !== connections) return;
+    this.#disconnect();
+    const fault = this.#describe(error);
+    if (fault !== this.#lastFault) this.parts.log.warn(`${this.#name} is down: ${fault}; dynamic updates will fail`);
+    this.#lastFault = fault;
+  }
+
+  #disconnect(): void {
+    const connections = this.#connections;
+    this.#connections = undefined;
+    this.up = false;
+    connections?.commands.close();
+    connections?.subscriber.close();
+  }
+
+  /** A server that does not know a command quotes its arguments, and those of HELLO include the password. */
+  #describe(error: unknown): string {
+    return messageOf(error).replace(/,? with args beginning with.*/s, "");
+  }
+}

@@ -1,0 +1,45 @@
+/** A value in Redis that changes only by compare-and-set: a hash of `digest` and `text`. */
+import type { Link } from "./link.ts";
+
+const MAX_ATTEMPTS = 64;
+const MAX_BACKOFF_MS = 20;
+const ABSENT = "";
+
+const COMPARE_AND_SET = `
+  if (redis.call('HGET', KEYS[1], 'digest') or '') ~= ARGV[1] then return 0 end
+  redis.call('HSET', KEYS[1], 'digest', ARGV[2], 'text', ARGV[3])
+  redis.call('PUBLISH', ARGV[4], KEYS[1])
+  return 1`;
+
+const digestOf = (text: string | undefined): string => (text === undefined ? ABSENT : Bun.SHA256.hash(text, "hex"));
+
+export class Register {
+  /** Each change is announced on `channel`. */
+  constructor(
+    private readonly link: Link,
+    readonly key: string,
+    private readonly channel: string,
+  ) {}
+
+  /** Cheap, whatever the size of the value. */
+  async holds(text: string | undefined): Promise<boolean> {
+    return ((await this.link.run((redis) => redis.hget(this.key, "digest"))) ?? ABSENT) === digestOf(text);
+  }
+
+  /** Stores the `text` that `revise` gives. If another instance gets in first, `revise` is asked again. */
+  async change<Revision extends { text: string | undefined }>(
+    revise: (stored: string | undefined) => Revision,
+  ): Promise<Revision> {
+    const { link, key, channel } = this;
+    for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+      const [digest, stored] = await link.run((redis) => redis.hmget(key, ["digest", "text"]));
+      const revision = revise(stored ?? undefined);
+      const { text } = revision;
+      if (text === undefined || (text === stored && digest === digestOf(text))) return revision;
+      const script = [COMPARE_AND_SET, "1", key, digest ?? ABSENT, digestOf(text), text, channel];
+      if ((await link.run((redis) => redis.send("EVAL", script))) === 1) return revision;
+      await Bun.sleep(Math.random() * Math.min(attempt, MAX_BACKOFF_MS));
+    }
+    throw new Error(`other instances changed ${key} ${MAX_ATTEMPTS} times in a row`);
+  }
+}
