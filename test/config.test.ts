@@ -24,7 +24,7 @@ test("every error is reported at once, with its key, its cause and the nearest k
     cache_sise = 10
     timeout = '800'
     listen_addresses = ['127.0.0.1:53', 'localhost']
-    lb_strategy = 'best'
+    lb_strategy = 7
     user_name = 'no-such-user'
     [static.office]
     stamp = 'sdns://!'

@@ -19,7 +19,7 @@ import { Ports } from "./ports.ts";
 import { becomeUser } from "./privileges.ts";
 import { Reloader } from "./reload.ts";
 import { allocateShared, healthFor, type Shared } from "./shared.ts";
-import { CacheFile, makeStateDirectory } from "./state.ts";
+import { CacheFile, giveStateTo, makeStateDirectory } from "./state.ts";
 import type { Supervisor } from "./supervisor.ts";
 
 const MAINTENANCE_MS = 1000;
@@ -128,11 +128,7 @@ export class Service {
     if (config.admin !== undefined)
       this.#admin = (await import("../admin/server.ts")).startAdmin(this.#control(), succeeding);
     if (user !== undefined && !doorsOf(config).some(bindsAsRoot)) becomeUser(user);
-    await Promise.all([
-      this.#cacheFile?.restore(config.cache_exclude),
-      this.#zones.configure(zones),
-      this.#logs.configure(config),
-    ]);
+    await Promise.all([this.#cacheFile?.restore(config.cache_exclude), this.#zones.configure(zones)]);
     if (config.redis !== undefined) {
       const { Fleet } = await import("./fleet/fleet.ts");
       this.#fleet = new Fleet({
@@ -146,7 +142,10 @@ export class Service {
     }
     this.#maintenance = setInterval(() => this.#maintain(), MAINTENANCE_MS);
     await this.#crew.start(succeeding);
+    if (user !== undefined && config.state_dir !== undefined) giveStateTo(config.state_dir, user);
     if (user !== undefined) becomeUser(user);
+    // Last, so that the files belong to the user who must rotate them. Lines wait in memory until then.
+    await this.#logs.configure(config);
     this.#serving = true;
   }
 

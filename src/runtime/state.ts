@@ -1,5 +1,5 @@
 /** `state_dir`, and the cache snapshot in it. */
-import { chownSync, existsSync, mkdirSync, statSync } from "node:fs";
+import { chownSync, existsSync, lchownSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { flushDomains } from "../cache/flush.ts";
@@ -28,6 +28,14 @@ export function makeStateDirectory(directory: string, user: User | undefined): v
   mkdirSync(join(directory, ".."), { recursive: true });
   mkdirSync(directory, { mode: PRIVATE_DIRECTORY });
   if (user !== undefined) chownSync(directory, user.uid, user.gid);
+}
+
+/** For what was made there while still root. */
+export function giveStateTo(directory: string, { uid, gid }: User): void {
+  if (process.getuid?.() !== 0) return;
+  for (const name of readdirSync(directory)) {
+    if (name.startsWith("dynamic-records.")) lchownSync(join(directory, name), uid, gid);
+  }
 }
 
 /** Neither reading nor writing can fail the service: without its snapshot, it only starts cold. */

@@ -20,7 +20,7 @@ const MAX_URL_LENGTH = 8192;
 
 // A thread resolves one query at a time, so all its requests share these.
 const packet = new Packet(MAX_MESSAGE_BYTES);
-const packetBuffer = Buffer.from(packet.bytes.buffer);
+const packetBuffer = Buffer.from(packet.bytes.buffer, packet.bytes.byteOffset, packet.bytes.length);
 const query = new Query("https", packet);
 query.lent = new Answer(MAX_MESSAGE_BYTES);
 
