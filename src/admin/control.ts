@@ -1,0 +1,54 @@
+import type { CacheStore } from "../cache/store.ts";
+import type { Counters } from "../observe/counters.ts";
+import type { Log } from "../observe/log.ts";
+import type { TopCounts } from "../observe/tops.ts";
+import type { Policy } from "../pipeline/stages.ts";
+import type { Pauses } from "../policy/blocking/pauses.ts";
+import type { Clock } from "../system/clock.ts";
+import type { Address } from "../wire/address.ts";
+import type { Question } from "../wire/message.ts";
+
+export interface ReloadOutcome {
+  /** If there are any, nothing was changed. */
+  errors: string[];
+  /** Keys whose new values were not taken. */
+  needRestart: string[];
+}
+
+export interface Explanation {
+  steps: { stage: string; detail: string }[];
+  result: string;
+  /** The answer, if it would be made here. */
+  records: string[];
+}
+
+export interface Status {
+  /** Workers that are listening. */
+  workers: number;
+  workerRestarts: number;
+  reloads: number;
+  failedReloads: number;
+  droppedLogLines: number;
+  /** Whether Redis can be reached, if it is configured. */
+  redisUp: boolean | undefined;
+  /** False while starting and while draining. */
+  serving: boolean;
+}
+
+/** What the admin routes may see and do. */
+export interface Control {
+  /** The configuration in use, which a reload replaces. */
+  policy(): Policy;
+  /** Each server's `Health` memory, by name. */
+  health(): Map<string, SharedArrayBuffer>;
+  status(): Status;
+  /** One for each worker that is counting. */
+  tops(): Promise<TopCounts[]>;
+  reload(): Promise<ReloadOutcome>;
+  explain(question: Question, client: Address): Promise<Explanation>;
+  pauses: Pauses;
+  counters: Counters;
+  store: CacheStore;
+  clock: Clock;
+  log: Log;
+}
