@@ -3,7 +3,7 @@ import * as v from "valibot";
 import { flushDomains } from "../cache/flush.ts";
 import { domain, integer, parsed, text } from "../config/values.ts";
 import { mergeTops } from "../observe/tops.ts";
-import { EVERY_GROUP } from "../policy/blocking/pauses.ts";
+import { EVERY_GROUP, MAX_PAUSE_SECONDS } from "../policy/blocking/pauses.ts";
 import { parseAddress } from "../wire/address.ts";
 import { nameToText, ROOT } from "../wire/name.ts";
 import { RecordClass, typeFromText } from "../wire/types.ts";
@@ -13,8 +13,6 @@ import { EXPOSITION_TYPE } from "./exposition.ts";
 import { Refusal } from "./guard.ts";
 import { metricsOf } from "./metrics.ts";
 import { readStats } from "./stats.ts";
-
-const MAX_PAUSE_SECONDS = 365 * 86_400;
 
 type Reply<Name extends Route> = Response | (Name extends keyof Api ? Api[Name]["reply"] : never);
 type Handlers = { [Name in Route]: (control: Control, body: unknown) => Reply<Name> | Promise<Reply<Name>> };

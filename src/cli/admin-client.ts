@@ -2,7 +2,6 @@
 import { type Api, ROUTES } from "../admin/api.ts";
 import { tokenOf } from "../config/admin.ts";
 import { ConfigError } from "../config/problems.ts";
-import { printable } from "../observe/console.ts";
 import { formatEndpoint } from "../wire/address.ts";
 import { configForReaching, reachable } from "./asking.ts";
 
@@ -64,14 +63,4 @@ export class AdminClient {
     // The other end is this same program, which holds its replies to `Api`.
     return reply as Api[Name]["reply"];
   }
-}
-
-export function print(line: string): void {
-  console.log("%s", printable(line));
-}
-
-/** `JSON.stringify` leaves DEL, the C1 controls and the marks that reorder text as they are. */
-export function printJson(value: unknown): void {
-  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  console.log("%s", JSON.stringify(value, null, 2).replace(/[\u007f-\uffff]/g, escape));
 }

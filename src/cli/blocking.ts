@@ -1,12 +1,11 @@
 import type { Blocking } from "../admin/api.ts";
-import { EVERY_GROUP } from "../policy/blocking/pauses.ts";
+import { EVERY_GROUP, MAX_PAUSE_SECONDS } from "../policy/blocking/pauses.ts";
 import { messageOf } from "../system/errors.ts";
 import { secondsFrom } from "../wire/text/words.ts";
-import { AdminClient, print, printJson } from "./admin-client.ts";
+import { AdminClient } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { print, printJson } from "./print.ts";
 import { duration } from "./top/figures.ts";
-
-const MAX_PAUSE_SECONDS = 365 * 86_400;
 
 export const command: Command = {
   usage: `Usage: resolver blocking [status] [--json] [--config FILE]

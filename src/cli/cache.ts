@@ -1,5 +1,6 @@
-import { AdminClient, print, printJson } from "./admin-client.ts";
+import { AdminClient } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { print, printJson } from "./print.ts";
 import { count, percent } from "./top/figures.ts";
 
 export const command: Command = {

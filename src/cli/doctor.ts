@@ -1,5 +1,4 @@
 import { join } from "node:path";
-import { printable } from "../observe/console.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { checkClock } from "./doctor/clock.ts";
 import type { Finding } from "./doctor/finding.ts";
@@ -7,6 +6,7 @@ import { Host } from "./doctor/host.ts";
 import { checkKernel } from "./doctor/kernel.ts";
 import { checkPort } from "./doctor/port.ts";
 import { checkUpstreams, readSetup } from "./doctor/upstreams.ts";
+import { print, printJson } from "./print.ts";
 
 const FORMAT_VERSION = 1;
 
@@ -29,16 +29,16 @@ Exits with 1 if there is a problem. Run it as root to see other users' processes
     const { config, servers, finding } = readSetup(configFile);
     const findings = [finding, checkPort(host, config?.listen_addresses), ...checkKernel(host), ...checkClock(host)];
     if (config !== undefined) findings.push(...(await checkUpstreams(servers, config)));
-    if (values.json) console.log("%s", JSON.stringify({ version: FORMAT_VERSION, findings }, null, 2));
-    else print(findings);
+    if (values.json) printJson({ version: FORMAT_VERSION, findings });
+    else printFindings(findings);
     if (findings.some(({ status }) => status === "problem")) process.exitCode = 1;
   },
 };
 
-function print(findings: Finding[]): void {
+function printFindings(findings: Finding[]): void {
   const width = Math.max(...findings.map(({ check }) => check.length));
   const row = (status: string, check: string, text: string): void =>
-    console.log("%s", printable(`${status.padEnd("problem".length)}  ${check.padEnd(width)}  ${text}`));
+    print(`${status.padEnd("problem".length)}  ${check.padEnd(width)}  ${text}`);
   for (const { status, check, detail, fix } of findings) {
     row(status, check, detail);
     if (fix !== undefined) row("", "", `fix: ${fix}`);

@@ -3,6 +3,7 @@ import { explain } from "../runtime/explain.ts";
 import { loadPlan } from "../runtime/plan.ts";
 import { parseAddress } from "../wire/address.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { printJson } from "./print.ts";
 import { questionFrom } from "./question.ts";
 
 export const command: Command = {
@@ -22,7 +23,7 @@ Tells what would happen to a query, and why. It needs no running server and send
 
     const plan = await loadPlan(configFile());
     const explanation = await explain({ plan, zones: plan.zones, paused: [] }, question, client);
-    if (values.json) return console.log("%s", JSON.stringify(explanation, null, 2));
+    if (values.json) return printJson(explanation);
     const { steps, result, records } = explanation;
     const rows = [...steps, { stage: "result", detail: result }, ...records.map((detail) => ({ stage: "", detail }))];
     const width = Math.max(...rows.map(({ stage }) => stage.length));

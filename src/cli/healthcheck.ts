@@ -1,4 +1,3 @@
-import { printable } from "../observe/console.ts";
 import { messageOf } from "../system/errors.ts";
 import { encodeQuery } from "../wire/edns.ts";
 import { Flag } from "../wire/header.ts";
@@ -6,6 +5,7 @@ import { nameFromText } from "../wire/name.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
 import { addressedOrOwn, withTransport } from "./asking.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { print } from "./print.ts";
 
 /** No setting sends this name upstream (RFC 6761 §6.3), so an outage there does not get the resolver restarted. */
 const QUESTION = { name: nameFromText("localhost"), type: RecordType.A, class: RecordClass.IN };
@@ -34,6 +34,6 @@ Exits with 0 if the resolver replies to a query for localhost. It needs neither 
         }
       }
     });
-    console.log("%s", printable(`${server.name} answers.`));
+    print(`${server.name} answers.`);
   },
 };

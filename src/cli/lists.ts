@@ -6,6 +6,7 @@ import { listSpecs } from "../policy/blocking/load.ts";
 import type { ListReport, ListSpec } from "../policy/lists/types.ts";
 import { compileOffThread } from "../runtime/compile.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { print, printJson } from "./print.ts";
 import { updateAll } from "./update/all.ts";
 
 const JSON_VERSION = 1;
@@ -70,7 +71,7 @@ async function show(configFile: string, options: { json?: boolean; skipped?: boo
   const { reports } = await compileOffThread(specs, Object.keys(config.schedules));
   const lists = reports.map((report, at): Summary => ({ ...report, action: specs[at].action, files: specs[at].files }));
 
-  if (options.json) console.log("%s", toJson({ version: JSON_VERSION, lists }));
+  if (options.json) printJson({ version: JSON_VERSION, lists });
   else if (lists.length === 0) print("No lists are configured.");
   else {
     printCounts(lists);
@@ -97,14 +98,4 @@ function printSkips({ name, skipped, skips }: Summary): void {
   console.log("\nSkipped in %s:", printable(name));
   for (const { file, line, reason, text } of skips) print(`  ${file}:${line}: ${reason}: ${text}`);
   if (skipped > skips.length) print(`  and ${skipped - skips.length} more`);
-}
-
-function print(line: string): void {
-  console.log("%s", printable(line));
-}
-
-/** `JSON.stringify` leaves DEL, the C1 controls and the marks that reorder text as they are. */
-function toJson(value: unknown): string {
-  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value, null, 2).replace(/[\u007f-\uffff]/g, escape);
 }

@@ -3,7 +3,6 @@ import { isIP } from "node:net";
 import { loadConfig } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
-import { printable } from "../observe/console.ts";
 import { messageOf } from "../system/errors.ts";
 import { loadServers } from "../upstreams/catalog/servers.ts";
 import { plainServer } from "../upstreams/plain-server.ts";
@@ -18,6 +17,7 @@ import { absolute } from "../wire/text/words.ts";
 import { RecordType, typeToText } from "../wire/types.ts";
 import { addressedOrOwn, withTransport } from "./asking.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { print, printJson } from "./print.ts";
 import { questionFrom } from "./question.ts";
 
 /** Past `timeout`, so that the resolver's own account of a failure arrives. */
@@ -92,8 +92,8 @@ Asks the running resolver, and prints its reply. An IP address is looked up in r
     const report = await (values.tcp
       ? ask(overTcp(server), { ...config, force_tcp: true }, query)
       : ask(server, config, query));
-    if (values.json) console.log("%s", JSON.stringify(report, null, 2));
-    else for (const line of linesOf(report)) console.log("%s", printable(line));
+    if (values.json) printJson(report);
+    else for (const line of linesOf(report)) print(line);
   },
 };
 

@@ -1,7 +1,8 @@
 import type { ReloadOutcome } from "../admin/control.ts";
 import { ConfigError } from "../config/problems.ts";
-import { AdminClient, Declined, print, printJson } from "./admin-client.ts";
+import { AdminClient, Declined } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { print, printJson } from "./print.ts";
 
 /** Millions of rules take a while to compile on a small machine. */
 const TIMEOUT_MS = 300_000;

@@ -1,6 +1,7 @@
 import { messageOf } from "../system/errors.ts";
-import { AdminClient, printJson } from "./admin-client.ts";
+import { AdminClient } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { printJson } from "./print.ts";
 import { frame } from "./top/frame.ts";
 import { History } from "./top/history.ts";
 import { takeScreen } from "./top/screen.ts";

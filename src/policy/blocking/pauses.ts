@@ -3,6 +3,7 @@ import type { Clock } from "../../system/clock.ts";
 import type { Group } from "./load.ts";
 
 export const EVERY_GROUP = "*";
+export const MAX_PAUSE_SECONDS = 365 * 86_400;
 
 export interface Pause {
   /** A group's name, or `EVERY_GROUP`. */
