@@ -9,7 +9,6 @@ import {
   appendOpt,
   appendOption,
   appendPadding,
-  type EdnsOption,
   encodeExtendedError,
   NO_OPTION,
   Opt,
@@ -40,12 +39,14 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   const terse = isUdp && isRefusal(answer);
   const limit = terse ? Math.min(size, query.packet.length) : size;
 
-  let optBytes = query.hasEdns ? query.replyOptions.reduce(addOptionBytes, Opt.Options) : 0;
+  const { hasEdns, replyOptions } = query;
+  let optBytes = hasEdns ? Opt.Options : 0;
+  for (let at = 0; at < replyOptions.length; at++) optBytes += optionBytes(replyOptions[at].data);
   const cookie = ifFits(settings.cookies?.replyTo(query), limit - query.questionEnd - optBytes);
   optBytes += optionBytes(cookie);
   const length = terse ? query.questionEnd : fittedLength(query, answer, limit - optBytes);
   // An extended error is the first thing to go when space is short (RFC 8914 §3).
-  const explained = query.hasEdns && settings.extended_errors ? answer.error : undefined;
+  const explained = hasEdns && settings.extended_errors ? answer.error : undefined;
   const error = ifFits(explained && encodeExtendedError(explained), limit - length - optBytes);
   optBytes += optionBytes(error);
   const padding = wantsPadding(query) ? paddingBytes(length + optBytes + reserved) : 0;
@@ -63,10 +64,12 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   writeU16(bytes, Header.Id, readU16(query.packet.bytes, Header.Id));
   writeU16(bytes, Header.Flags, replyFlags(query, reply));
   echoQuestion(query, reply);
-  if (query.hasEdns) {
+  if (hasEdns) {
     reply.length = appendOpt(bytes, length, settings.max_udp_size, query.dnssecOk);
     bytes[length + Opt.ExtendedRcode] = answer.extendedRcode;
-    for (const { code, data } of query.replyOptions) reply.length = appendOption(bytes, length, code, data);
+    for (let at = 0; at < replyOptions.length; at++) {
+      reply.length = appendOption(bytes, length, replyOptions[at].code, replyOptions[at].data);
+    }
     if (cookie !== undefined) reply.length = appendOption(bytes, length, OptionCode.Cookie, cookie);
     if (error !== undefined) reply.length = appendOption(bytes, length, OptionCode.ExtendedError, error);
     if (padding > 0) reply.length = appendPadding(bytes, length, padding - OPTION_HEADER_BYTES);
@@ -96,10 +99,6 @@ function optionBytes(data: Uint8Array | undefined): number {
 
 function ifFits(data: Uint8Array | undefined, room: number): Uint8Array | undefined {
   return optionBytes(data) <= room ? data : undefined;
-}
-
-function addOptionBytes(bytes: number, { data }: EdnsOption): number {
-  return bytes + optionBytes(data);
 }
 
 function replyFlags(query: Query, reply: Answer): number {

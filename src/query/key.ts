@@ -56,7 +56,8 @@ export class QueryKey {
     words[Word.Traits] = traits | nameBytes;
     words[Word.UpstreamSet] = 0;
     words[Word.Scope] = 0;
-    for (let i = 0; i < count; i++) words[Word.Name + i] = foldWord(packet.words[QUESTION_WORD + i]);
+    const from = packet.words;
+    for (let i = 0; i < count; i++) words[Word.Name + i] = foldWord(from[QUESTION_WORD + i]);
     // The last word may reach into the type. Words are little-endian, so those bytes are its high ones.
     words[Word.Name + count - 1] &= -1 >>> (8 * (-nameBytes & 3));
     this.length = Word.Name + count;

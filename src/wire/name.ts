@@ -29,7 +29,7 @@ export function foldWord(word: number): number {
   const ascii = word & 0x7f7f7f7f;
   const fromA = (ascii + 0x3f3f3f3f) | 0;
   const pastZ = (ascii + 0x25252525) | 0;
-  return word | ((fromA & ~pastZ & ~word & 0x80808080) >>> 2);
+  return word | (((fromA & ~pastZ & ~word) >> 2) & 0x20202020);
 }
 
 /** The offset after a name that uses no compression, such as a question's. */
