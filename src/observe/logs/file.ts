@@ -4,7 +4,7 @@ import { lstat, mkdir, rename, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
 import type { Clock } from "../../system/clock.ts";
-import { messageOf } from "../../system/errors.ts";
+import { hasCode, messageOf } from "../../system/errors.ts";
 import { LOG_FILE_MODE, STANDARD_STREAMS } from "../console.ts";
 import { backupPath, tidyBackups } from "./backups.ts";
 import type { DroppedLines } from "./memory.ts";
@@ -137,8 +137,4 @@ export class LogFile {
     await this.#release();
     this.tidy();
   }
-}
-
-function hasCode(error: unknown, code: string): boolean {
-  return error instanceof Error && "code" in error && error.code === code;
 }

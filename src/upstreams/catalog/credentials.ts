@@ -3,9 +3,10 @@ import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { rootCertificates } from "node:tls";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
+import { readBounded } from "../../system/files.ts";
 import type { TlsPeer } from "../server.ts";
 import { type Catalog, findEntry, notFound } from "./catalog.ts";
-import { type Entry, readBounded } from "./entry.ts";
+import type { Entry } from "./entry.ts";
 import { readCertificates } from "./static.ts";
 
 type Settings = Config["doh_client_x509_auth"]["creds"][number];

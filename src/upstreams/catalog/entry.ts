@@ -1,4 +1,3 @@
-import { readFileSync, statSync } from "node:fs";
 import type { Stamp } from "./stamp.ts";
 
 /** One way to reach an entry's server. `text` is the stamp or the URL as it was written. */
@@ -17,13 +16,4 @@ export interface Entry {
   variants: Variant[];
   /** The certificates of its `ca_file`. */
   ca?: string;
-}
-
-/** Reads a regular file. A device or a pipe could be endless, so those are refused too. */
-export function readBounded(path: string, maxBytes: number): Buffer {
-  const status = statSync(path, { throwIfNoEntry: false });
-  if (status === undefined) throw new Error(`${path} does not exist`);
-  if (!status.isFile()) throw new Error(`${path} is not a regular file`);
-  if (status.size > maxBytes) throw new Error(`${path} has ${status.size} bytes; the limit is ${maxBytes}`);
-  return readFileSync(path);
 }

@@ -3,7 +3,8 @@ import { existsSync, statSync } from "node:fs";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { messageOf } from "../../system/errors.ts";
-import { type Entry, readBounded, type Variant } from "./entry.ts";
+import { readBounded } from "../../system/files.ts";
+import type { Entry, Variant } from "./entry.ts";
 import { type MinisignKey, parseMinisignKey, type Signed, verifyMinisign } from "./minisign.ts";
 import { parseStamp } from "./stamp.ts";
 

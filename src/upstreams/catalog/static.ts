@@ -2,7 +2,8 @@
 import { X509Certificate } from "node:crypto";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
-import { type Entry, readBounded, type Variant } from "./entry.ts";
+import { readBounded } from "../../system/files.ts";
+import type { Entry, Variant } from "./entry.ts";
 import { NO_CLAIMS, parseStamp } from "./stamp.ts";
 import { parseServerUrl } from "./url.ts";
 

@@ -1,9 +1,10 @@
 /** HTTP/2 through `fetch`: the cheapest client, but one that cannot check pins. */
+import { hasCode } from "../../system/errors.ts";
 import { formatEndpoint } from "../../wire/address.ts";
 import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import type { HttpsTarget } from "../server.ts";
 import { trustOptions } from "../tls/connect.ts";
-import { authorityOf, Body, type Call, type Connection, hasCode, HEADERS, type Method } from "./http.ts";
+import { authorityOf, Body, type Call, type Connection, HEADERS, type Method } from "./http.ts";
 
 /** A session closes only idle sockets, and one stays busy for a moment after its last request is aborted. */
 const SETTLE_MS = 250;

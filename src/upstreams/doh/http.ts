@@ -1,4 +1,5 @@
 /** DNS messages in HTTP (RFC 8484), whichever client carries them. */
+import { hasCode } from "../../system/errors.ts";
 import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import { formatEndpoint } from "../../wire/address.ts";
 import type { HttpsTarget } from "../server.ts";
@@ -43,10 +44,6 @@ export interface Connection {
   /** False once it takes no new requests. */
   readonly usable: boolean;
   send(call: Call): void;
-}
-
-export function hasCode(error: unknown, ...codes: string[]): error is Error {
-  return error instanceof Error && "code" in error && codes.includes(String(error.code));
 }
 
 /** Whether the server turned a request away unread, as it does when it winds a connection down (RFC 9113 §8.7). */

@@ -1,6 +1,7 @@
 /** HTTP/3 through `fetch`. */
+import { hasCode } from "../../system/errors.ts";
 import { formatEndpoint } from "../../wire/address.ts";
-import { authorityOf, Body, type Call, type Connection, hasCode, HEADERS } from "../doh/http.ts";
+import { authorityOf, Body, type Call, type Connection, HEADERS } from "../doh/http.ts";
 import type { Http3Target } from "../server.ts";
 import { trustOptions } from "../tls/connect.ts";
 import type { Slots } from "./slots.ts";

@@ -1,4 +1,5 @@
 /** DoH that prefers HTTP/3, with HTTP/2 to fall back on. */
+import { messageOf } from "../../system/errors.ts";
 import type { DohTransport } from "../doh/transport.ts";
 import type { HttpsTarget } from "../server.ts";
 import type { Transport, TransportContext } from "../transport.ts";
@@ -65,7 +66,7 @@ export class Http3Upgrade implements Transport {
       if (this.#replies === repliesBefore) this.#suspend("it is silent");
     } catch (error) {
       if (this.#closed) throw error;
-      this.#suspend(error instanceof Error ? error.message : String(error));
+      this.#suspend(messageOf(error));
     } finally {
       clearTimeout(timer);
     }
