@@ -7,7 +7,7 @@ import { messageOf } from "../system/errors.ts";
 import { loadServers } from "../upstreams/catalog/servers.ts";
 import { plainServer } from "../upstreams/plain-server.ts";
 import type { Server } from "../upstreams/server.ts";
-import { addressToBytes, parseAddress } from "../wire/address.ts";
+import { addressToBytes, IPV4_BYTES, parseAddress, reverseName } from "../wire/address.ts";
 import { decodeExtendedError, encodeQuery, type ExtendedError, findOption, Opt, OptionCode } from "../wire/edns.ts";
 import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
 import { decodeMessage, type Question, type ResourceRecord } from "../wire/message.ts";
@@ -102,8 +102,7 @@ function questionIn(words: string[]): Question {
   const address = parseAddress(name);
   if (address !== undefined) {
     const bytes = addressToBytes(address);
-    const labels = isIP(name) === 4 ? ["in-addr", ...bytes.slice(-4)] : ["ip6", ...bytes.toHex()];
-    return questionFrom([`${labels.toReversed().join(".")}.arpa`, type, ...extra]);
+    return questionFrom([reverseName(isIP(name) === 4 ? bytes.subarray(-IPV4_BYTES) : bytes), type, ...extra]);
   }
   const question = questionFrom(words);
   // In a rule `*.` stands for the subdomains and is dropped. Here it is a label like any other.

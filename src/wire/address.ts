@@ -17,6 +17,8 @@ export interface Endpoint {
   port: number;
 }
 
+export const IPV4_BYTES = 4;
+export const IPV6_BYTES = 16;
 export const ADDRESS_WORDS = 4;
 const IPV4_MAPPED_WORD = 0xffff;
 const DIGIT_ZERO = 0x30;
@@ -98,7 +100,7 @@ export function formatAddress(address: Address): string {
 
 /** Reads the 4 or 16 bytes of an A or AAAA record. */
 export function addressFromBytes(bytes: Uint8Array): Address {
-  if (bytes.length === 4) return setIPv4(new Int32Array(ADDRESS_WORDS), readU32(bytes, 0));
+  if (bytes.length === IPV4_BYTES) return setIPv4(new Int32Array(ADDRESS_WORDS), readU32(bytes, 0));
   return new Int32Array(ADDRESS_WORDS).map((_, word) => readU32(bytes, 4 * word));
 }
 
@@ -107,6 +109,12 @@ export function addressToBytes(address: Address): Uint8Array {
   const bytes = new Uint8Array(4 * ADDRESS_WORDS);
   address.forEach((value, word) => writeU32(bytes, 4 * word, value));
   return bytes;
+}
+
+/** The name of the PTR record for an address of 4 or 16 bytes (RFC 1035 §3.5, RFC 3596 §2.5). */
+export function reverseName(bytes: Uint8Array): string {
+  if (bytes.length === IPV4_BYTES) return `${bytes.toReversed().join(".")}.in-addr.arpa`;
+  return `${bytes.toHex().split("").toReversed().join(".")}.ip6.arpa`;
 }
 
 /** The mask that a prefix of `bits` puts on one word of an address. */

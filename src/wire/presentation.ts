@@ -6,11 +6,10 @@ import { entriesIn } from "./text/entries.ts";
 import { DataReader, hex } from "./text/fields.ts";
 import { type Layout, LAYOUTS } from "./text/layouts.ts";
 import { absolute, numberFrom, shown } from "./text/words.ts";
-import { RecordType, typeToText } from "./types.ts";
+import { isDataType, typeToText } from "./types.ts";
 
 const MAX_DATA_BYTES = 0xffff;
 const GENERIC_MARK = "\\#"; // RFC 3597 §5
-const FIRST_META_TYPE = 128; // RFC 6895 §3.1
 
 export function recordToText({ name, ttl, type, data }: ResourceRecord): string {
   return `${absolute(name)} ${ttl} ${typeToText(type)} ${dataToText(type, data)}`;
@@ -41,10 +40,6 @@ export function dataFromWords(type: number, words: string[], origin: Name): Uint
   if (data.length > MAX_DATA_BYTES) throw new Error(`the data is over ${MAX_DATA_BYTES} bytes; shorten it`);
   if (!isValidData(type, data)) throw new Error(`these bytes are not valid ${typeToText(type)} data`);
   return data;
-}
-
-function isDataType(type: number): boolean {
-  return type !== 0 && type !== RecordType.OPT && (type < FIRST_META_TYPE || type > RecordType.ANY);
 }
 
 function typedText(type: number, data: Uint8Array): string | undefined {

@@ -1,5 +1,5 @@
 /** Record data that the resolver makes itself. */
-import { type Address, addressToBytes, isIPv4 } from "./address.ts";
+import { type Address, addressToBytes, IPV4_BYTES, isIPv4 } from "./address.ts";
 import { writeU32 } from "./bytes.ts";
 import { type Name, nameFromText } from "./name.ts";
 import { RecordType } from "./types.ts";
@@ -10,7 +10,6 @@ export interface TypedData {
 }
 
 const MAX_STRING_BYTES = 255; // RFC 1035 §3.3
-const IPV4_BYTES = 4;
 
 /** An A or an AAAA record's. */
 export function addressData(address: Address): TypedData {

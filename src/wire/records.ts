@@ -12,6 +12,10 @@ export const enum Field {
   Data = 10,
 }
 
+export const MAX_TTL = 0x7fff_ffff; // RFC 2181 §8
+/** The minimum is an SOA's last field. */
+export const SOA_MINIMUM_BYTES = 4;
+
 export type Section = "answers" | "authorities" | "additionals";
 
 export const SECTIONS: readonly { section: Section; countAt: Header }[] = [

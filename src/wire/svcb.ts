@@ -1,4 +1,5 @@
 /** The data of SVCB and HTTPS records (RFC 9460 §2.2). */
+import { IPV4_BYTES, IPV6_BYTES } from "./address.ts";
 import { copyOf, readU16, writeU16 } from "./bytes.ts";
 import { MALFORMED, skipPlainName } from "./name.ts";
 import { RecordType } from "./types.ts";
@@ -9,8 +10,6 @@ export const enum SvcKey {
   Ipv6Hint = 6,
 }
 
-export const IPV4_BYTES = 4;
-export const IPV6_BYTES = 16;
 const PRIORITY_BYTES = 2;
 const KEY_BYTES = 2;
 const PARAM_HEADER_BYTES = 4;

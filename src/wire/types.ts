@@ -59,6 +59,7 @@ export const enum RecordClass {
   Any = 255,
 }
 
+const FIRST_META_TYPE = 128;
 const MAX_TYPE = 0xffff;
 const TYPES_BY_NAME = new Map(
   Object.entries(RecordType).flatMap(([name, type]) => (typeof type === "number" ? [[name, type] as const] : [])),
@@ -74,4 +75,9 @@ export function typeFromText(text: string): number | undefined {
 
 export function typeToText(type: number): string {
   return RecordType[type] ?? `TYPE${type}`;
+}
+
+/** Whether records of a type can be kept. The others are for questions and transactions (RFC 6895 §3.1). */
+export function isDataType(type: number): boolean {
+  return type !== 0 && type !== RecordType.OPT && (type < FIRST_META_TYPE || type > RecordType.ANY);
 }

@@ -2,6 +2,7 @@ import { readU32 } from "../wire/bytes.ts";
 import { Flag, Rcode } from "../wire/header.ts";
 import type { ResourceRecord } from "../wire/message.ts";
 import { type Name, nameToText, ROOT } from "../wire/name.ts";
+import { SOA_MINIMUM_BYTES } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
 import { prepare, type Prepared, Rotation } from "./prepared.ts";
 import { type Node, ownedBy, type RecordSet, Tree } from "./tree.ts";
@@ -9,8 +10,6 @@ import type { ZoneData } from "./zone-data.ts";
 
 export const AUTHORITATIVE = Flag.Response | Flag.Authoritative;
 
-/** The minimum is an SOA's last field. */
-const SOA_MINIMUM_BYTES = 4;
 /** Where the data of these types names a host, whose addresses go in the additional section. */
 const HOST_AT = new Map<number, number>([
   [RecordType.NS, 0],

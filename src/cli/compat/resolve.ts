@@ -2,14 +2,14 @@
 import { printable } from "../../observe/console.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Transport } from "../../upstreams/transport.ts";
-import { addressToBytes, isIPv4, type Network, parseAddress, parseNetwork } from "../../wire/address.ts";
+import { type Network, parseAddress, parseNetwork, reverseName } from "../../wire/address.ts";
 import { encodeQuery, OptionCode, withOption } from "../../wire/edns.ts";
 import { Flag, Rcode } from "../../wire/header.ts";
 import { decodeMessage, type Message } from "../../wire/message.ts";
 import { type Name, nameFromText } from "../../wire/name.ts";
 import { dataToText } from "../../wire/presentation.ts";
+import { addressData } from "../../wire/rdata.ts";
 import { encodeSubnet } from "../../wire/subnet.ts";
-import { IPV4_BYTES } from "../../wire/svcb.ts";
 import { absolute } from "../../wire/text/words.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { addressedOrOwn, withTransport } from "../asking.ts";
@@ -43,7 +43,7 @@ export async function resolve(argument: string, configFile: () => string): Promi
 async function describeResolver(transport: Transport, isOneServer: boolean): Promise<void> {
   const mirrored = textsOf(await ask(transport, MIRROR, RecordType.TXT, TEST_SUBNET)).join(" ");
   const egress = /Resolver IP: ([\da-f.:]+)/i.exec(mirrored)?.[1];
-  const pointer = reverseName(egress ?? "");
+  const pointer = pointerName(egress ?? "");
   const host = pointer && textsOf(await ask(transport, pointer, RecordType.PTR)).at(0);
   show("Resolver", host ? `${egress} (${host})` : (egress ?? []));
   if (!isOneServer) return;
@@ -110,14 +110,9 @@ function textsOf({ question, answers }: Message): string[] {
   return answers.filter(({ type }) => type === question.type).map(({ type, data }) => dataToText(type, data));
 }
 
-function reverseName(text: string): Name | undefined {
+function pointerName(text: string): Name | undefined {
   const address = parseAddress(text);
-  if (address === undefined) return undefined;
-  const bytes = addressToBytes(address);
-  const labels = isIPv4(address)
-    ? ["arpa", "in-addr", ...bytes.subarray(-IPV4_BYTES)]
-    : ["arpa", "ip6", ...bytes.toHex().split("")];
-  return nameFromText(labels.reverse().join("."));
+  return address && nameFromText(reverseName(addressData(address).data));
 }
 
 function show(label: string, value: string | string[], before: string = ""): void {

@@ -1,5 +1,6 @@
 /** Blocky's custom names and conditional forwarding, as rules and zones, so that the result is one file. */
-import { addressToBytes, isIPv4, parseAddress } from "../../wire/address.ts";
+import { parseAddress, reverseName } from "../../wire/address.ts";
+import { addressData } from "../../wire/rdata.ts";
 import type { Upstreams } from "./blocky-upstreams.ts";
 import { pathOf, seconds, sourceKind } from "./blocky-values.ts";
 import { type Draft, underDomain, unlessEmpty } from "./draft.ts";
@@ -49,7 +50,7 @@ function importMapping(custom: Setting, draft: Draft): void {
   const pointers = new Map<string, string>();
   for (const entry of closestFirst(custom.get("mapping"))) {
     const addresses = entry.commaList();
-    const origins = addresses.map((address) => reverseName(address, entry));
+    const origins = addresses.map((address) => reverseOrigin(address, entry));
     for (const origin of origins) pointers.set(origin, `${pointers.get(origin) ?? ""}@ PTR ${domainOf(entry)}.\n`);
     const types = [...new Set(addresses.map((address) => (address.includes(":") ? "'AAAA'" : "'A'")))];
     const names = underDomain(domainOf(entry));
@@ -66,12 +67,10 @@ function importMapping(custom: Setting, draft: Draft): void {
     custom.get("mapping").changed("hides zone records below its names");
 }
 
-function reverseName(text: string, entry: Setting): string {
+function reverseOrigin(text: string, entry: Setting): string {
   const address = parseAddress(text);
   if (address === undefined) throw entry.error(`'${text}' is not an IP address`);
-  const bytes = addressToBytes(address);
-  if (isIPv4(address)) return `${[...bytes.slice(-4)].toReversed().join(".")}.in-addr.arpa`;
-  return `${bytes.toHex().split("").toReversed().join(".")}.ip6.arpa`;
+  return reverseName(addressData(address).data);
 }
 
 function importZone(zone: Setting, draft: Draft): void {

@@ -3,7 +3,7 @@ import { type Answer, Source } from "../../query/answer.ts";
 import { readU16, readU32 } from "../../wire/bytes.ts";
 import { Header, Rcode, rcodeOf } from "../../wire/header.ts";
 import { MALFORMED, skipName } from "../../wire/name.ts";
-import { Field, skipFields, skipQuestion } from "../../wire/records.ts";
+import { Field, skipFields, skipQuestion, SOA_MINIMUM_BYTES } from "../../wire/records.ts";
 import { RecordType } from "../../wire/types.ts";
 
 export const DNS_MESSAGE = "application/dns-message";
@@ -20,7 +20,6 @@ export const enum Status {
   InternalError = 500,
 }
 
-const SOA_MINIMUM_BYTES = 4;
 const MAX_KEPT_HEADERS = 4096;
 const headersByMaxAge = new Map<number, ResponseInit>();
 

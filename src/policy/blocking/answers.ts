@@ -1,6 +1,6 @@
 import type { Answer } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
-import { ADDRESS_WORDS, formatAddress, setIPv4 } from "../../wire/address.ts";
+import { ADDRESS_WORDS, formatAddress, IPV4_BYTES, IPV6_BYTES, setIPv4 } from "../../wire/address.ts";
 import { readU16, readU32 } from "../../wire/bytes.ts";
 import { RecordCursor } from "../../wire/cursor.ts";
 import { Labels } from "../../wire/labels.ts";
@@ -8,8 +8,6 @@ import { MALFORMED, MAX_NAME_BYTES, MAX_POINTER_TARGET, nameToText, POINTER_TAG,
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import type { Match, Selection } from "../lists/types.ts";
 
-const IPV4_BYTES = 4;
-const IPV6_BYTES = 16;
 const PRIORITY_BYTES = 2;
 /** The priority of an SVCB or HTTPS record that is an alias (RFC 9460 §2.4.2). */
 const ALIAS_MODE = 0;

@@ -2,13 +2,12 @@
 import { NAT64_PREFIX_BITS } from "../../config/filters.ts";
 import { messageOf } from "../../system/errors.ts";
 import { PlainTransport } from "../../upstreams/plain.ts";
-import { addressFromBytes, type Endpoint, formatAddress, formatEndpoint } from "../../wire/address.ts";
+import { addressFromBytes, type Endpoint, formatAddress, formatEndpoint, IPV6_BYTES } from "../../wire/address.ts";
 import { type Network, prefixMask } from "../../wire/address.ts";
 import { encodeQuery } from "../../wire/edns.ts";
 import { Flag } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
 import { nameFromText } from "../../wire/name.ts";
-import { IPV6_BYTES } from "../../wire/svcb.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import type { PolicyContext } from "../context.ts";
 import { embed } from "./nat64.ts";

@@ -1,7 +1,14 @@
 /** IPv4 addresses inside IPv6 ones (RFC 6052 §2.2). */
-import { type Address, ADDRESS_WORDS, addressToBytes, type Network, prefixMask, setIPv4 } from "../../wire/address.ts";
+import {
+  type Address,
+  ADDRESS_WORDS,
+  addressToBytes,
+  IPV4_BYTES,
+  type Network,
+  prefixMask,
+  setIPv4,
+} from "../../wire/address.ts";
 import { readU32 } from "../../wire/bytes.ts";
-import { IPV4_BYTES } from "../../wire/svcb.ts";
 import { networks } from "./private-addresses.ts";
 
 export const [WELL_KNOWN_PREFIX] = networks("64:ff9b::/96");

@@ -1,6 +1,6 @@
 /** Names and their records, as they are gathered from a file. */
 import { domainFrom } from "../../config/lines.ts";
-import { parseAddress } from "../../wire/address.ts";
+import { parseAddress, reverseName } from "../../wire/address.ts";
 import { type Name, nameFromText, nameToText } from "../../wire/name.ts";
 import { addressData, type TypedData } from "../../wire/rdata.ts";
 import { RecordType } from "../../wire/types.ts";
@@ -34,7 +34,7 @@ export class Table {
   /** Maps an address back to a name. The first name wins, and `0.0.0.0` and `::` are nobody's address. */
   addReverse(address: TypedData, name: Name, at: string): void {
     if (address.data.every((byte) => byte === 0)) return;
-    const reverse = reverseName(address);
+    const reverse = reverseName(address.data);
     if (!this.#entries.has(reverse)) this.add(nameFromText(reverse), { type: RecordType.PTR, data: name }, at);
   }
 }
@@ -43,12 +43,6 @@ export function addRecord({ records }: Entry, record: TypedData): void {
   if (records.some(({ type, data }) => type === record.type && Buffer.compare(data, record.data) === 0)) return;
   if (records.length === MAX_RECORDS) throw new Error(`a name may have at most ${MAX_RECORDS} addresses`);
   records.push(record);
-}
-
-/** RFC 1035 §3.5 and RFC 3596 §2.5. */
-function reverseName({ type, data }: TypedData): string {
-  if (type === RecordType.A) return `${data.toReversed().join(".")}.in-addr.arpa`;
-  return `${Buffer.from(data).toString("hex").split("").toReversed().join(".")}.ip6.arpa`;
 }
 
 export function addressRecord(text: string): TypedData {

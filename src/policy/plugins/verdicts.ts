@@ -11,14 +11,12 @@ import { Flag, Rcode } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
 import { nameFromText, ROOT, sameName } from "../../wire/name.ts";
 import { dataFromText } from "../../wire/presentation.ts";
-import { RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
+import { MAX_TTL } from "../../wire/records.ts";
+import { isDataType, RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
 import { rewritten } from "../filters/rewriting.ts";
 import type { DnsRecord, Redirect, Verdict } from "./api.ts";
 
 const DEFAULT_TTL = 60;
-const MAX_TTL = 2 ** 31 - 1; // RFC 2181 §8
-/** Types from here to ANY are for questions and transactions, as OPT is (RFC 6895 §3.1). */
-const FIRST_META_TYPE = 128;
 const DENIED = { code: ErrorCode.Blocked, text: "denied by a plugin" };
 const NO_DATA = new Canned({ source: Source.Local, ttl: DEFAULT_TTL });
 const NO_NAME = new Canned({ source: Source.Blocked, ttl: DEFAULT_TTL, rcode: Rcode.NxDomain });
@@ -68,7 +66,7 @@ export function carryOut(
 
 function recordFrom({ name, type: typeText, ttl = DEFAULT_TTL, data }: DnsRecord, query: Query): ResourceRecord {
   const type = typeFromText(typeText);
-  if (!type || type === RecordType.OPT || (type >= FIRST_META_TYPE && type <= RecordType.ANY)) {
+  if (type === undefined || !isDataType(type)) {
     throw new Error(`${JSON.stringify(typeText)} is not a record type`);
   }
   const owner = name === undefined ? query.key.name : nameFromText(name);

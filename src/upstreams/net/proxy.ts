@@ -2,7 +2,14 @@
 import { on } from "node:events";
 import type { Duplex } from "node:stream";
 import { messageOf } from "../../system/errors.ts";
-import { addressToBytes, type Endpoint, formatEndpoint, parseAddress } from "../../wire/address.ts";
+import {
+  addressToBytes,
+  type Endpoint,
+  formatEndpoint,
+  IPV4_BYTES,
+  IPV6_BYTES,
+  parseAddress,
+} from "../../wire/address.ts";
 import type { Proxy } from "../server.ts";
 import { type Dial, dialTcp } from "./stream-channel.ts";
 
@@ -12,8 +19,6 @@ const SOCKS_VERSION = 5;
 const LOGIN_VERSION = 1;
 const CONNECT = 1;
 const SUCCESS = 0;
-const IPV4_BYTES = 4;
-const IPV6_BYTES = 16;
 const PORT_BYTES = 2;
 const Method = { Anonymous: 0, Login: 2 } as const;
 const AddressType = { IPv4: 1, Name: 3, IPv6: 4 } as const;

@@ -1,10 +1,17 @@
 /** The kinds of field in record data. Each goes both ways: from words to bytes, and from bytes to text. */
 import { isIP } from "node:net";
-import { addressFromBytes, addressToBytes, formatAddress, isIPv4, parseAddress } from "../address.ts";
+import {
+  addressFromBytes,
+  addressToBytes,
+  formatAddress,
+  IPV4_BYTES,
+  IPV6_BYTES,
+  isIPv4,
+  parseAddress,
+} from "../address.ts";
 import { MalformedMessage } from "../bytes.ts";
 import { type Name, skipPlainName } from "../name.ts";
 import { stringsData } from "../rdata.ts";
-import { IPV4_BYTES, IPV6_BYTES } from "../svcb.ts";
 import { absolute, bytesFrom, expected, latin1, nameFrom, numberFrom, quoted, secondsFrom } from "./words.ts";
 
 export interface Field {

@@ -6,13 +6,13 @@ import { messageOf } from "../../system/errors.ts";
 import { readU32 } from "../../wire/bytes.ts";
 import { foldByte, type Name } from "../../wire/name.ts";
 import { dataFromWords } from "../../wire/presentation.ts";
+import { MAX_TTL, SOA_MINIMUM_BYTES } from "../../wire/records.ts";
 import { entriesIn, type Entry } from "../../wire/text/entries.ts";
 import { bytesFrom, expected, isQuoted, nameFrom, secondsFrom, shown } from "../../wire/text/words.ts";
 import { RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
 import { DEFAULT_TTL, type ZoneBuilder } from "./builder.ts";
 import { rangeFrom, substitute } from "./generate.ts";
 
-const MAX_TTL = 0x7fff_ffff; // RFC 2181 §8
 const MAX_RECORDS = 250_000;
 const MAX_TEXT_MEBIBYTES = 32;
 const MAX_FILES = 1000;
@@ -162,7 +162,7 @@ export class MasterReader {
     const data = dataFromWords(type, dataWords, scope.origin);
     // With no other TTL to go by, BIND takes the SOA's last field for the default.
     if (type === RecordType.SOA && (ttl ?? this.#lastTtl) === undefined) {
-      scope.ttl ??= Math.min(readU32(data, data.length - 4), MAX_TTL);
+      scope.ttl ??= Math.min(readU32(data, data.length - SOA_MINIMUM_BYTES), MAX_TTL);
     }
     this.#lastTtl = ttl ?? this.#lastTtl;
     const inherited = scope.ttl ?? this.#lastTtl ?? DEFAULT_TTL;
