@@ -1,7 +1,7 @@
 /** Walks parsed TOML beside the schema: folds the keys' case, reports unknown keys and makes paths absolute. */
 import { resolve } from "node:path";
 import { meansUnset } from "./forgive.ts";
-import { nearest } from "./nearest.ts";
+import { didYouMean, nearest } from "./nearest.ts";
 import type { Problems } from "./problems.ts";
 import { configSchema } from "./schema.ts";
 import { outputPath, path, type Shape } from "./values.ts";
@@ -57,6 +57,5 @@ export function tidyKeys(document: Table, directory: string, problems: Problems)
 function hintFor(key: string, known: string[]): string {
   // In TOML a key belongs to the last [table] above it, which catches out anyone who appends a line.
   if (Object.hasOwn(configSchema.entries, key)) return "; it is a top-level key, so move it above the first [table]";
-  const near = nearest(key, known);
-  return near === undefined ? "" : `; did you mean '${near}'?`;
+  return didYouMean(nearest(key, known));
 }

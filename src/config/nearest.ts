@@ -9,6 +9,11 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
   return best;
 }
 
+/** The end of a message about an unknown word, given its `nearest`. */
+export function didYouMean(near: string | undefined): string {
+  return near === undefined ? "" : `; did you mean '${near}'?`;
+}
+
 function editDistance(a: string, b: string): number {
   let row = Array.from({ length: b.length + 1 }, (_, column) => column);
   for (let i = 0; i < a.length; i++) {

@@ -6,17 +6,14 @@ import { loadGroups } from "../../policy/blocking/load.ts";
 import { loadRules } from "../../policy/rules/load.ts";
 import { messageOf } from "../../system/errors.ts";
 import { loadServers } from "../../upstreams/catalog/servers.ts";
+import { ROOT_QUERY } from "../../upstreams/net/warmth.ts";
 import { defaultNames, Routes } from "../../upstreams/routes.ts";
 import type { Server } from "../../upstreams/server.ts";
 import type { Transport } from "../../upstreams/transport.ts";
-import { encodeQuery } from "../../wire/edns.ts";
-import { Flag, Rcode, rcodeOf } from "../../wire/header.ts";
-import { ROOT } from "../../wire/name.ts";
-import { RecordClass, RecordType } from "../../wire/types.ts";
+import { Rcode, rcodeOf } from "../../wire/header.ts";
 import { withTransport } from "../asking.ts";
 import { type Finding, ok, type Verdict } from "./finding.ts";
 
-const PROBE = encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired);
 /** The first pays for the connection, so the fastest is reported. */
 const PROBES = 3;
 const SERVERS_AT_ONCE = 32;
@@ -78,7 +75,7 @@ async function probe(transport: Transport, timeoutMs: number, general: boolean):
   for (let sent = 0; sent < PROBES; sent++) {
     const start = performance.now();
     try {
-      const rcode = rcodeOf(await transport.exchange(PROBE, timeoutMs));
+      const rcode = rcodeOf(await transport.exchange(ROOT_QUERY, timeoutMs));
       if (general && rcode !== Rcode.NoError) {
         const detail = `replies ${(Rcode[rcode] ?? `code ${rcode}`).toUpperCase()}`;
         return { status: "problem", detail, fix: "have it resolve names for this host, or choose another server" };

@@ -1,4 +1,4 @@
-import { nearest } from "../../config/nearest.ts";
+import { didYouMean, nearest } from "../../config/nearest.ts";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Entry } from "./entry.ts";
@@ -37,7 +37,14 @@ export function findEntry(catalog: Catalog, name: string): Entry | undefined {
 }
 
 export function notFound(catalog: Catalog, name: string): string {
-  const known = [...catalog.values()].map((entry) => entry.name);
-  const near = nearest(name, known);
-  return `'${name}' is not in [static] or in any source${near === undefined ? "" : `; did you mean '${near}'?`}`;
+  return unknownName(name, nearestName(name, [...catalog.values()]));
+}
+
+export function nearestName(name: string, entries: Entry[]): string | undefined {
+  const names = entries.map((entry) => entry.name);
+  return nearest(name, names);
+}
+
+export function unknownName(name: string, near: string | undefined): string {
+  return `'${name}' is not in [static] or in any source${didYouMean(near)}`;
 }

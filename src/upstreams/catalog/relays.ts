@@ -1,12 +1,11 @@
 /** `[anonymized_dns] routes`: which relays stand between this resolver and a DNSCrypt server. */
 import { isIPv6 } from "node:net";
-import { nearest } from "../../config/nearest.ts";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Endpoint, formatEndpoint } from "../../wire/address.ts";
 import type { Server } from "../server.ts";
-import type { Catalog } from "./catalog.ts";
+import { type Catalog, findEntry, nearestName, unknownName } from "./catalog.ts";
 import type { Entry } from "./entry.ts";
 import { parseStamp } from "./stamp.ts";
 import { hasName } from "./target.ts";
@@ -67,8 +66,8 @@ export function checkRoutes(catalog: Catalog, config: Config, problems: Problems
 function reportUnknownServer(name: string, catalog: Catalog, config: Config, problems: Problems): void {
   const servers = [...catalog.values()].filter((entry) => relaysOf(entry).length === 0);
   const near = nearestName(name, servers);
-  const isChosen = near && (catalog.get(fold(near))?.origin === "static" || hasName(config.server_names, near));
-  problems[isChosen && routeFor(near, config) === undefined ? "error" : "warn"](KEY, unknown(name, near));
+  const isChosen = near && (findEntry(catalog, near)?.origin === "static" || hasName(config.server_names, near));
+  problems[isChosen && routeFor(near, config) === undefined ? "error" : "warn"](KEY, unknownName(name, near));
 }
 
 function routeFor(name: string, { anonymized_dns: { routes } }: Config): RelayRoute | undefined {
@@ -78,10 +77,10 @@ function routeFor(name: string, { anonymized_dns: { routes } }: Config): RelayRo
 
 function lookUp(via: string, catalog: Catalog): Endpoint[] | Unusable {
   if (STAMP.test(via)) return fromStamp(via);
-  const entry = catalog.get(fold(via));
+  const entry = findEntry(catalog, via);
   if (entry === undefined) {
     const known = [...catalog.values()].filter((each) => relaysOf(each).length > 0);
-    return { unusable: unknown(via, nearestName(via, known)) };
+    return { unusable: unknownName(via, nearestName(via, known)) };
   }
   const relays = relaysOf(entry);
   return relays.length > 0 ? relays : { unusable: `'${via}' is not a DNSCrypt relay` };
@@ -109,13 +108,4 @@ function everyRelay(server: Endpoint, catalog: Catalog, config: Config): Endpoin
 
 function relaysOf({ variants }: Entry): Endpoint[] {
   return variants.flatMap(({ route }) => (route.protocol === "dnscrypt-relay" ? [route.endpoint] : []));
-}
-
-function nearestName(name: string, entries: Entry[]): string | undefined {
-  const names = entries.map((entry) => entry.name);
-  return nearest(name, names);
-}
-
-function unknown(name: string, near: string | undefined): string {
-  return `'${name}' is not in [static] or in any source${near === undefined ? "" : `; did you mean '${near}'?`}`;
 }

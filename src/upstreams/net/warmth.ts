@@ -1,4 +1,4 @@
-/** Keeping a TLS connection open between queries, which spares the next one a handshake. */
+/** Keeping a TLS or QUIC connection open between queries, which spares the next one a handshake. */
 import { encodeQuery, padQuery } from "../../wire/edns.ts";
 import { Flag, HEADER_BYTES } from "../../wire/header.ts";
 import { ROOT } from "../../wire/name.ts";
@@ -8,9 +8,12 @@ export const KEEP_WARM_MS = 300_000;
 /** Leaves a probe the time to find a dead connection before the limits on silence and idleness. */
 export const PROBE_AFTER_MS = 10_000;
 export const PROBE_TIMEOUT_MS = 4000;
-export const PROBE: Uint8Array = padQuery(
-  encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired),
+/** Every resolver has this in its cache, and it says nothing about our clients. */
+export const ROOT_QUERY: Uint8Array = encodeQuery(
+  { name: ROOT, type: RecordType.NS, class: RecordClass.IN },
+  Flag.RecursionDesired,
 );
+export const PROBE: Uint8Array = padQuery(ROOT_QUERY);
 
 /** Being measured with a query for the root is no reason to keep a server's connection. */
 export function isProbe(query: Uint8Array): boolean {

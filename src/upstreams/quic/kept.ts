@@ -1,18 +1,12 @@
 /** What DoQ and HTTP/3 share: one connection that is kept while it is wanted, and replaced when it falls silent. */
-import { encodeQuery, padQuery } from "../../wire/edns.ts";
-import { Flag, HEADER_BYTES } from "../../wire/header.ts";
-import { ROOT } from "../../wire/name.ts";
-import { RecordClass, RecordType } from "../../wire/types.ts";
+import { padQuery } from "../../wire/edns.ts";
 import { Channel } from "../doh/channel.ts";
 import { type Connection, type HttpResponse, requestFor } from "../doh/http.ts";
 import { replyIn } from "../doh/reply.ts";
+import { isProbe, KEEP_WARM_MS, PROBE_TIMEOUT_MS, ROOT_QUERY } from "../net/warmth.ts";
 import type { Http3Target, QuicTarget } from "../server.ts";
 import { addressOf } from "../tls/address.ts";
 import type { Transport, TransportContext } from "../transport.ts";
-
-const KEEP_WARM_MS = 300_000;
-const PROBE_TIMEOUT_MS = 4000;
-const PROBE = encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired);
 
 export abstract class KeptTransport implements Transport {
   readonly #context: TransportContext<never>;
@@ -33,14 +27,13 @@ export abstract class KeptTransport implements Transport {
 
   async exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
     if (this.#closed) throw new Error("the transport is closed");
-    // Being measured with `. NS` is no reason to keep a server's connection.
-    if (query[HEADER_BYTES] !== 0) this.#warmUntil = this.#context.clock.now() + KEEP_WARM_MS;
+    if (!isProbe(query)) this.#warmUntil = this.#context.clock.now() + KEEP_WARM_MS;
     return replyIn(await this.#send(query, timeoutMs), query);
   }
 
   maintain(): void {
     // Any reply proves the connection alive, and the channel itself notices a failure.
-    if (this.#channel.maintain(this.#warmUntil)) this.#send(PROBE, PROBE_TIMEOUT_MS).catch(() => {});
+    if (this.#channel.maintain(this.#warmUntil)) this.#send(ROOT_QUERY, PROBE_TIMEOUT_MS).catch(() => {});
   }
 
   close(): void {
