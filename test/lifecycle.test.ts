@@ -4,8 +4,9 @@ import { copyFileSync, renameSync, writeFileSync } from "node:fs";
 import { bindSocket } from "../src/listeners/bind.ts";
 import { libc } from "../src/system/libc.ts";
 import { testCertificates } from "./support/certificates.ts";
-import { ask, times } from "./support/dns.ts";
-import { BINARY, eventually, freePort, scratchFolder } from "./support/harness.ts";
+import { ask, decode, query, times } from "./support/dns.ts";
+import { sendDoq } from "./support/doq-client.ts";
+import { BINARY, eventually, freePort, run, scratchFolder } from "./support/harness.ts";
 import { gated, mockUpstream } from "./support/mock-upstream.ts";
 import { configFor, startBinary } from "./support/resolver.ts";
 
@@ -108,5 +109,23 @@ test("SIGUSR2 hands over to a new binary with no failed query, and survives a br
     expect(await clients.stop()).toEqual(["NOERROR"]);
   } finally {
     process.kill(successor);
+  }
+});
+
+test("a successor takes up DoQ and the blocking pause", async () => {
+  using upstream = await mockUpstream();
+  const [quicPort, adminPort] = [await freePort(), await freePort()];
+  const doq = dot(`'127.0.0.1:${quicPort}'`).replace("local_dot", "local_doq");
+  const toml = `[lists.ads]\nrules = ['ads.test']\n[admin]\nlisten_address = '127.0.0.1:${adminPort}'\n${doq}`;
+  await using resolver = await startBinary(toml, [upstream], { files });
+  expect((await run([BINARY, "blocking", "pause"], { cwd: resolver.folder.root })).status).toBe(0);
+  resolver.child.kill("SIGUSR2");
+  await resolver.logged(/handing over to process/);
+  try {
+    await resolver.child.exited;
+    const answer = async () => decode(await sendDoq(quicPort, query("ads.test"), { ca })).data;
+    await eventually(async () => expect(await answer()).toEqual(["192.0.2.1"]), 20_000);
+  } finally {
+    process.kill(Number(/to process (\d+)/.exec(resolver.output())[1]));
   }
 });

@@ -2,6 +2,7 @@ import { version } from "../../package.json";
 import { setFromCommandLine } from "../config/load.ts";
 import { applicationSink, consoleSink } from "../observe/console.ts";
 import { Log } from "../observe/log.ts";
+import { isSuccessor } from "../runtime/inherit.ts";
 import { loadPlan } from "../runtime/plan.ts";
 import { runUntilStopped } from "../runtime/run.ts";
 import { type Command, parse, UsageError } from "./command.ts";
@@ -64,7 +65,7 @@ async function serve(configFile: string, pidFile: string | undefined): Promise<v
   let sink = consoleSink();
   const log = new Log((level, message) => sink(level, message));
   const loading = loadPlan(configFile).then(async (plan) => {
-    sink = applicationSink(plan.config);
+    sink = applicationSink({ ...plan.config, log_file_latest: plan.config.log_file_latest && !isSuccessor() });
     if (pidFile) (await import("./compat/pidfile.ts")).keepPidFile(pidFile, log);
     return plan;
   });

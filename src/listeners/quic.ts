@@ -43,6 +43,8 @@ export async function listenQuic(
       maxIdleTimeout: context.config.tcp_idle_timeout + Math.ceil(context.config.timeout / 1000),
     },
   });
+  // A failed bind shows only as an endpoint that is already closed.
+  if (endpoint.destroyed) await endpoint.closed;
   endpoint.closed.catch(ignore);
   return {
     close() {

@@ -1,10 +1,12 @@
 /** Sockets that come from another process: from systemd's socket activation, or from the resolver being replaced. */
 import { describeSocket } from "../listeners/bind.ts";
+import type { Pause } from "../policy/blocking/pauses.ts";
 import type { Door } from "./doors.ts";
 
 const FIRST_FD = 3;
 /** Set by a resolver for its successor: its own process ID. `LISTEN_PID` cannot be known before the start. */
-export const PREDECESSOR = "RESOLVER_PREDECESSOR";
+const PREDECESSOR = "RESOLVER_PREDECESSOR";
+const PAUSES = "RESOLVER_PAUSES";
 
 /** The path that this binary was started by. Asked later, the system would name the old file, wherever it has gone. */
 const OWN_PATH = Bun.which(process.argv0) ?? process.execPath;
@@ -15,18 +17,26 @@ export interface Inherited extends Door {
   standing: boolean;
 }
 
-export interface Inheritance {
+export interface Bequest {
   sockets: Inherited[];
+  pauses: Pause[];
+}
+
+export interface Inheritance extends Bequest {
   /** The resolver to stop once this one is serving. */
   predecessor: number | undefined;
 }
 
-export const NOTHING_INHERITED: Inheritance = { sockets: [], predecessor: undefined };
+export const NOTHING_INHERITED: Inheritance = { sockets: [], pauses: [], predecessor: undefined };
+
+export function isSuccessor(): boolean {
+  return Number(process.env[PREDECESSOR]) === process.ppid;
+}
 
 /** Follows sd_listen_fds(3). A stream socket whose name is `dot` or `tls` carries DNS over TLS. */
 export function inherit(): Inheritance {
   const { LISTEN_PID, LISTEN_FDS, LISTEN_FDNAMES = "" } = process.env;
-  const predecessor = Number(process.env[PREDECESSOR]) === process.ppid ? process.ppid : undefined;
+  const predecessor = isSuccessor() ? process.ppid : undefined;
   if (predecessor === undefined && Number(LISTEN_PID) !== process.pid) return NOTHING_INHERITED;
   const names = LISTEN_FDNAMES.split(":");
   const sockets = Array.from({ length: Number(LISTEN_FDS) }, (_, index): Inherited => {
@@ -36,15 +46,18 @@ export function inherit(): Inheritance {
     const standing = predecessor === undefined || name.endsWith(".standing");
     return { kind: kind === "tcp" && /^(dot|tls)\b/.test(name) ? "tls" : kind, endpoint, fd, standing };
   });
-  return { sockets, predecessor };
+  // The predecessor wrote this from the same type.
+  const pauses = predecessor === undefined ? [] : (JSON.parse(process.env[PAUSES] ?? "[]") as Pause[]);
+  return { sockets, pauses, predecessor };
 }
 
 /** Starts the binary that is now at this one's path, with the same arguments and these sockets. */
-export function startSuccessor(sockets: Inherited[]): Bun.Subprocess {
+export function startSuccessor({ sockets, pauses }: Bequest): Bun.Subprocess {
   const script = Bun.isStandaloneExecutable ? [] : [...process.execArgv, Bun.main];
   const env = {
     ...process.env,
     [PREDECESSOR]: String(process.pid),
+    [PAUSES]: JSON.stringify(pauses),
     LISTEN_FDS: String(sockets.length),
     LISTEN_FDNAMES: sockets.map(({ kind, standing }) => (standing ? `${kind}.standing` : kind)).join(":"),
   };

@@ -18,7 +18,7 @@ import { loadKeys } from "../zones/updates/keys.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { compileOffThread } from "./compile.ts";
 import { checkDoors } from "./doors.ts";
-import { findUser, type User } from "./privileges.ts";
+import { findUser, mayRead, type User } from "./privileges.ts";
 import { checkStateDirectory } from "./state.ts";
 
 /** Plain data, so that it can be sent to the workers. */
@@ -57,6 +57,10 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     lists: await loadLists(specs, config, problems),
     warnings: problems.warnings,
   };
+  for (const path of problems.files.keys()) {
+    if (plan.user === undefined || mayRead(plan.user, path)) continue;
+    problems.warn("user_name", `'${userName}' may not read ${path}, so reloads and renewals will fail; let it`);
+  }
   checkDoors(config, problems);
   checkFilters(config, problems);
   const loop = loopIn(plan.routing.servers.values(), config.listen_addresses);

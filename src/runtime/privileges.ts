@@ -1,5 +1,6 @@
 /** `user_name`. */
 import { read } from "bun:ffi";
+import { existsSync, statSync } from "node:fs";
 import { libc } from "../system/libc.ts";
 
 /** Offsets in `struct passwd`. */
@@ -26,4 +27,13 @@ export function becomeUser({ name, uid, gid }: User): void {
   process.setgroups?.([]);
   process.setgid?.(gid);
   process.setuid?.(uid);
+}
+
+const READ = { owner: 0o400, group: 0o040, other: 0o004 };
+
+/** Going by the file's own mode. One that is missing is someone else's to report. */
+export function mayRead({ uid, gid }: User, file: string): boolean {
+  const status = existsSync(file) ? statSync(file) : undefined;
+  if (status === undefined || uid === 0) return true;
+  return (status.mode & (status.uid === uid ? READ.owner : status.gid === gid ? READ.group : READ.other)) !== 0;
 }

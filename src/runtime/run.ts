@@ -4,7 +4,7 @@ import { Source } from "../query/answer.ts";
 import { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
 import { notifyServiceManager } from "../system/notify.ts";
-import { inherit, type Inherited, startSuccessor } from "./inherit.ts";
+import { type Bequest, inherit, startSuccessor } from "./inherit.ts";
 import type { Plan } from "./plan.ts";
 import { Service } from "./service.ts";
 
@@ -17,8 +17,8 @@ export async function runUntilStopped(loading: Promise<Plan>, log: Log): Promise
     process.on(signal, () => void started.then((service) => action(service).catch(report)).catch(() => {}));
   };
   let handover: Promise<void> | undefined;
-  const succeed = async (sockets: Inherited[]): Promise<void> => {
-    const successor = startSuccessor(sockets);
+  const succeed = async (bequest: Bequest): Promise<void> => {
+    const successor = startSuccessor(bequest);
     log.notice(`handing over to process ${successor.pid}`);
     throw new Error(`the new process exited with ${await successor.exited}; this one carries on`);
   };

@@ -10,9 +10,9 @@ import { defaultNames } from "../upstreams/routes.ts";
 import { Rcode } from "../wire/header.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
 import { Crew } from "./crew.ts";
-import { bindsAsRoot, doorsOf } from "./doors.ts";
+import { bindsAsRoot, doorsOf, nameOf } from "./doors.ts";
 import type { Fleet } from "./fleet/fleet.ts";
-import { type Inheritance, type Inherited, NOTHING_INHERITED } from "./inherit.ts";
+import { type Bequest, type Inheritance, NOTHING_INHERITED } from "./inherit.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { Ports } from "./ports.ts";
@@ -83,6 +83,7 @@ export class Service {
     this.#cacheFile = state_dir === undefined ? undefined : new CacheFile(state_dir, this.#store, servers, clock, log);
     this.#zones = new ZoneKeeper(state_dir, (zone) => this.#crew.each((worker) => worker.setZone(zone)), log);
     this.#pauses = new Pauses(clock, (groups) => this.#crew.each((worker) => worker.setPaused(groups)));
+    void this.#pauses.adopt(inheritance.pauses);
     this.#logs = new LogWriter(this.#shared.logs, clock, log);
     this.#reloader = new Reloader(plan, (next) => this.#apply(next), log);
   }
@@ -100,10 +101,12 @@ export class Service {
    * Lets `succeed` start another resolver on these sockets. Until it settles, which it does only if that one fails,
    * updates are turned away: the other would not learn of them.
    */
-  async handOver(succeed: (sockets: Inherited[]) => Promise<void>): Promise<void> {
+  async handOver(succeed: (bequest: Bequest) => Promise<void>): Promise<void> {
+    const lost = this.#plan.user && doorsOf(this.#plan.config).find(bindsAsRoot);
+    if (lost) throw new Error(`under user_name, a new process could not bind ${nameOf(lost)}; restart instead`);
     this.#serving = false;
     await this.#cacheFile?.save();
-    await succeed(this.#ports.bequest).finally(() => (this.#serving = true));
+    await succeed({ sockets: this.#ports.bequest, pauses: this.#pauses.current }).finally(() => (this.#serving = true));
   }
 
   /** Takes no more queries, and answers those in flight. */

@@ -120,3 +120,10 @@ test("past max_clients, the client with the most DoH connections loses some, and
   await eventually(() => expect([open(greedy), open(modest)]).toEqual([8, 2]));
   for (const socket of [...greedy, ...modest]) socket.destroy();
 });
+
+test("a file that user_name could not read again is named", async () => {
+  using folder = scratchFolder(files);
+  chmodSync(folder.path("key.pem"), 0o600);
+  const toml = `user_name = 'nobody'\n${alone("local_dot").replace("key.pem", folder.path("key.pem"))}`;
+  expect(await problemsIn(toml, files)).toMatch(/may not read .*key.pem/);
+});

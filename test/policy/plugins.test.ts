@@ -193,3 +193,15 @@ test("a worker that blocks in a system call is replaced, and a timer that throws
   expect((await resolver.ask("b.test")).rcode).toBe("NOERROR");
   expect(await resolver.stop()).toBe(0);
 });
+
+test("the binary bundles a plugin that imports a package", async () => {
+  const files = {
+    "package.json": "{}",
+    "tsconfig.json": "{}",
+    "node_modules/word/package.json": '{ "main": "word.js" }',
+    "node_modules/word/word.js": "exports.word = 'packaged';",
+    "p.ts": `import { word } from "word";\n${saying("word")}`,
+  };
+  await using resolver = await startBinary(`offline_mode = true\n${plugin("p.ts")}`, [], { files });
+  expect(await said(resolver)).toBe("packaged");
+});
