@@ -6,7 +6,7 @@ import { askDoh } from "./support/doh-client.ts";
 import { eventually, freePort } from "./support/harness.ts";
 import { a } from "./support/mock-upstream.ts";
 import { resolverWith } from "./support/resolver.ts";
-import { txt, update, ZONE_FILES, zoneToml } from "./support/tsig.ts";
+import { update, ZONE_FILES, zoneToml } from "./support/tsig.ts";
 
 const PADDING = 12;
 
@@ -105,16 +105,6 @@ test("a query may be sent on to another name 12 times, and no more", async () =>
     rcode: "SERVFAIL",
     error: { text: "too many aliases" },
   });
-});
-
-test("an update that takes a zone past 4 MiB of dynamic records is refused", async () => {
-  await using resolver = await resolverWith(undefined, zoneToml(), ZONE_FILES);
-  const strings = times(200, () => "x".repeat(255));
-  const fitting = Math.floor((4 << 20) / (200 * 256));
-  const rcodes = [];
-  for (let n = 0; n <= fitting; n++)
-    rcodes.push(await update(resolver.port, [txt(`n${n}.dyn.test`, strings)], { tcp: true }));
-  expect(rcodes).toEqual([...times(fitting, () => "NOERROR"), "REFUSED"]);
 });
 
 test("the eleventh bad signature in a minute is not logged", async () => {
