@@ -5,7 +5,7 @@ import type { Door } from "./doors.ts";
 
 const FIRST_FD = 3;
 /** Set by a resolver for its successor: its own process ID. `LISTEN_PID` cannot be known before the start. */
-const PREDECESSOR = "RESOLVER_PREDECESSOR";
+export const PREDECESSOR = "RESOLVER_PREDECESSOR";
 const PAUSES = "RESOLVER_PAUSES";
 
 /** The path that this binary was started by. Asked later, the system would name the old file, wherever it has gone. */
