@@ -38,7 +38,7 @@ export async function withTransport<T>(
 }
 
 /** The resolver that runs with this configuration, by its first plain listener. */
-export function ownServer(config: Config): Server {
+function ownServer(config: Config): Server {
   const listener = config.listen_addresses.at(0);
   if (listener === undefined) throw new Error("listen_addresses is empty; add an address such as '127.0.0.1:53'");
   return plainServer({ protocol: "udp", endpoint: reachable(listener) });

@@ -1,6 +1,6 @@
 /** The buckets that every latency histogram has. */
 
-export const BOUNDS_MS = [0.1, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000];
+const BOUNDS_MS = [0.1, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000];
 export const BUCKETS = BOUNDS_MS.length + 1;
 
 export interface Latency {

@@ -4,12 +4,11 @@
  */
 import { readdirSync } from "node:fs";
 import { libc } from "../../system/libc.ts";
-import { addressFromBytes, isIPv4, networkOf } from "../../wire/address.ts";
+import { addressFromBytes } from "../../wire/address.ts";
+import { holderOf } from "../holder.ts";
 import { peerOf, socketNameOf } from "../socket-names.ts";
 
 const SHUT_RDWR = 2;
-/** One IPv6 client has a whole /64 to choose from. */
-const IPV6_CLIENT_BITS = 64;
 
 /** Past `limit`, the clients that hold the most give way. Returns how many connections were ended. */
 export function limitConnections(ports: number[], limit: number): number {
@@ -19,8 +18,7 @@ export function limitConnections(ports: number[], limit: number): number {
   const connections = descriptors.flatMap((fd) => {
     const peer = ports.includes(socketNameOf(fd)?.port ?? 0) ? peerOf(fd) : undefined;
     if (peer === undefined) return [];
-    const address = addressFromBytes(peer.address);
-    const client = networkOf(address, isIPv4(address) ? 128 : IPV6_CLIENT_BITS).address.join();
+    const client = holderOf(addressFromBytes(peer.address));
     const nth = (held.get(client) ?? 0) + 1;
     held.set(client, nth);
     return { fd, nth };

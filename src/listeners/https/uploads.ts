@@ -6,7 +6,7 @@ import { refusal, Status } from "./responses.ts";
 /** As many as one HTTP/2 connection has streams. */
 export const MAX_UPLOADS_PER_CLIENT = 256;
 /** Past this, the oldest makes way. No one client can get there. */
-export const MAX_UPLOADS = 4 * MAX_UPLOADS_PER_CLIENT;
+const MAX_UPLOADS = 4 * MAX_UPLOADS_PER_CLIENT;
 
 /** An IPv4 address, or an IPv6 /64. */
 type Owner = number | string;

@@ -2,15 +2,14 @@
 import type { QuicEndpoint, QuicSession, SessionHandshakeInfo } from "node:quic";
 import { closeSession, DoqError } from "../../upstreams/quic/errors.ts";
 import { ignore } from "../../upstreams/quic/load.ts";
-import { type Address, formatAddress, isIPv4, networkOf, parseAddress } from "../../wire/address.ts";
+import { type Address, parseAddress } from "../../wire/address.ts";
 import { clientIdIn } from "../client-id.ts";
+import { holderOf } from "../holder.ts";
 import type { ListenerContext } from "../listener.ts";
 import { QuicConnection } from "./connection.ts";
 
 /** One client may hold this part of the limit. */
 const CLIENT_SHARE = 1 / 4;
-/** An IPv6 host can take any address in its subnet. */
-const IPV6_CLIENT_BITS = 64;
 
 export class QuicConnections {
   readonly #open = new Set<QuicConnection>();
@@ -83,8 +82,4 @@ export class QuicConnections {
     if (own?.size === 0) this.#byClient.delete(holder);
     this.#open.delete(connection);
   }
-}
-
-function holderOf(client: Address): string {
-  return formatAddress(isIPv4(client) ? client : networkOf(client, IPV6_CLIENT_BITS).address);
 }

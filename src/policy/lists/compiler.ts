@@ -39,7 +39,7 @@ export function compileLists(specs: ListSpec[], schedules: string[]): CompiledLi
         }
       } catch (error) {
         if (++report.skipped > MAX_SKIPS_KEPT) return;
-        report.skips.push({ file, line, text: printable(text), reason: printable(messageOf(error)) });
+        report.skips.push({ file, line, text: excerptOf(text), reason: excerptOf(messageOf(error)) });
       }
     });
     return report;
@@ -48,7 +48,7 @@ export function compileLists(specs: ListSpec[], schedules: string[]): CompiledLi
 }
 
 /** Lists come from strangers, and their lines end up in terminals. */
-export function printable(text: string): string {
+export function excerptOf(text: string): string {
   return text.trim().slice(0, MAX_QUOTED_LENGTH).replaceAll("\t", " ").replaceAll(/\p{C}/gu, "?");
 }
 

@@ -1,5 +1,5 @@
 /** The compiled lists keep no files or lines, so a rule's place is found by reading its list again. */
-import { printable } from "./compiler.ts";
+import { excerptOf } from "./compiler.ts";
 import { readList } from "./read.ts";
 import { LineParser } from "./syntax.ts";
 import type { ListSpec, Match, Place, Rule } from "./types.ts";
@@ -14,7 +14,7 @@ export function locateRule(specs: ListSpec[], schedules: string[], match: Match)
   let place: Place | undefined;
   readList(spec, (text, file, line) => {
     try {
-      if (place === undefined && parser.parse(text).some(isWanted)) place = { file, line, text: printable(text) };
+      if (place === undefined && parser.parse(text).some(isWanted)) place = { file, line, text: excerptOf(text) };
     } catch {
       // A skipped line is not the rule that matched.
     }
