@@ -1,17 +1,22 @@
 /** From an upstream's reply to an `Answer`. */
 import { Answer, Source } from "../../query/answer.ts";
 import type { Network } from "../../wire/address.ts";
-import { MalformedMessage, readU16, writeU16 } from "../../wire/bytes.ts";
+import { MalformedMessage, readU16, writeU16, writeU32 } from "../../wire/bytes.ts";
 import { decodeExtendedError, findOption, Opt, OptionCode } from "../../wire/edns.ts";
 import { Flag, flagsOf, Header, isTruncated, Rcode, rcodeOf } from "../../wire/header.ts";
 import { decodeMessage, encodeMessage } from "../../wire/message.ts";
-import { locateRecords } from "../../wire/records.ts";
+import { MALFORMED, skipName } from "../../wire/name.ts";
+import { locateRecords, type RecordSpan } from "../../wire/records.ts";
 import { decodeSubnet } from "../../wire/subnet.ts";
 import { RecordType } from "../../wire/types.ts";
+
+/** Four bytes, none of which can start a label or a pointer. */
+const NOT_A_NAME = 0x80808080;
 
 /** Checks every record's frame and takes out the OPT record, which holds for one hop only (RFC 6891 §6.1.1). */
 export function readReply(reply: Uint8Array, subnet: Network | undefined): Answer {
   const records = locateRecords(reply);
+  if (!ownersAreStable(reply, records)) throw new MalformedMessage("a name points outside the names before it");
   const last = records.at(-1);
   const [opt, secondOpt] = records.filter((record) => record.type === RecordType.OPT);
   if (opt !== undefined && (secondOpt !== undefined || opt.section !== "additionals" || reply[opt.start] !== 0)) {
@@ -28,6 +33,14 @@ export function readReply(reply: Uint8Array, subnet: Network | undefined): Answe
   if (inPlace && opt !== undefined) writeU16(answer.bytes, Header.Additionals, readU16(reply, Header.Additionals) - 1);
   writeU16(answer.bytes, Header.Flags, flagsOf(reply) & ~Flag.Authoritative);
   return answer;
+}
+
+/** TTLs get rewritten and later records get cut, so an owner whose pointer leads into either would break then. */
+function ownersAreStable(reply: Uint8Array, records: RecordSpan[]): boolean {
+  for (const { ttlAt } of records) writeU32(reply, ttlAt, NOT_A_NAME);
+  const stable = records.every(({ start, ttlAt }) => skipName(reply, start, ttlAt) !== MALFORMED);
+  for (const { ttlAt, ttl } of records) writeU32(reply, ttlAt, ttl);
+  return stable;
 }
 
 /** RFC 7871 §7.3: a reply that echoes another subnet than was sent is dropped. */
