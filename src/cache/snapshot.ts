@@ -4,7 +4,11 @@
  * counted from the saving.
  */
 import type { Clock } from "../system/clock.ts";
-import { Entry, isSound } from "./entry.ts";
+import { MalformedMessage, wordsFor } from "../wire/bytes.ts";
+import { HEADER_BYTES } from "../wire/header.ts";
+import { readName, sameName } from "../wire/name.ts";
+import { locateRecords } from "../wire/records.ts";
+import { Entry, isSound, keyOf, messageIn } from "./entry.ts";
 import type { CacheStore } from "./store.ts";
 
 const MAGIC = 0x43565352; // "RSVC"
@@ -50,7 +54,7 @@ export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clo
   const entries: Int32Array[] = [];
   for (let at: number = Head.Entries; at < words.length; at += words[at + Entry.Size]) {
     entries.push(words.subarray(at, at + words[at + Entry.Size]));
-    if (!isSound(entries[entries.length - 1])) throw new Error("it is damaged");
+    if (!holdsAnswer(entries[entries.length - 1])) throw new Error("it is damaged");
   }
 
   const now = clock.seconds();
@@ -60,6 +64,25 @@ export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clo
     store.insert(shifted(entry, elapsed >= 0 ? now - elapsed : now - Math.max(0, entry[Entry.ExpiresAt])), now);
   }
   return entries.length;
+}
+
+/** A cache hit trusts the key's name, the message's frame and the offsets of its TTLs. */
+function holdsAnswer(entry: Int32Array): boolean {
+  if (!isSound(entry)) return false;
+  const [key, message] = [keyOf(entry), messageIn(entry)];
+  const offsets = entry.subarray(Entry.Key + key.length + wordsFor(message.length));
+  try {
+    const records = locateRecords(message);
+    return (
+      sameName(key.name, readName(message, HEADER_BYTES)) &&
+      records.at(-1)?.end === message.length &&
+      records.length === offsets.length &&
+      records.every(({ ttlAt }, index) => ttlAt === offsets[index])
+    );
+  } catch (error) {
+    if (error instanceof MalformedMessage) return false;
+    throw error;
+  }
 }
 
 function shifted(entry: Int32Array, seconds: number): Int32Array {
