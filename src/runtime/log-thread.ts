@@ -11,7 +11,10 @@ let scribe: Scribe | undefined;
 let queue = Promise.resolve();
 
 async function carryOut({ id, settings, memory, clock }: LogOrder): Promise<void> {
-  scribe ??= new Scribe(memory, new Clock(clock), (warning) => report({ warning }));
+  if (scribe === undefined) {
+    scribe = new Scribe(memory, new Clock(clock), (warning) => report({ warning }));
+    if (id > 1) scribe.discardLeftovers();
+  }
   report({ id, failure: await scribe.configure(settings).then(() => undefined, messageOf) });
 }
 

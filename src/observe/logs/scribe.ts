@@ -26,7 +26,10 @@ export class Scribe {
     this.#rings = memory.rings.map((ring) => new Ring(ring));
     this.#parts = { clock, warn, dropped: new DroppedLines(memory) };
     this.#reported = this.#parts.dropped.total;
-    // Workers may have gone on recording for a moment after an earlier thread had stopped.
+  }
+
+  /** Workers may have gone on recording for a moment after an earlier thread had stopped. */
+  discardLeftovers(): void {
     for (const ring of this.#rings) ring.discard();
   }
 
@@ -34,7 +37,8 @@ export class Scribe {
   async configure(settings: LogSettings | undefined): Promise<void> {
     clearInterval(this.#poll);
     try {
-      this.#drain();
+      // Until there are files, records wait in the rings.
+      if (this.#settings !== undefined) this.#drain();
       // A stream that stays open has no need to catch up first.
       const paths = pathsOf(settings);
       const leaving = [...this.#files].filter(([path, file]) => !(file.isStream && paths.has(path)));

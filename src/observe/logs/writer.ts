@@ -10,6 +10,7 @@ const CONFIGURE_MS = 15_000;
 const CLOSE_MS = 4000;
 
 export interface LogOrder {
+  /** Counts from 1, and goes on counting from one thread to the next. */
   id: number;
   settings: LogSettings | undefined;
   memory: LogMemory;
