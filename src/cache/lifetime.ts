@@ -3,15 +3,12 @@ import type { Config } from "../config/schema.ts";
 import type { Answer } from "../query/answer.ts";
 import { readU32, writeU32 } from "../wire/bytes.ts";
 import { isTruncated, Rcode, rcodeOf } from "../wire/header.ts";
-import { locateRecords, type RecordSpan } from "../wire/records.ts";
+import { locateRecords, MAX_TTL, type RecordSpan, SOA_MINIMUM_BYTES } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
 import type { Cacheable } from "./entry.ts";
 
-/** A TTL with its top bit set means zero (RFC 2181 §8). */
-const MAX_TTL = 0x7fffffff;
 /** Two root names and five numbers, of which MINIMUM is the last. */
 const MIN_SOA_BYTES = 22;
-const SOA_MINIMUM_BYTES = 4;
 
 interface Bounds {
   least: number;

@@ -13,9 +13,9 @@ import { plainServer } from "../upstreams/plain-server.ts";
 import type { Server } from "../upstreams/server.ts";
 import type { Transport } from "../upstreams/transport.ts";
 import { type Endpoint, isIPv4, isUnspecified, parseAddress, parseEndpoint } from "../wire/address.ts";
+import { DNS_PORT } from "../wire/ports.ts";
 import { UsageError } from "./command.ts";
 
-const DNS_PORT = 53;
 const MAINTAIN_EVERY_MS = 100;
 
 /** Connects as the resolver would, with the same relays, proxy and pins, and closes afterwards. */

@@ -4,7 +4,7 @@ import type { Log } from "../observe/log.ts";
 import type { Answer } from "../query/answer.ts";
 import { messageOf } from "../system/errors.ts";
 import { type Endpoint, parseEndpoint } from "../wire/address.ts";
-import { PLAIN_PORT } from "./catalog/route.ts";
+import { DNS_PORT } from "../wire/ports.ts";
 import { plainServer } from "./plain-server.ts";
 import type { Errand } from "./pool/attempts.ts";
 import type { Pool } from "./pool/pool.ts";
@@ -47,7 +47,7 @@ export class ResolvConfPool {
 
 function nameserversIn(text: string): Endpoint[] {
   return [...text.matchAll(/^\s*nameserver\s+([^\s#;]+)/gim)]
-    .flatMap(([, address]) => parseEndpoint(address, PLAIN_PORT) ?? [])
+    .flatMap(([, address]) => parseEndpoint(address, DNS_PORT) ?? [])
     .filter(({ host }) => isIP(host) !== 0)
     .slice(0, MAX_NAMESERVERS);
 }

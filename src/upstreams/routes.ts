@@ -8,8 +8,8 @@ import { parseEndpoint } from "../wire/address.ts";
 import { Labels } from "../wire/labels.ts";
 import { NameMap } from "../wire/name-map.ts";
 import type { Name } from "../wire/name.ts";
+import { DNS_PORT } from "../wire/ports.ts";
 import { proxyOf } from "./catalog/proxy.ts";
-import { PLAIN_PORT } from "./catalog/route.ts";
 import type { Servers } from "./catalog/servers.ts";
 import { plainServer } from "./plain-server.ts";
 import type { Server } from "./server.ts";
@@ -120,7 +120,7 @@ export class Routes {
   }
 
   #server(item: string): Server {
-    const endpoint = parseEndpoint(item, PLAIN_PORT);
+    const endpoint = parseEndpoint(item, DNS_PORT);
     if (endpoint !== undefined && isIP(endpoint.host)) return plainServer({ protocol: "udp", endpoint });
     const server = this.catalog.named(item);
     if (this.config.server_names.length === 0 && this.catalog.defaults.includes(server)) {
@@ -134,7 +134,7 @@ export class Routes {
 
   #proxied(item: string): Server {
     const proxy = proxyOf(this.config);
-    const endpoint = parseEndpoint(item, PLAIN_PORT);
+    const endpoint = parseEndpoint(item, DNS_PORT);
     if (proxy === undefined) throw new Error("$PROXY: needs the proxy setting");
     if (endpoint === undefined || !isIP(endpoint.host))
       throw new Error(`$PROXY: takes IP addresses only, not '${item}'`);

@@ -1,9 +1,9 @@
 /** Who has port 53. */
 import { addressFromBytes, type Endpoint, formatAddress, formatEndpoint, sameHost } from "../../wire/address.ts";
+import { DNS_PORT } from "../../wire/ports.ts";
 import { type Finding, ok, unreadable } from "./finding.ts";
 import type { Host } from "./host.ts";
 
-const DNS_PORT = 53;
 /** The socket tables, each with the state in which a socket waits for queries. */
 const TABLES = { udp: "07", udp6: "07", tcp: "0A", tcp6: "0A" };
 const enum Column {

@@ -10,12 +10,12 @@ import { createLookup } from "../../upstreams/bootstrap.ts";
 import { loadProxies } from "../../upstreams/catalog/proxy.ts";
 import { dialVia } from "../../upstreams/net/proxy.ts";
 import type { Endpoint } from "../../wire/address.ts";
+import { HTTPS_PORT } from "../../wire/ports.ts";
 
 /** `signal` closes the connection. */
 export type DialUrl = (url: URL, signal: AbortSignal) => Promise<Duplex>;
 
 const HTTP_PORT = 80;
-const HTTPS_PORT = 443;
 const LOOPBACK_FOR: Record<string, string> = { "0.0.0.0": "127.0.0.1", "::": "::1" };
 
 export function createDialer(config: Config, problems: Problems): DialUrl {

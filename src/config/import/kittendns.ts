@@ -1,11 +1,10 @@
 /** A KittenDNS `config.toml` and its `secret.toml`. */
 import { isIP } from "node:net";
 import { formatEndpoint, parseEndpoint } from "../../wire/address.ts";
+import { DNS_PORT } from "../../wire/ports.ts";
 import { type Draft, underDomain } from "./draft.ts";
 import { originOf, recordsOf } from "./kittendns-records.ts";
 import type { Setting } from "./setting.ts";
-
-const DNS_PORT = 53;
 
 export function fromKittenDns(root: Setting, secret: Setting, draft: Draft): void {
   const [settings, zones] = [root.get("settings"), root.get("zone").items()];

@@ -1,13 +1,13 @@
 /** What a request's URL says, read without the cost of `new URL`. */
 import { isIP } from "node:net";
 import { parseEndpoint } from "../../wire/address.ts";
+import { HTTPS_PORT } from "../../wire/ports.ts";
 import { clientIdIn } from "../client-id.ts";
 
 export interface Target {
   clientId: string | undefined;
 }
 
-const HTTPS_PORT = 443;
 /** Bun leaves out the origin if `Host` is missing or malformed. */
 const HOST_AND_PATH = /^(?:https?:\/\/([^/]*))?(.*)$/s;
 /** One segment, no longer than a label. */

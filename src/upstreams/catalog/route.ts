@@ -1,6 +1,7 @@
 /** How to reach a server, as a stamp or a URL says it. Unlike a `Target`, it may be of a kind that cannot be used. */
 import { isIP } from "node:net";
 import { type Endpoint, parseEndpoint } from "../../wire/address.ts";
+import { DNS_PORT, HTTPS_PORT, TLS_PORT } from "../../wire/ports.ts";
 import type { DnsCryptTarget, PlainTarget, TlsPeer } from "../server.ts";
 
 export type Peer = Omit<TlsPeer, "ca">;
@@ -11,10 +12,6 @@ export type Route =
   | { protocol: "dnscrypt-relay"; endpoint: Endpoint }
   | (Peer & { protocol: "tls" | "quic" })
   | (Peer & { protocol: "https" | "h3" | "odoh" | "odoh-relay"; path: string });
-
-export const PLAIN_PORT = 53;
-export const HTTPS_PORT = 443;
-export const TLS_PORT = 853;
 
 const MAX_HOST_LENGTH = 254;
 const HOST_NAME = /^(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?$/;

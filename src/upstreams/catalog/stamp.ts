@@ -1,6 +1,7 @@
 /** DNS stamps: `sdns://`, then a server's protocol, address and keys in base64url. */
 import { nameFromText } from "../../wire/name.ts";
-import { httpPath, HTTPS_PORT, ipAndPort, type Peer, peerAt, PLAIN_PORT, type Route, TLS_PORT } from "./route.ts";
+import { DNS_PORT, HTTPS_PORT, TLS_PORT } from "../../wire/ports.ts";
+import { httpPath, ipAndPort, type Peer, peerAt, type Route } from "./route.ts";
 
 /** What a server's operator says about it. */
 export interface Claims {
@@ -104,7 +105,7 @@ function readClaims(fields: Fields): Claims {
 function readRoute(kind: number, fields: Fields): Route {
   switch (kind) {
     case Kind.Plain:
-      return { protocol: "udp", endpoint: ipAndPort(fields.text("address"), PLAIN_PORT) };
+      return { protocol: "udp", endpoint: ipAndPort(fields.text("address"), DNS_PORT) };
     case Kind.Relay:
       return { protocol: "dnscrypt-relay", endpoint: ipAndPort(fields.text("address"), HTTPS_PORT) };
     case Kind.DnsCrypt:

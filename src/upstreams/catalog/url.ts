@@ -1,5 +1,6 @@
 /** The `url` of a `[static]` entry. `URL` is of no use here: it rewrites hosts, and only for the schemes it knows. */
-import { httpPath, HTTPS_PORT, ipAndPort, peerAt, PLAIN_PORT, type Route, TLS_PORT } from "./route.ts";
+import { DNS_PORT, HTTPS_PORT, TLS_PORT } from "../../wire/ports.ts";
+import { httpPath, ipAndPort, peerAt, type Route } from "./route.ts";
 
 export function parseServerUrl(text: string): Route {
   const [, scheme = "", authority = "", path = ""] = /^(\w+):\/\/([^/]*)(.*)$/s.exec(text.trim()) ?? [];
@@ -9,7 +10,7 @@ export function parseServerUrl(text: string): Route {
     case "udp":
     case "tcp":
       refusePath(protocol, path);
-      return { protocol, endpoint: ipAndPort(authority, PLAIN_PORT) };
+      return { protocol, endpoint: ipAndPort(authority, DNS_PORT) };
     case "tls":
     case "quic":
       refusePath(protocol, path);

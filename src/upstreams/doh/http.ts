@@ -2,10 +2,10 @@
 import { hasCode } from "../../system/errors.ts";
 import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import { formatEndpoint } from "../../wire/address.ts";
+import { HTTPS_PORT } from "../../wire/ports.ts";
 import type { HttpsTarget } from "../server.ts";
 
 const DNS_MESSAGE = "application/dns-message";
-const HTTPS_PORT = 443;
 
 export type Method = "POST" | "GET";
 

@@ -17,7 +17,7 @@ export interface Strategy {
 const MAX_SAVED_HEDGES = 32;
 
 /** Each query earns a fraction of a hedge, so that a slow spell cannot multiply the load that caused it. */
-export class HedgeBudget {
+class HedgeBudget {
   #saved = MAX_SAVED_HEDGES;
 
   constructor(private readonly perQuery: number) {}

@@ -3,14 +3,13 @@ import { Rcode } from "../../wire/header.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
 import { type Name, nameToText, sameName } from "../../wire/name.ts";
 import { isValidData } from "../../wire/presentation.ts";
-import { Field } from "../../wire/records.ts";
+import { Field, MAX_TTL } from "../../wire/records.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { type Grant, grantsName, grantsType } from "./grant.ts";
 import { describe, identityOf, isLater, isSingleton, Records, serialOf } from "./records.ts";
 import { Rejection, type UpdateRequest } from "./request.ts";
 
 const { ANY, NS, OPT, SOA } = RecordType;
-const MAX_TTL = 0x7fff_ffff;
 /** A set must fit in one reply, with room for the question, aliases and a signature. */
 const MAX_SET_BYTES = 60_000;
 const RECORD_OVERHEAD_BYTES = 2 + Field.Data;
