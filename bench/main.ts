@@ -1,17 +1,34 @@
 /** Runs the chosen scenarios. The report goes to standard output, and progress to standard error. */
+import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { claimCores, describeMachine } from "./harness/machine.ts";
 import { markdownTable } from "./harness/report.ts";
-import type { Scenario, Series } from "./harness/rounds.ts";
+import type { Scenario, Series, Settings } from "./harness/rounds.ts";
 import { cached } from "./scenarios/cached.ts";
+import { everything } from "./scenarios/everything.ts";
 import { flood } from "./scenarios/flood.ts";
 import { lists } from "./scenarios/lists.ts";
 import { local } from "./scenarios/local.ts";
+import { mix } from "./scenarios/mix.ts";
 import { reloads } from "./scenarios/reloads.ts";
+import { scale } from "./scenarios/scale.ts";
 import { streams } from "./scenarios/streams.ts";
 import { tail } from "./scenarios/tail.ts";
+import { uncached } from "./scenarios/uncached.ts";
 
-const USUAL: Record<string, Scenario> = { cached, tail, lists: lists(1_000_000), local, streams, flood, reloads };
+const USUAL: Record<string, Scenario> = {
+  cached,
+  everything,
+  uncached,
+  mix,
+  scale,
+  tail,
+  lists: lists(1_000_000),
+  local,
+  streams,
+  flood,
+  reloads,
+};
 const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000) };
 
 const JSON_VERSION = 1;
@@ -22,18 +39,30 @@ const OPTIONS = {
   rounds: { type: "string", default: "5" },
   seconds: { type: "string", default: "0.7" },
   json: { type: "string" },
+  chart: { type: "string" },
+  binary: { type: "string", multiple: true },
   help: { type: "boolean" },
 } as const;
 
-const USAGE = `Usage: scripts/bench [scenario…] [--rounds N] [--seconds S] [--json FILE]
+const USAGE = `Usage: scripts/bench [scenario…] [--rounds N] [--seconds S] [--json FILE] [--chart FILE] [--binary NAME=PATH]…
 
-  scenario     ${Object.keys(SCENARIOS).join(", ")} (default: ${Object.keys(USUAL).join(", ")})
-  --rounds N   how often each server is measured (default: ${OPTIONS.rounds.default})
-  --seconds S  the length of each measured load (default: ${OPTIONS.seconds.default})
-  --json FILE  also write every sample to FILE`;
+  scenario            ${Object.keys(SCENARIOS).join(", ")} (default: ${Object.keys(USUAL).join(", ")})
+  --rounds N          how often each server is measured (default: ${OPTIONS.rounds.default})
+  --seconds S         the length of each measured load (default: ${OPTIONS.seconds.default})
+  --json FILE         also write every sample to FILE
+  --chart FILE        with everything: draw the CPU for each cached query in FILE, as SVG
+  --binary NAME=PATH  with everything or uncached: also measure this build of the resolver (repeatable)`;
 
 const LEGEND = `Figures are medians over the rounds; bad, lost and missed queries are totals. A ratio is taken within each
 round, against that round's best peer for that column, and shown as median (lowest–highest).`;
+
+function parseBinary(option: string): Settings["binaries"][number] {
+  const [, name, file] = /^([^=]+)=(.+)$/.exec(option) ?? [];
+  if (file === undefined) throw new Error(`--binary takes NAME=PATH, not '${option}'`);
+  const path = Bun.which(resolve(file));
+  if (path === null) throw new Error(`--binary ${name}: '${file}' is not an executable file`);
+  return { name, path };
+}
 
 async function main(): Promise<void> {
   const { values, positionals } = parseArgs({ options: OPTIONS, allowPositionals: true });
@@ -50,18 +79,25 @@ async function main(): Promise<void> {
   if (!(seconds > 0 && seconds <= MAX_SECONDS)) {
     throw new Error(`--seconds takes a number above 0 and up to ${MAX_SECONDS}, not '${values.seconds}'`);
   }
+  if (values.chart !== undefined && !names.includes("everything"))
+    throw new Error("--chart needs the scenario 'everything'");
+  const binaries = (values.binary ?? []).map(parseBinary);
+  if (binaries.length > 0 && !names.includes("everything") && !names.includes("uncached")) {
+    throw new Error("--binary needs the scenario 'everything' or 'uncached'");
+  }
 
   const machine = await describeMachine();
-  const settings = { rounds, seconds, cores: await claimCores() };
+  const settings = { rounds, seconds, binaries, cores: await claimCores() };
   const facts = { ...machine, Rounds: `${rounds} × ${seconds} s` };
   console.log(`${markdownTable(Object.keys(facts), [Object.values(facts)])}\n\n${LEGEND}`);
 
   const scenarios: Record<string, Series<unknown>[]> = {};
   for (const name of names) {
     console.warn(`Measuring ${name}…`);
-    const { markdown, series } = await SCENARIOS[name](settings);
+    const { markdown, series, chart } = await SCENARIOS[name](settings);
     console.log(`\n${markdown}`);
     scenarios[name] = series;
+    if (chart !== undefined && values.chart !== undefined) await Bun.write(values.chart, chart);
   }
   if (values.json !== undefined) {
     const results = { version: JSON_VERSION, machine, settings, scenarios };

@@ -18,13 +18,18 @@ export interface Fleet extends AsyncDisposable {
 }
 
 /** Each server answers `names` names from its cache by the time this returns. */
-export async function startFleet(servers: Server[], names: number, { cores, seconds }: Settings): Promise<Fleet> {
+export async function startFleet(
+  servers: Server[],
+  names: number,
+  { cores, seconds }: Settings,
+  steadying?: number,
+): Promise<Fleet> {
   await using stack = new AsyncDisposableStack();
   const upstream = stack.use(await startUpstream(cores.load));
   const members: Member[] = [];
   for (const server of servers) {
     const running = stack.use(await start(server, cores.server, upstream.port));
-    await warm(running, upstream, { core: cores.load, seconds, names });
+    await warm(running, upstream, { core: cores.load, seconds, names }, blast, steadying);
     members.push({ name: server.name, role: server.role, running });
   }
   const owned = stack.move();
@@ -37,14 +42,14 @@ export interface Saturation extends Throughput {
 }
 
 /** Puts each member under `load` in short turns. */
-export function takeTurns(
-  fleet: Fleet,
+export function takeTurns<Entrant extends Member>(
+  fleet: { members: Entrant[]; upstream: Running },
   { rounds, seconds }: Settings,
-  load: (server: Running, seconds: number) => Promise<Throughput>,
+  load: (server: Running, seconds: number, member: Entrant) => Promise<Throughput>,
 ): Promise<Series<Saturation>[]> {
-  return interleave(fleet.members, Math.ceil((rounds * seconds) / TURN_SECONDS), async ({ running }) => {
+  return interleave(fleet.members, Math.ceil((rounds * seconds) / TURN_SECONDS), async (member) => {
     const before = await queriesSeenBy(fleet.upstream);
-    const throughput = await load(running, TURN_SECONDS);
+    const throughput = await load(member.running, TURN_SECONDS, member);
     return { ...throughput, misses: (await queriesSeenBy(fleet.upstream)) - before };
   });
 }

@@ -21,6 +21,11 @@ export interface Latency extends Outcome {
   p999: number;
 }
 
+export interface Mixed extends Latency {
+  /** Queries for names that are to be blocked. */
+  blocked: number;
+}
+
 export interface Load {
   core: number;
   seconds: number;
@@ -59,12 +64,21 @@ const IN_FLIGHT = 192;
 const WARMING_SECONDS = 0.2;
 /** A further unmeasured load, for every server alike, in which a JIT compiler finishes its work. */
 const STEADYING_SECONDS = 1;
+/** What the resolver's compiler needs, under the very load to be measured, to reach its last tier. */
+export const JIT_SECONDS = 3;
 const MAX_BURST_SECONDS = 10;
 const WARMING_PATIENCE_SECONDS = 60;
 
 /** Names are numbered. Repeated ones stay below this number, and new ones count up from it. */
 const FIRST_NEW_NAME = 1_000_000;
 const nextNewName = new WeakMap<Running, number>();
+
+/** The most names that the tools can tell apart. No server here caches a hundredth of them. */
+export const ALL_NAMES = 10_000_000;
+const blasted = new WeakMap<Running, number>();
+
+/** How many queries `blast` has sent to a server. */
+export const blastedAt = (server: Running): number => blasted.get(server) ?? 0;
 
 async function runTool<Result>(
   tool: string,
@@ -77,9 +91,21 @@ async function runTool<Result>(
   return JSON.parse(await outputOf(pinned(core, command))) as Result;
 }
 
-/** As many queries as the server can take. */
-export function blast(server: Running, { core, seconds, names }: Load): Promise<Throughput> {
-  return runTool("blast", core, server, [seconds, names, IN_FLIGHT]);
+/** As many queries as the server can take. Each load goes on from the name at which the last one stopped. */
+export async function blast(
+  server: Running,
+  { core, seconds, names }: Load,
+  order: "even" | "mix" = "even",
+): Promise<Throughput> {
+  const first = blastedAt(server);
+  const result = await runTool<Throughput>("blast", core, server, [seconds, names, IN_FLIGHT, first, order]);
+  blasted.set(server, first + result.good + result.bad + result.lost);
+  return result;
+}
+
+/** The Zipf mix at a fixed rate, from position `first` of its sequence on. */
+export function paceMix(server: Running, { core, seconds, names }: Load, rate: number, first: number): Promise<Mixed> {
+  return runTool("pace", core, server, [rate, Math.ceil(rate * seconds), first, names, "mix"]);
 }
 
 /** As many queries as the server can take over open connections. */
@@ -103,15 +129,21 @@ export function pace(server: Running, { core, seconds, rate, names }: PacedLoad)
 }
 
 /** Loads the server until it answers every name without asking the upstream. */
-export async function warm(server: Running, upstream: Running, load: Load, send: typeof blast = blast): Promise<void> {
+export async function warm(
+  server: Running,
+  upstream: Running,
+  load: Load,
+  send: typeof blast = blast,
+  steadying: number = STEADYING_SECONDS,
+): Promise<void> {
   const deadline = performance.now() + WARMING_PATIENCE_SECONDS * 1000;
   for (let seconds = WARMING_SECONDS; performance.now() < deadline;) {
     const before = await queriesSeenBy(upstream);
     const { good, bad } = await send(server, { ...load, seconds });
-    // Every burst starts at the first name, so only a longer one reaches the rest.
+    // Only a burst that asks every name shows that all are cached.
     if (good < load.names) seconds = Math.min(2 * seconds, MAX_BURST_SECONDS);
     else if (bad === 0 && (await queriesSeenBy(upstream)) === before) {
-      return void (await send(server, { ...load, seconds: STEADYING_SECONDS }));
+      return void (await send(server, { ...load, seconds: steadying }));
     }
   }
   throw new Error(`after ${WARMING_PATIENCE_SECONDS} s of warming, not every query was answered from the cache`);

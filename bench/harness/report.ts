@@ -13,7 +13,7 @@ export function markdownTable(titles: string[], rows: string[][]): string {
   return [titles, titles.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 }
 
-function median(values: number[]): number {
+export function median(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
@@ -32,17 +32,21 @@ function ratio<Sample>(subject: Series<Sample>, peers: Series<Sample>[], { of, k
   return `${median(ratios).toFixed(2)} (${Math.min(...ratios).toFixed(2)}–${Math.max(...ratios).toFixed(2)})`;
 }
 
-/** A row of figures for each server, then a row of ratios for each subject. */
+/** A row of figures for each server, then each subject's ratios to the best peer, and to the floor if there is one. */
 export function comparison<Sample>(heading: string, series: Series<Sample>[], columns: Column<Sample>[]): string {
   const peers = series.filter(({ role }) => role === "peer");
   const subjects = series.filter(({ role }) => role === "subject");
-  const yardstick = peers.length === 1 ? peers[0].name : "best peer";
+  const floors = series.filter(({ role }) => role === "floor");
   const rows = [
     ...series.map((each) => [each.name, ...columns.map((column) => figure(each, column))]),
-    ...subjects.map((each) => [
-      `**${each.name} ÷ ${yardstick}**`,
-      ...columns.map((column) => ratio(each, peers, column)),
-    ]),
+    ...[peers, floors]
+      .filter(({ length }) => length > 0)
+      .flatMap((others) =>
+        subjects.map((each) => [
+          `**${each.name} ÷ ${others.length === 1 ? others[0].name : "best peer"}**`,
+          ...columns.map((column) => ratio(each, others, column)),
+        ]),
+      ),
   ];
   return `### ${heading}\n\n${markdownTable(["Server", ...columns.map(({ title }) => title)], rows)}`;
 }

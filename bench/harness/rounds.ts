@@ -7,6 +7,8 @@ export interface Settings {
   /** The length of each measured load. */
   seconds: number;
   cores: Cores;
+  /** Other builds of the resolver, to measure beside this one. */
+  binaries: { name: string; path: string }[];
 }
 
 export interface Series<Sample> {
@@ -16,7 +18,8 @@ export interface Series<Sample> {
   samples: Sample[];
 }
 
-export type Scenario = (settings: Settings) => Promise<{ markdown: string; series: Series<unknown>[] }>;
+/** `chart` is an SVG document. */
+export type Scenario = (settings: Settings) => Promise<{ markdown: string; series: Series<unknown>[]; chart?: string }>;
 
 /** Measures each server once a round, so that drift touches all alike. Each round starts one server further on. */
 export async function interleave<Entrant extends Pick<Server, "name" | "role">, Sample>(

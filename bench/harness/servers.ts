@@ -1,5 +1,6 @@
 /** The servers under test, as data. Each peer is tuned for one core, and calls nothing but its upstreams. */
 import { RESOLVER, toolPath } from "./processes.ts";
+import type { Settings } from "./rounds.ts";
 
 export interface Ports {
   port: number;
@@ -19,7 +20,7 @@ export interface Server {
 }
 
 /** The resolver's defaults, which the peers get too, so that memory compares like with like. */
-const CACHE_ENTRIES = 65_536;
+export const CACHE_ENTRIES = 65_536;
 const QUERIES_IN_FLIGHT = 4096;
 
 const SOCKET_BUFFER_BYTES = 4 * 2 ** 20;
@@ -38,21 +39,31 @@ export const floor: Server = {
   command: ({ port }) => [toolPath("floor"), String(port)],
 };
 
-/** With one worker, and defaults for all that `toml` leaves out. */
-export function resolver(name: string, toml: Extra = ""): Server {
+/** With defaults for all that `toml` leaves out. */
+export function resolver(name: string, toml: Extra = "", workers: number = 1): Server {
   return {
     name,
     role: "subject",
     files: ({ port, upstreamPorts, ...others }) => ({
       "resolver.toml": `
         listen_addresses = ['127.0.0.1:${port}']
-        workers = 1
+        workers = ${workers}
         server_names = [${upstreamPorts.map((each) => `'u${each}'`).join(", ")}]
         ${textOf(toml, { port, upstreamPorts, ...others })}
         ${lines(upstreamPorts, (each) => `[static.u${each}]\nurl = 'udp://127.0.0.1:${each}'`)}`,
     }),
     command: () => [RESOLVER, "--config", "resolver.toml"],
   };
+}
+
+/** A resolver, and the same again for each other build. */
+export function eachBuild(server: Server, { binaries }: Settings): Server[] {
+  const others = binaries.map(({ name, path }): Server => ({
+    ...server,
+    name: `${server.name} (${name})`,
+    command: (ports) => server.command(ports).with(0, path),
+  }));
+  return [server, ...others];
 }
 
 /** Answers 0.0.0.0 for the names in `file`. */
@@ -118,9 +129,11 @@ export function unbound(name: string, settings: string = ""): Server {
   };
 }
 
+export const BATCHED = "setUDPMultipleMessagesVectorSize(64)";
+
 /** dnsdist runs both with and without `recvmmsg`, since either can win, depending on the load. */
 export const PEERS: Server[] = [
-  dnsdist("dnsdist, batched", "setUDPMultipleMessagesVectorSize(64)"),
+  dnsdist("dnsdist, batched", BATCHED),
   dnsdist("dnsdist, unbatched"),
   unbound("Unbound"),
 ];

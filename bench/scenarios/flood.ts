@@ -1,10 +1,10 @@
 /** What a bystander sees while one client floods the server with random names and another sends it garbage. */
 import type { Member } from "../harness/fleet.ts";
-import { type Flooding, type Latency, pace, spray } from "../harness/load.ts";
+import { type Flooding, JIT_SECONDS, type Latency, pace, spray } from "../harness/load.ts";
 import { type Column, figures } from "../harness/report.ts";
 import { interleave, type Scenario, type Series, type Settings } from "../harness/rounds.ts";
 import { queriesSeenBy, type Running, start, startUpstream } from "../harness/running.ts";
-import { dnsdist, resolver } from "../harness/servers.ts";
+import { BATCHED, dnsdist, resolver } from "../harness/servers.ts";
 
 /** The second is meant to be more than one core can forward; "Server busy" shows whether it was. */
 const FLOOD_RATES = [20_000, 150_000];
@@ -15,11 +15,9 @@ const CACHED_NAMES = 100;
 const QPS = 2000;
 const BURST = 2000;
 
-const WARMING_SECONDS = 0.5;
 /** The flood starts this long before the bystander, and ends as long after. */
 const MARGIN_SECONDS = 0.1;
 
-const BATCHED = "setUDPMultipleMessagesVectorSize(64)";
 const SERVERS = [
   resolver("resolver"),
   resolver("resolver, rate limit", `[rate_limit]\nqps = ${QPS}\nburst = ${BURST}`),
@@ -72,7 +70,7 @@ export const flood: Scenario = async (settings) => {
   const members: Member[] = [];
   for (const server of SERVERS) {
     const running = stack.use(await start(server, cores.server, upstream.port));
-    await measure(running, upstream, FLOOD_RATES[0], { ...settings, seconds: WARMING_SECONDS });
+    await measure(running, upstream, FLOOD_RATES[0], { ...settings, seconds: JIT_SECONDS });
     members.push({ name: server.name, role: server.role, running });
   }
 

@@ -11,7 +11,7 @@ import type { Scenario, Series } from "../harness/rounds.ts";
 import type { Memory, Running } from "../harness/running.ts";
 import { blocking } from "../harness/servers.ts";
 
-const LISTED_NAMES = 100_000;
+const LISTED_NAMES = 10_000;
 const CACHED_NAMES = 1000;
 const RATE = 2000;
 const CHECKPOINTS = [0, 10, 50, 100];

@@ -1,18 +1,20 @@
 // Saturating closed-loop UDP load. It sends with UDP_SEGMENT, so that one core of it outruns one core of a server.
-// WINDOW queries stay in flight, for NAMES names in a scattered order. Prints one JSON object.
+// WINDOW queries stay in flight, for NAMES names in a scattered order or as the Zipf mix, from position FIRST of that
+// sequence on. Prints one JSON object.
 #include "load.h"
 #include <netinet/udp.h>
 
 enum { BATCH = 64 };
-static const double LOST_AFTER_SECONDS = 0.2;
-static const char USAGE[] = "usage: blast PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) WINDOW(16..1024)\n";
+static const double LOST_AFTER_SECONDS = 1;  // Any sooner, and a slow server is sent more than the window.
+static const char USAGE[] = "usage: blast PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) WINDOW(16..1024) FIRST even|mix\n";
 
 struct client {
   int fd, in_flight;
   double active_at;
 };
 
-static unsigned long sent, good, bad;
+static unsigned long first, sent, good, bad;
+static int mixed;
 static double last_reply_at;
 
 static void collect(struct client *client, double now) {
@@ -37,15 +39,20 @@ static void refill(struct client *client, int window, int names, double now) {
   static unsigned char queries[BATCH * QUERY_BYTES];
   if (client->in_flight > window / 2) return;
   int count = window - client->in_flight;
-  for (int i = 0; i < count; i++) write_query(queries + i * QUERY_BYTES, sent + i, (sent + i) * STRIDE % names);
+  for (int i = 0; i < count; i++) {
+    unsigned long position = first + sent + i;
+    if (mixed) write_mixed_query(queries + i * QUERY_BYTES, position, position, names);
+    else write_query(queries + i * QUERY_BYTES, position, position * STRIDE % names);
+  }
   if (send(client->fd, queries, count * QUERY_BYTES, 0) < 0) fail("send");
   sent += count, client->in_flight += count, client->active_at = now;
 }
 
 int main(int argc, char **argv) {
-  if (argc != 6) return fputs(USAGE, stderr), 2;
+  if (argc != 8) return fputs(USAGE, stderr), 2;
   double duration = atof(argv[3]);
   int names = atoi(argv[4]), window = atoi(argv[5]) / SOCKETS, segment = QUERY_BYTES;
+  first = atol(argv[6]), mixed = !strcmp(argv[7], "mix");
   if (!(duration > 0 && duration <= MAX_SECONDS) || names < 1 || names > MAX_NAMES || window < 1 || window > BATCH)
     return fputs(USAGE, stderr), 2;
 

@@ -5,7 +5,7 @@
 #include <netinet/udp.h>
 #include <unistd.h>
 
-enum { BATCH = 32, LABEL_AT = 13, MAX_RATE = 1000000, NAMES_FROM = 0x7f000101, GARBAGE_FROM = 0x7f000201 };
+enum { BATCH = 32, MAX_RATE = 1000000, NAMES_FROM = 0x7f000101, GARBAGE_FROM = 0x7f000201 };
 static const char USAGE[] = "usage: flood PORT SERVER_PID SECONDS(..60) RATE(1..1000000) names|garbage\n";
 
 static void write_random_name(unsigned char *out) {

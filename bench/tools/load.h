@@ -1,6 +1,7 @@
 // What the load tools share: the query, the sockets and the clock. They reach 127.0.0.1 only.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include <time.h>
 
 enum { SOCKETS = 16, QUERY_BYTES = 55, LAST_DIGIT_AT = 20, MAX_NAMES = 10000000, MAX_SECONDS = 60, REPLY_BYTES = 1500 };
+enum { LABEL_AT = 13, BLOCKED = 'b', NEGATIVE = 'n', NXDOMAIN = 3 };  // A name's first letter tells its kind.
 enum { STRIDE = 7919 };  // A prime stride visits every name, unless their number is a multiple of it.
 
 // A for h0000000.bench.example.com, with EDNS.
@@ -47,7 +49,26 @@ static void write_query(unsigned char *out, unsigned id, unsigned name) {
   for (int at = LAST_DIGIT_AT; name; name /= 10) out[at--] = '0' + name % 10;
 }
 
-// A whole response with NOERROR and an answer.
+// SplitMix64, as a number from 0 up to 1.
+static inline double uniform(uint64_t position) {
+  uint64_t bits = (position + 1) * 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return ((bits ^ bits >> 31) >> 11) * 0x1p-53;
+}
+
+// The query at `position` in a fixed sequence, in which name number k has a share of about 1/(k + 1): Zipf's law.
+// Names that end in 3 are to be blocked, and those that end in 7 do not exist.
+static inline void write_mixed_query(unsigned char *out, unsigned id, uint64_t position, unsigned names) {
+  unsigned name = pow(names + 1, uniform(position)) - 1;
+  write_query(out, id, name);
+  if (name % 10 == 3) out[LABEL_AT] = BLOCKED;
+  if (name % 10 == 7) out[LABEL_AT] = NEGATIVE;
+}
+
+// A whole response with NOERROR and an answer, or with NXDOMAIN and an authority if the name does not exist.
 static inline int is_good(const unsigned char *reply, long length) {
-  return length > 12 && (reply[2] & 0x82) == 0x80 && (reply[3] & 15) == 0 && reply[7] > 0;
+  if (length <= LABEL_AT || (reply[2] & 0x82) != 0x80) return 0;
+  int rcode = reply[3] & 15;
+  return reply[LABEL_AT] == NEGATIVE ? rcode == NXDOMAIN && reply[9] > 0 : rcode == 0 && reply[7] > 0;
 }

@@ -1,5 +1,6 @@
 // Open-loop UDP load: COUNT queries at RATE a second, whatever the server does. Prints one JSON object.
 // It cycles through NAMES names from number FIRST on, so with NAMES = COUNT no name is asked twice.
+// With "mix", it follows the Zipf mix of NAMES names from position FIRST on.
 // Latency runs from when a query was due, so that a stall is charged to every query that it holds up.
 // A query without a good reply counts as the whole timeout.
 #include "load.h"
@@ -8,11 +9,11 @@
 
 enum { MAX_COUNT = SOCKETS * 65536 };  // A socket and an ID together identify a query.
 static const double TIMEOUT_SECONDS = 1;
-static const char USAGE[] = "usage: pace PORT SERVER_PID RATE COUNT(..1048576, 60 s at most) FIRST NAMES\n";
+static const char USAGE[] = "usage: pace PORT SERVER_PID RATE COUNT(..1048576, 60 s at most) FIRST NAMES [mix]\n";
 
 static double latency[MAX_COUNT], start, interval;
 static char answered[MAX_COUNT];
-static long sent, good, bad;
+static long sent, good, bad, blocked;
 static int fds[SOCKETS];
 
 static void collect(int socket) {
@@ -27,9 +28,11 @@ static void collect(int socket) {
   else bad++;
 }
 
-static void ask(unsigned name) {
+static void ask(long first, long names, int mixed) {
   unsigned char query[QUERY_BYTES];
-  write_query(query, sent / SOCKETS, name);
+  if (mixed) write_mixed_query(query, sent / SOCKETS, first + sent, names);
+  else write_query(query, sent / SOCKETS, first + sent % names);
+  blocked += query[LABEL_AT] == BLOCKED;
   if (send(fds[sent++ % SOCKETS], query, sizeof query, 0) < 0) fail("send");
 }
 
@@ -42,9 +45,11 @@ static int ascending(const void *left, const void *right) {
 static double percentile_micros(long per_mille) { return latency[(sent * per_mille + 999) / 1000 - 1] * 1e6; }
 
 int main(int argc, char **argv) {
-  if (argc != 7) return fputs(USAGE, stderr), 2;
+  int mixed = argc == 8 && !strcmp(argv[7], "mix");
+  if (argc != 7 + mixed) return fputs(USAGE, stderr), 2;
   long rate = atoi(argv[3]), count = atoi(argv[4]), first = atoi(argv[5]), names = atoi(argv[6]);
-  if (count < 1 || count > MAX_COUNT || count > rate * MAX_SECONDS || first < 0 || names < 1 || first + names > MAX_NAMES)
+  if (count < 1 || count > MAX_COUNT || count > rate * MAX_SECONDS || first < 0 || names < 1 ||
+      (mixed ? names : first + names) > MAX_NAMES)
     return fputs(USAGE, stderr), 2;
 
   int poller = epoll_create1(0);
@@ -58,7 +63,7 @@ int main(int argc, char **argv) {
   double cpu_start = seconds(server_cpu), now;
   interval = 1.0 / rate, start = seconds(CLOCK_MONOTONIC);
   while (good + bad < count && (now = seconds(CLOCK_MONOTONIC)) < start + count * interval + TIMEOUT_SECONDS) {
-    if (sent < count && now >= start + sent * interval) ask(first + sent % names);
+    if (sent < count && now >= start + sent * interval) ask(first, names, mixed);
     struct epoll_event events[SOCKETS];
     int ready = epoll_wait(poller, events, SOCKETS, 0);
     for (int i = 0; i < ready; i++) collect(events[i].data.u32);
@@ -68,7 +73,8 @@ int main(int argc, char **argv) {
   if (sent < count) return fputs("pace cannot keep up with this rate\n", stderr), 1;
 
   qsort(latency, count, sizeof *latency, ascending);
-  printf("{\"good\":%ld,\"bad\":%ld,\"lost\":%ld,\"cpuMicros\":%.3f,\"p50\":%.1f,\"p99\":%.1f,\"p999\":%.1f}\n", good, bad,
-         count - good - bad, cpu * 1e6 / (good ? good : 1), percentile_micros(500), percentile_micros(990),
-         percentile_micros(999));
+  printf("{\"good\":%ld,\"bad\":%ld,\"lost\":%ld,\"cpuMicros\":%.3f,\"p50\":%.1f,\"p99\":%.1f,\"p999\":%.1f,"
+         "\"blocked\":%ld}\n",
+         good, bad, count - good - bad, cpu * 1e6 / (good ? good : 1), percentile_micros(500), percentile_micros(990),
+         percentile_micros(999), blocked);
 }

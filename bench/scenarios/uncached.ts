@@ -1,0 +1,57 @@
+/** What a miss costs, forwarded in the clear, over DNSCrypt and over DoH, in units of dnsdist's cache hit. */
+import { startEncrypted } from "../harness/encrypted.ts";
+import { type Member, SATURATION, type Saturation, startFleet, takeTurns } from "../harness/fleet.ts";
+import { ALL_NAMES, blast, JIT_SECONDS } from "../harness/load.ts";
+import { type Column, comparison } from "../harness/report.ts";
+import type { Scenario, Series } from "../harness/rounds.ts";
+import { start } from "../harness/running.ts";
+import { BATCHED, dnsdist, eachBuild, resolver, type Server } from "../harness/servers.ts";
+
+const CACHED_NAMES = 10_000;
+
+const COLUMNS: Column<Saturation>[] = [
+  SATURATION[0],
+  { title: "Answered", of: ({ good }) => good, kind: "fault" },
+  { title: "Sent upstream", of: ({ misses }) => misses, kind: "fault" },
+  { title: "Bad or lost", of: ({ bad, lost }) => bad + lost, kind: "fault" },
+];
+
+const dnsdists = (task: string): Server[] => [
+  dnsdist(`dnsdist, batched, ${task}`, BATCHED),
+  dnsdist(`dnsdist, unbatched, ${task}`),
+];
+
+export const uncached: Scenario = async (settings) => {
+  const { cores } = settings;
+  await using stack = new AsyncDisposableStack();
+  const fleet = stack.use(await startFleet(dnsdists("cached"), CACHED_NAMES, settings, JIT_SECONDS));
+  const { entries } = stack.use(await startEncrypted(fleet.upstream, cores.load));
+  const plain = [...eachBuild(resolver("plain"), settings), ...dnsdists("plain")];
+  const encrypted = Object.entries(entries).flatMap(([name, keys]) =>
+    eachBuild(resolver(name, `[static.encrypted]\n${keys}`), settings),
+  );
+
+  const members: (Member & { names: number })[] = fleet.members.map((each) => ({ ...each, names: CACHED_NAMES }));
+  for (const server of [...plain, ...encrypted]) {
+    const running = stack.use(
+      await start(server, cores.server, ...(plain.includes(server) ? [fleet.upstream.port] : [])),
+    );
+    await blast(running, { core: cores.load, seconds: JIT_SECONDS, names: ALL_NAMES });
+    members.push({ name: server.name, role: server.role, running, names: ALL_NAMES });
+  }
+
+  const halved = { ...settings, seconds: settings.seconds / 2 };
+  const series = await takeTurns({ members, upstream: fleet.upstream }, halved, (running, seconds, { names }) =>
+    blast(running, { core: cores.load, seconds, names }),
+  );
+  const [hits, misses] = [series.slice(0, fleet.members.length), series.slice(fleet.members.length)];
+  const subjects = misses.map((each): Series<Saturation> => ({ ...each, role: "subject" }));
+  const markdown = [
+    "## Cache misses at saturation",
+    `Every name is new. The encrypted upstream is dnsdist, on the load's core, so it may set the pace: only the server's
+own CPU time is compared. Once its cache is full dnsdist stores nothing more, while the resolver evicts and stores.`,
+    comparison("Plain forwarding", misses.slice(0, plain.length), COLUMNS),
+    comparison("As multiples of dnsdist's cached query", [...subjects, ...hits], COLUMNS),
+  ].join("\n\n");
+  return { markdown, series };
+};
