@@ -1,7 +1,6 @@
 /** How to reach a server, as a stamp or a URL says it. Unlike a `Target`, it may be of a kind that cannot be used. */
 import { isIP } from "node:net";
 import { type Endpoint, parseEndpoint } from "../../wire/address.ts";
-import { DNS_PORT, HTTPS_PORT, TLS_PORT } from "../../wire/ports.ts";
 import type { DnsCryptTarget, PlainTarget, TlsPeer } from "../server.ts";
 
 export type Peer = Omit<TlsPeer, "ca">;
