@@ -18,6 +18,7 @@ import { parseAddress } from "../../src/wire/address.ts";
 import { MalformedMessage } from "../../src/wire/bytes.ts";
 import { decodeMessage } from "../../src/wire/message.ts";
 import { isReplyTo, locateRecords } from "../../src/wire/records.ts";
+import { RecordType } from "../../src/wire/types.ts";
 import { ZoneKeeper } from "../../src/zones/updates/keeper.ts";
 import { Zones } from "../../src/zones/zones.ts";
 import { scratchFolder } from "../support/harness.ts";
@@ -121,4 +122,11 @@ export async function buildRig(upstream, settings = "") {
 }
 
 export const hasQuestion = (reply) => reply.readUInt16BE(4) === 1;
-export const succeeded = (reply) => reply !== undefined && [0, 3].includes(reply[3] & 0xf);
+
+/** NOERROR or NXDOMAIN. BADVERS has the same low bits as the first, and the rest in its OPT record. */
+export function succeeded(reply) {
+  if (reply === undefined || ![0, 3].includes(reply[3] & 0xf)) return false;
+  return (
+    hasQuestion(reply) && !locateRecords(reply).some(({ type, ttl }) => type === RecordType.OPT && ttl >>> 24 !== 0)
+  );
+}
