@@ -51,7 +51,7 @@ describe.each(pages)("%s", (page) => {
 describe("the JSON Schema", () => {
   const schema = JSON.parse(read("docs/resolver.schema.json"));
 
-  test("is current; renew it with `bun src/main.ts schema --docs docs > docs/resolver.schema.json`", async () => {
+  test("is current; renew it with `bun src/main.ts schema --docs docs > docs/resolver.schema.json; bun fmt`", async () => {
     const { stdout } = await run([process.execPath, "src/main.ts", "schema", "--docs", "docs"], { cwd: ROOT });
     expect(schema).toEqual(JSON.parse(stdout));
   });
