@@ -108,6 +108,24 @@ test("a hundred reloads under load lose no query", async () => {
   expect(resolver.logs.join()).not.toContain("died");
 }, 90_000);
 
+test("a worker keeps nothing of the configurations before the current one", async () => {
+  const census = `
+    import { heapStats } from "bun:jsc";
+    export function pre() {
+      Bun.gc(true);
+      const buffers = heapStats().objectTypeCounts.ArrayBuffer;
+      return { action: "answer", records: [{ type: "A", ttl: buffers, data: "192.0.2.1" }] };
+    }`;
+  const toml = `${LIST}\n[[plugin]]\npath = 'census.ts'`;
+  await using resolver = await resolverWith(undefined, toml, { files: { ...files, "census.ts": census } });
+  const buffers = async () => (await resolver.ask("census.test")).answers[0].ttl;
+  const atStart = await buffers();
+  expect(atStart).toBeGreaterThan(0);
+  for (let round = 0; round < 10; round++) await resolver.service.reload();
+  // The collector scans the stack conservatively, so a stale generation can linger. Ten cannot.
+  await eventually(async () => expect(await buffers()).toBeLessThanOrEqual(3 * atStart));
+});
+
 test("a reload that one worker cannot take is undone in all", async () => {
   const plugin = `
     import { mkdirSync } from "node:fs";

@@ -3,7 +3,7 @@ import { setFromCommandLine } from "../config/load.ts";
 import { applicationSink, consoleSink } from "../observe/console.ts";
 import { Log } from "../observe/log.ts";
 import { isSuccessor } from "../runtime/inherit.ts";
-import { loadPlan } from "../runtime/plan.ts";
+import { loadPlan, type Plan } from "../runtime/plan.ts";
 import { runUntilStopped } from "../runtime/run.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { FLAGS, NO_SERVICE_MANAGER, settingsFrom } from "./compat/flags.ts";
@@ -64,12 +64,13 @@ Commands:
 async function serve(configFile: string, pidFile: string | undefined): Promise<void> {
   let sink = consoleSink();
   const log = new Log((level, message) => sink(level, message));
-  const loading = loadPlan(configFile).then(async (plan) => {
+  const load = async (): Promise<Plan> => {
+    const plan = await loadPlan(configFile);
     sink = applicationSink({ ...plan.config, log_file_latest: plan.config.log_file_latest && !isSuccessor() });
     if (pidFile) (await import("./compat/pidfile.ts")).keepPidFile(pidFile, log);
     return plan;
-  });
-  await runUntilStopped(loading, log);
+  };
+  await runUntilStopped(load, log);
   // A thread that is stuck in a system call would keep the process alive.
   process.exit(0);
 }

@@ -8,7 +8,7 @@ import { type Tops, topsFor } from "../observe/tops.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages } from "../pipeline/stages.ts";
 import { PausedGroups } from "../policy/blocking/pauses.ts";
-import { startPlugins } from "../policy/plugins/start.ts";
+import { type Plugins, startPlugins } from "../policy/plugins/start.ts";
 import { Clock } from "../system/clock.ts";
 import { Pulse } from "../system/pulse.ts";
 import { Forwarder } from "../upstreams/forwarder.ts";
@@ -37,19 +37,24 @@ export interface EngineParts {
   main: Calls<MainCalls>;
   log: Log;
   /** The engine being replaced. If the upstreams are the same, their connections are kept. */
-  previous: Engine | undefined;
+  previous?: Engine;
 }
 
 export function capacityOf({ config }: Plan): number {
   return Math.ceil(config.max_clients / config.workers);
 }
 
-export async function buildEngine(setup: WorkerSetup, { number, main, log, previous }: EngineParts): Promise<Engine> {
+export async function buildEngine(setup: WorkerSetup, parts: EngineParts): Promise<Engine> {
+  const pulse = new Pulse(setup.shared.pulses[parts.number - 1]);
+  return assemble(setup, await startPlugins(setup.plan.plugins, pulse, parts.log), parts);
+}
+
+/** Not async: a closure made in an async function keeps all that lives across an await, here every earlier engine. */
+function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, previous }: EngineParts): Engine {
   const { plan, shared } = setup;
   const { config, routing } = plan;
   const clock = new Clock(shared.clock);
   const isFirst = number === FIRST_WORKER;
-  const plugins = await startPlugins(plan.plugins, new Pulse(shared.pulses[number - 1]), log);
   const zones = new Zones(setup.zones);
   const cache = cachePartsOf(shared, number, clock);
   const forwarder =

@@ -9,9 +9,10 @@ import type { Plan } from "./plan.ts";
 import { Service } from "./service.ts";
 
 /** Serves until SIGINT or SIGTERM. SIGHUP reloads, and SIGUSR2 hands over to the binary now at this one's path. */
-export async function runUntilStopped(loading: Promise<Plan>, log: Log): Promise<void> {
+export async function runUntilStopped(load: () => Promise<Plan>, log: Log): Promise<void> {
   const inheritance = inherit();
-  const started = loading.then((plan) => Service.start(plan, new Clock(), log, inheritance));
+  // No variable holds the first plan, so that a reload frees its lists.
+  const started = load().then((plan) => Service.start(plan, new Clock(), log, inheritance));
   const onSignal = (signal: NodeJS.Signals, action: (service: Service) => Promise<unknown>): void => {
     const report = (error: unknown): void => log.error(`${signal}: ${messageOf(error)}`);
     process.on(signal, () => void started.then((service) => action(service).catch(report)).catch(() => {}));

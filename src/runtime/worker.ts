@@ -1,6 +1,6 @@
 /** What one worker runs. Its listeners and their connections last; the engine behind them can be replaced. */
 import type { ListenerContext } from "../listeners/listener.ts";
-import { Log } from "../observe/log.ts";
+import { type Level, Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import { NetworkSet } from "../policy/networks.ts";
 import { Clock } from "../system/clock.ts";
@@ -8,7 +8,7 @@ import { descriptorLimit } from "../system/libc.ts";
 import { Pulse } from "../system/pulse.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Calls } from "./calls.ts";
-import { buildEngine, capacityOf, type Engine } from "./engine.ts";
+import { buildEngine, capacityOf, type Engine, type EngineParts } from "./engine.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
 import { WorkerListeners } from "./worker-listeners.ts";
 
@@ -26,19 +26,16 @@ export class ServingWorker {
   #engine: Engine;
 
   static async start(number: number, setup: WorkerSetup, main: Calls<MainCalls>): Promise<ServingWorker> {
-    const log = new Log((level, message) => main.tell("log", level, message), setup.plan.config.log_level);
-    const build = (next: WorkerSetup, previous?: Engine): Promise<Engine> =>
-      buildEngine(next, { number, main, log, previous });
-    return new ServingWorker(number, setup, await build(setup), build, log);
+    const parts = { number, main, log: logThrough(main, setup.plan.config.log_level) };
+    return new ServingWorker(parts, setup, await buildEngine(setup, parts));
   }
 
   private constructor(
-    number: number,
+    private readonly parts: EngineParts,
     { shared }: WorkerSetup,
     engine: Engine,
-    private readonly build: (setup: WorkerSetup, previous: Engine) => Promise<Engine>,
-    log: Log,
   ) {
+    const { number, log } = parts;
     this.#engine = engine;
     this.#context = { ...listenerSettings(engine), clock: new Clock(shared.clock), log };
     this.listeners = new WorkerListeners(this.#context, engine.plan.certificates);
@@ -50,7 +47,7 @@ export class ServingWorker {
   /** Queries in flight finish on the engine that they began on. */
   async reconfigure(setup: WorkerSetup): Promise<void> {
     const { forwarder, plan } = this.#engine;
-    this.#engine = await this.build(setup, this.#engine);
+    this.#engine = await buildEngine(setup, { ...this.parts, previous: this.#engine });
     Object.assign(this.#context, listenerSettings(this.#engine));
     this.#context.log.least = setup.plan.config.log_level;
     await this.listeners.renew(setup.plan.certificates);
@@ -85,6 +82,10 @@ export class ServingWorker {
     this.#engine.prefetcher?.maintain();
     this.listeners.maintain();
   }
+}
+
+function logThrough(main: Calls<MainCalls>, least: Level): Log {
+  return new Log((level, message) => main.tell("log", level, message), least);
 }
 
 function listenerSettings({ plan, pipeline }: Engine): Omit<ListenerContext, "clock" | "log"> {
