@@ -95,11 +95,13 @@ describe.each(["tcp", "tls"])("%s", (protocol) => {
   test("at the connection limit an idle connection makes way", async () => {
     await using resolver = await start(undefined, "max_clients = 2");
     using oldest = await resolver.connect();
+    await oldest.ask("example.com");
+    resolver.clock.advance(1000);
     using newer = await resolver.connect();
+    await newer.ask("example.com");
     expect((await resolver.ask("example.com", "A", { tcp: true })).rcode).toBe("NOERROR");
     await oldest.closed();
-    newer.send(query("example.com"));
-    await newer.received(1);
+    expect((await newer.ask("example.com")).rcode).toBe("NOERROR");
   });
 
   test("the client that holds the most gives way, even if all its connections are owed replies", async () => {

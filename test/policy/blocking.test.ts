@@ -116,9 +116,8 @@ test.each([
   asked.parse();
   const reply = encodeReply(readRequest(wire), { answers: [found, a("m.example.com")], additionals: [] });
   const seen = [];
-  const stage = blockingStage({ config, clock: new Clock() }, groups, lists, (_, match, hop) => {
-    seen.push([match.list, match.rule(), hop]);
-  });
+  const onMatch = (_, match, hop) => void seen.push([match.list, match.rule(), hop]);
+  const stage = blockingStage({ config, clock: new Clock() }, groups, lists, { onMatch });
   expect(stage({ resolve: () => Answer.of(reply, Source.Stale) }).resolve(asked).source).toBe(Source.Blocked);
   expect(seen).toEqual([["ads", rule, via]]);
 });
