@@ -96,7 +96,7 @@ describe.each(["tcp", "tls"])("%s", (protocol) => {
     await using resolver = await start(undefined, "max_clients = 2");
     using oldest = await resolver.connect();
     await oldest.ask("example.com");
-    resolver.clock.advance(1000);
+    resolver.clock.advance(1);
     using newer = await resolver.connect();
     await newer.ask("example.com");
     expect((await resolver.ask("example.com", "A", { tcp: true })).rcode).toBe("NOERROR");
