@@ -42,8 +42,10 @@ export class UdpPool {
     abortAll(this.#open);
   }
 
+  /** A slot with no usable socket opens one at its next query, so it counts already. */
   #retire(channel: UdpChannel): void {
-    if (this.#open.size < MAX_SOCKETS) channel.retire();
+    const vacant = ACTIVE_SOCKETS - this.#active.filter((active) => active?.isUsable).length;
+    if (this.#open.size + vacant < MAX_SOCKETS) channel.retire();
   }
 }
 
