@@ -72,7 +72,7 @@ class Dialogue {
   }
 
   async takeUntil(end: string): Promise<Buffer> {
-    while (!this.#unread.includes(end)) await this.#receive();
+    while (!this.#unread.subarray(0, MAX_REPLY_BYTES).includes(end)) await this.#receive();
     return this.take(this.#unread.indexOf(end));
   }
 
