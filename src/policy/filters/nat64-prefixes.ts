@@ -80,8 +80,9 @@ export class Nat64Prefixes {
   #adopt(found: Network[]): void {
     if (found.length === 0) throw new Error("it gives ipv4only.arpa no NAT64 address");
     const unique = new Map(found.map((prefix) => [`${formatAddress(prefix.address)}/${prefix.bits}`, prefix]));
-    if (this.known.length === 0) this.context.log.notice(`dns64: found ${[...unique.keys()].join(", ")}`);
-    this.known = [...unique.values()].slice(0, MAX_PREFIXES);
+    const kept = new Map([...unique].slice(0, MAX_PREFIXES));
+    if (this.known.length === 0) this.context.log.notice(`dns64: found ${[...kept.keys()].join(", ")}`);
+    this.known = [...kept.values()];
   }
 }
 
