@@ -69,6 +69,9 @@ class Http2Connection implements Connection {
 class Http1Connection implements Connection {
   usable = true;
   readonly #agent = new Agent({ keepAlive: true, maxSockets: MAX_HTTP1_SOCKETS });
+  /** The agent does not count a socket that is still being dialled, so a burst would pass its limit. */
+  readonly #waiting = new Set<Call>();
+  #inFlight = 0;
 
   constructor(
     readonly authority: string,
@@ -89,6 +92,21 @@ class Http1Connection implements Connection {
   }
 
   send(call: Call): void {
+    if (this.#inFlight < MAX_HTTP1_SOCKETS) return this.#request(call);
+    this.#waiting.add(call);
+    call.cancel = () => this.#waiting.delete(call);
+  }
+
+  #release(): void {
+    this.#inFlight--;
+    for (const call of this.#waiting) {
+      if (this.#inFlight === MAX_HTTP1_SOCKETS) return;
+      this.#waiting.delete(call);
+      call.start(this);
+    }
+  }
+
+  #request(call: Call): void {
     const { method, path, body } = call.request;
     const headers = { host: this.authority, ...HEADERS[method] };
     const outgoing = request({ agent: this.#agent, method, path, headers }, (response) => {
@@ -99,6 +117,9 @@ class Http1Connection implements Connection {
       );
       response.on("error", (error) => call.fail(error));
     });
+    this.#inFlight++;
+    // The agent gets the socket back just after this event.
+    outgoing.once("close", () => setImmediate(() => this.#release()));
     call.cancel = () => outgoing.destroy();
     outgoing.on("error", (error) => call.fail(error)).end(body);
   }
