@@ -52,12 +52,13 @@ export async function download(client: Client, wanted: Download): Promise<Valida
     setTimeout(() => ending.abort(new Error(cause)), seconds * 1000);
   const silence = giveUpAfter(client.patienceSeconds, `nothing arrived for ${client.patienceSeconds} s`);
   const deadline = giveUpAfter(MAX_MINUTES * 60, `it took over ${MAX_MINUTES} minutes`);
+  const onData = (): void => void silence.refresh();
   try {
-    const response = await follow(client, wanted, signal);
+    const response = await follow(client, wanted, signal, onData);
     const { statusCode, headers } = response;
     if (statusCode === NOT_MODIFIED && (wanted.validators?.etag || wanted.validators?.lastModified)) return "unchanged";
     if (statusCode !== OK) throw new Error(`the server answered with HTTP status ${statusCode}`);
-    await receive(response, wanted, () => silence.refresh());
+    await receive(response, wanted, onData);
     // A body with no stated length seems complete when a timeout closes its connection.
     signal.throwIfAborted();
     return { etag: headers.etag, lastModified: headers["last-modified"] };
@@ -70,10 +71,16 @@ export async function download(client: Client, wanted: Download): Promise<Valida
   }
 }
 
-async function follow({ dial }: Client, wanted: Download, signal: AbortSignal): Promise<IncomingMessage> {
+async function follow(
+  { dial }: Client,
+  wanted: Download,
+  signal: AbortSignal,
+  onData: () => void,
+): Promise<IncomingMessage> {
   let { url } = wanted;
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     const response = await request(dial, url, wanted.validators ?? {}, signal);
+    onData();
     const { location } = response.headers;
     if (!REDIRECTS.has(response.statusCode ?? 0) || location === undefined) return response;
     response.destroy();
