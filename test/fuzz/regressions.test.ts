@@ -16,6 +16,21 @@ test.each([0, 1, 2, 3])("a reply is refused if an owner points at byte %d of a T
   expect(() => readReply(reply, undefined)).toThrow("a name points outside");
 });
 
+const RECORD = { name: "example.com", type: "A", data: "192.0.2.1" };
+const OPT = { name: ".", type: "OPT" };
+
+test.each([
+  ["no record", []],
+  ["a record", [RECORD]],
+  ["an OPT record", [OPT]],
+  ["a record and an OPT record", [RECORD, OPT]],
+  ["an OPT record and a record", [OPT, RECORD]],
+])("bytes after a reply with %s are cut", (_, additionals) => {
+  const sound = packet.encode({ type: "response", questions: [RECORD], additionals });
+  const read = (...parts) => readReply(Buffer.concat(parts), undefined).message.toHex();
+  expect(read(sound, Buffer.from("junk"))).toBe(read(sound));
+});
+
 test("a snapshot with a right checksum and any one byte wrong is refused, or serves well-framed replies", async () => {
   const { seeds, run, refusal } = await snapshots();
   for (let at = 0; at < seeds[0].length; at++) {

@@ -6,7 +6,7 @@ import { decodeExtendedError, findOption, Opt, OptionCode } from "../../wire/edn
 import { Flag, flagsOf, Header, isTruncated, Rcode, rcodeOf } from "../../wire/header.ts";
 import { decodeMessage, encodeMessage } from "../../wire/message.ts";
 import { MALFORMED, skipName } from "../../wire/name.ts";
-import { locateRecords, type RecordSpan } from "../../wire/records.ts";
+import { locateRecords, type RecordSpan, skipQuestion } from "../../wire/records.ts";
 import { decodeSubnet } from "../../wire/subnet.ts";
 import { RecordType } from "../../wire/types.ts";
 
@@ -29,7 +29,7 @@ export function readReply(reply: Uint8Array, subnet: Network | undefined): Answe
   const answer = Answer.of(inPlace ? reply : withoutOpt(reply), Source.Upstream, error && decodeExtendedError(error));
   const echo = opt && subnet && findOption(reply, opt.start, OptionCode.ClientSubnet);
   if (echo && subnet) answer.scopeBits = scopeIn(echo, subnet);
-  if (inPlace && last !== undefined) answer.length = opt?.start ?? last.end;
+  if (inPlace) answer.length = opt?.start ?? last?.end ?? skipQuestion(reply, reply.length);
   if (inPlace && opt !== undefined) writeU16(answer.bytes, Header.Additionals, readU16(reply, Header.Additionals) - 1);
   writeU16(answer.bytes, Header.Flags, flagsOf(reply) & ~Flag.Authoritative);
   return answer;
