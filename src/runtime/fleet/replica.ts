@@ -13,7 +13,7 @@ import { identityOf, isLater, nextSerial } from "../../zones/updates/records.ts"
 
 /** Forgetting a writer loses no record. At worst, a copy that was away all that time brings a deleted one back. */
 const MAX_IDLE_WRITERS = 1024;
-/** Above the text of the largest zone that updates can make. */
+/** Above the text of the most records that updates can add, with room for some 100,000 deletions. */
 const MAX_TEXT_LENGTH = 32 << 20;
 
 /** Names one change: the process that made it, and a number that only grows. */
