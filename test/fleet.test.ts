@@ -6,11 +6,12 @@ import { Fleet } from "../src/runtime/fleet/fleet.ts";
 import { loadPlan } from "../src/runtime/plan.ts";
 import { Clock } from "../src/system/clock.ts";
 import { ZoneKeeper } from "../src/zones/updates/keeper.ts";
+import { issueCertificate } from "./support/certificates.ts";
 import { times } from "./support/dns.ts";
 import { eventually, freePort, lacks, run, scratchFolder } from "./support/harness.ts";
 import { a, mockUpstream } from "./support/mock-upstream.ts";
 import { startPeer } from "./support/peers.ts";
-import { configFor, problemsIn, resolverWith, startResolver } from "./support/resolver.ts";
+import { configFor, problemsIn, resolverWith, startBinary, startResolver } from "./support/resolver.ts";
 import { nsupdate, txt, update, ZONE_FILES, zoneToml } from "./support/tsig.ts";
 
 const PASSWORD = "open-sesame";
@@ -57,6 +58,25 @@ test.each([
 });
 
 describe.skipIf(lacks("redis-server", "redis-cli", "nsupdate"))("a fleet", () => {
+  test.each([
+    ["from a trusted CA", "IP:127.0.0.1", "ca.pem", /is connected/],
+    ["from an unknown CA", "IP:127.0.0.1", "other.pem", /is down: unable to verify/],
+    ["for another host", "DNS:other.test", "ca.pem", /is down: .*does not match/],
+  ])("over TLS, a certificate %s", async (_, names, trusted, outcome) => {
+    const port = await freePort();
+    const issuer = issueCertificate("Redis CA");
+    const options = `--bind 127.0.0.1 --port 0 --tls-port ${port} --tls-cert-file cert --tls-key-file key --tls-auth-clients no`;
+    const { cert, key } = issueCertificate("Redis", { issuer, names });
+    await using _redis = await startPeer(port, { cert, key }, () => ["redis-server", ...options.split(" ")]);
+    using upstream = await mockUpstream();
+    await using resolver = await startBinary(`[redis]\nurl = 'rediss://127.0.0.1:${port}'`, [upstream], {
+      files: { "ca.pem": issuer.cert, "other.pem": issueCertificate("Other CA").cert },
+      wrap: (command) => ["env", `NODE_EXTRA_CA_CERTS=${trusted}`, ...command],
+    });
+    await resolver.logged(/Redis at/);
+    expect(resolver.output()).toMatch(outcome);
+  });
+
   test("shares answers as they arrive, and with a newcomer, aged", async () => {
     await using redis = await startRedis();
     await using one = await resolverWith(undefined, redis.toml);
