@@ -2,10 +2,11 @@ import type { Answer } from "../query/answer.ts";
 import type { HashSeed, QueryKey } from "../query/key.ts";
 import type { Query } from "../query/query.ts";
 import type { SlowResolver } from "../query/resolver.ts";
+import { IntMap } from "../system/int-map.ts";
 
 /** Lets identical queries share one exchange, which also denies a spoofer many targets at once (RFC 5452 §5). */
 export class Merge implements SlowResolver {
-  readonly #inFlight = new Map<number, { key: QueryKey; answer: Promise<Answer> }>();
+  readonly #inFlight = new IntMap<{ key: QueryKey; answer: Promise<Answer> }>();
 
   constructor(
     private readonly seed: HashSeed,
@@ -20,7 +21,7 @@ export class Merge implements SlowResolver {
       return earlier.key.matches(key.words, 0, key.length) ? earlier.answer : this.next.resolve(query);
     }
     const answer = this.next.resolve(query);
-    const forget = (): boolean => this.#inFlight.delete(hash);
+    const forget = (): void => this.#inFlight.delete(hash);
     this.#inFlight.set(hash, { key, answer });
     answer.then(forget, forget);
     return answer;

@@ -2,6 +2,7 @@
 import type { Config } from "../config/schema.ts";
 import { type Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
+import { SPREAD } from "../system/int-map.ts";
 import { ADDRESS_WORDS, formatAddress } from "../wire/address.ts";
 import { HEADER_BYTES } from "../wire/header.ts";
 import { MAX_NAME_BYTES, nameToText } from "../wire/name.ts";
@@ -11,8 +12,6 @@ const BUCKET_BITS = 7;
 const WAYS = 8;
 const SLOTS = WAYS << BUCKET_BITS;
 const NO_SLOT = -1;
-/** 2³² over the golden ratio. Multiplying by it spreads any difference into the high bits. */
-const SPREAD = 0x9e3779b1;
 /** A worker reports more than is shown, since the workers' rankings differ. */
 const REPORTED = 100;
 const SHOWN = 25;

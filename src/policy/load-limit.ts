@@ -4,6 +4,7 @@ import type { HashSeed } from "../query/key.ts";
 import type { Query } from "../query/query.ts";
 import { failure } from "../query/replies.ts";
 import type { Resolver, SlowResolver } from "../query/resolver.ts";
+import { IntMap } from "../system/int-map.ts";
 import { formatAddress, isIPv4 } from "../wire/address.ts";
 import { ErrorCode } from "../wire/edns.ts";
 import { combine, PrefixHash } from "./abuse/prefix-hash.ts";
@@ -12,7 +13,7 @@ const OVERLOADED = { code: ErrorCode.Other, text: "too many queries are waiting"
 
 /** The places that the holders of one kind have. Each may fill only a part of what the others leave. */
 class Shares {
-  readonly #held = new Map<number, number>();
+  readonly #held = new IntMap<number>();
 
   constructor(private readonly part: number) {}
 

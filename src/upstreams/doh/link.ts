@@ -1,5 +1,6 @@
 /** One connection from its opening to its end: the requests on it, and what they tell of its health. */
 import type { Clock } from "../../system/clock.ts";
+import { IntMap } from "../../system/int-map.ts";
 import { RoundTrips } from "../net/channel.ts";
 import type { Call, Connection, HttpRequest, HttpResponse } from "./http.ts";
 
@@ -21,10 +22,11 @@ export class Link {
   /** A retired link takes no new requests, and closes when its last one ends. */
   #retired = false;
   #stallsAt = Infinity;
+  #lastId = 0;
   #connection: Connection | undefined;
   readonly #opening: Promise<Connection>;
   readonly #closer = new AbortController();
-  readonly #calls = new Set<TimedCall>();
+  readonly #calls = new IntMap<TimedCall>();
   readonly #roundTrips = new RoundTrips();
 
   constructor(
@@ -57,8 +59,8 @@ export class Link {
   send(request: HttpRequest, timeoutMs: number, now: number): Promise<HttpResponse> {
     if (this.#calls.size >= MAX_CALLS) return Promise.reject(new Error(`${MAX_CALLS} queries are already waiting`));
     const graceMs = !this.proven && this.idle ? (HANDSHAKE_TIMEOUTS - 1) * timeoutMs : 0;
-    const call = new TimedCall(request, now, timeoutMs, graceMs, this.#onEnd);
-    this.#calls.add(call);
+    const call = new TimedCall(++this.#lastId, request, now, timeoutMs, graceMs, this.#onEnd);
+    this.#calls.set(call.id, call);
     const patienceMs = Math.max(STALL_SHARE * timeoutMs, Math.min(this.#roundTrips.overdueMs, timeoutMs));
     this.#stallsAt = Math.min(this.#stallsAt, now + patienceMs);
     if (this.#connection !== undefined) call.start(this.#connection);
@@ -76,12 +78,12 @@ export class Link {
   }
 
   close(): void {
-    for (const call of this.#calls) call.fail("the transport is closed");
+    for (const [, call] of this.#calls.entries()) call.fail("the transport is closed");
     this.#closer.abort();
   }
 
   readonly #onEnd = (call: TimedCall, answered: boolean): void => {
-    this.#calls.delete(call);
+    this.#calls.delete(call.id);
     if (answered) {
       this.proven = true;
       this.heardAt = this.clock.now();
@@ -100,6 +102,7 @@ class TimedCall implements Call {
   #timer: Timer | undefined;
 
   constructor(
+    readonly id: number,
     readonly request: HttpRequest,
     readonly sentAt: number,
     timeoutMs: number,

@@ -1,3 +1,4 @@
+import { IntMap } from "../../system/int-map.ts";
 import { randomU16 } from "../../system/random.ts";
 import { readU16 } from "../../wire/bytes.ts";
 import { type Exchange, TimedOut } from "./exchange.ts";
@@ -27,7 +28,7 @@ export class RoundTrips {
 export abstract class Channel {
   /** Its owner may put here one that outlasts the channel. */
   roundTrips = new RoundTrips();
-  readonly #pending = new Map<number, Exchange>();
+  #pending = new IntMap<Exchange>();
   readonly #tagAt: number;
   readonly #siblings: Set<Channel>;
   #timer: Timer | undefined;
@@ -54,7 +55,7 @@ export abstract class Channel {
   send(exchange: Exchange): void {
     if (this.#pending.size >= MAX_PENDING) return exchange.fail(new Error("too many queries are waiting"));
     let tag = randomU16();
-    while (this.#pending.has(tag)) tag = randomU16();
+    while (this.#pending.get(tag) !== undefined) tag = randomU16();
     const packet = exchange.encode(tag);
     this.#pending.set(tag, exchange);
     if (this.#timed === undefined) {
@@ -95,9 +96,9 @@ export abstract class Channel {
   /** Returns the queries that were still pending. */
   protected close(): Exchange[] {
     if (this.isClosed) return [];
-    const unanswered = [...this.#pending.values()];
+    const unanswered = this.#pending.entries().map(([, exchange]) => exchange);
     this.#state = "closed";
-    this.#pending.clear();
+    this.#pending = new IntMap();
     this.#siblings.delete(this);
     clearTimeout(this.#timer);
     this.release();
@@ -117,7 +118,9 @@ export abstract class Channel {
   #expire(): void {
     const now = performance.now();
     let earliest = (this.#timerAt = Infinity);
-    for (const [tag, exchange] of this.#pending) {
+    for (const [tag, exchange] of this.#pending.entries()) {
+      // An earlier failure may have closed the channel, which fails all the rest.
+      if (this.isClosed) return;
       if (exchange.deadline > now) {
         earliest = Math.min(earliest, exchange.deadline);
       } else {
