@@ -31,6 +31,8 @@ const USUAL: Record<string, Scenario> = {
 };
 const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000) };
 
+const COMPARE_BUILDS = ["cached", "everything", "uncached"];
+
 const JSON_VERSION = 1;
 const MAX_ROUNDS = 100;
 const MAX_SECONDS = 30;
@@ -51,7 +53,7 @@ const USAGE = `Usage: scripts/bench [scenario…] [--rounds N] [--seconds S] [--
   --seconds S         the length of each measured load (default: ${OPTIONS.seconds.default})
   --json FILE         also write every sample to FILE
   --chart FILE        with everything: draw the CPU for each cached query in FILE, as SVG
-  --binary NAME=PATH  with everything or uncached: also measure this build of the resolver (repeatable)`;
+  --binary NAME=PATH  with ${COMPARE_BUILDS.join(", ")}: also measure this build of the resolver (repeatable)`;
 
 const LEGEND = `Figures are medians over the rounds; bad, lost and missed queries are totals. A ratio is taken within each
 round, against that round's best peer for that column, and shown as median (lowest–highest).`;
@@ -82,8 +84,8 @@ async function main(): Promise<void> {
   if (values.chart !== undefined && !names.includes("everything"))
     throw new Error("--chart needs the scenario 'everything'");
   const binaries = (values.binary ?? []).map(parseBinary);
-  if (binaries.length > 0 && !names.includes("everything") && !names.includes("uncached")) {
-    throw new Error("--binary needs the scenario 'everything' or 'uncached'");
+  if (binaries.length > 0 && !names.some((name) => COMPARE_BUILDS.includes(name))) {
+    throw new Error(`--binary needs one of the scenarios ${COMPARE_BUILDS.join(", ")}`);
   }
 
   const machine = await describeMachine();

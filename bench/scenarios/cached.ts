@@ -4,13 +4,11 @@ import { pace, type Latency } from "../harness/load.ts";
 import { comparison, type Column } from "../harness/report.ts";
 import { interleave, type Scenario, type Settings } from "../harness/rounds.ts";
 import { start, startUpstream } from "../harness/running.ts";
-import { floor, PEERS, resolver, type Server } from "../harness/servers.ts";
+import { eachBuild, floor, PEERS, resolver, type Server } from "../harness/servers.ts";
 
 const NAMES = 10_000;
 const RATE = 20_000;
 const SETTLE_MS = 200;
-
-const SERVERS = [resolver("resolver"), resolver("resolver, unbatched", "udp_batching = false"), ...PEERS, floor];
 
 interface Paced extends Latency {
   megabytes: number;
@@ -44,8 +42,10 @@ async function measureIdle(server: Server, { cores }: Settings): Promise<Idle> {
 
 export const cached: Scenario = async (settings) => {
   const { rounds, seconds, cores } = settings;
-  const idle = await interleave(SERVERS, rounds, (server) => measureIdle(server, settings));
-  await using fleet = await startFleet(SERVERS, NAMES, settings);
+  const unbatched = resolver("resolver, unbatched", "udp_batching = false");
+  const servers = [...eachBuild(resolver("resolver"), settings), unbatched, ...PEERS, floor];
+  const idle = await interleave(servers, rounds, (server) => measureIdle(server, settings));
+  await using fleet = await startFleet(servers, NAMES, settings);
   const saturated = await saturate(fleet, NAMES, settings);
   const paced = await interleave(fleet.members, rounds, async ({ running }) => ({
     ...(await pace(running, { core: cores.load, seconds, names: NAMES, rate: RATE })),
