@@ -198,7 +198,8 @@ export class Service {
     }
     const { cache_exclude } = plan.config;
     if (!Bun.deepEquals(cache_exclude, previous.config.cache_exclude)) flushDomains(this.#store, cache_exclude);
-    Bun.gc(false);
+    // A minor collection would leave the old lists. This thread answers no query, so it can afford a full one.
+    Bun.gc(true);
   }
 
   async #switchTo(plan: Plan): Promise<void> {
