@@ -1,8 +1,9 @@
 import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
+import { startThread } from "../system/threads.ts";
 
 /** Compiles in a thread of its own, which holds up no query and takes its garbage with it when it ends. */
 export function compileOffThread(specs: ListSpec[], schedules: string[]): Promise<CompiledLists> {
-  const thread = new Worker(new URL("./compile-thread.ts", import.meta.url));
+  const thread = startThread("compile");
   let compiled: CompiledLists | undefined;
   let cause = "its thread ended early";
   thread.onmessage = ({ data }: MessageEvent<CompiledLists>): void => {

@@ -2,6 +2,7 @@ import type { Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import { messageOf } from "../system/errors.ts";
 import { Pulse } from "../system/pulse.ts";
+import { startThread } from "../system/threads.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { Calls, type Envelope } from "./calls.ts";
 import type { MainCalls, WorkerCalls, WorkerSetup } from "./messages.ts";
@@ -112,7 +113,7 @@ export class Supervisor {
   async #spawn(): Promise<string[]> {
     if (this.#stopping) return [];
     const startedAt = performance.now();
-    const thread = new Worker(new URL("./worker-thread.ts", import.meta.url));
+    const thread = startThread("worker");
     const calls = new Calls<WorkerCalls>((envelope) => thread.postMessage(envelope), this.parts.main);
     thread.onmessage = ({ data }: MessageEvent<Envelope>): void => calls.receive(data);
     thread.onerror = ({ message }): void => void (this.#cause ||= /^\w*error: (.*)/im.exec(message)?.[1] ?? message);

@@ -2,6 +2,7 @@
 import type { Config } from "../../config/schema.ts";
 import type { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
+import { startThread } from "../../system/threads.ts";
 import type { Log } from "../log.ts";
 import { DroppedLines, type LogMemory } from "./memory.ts";
 import { type LogSettings, logSettingsOf } from "./settings.ts";
@@ -54,9 +55,7 @@ export class LogWriter {
   }
 
   #start(): Worker {
-    // In the binary, every entry point lies in one folder.
-    const folder = Bun.isStandaloneExecutable ? "." : "../../runtime";
-    const thread = new Worker(new URL(`${folder}/log-thread.ts`, import.meta.url));
+    const thread = startThread("log");
     thread.addEventListener("message", ({ data }: MessageEvent<LogReport>) => {
       if ("warning" in data) this.log.warn(data.warning);
       else this.#waiting.get(data.id)?.(data.failure);

@@ -4,6 +4,7 @@ import { dirname, resolve } from "node:path";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { messageOf } from "../../system/errors.ts";
+import { startThread } from "../../system/threads.ts";
 
 /** For a module's top level and its `setup` together. */
 export const START_MS = 5000;
@@ -59,9 +60,7 @@ async function bundle(path: string, problems: Problems): Promise<string> {
 
 /** Starts the plugin in a thread that can be ended wherever it is. */
 async function tryOut(spec: PluginSpec): Promise<void> {
-  // The binary holds all its modules in one folder.
-  const folder = Bun.isStandaloneExecutable ? "." : "../../runtime";
-  const thread = new Worker(new URL(`${folder}/plugin-check-thread.ts`, import.meta.url));
+  const thread = startThread("plugin-check");
   const { promise, resolve: settle } = Promise.withResolvers<string | null>();
   const timer = setTimeout(settle, START_MS, TOO_SLOW_TO_START);
   thread.onmessage = ({ data }: MessageEvent<string | null>): void => settle(data);

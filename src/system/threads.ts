@@ -1,0 +1,8 @@
+/** Each has its entry point in `runtime`, as `NAME-thread.ts`. */
+type ThreadName = "worker" | "compile" | "log" | "plugin-check";
+
+export function startThread(name: ThreadName): Worker {
+  // The binary holds all its modules in one folder.
+  const folder = Bun.isStandaloneExecutable ? "." : "../runtime";
+  return new Worker(new URL(`${folder}/${name}-thread.ts`, import.meta.url));
+}
