@@ -54,9 +54,9 @@ test.if(process.getuid() === 0)("a worker is replaced after user_name has droppe
     "--target=bun",
     "--entry-naming=[name].ts",
     "--outdir",
-    folder.root,
+    folder.path("runtime"),
   ]);
-  await using child = Bun.spawn([process.execPath, "--no-install", "kill-worker.ts"], { cwd: folder.root });
+  await using child = Bun.spawn([process.execPath, "--no-install", "runtime/kill-worker.ts"], { cwd: folder.root });
   const { value } = await child.stdout.getReader().read();
   expect(Buffer.from(value).toString()).toMatch(/^killed as uid [1-9]/);
   for (const tcp of [false, true]) expect((await ask(port, "example.com", "A", { tcp })).data).toEqual(["192.0.2.1"]);
