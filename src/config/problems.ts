@@ -1,6 +1,8 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { messageOf } from "../system/errors.ts";
 import { versionOf } from "./watched.ts";
+
+const MAX_TEXT_BYTES = 64 << 20;
 
 /** Everything wrong with a configuration and the files that it names, one line each. */
 export class ConfigError extends Error {
@@ -52,7 +54,9 @@ export class Problems {
   }
 }
 
-/** A file as UTF-8 text, without its byte order mark. */
+/** A file as UTF-8 text, without its byte order mark. It may be a pipe, as when a shell supplies it. */
 export function readText(path: string): string {
+  const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+  if (size > MAX_TEXT_BYTES) throw new Error(`${path} has ${size} bytes; the limit is ${MAX_TEXT_BYTES}`);
   return new TextDecoder().decode(readFileSync(path));
 }
