@@ -1,6 +1,8 @@
 /** The limits on DoH, HTTP/3 and DoQ upstreams, at their edge and just past it. docs/limits.md lists them. */
 import { expect, test } from "bun:test";
+import { once } from "node:events";
 import { constants } from "node:http2";
+import net from "node:net";
 import { DohTransport } from "../../src/upstreams/doh/transport.ts";
 import { QuicTransport } from "../../src/upstreams/quic/doq.ts";
 import { Http3Transport } from "../../src/upstreams/quic/http3.ts";
@@ -76,6 +78,27 @@ test("HTTP/1.1 queries that time out, sent or waiting, give their places back", 
   const hasty = tally(times(70, () => doh.ask(query("silent.test"), 200)));
   expect(await outcomeOf(doh.ask())).toBe("NOERROR");
   expect(await hasty).toEqual({ "no reply within 200 ms": 70 });
+});
+
+test("HTTP/1.1 queries whose handshakes stall give their places back", async () => {
+  using mock = await mockDoh(undefined, { http1: true });
+  const stalled = new Set();
+  let stalling = false;
+  await using front = net.createServer((socket) => {
+    socket.on("error", () => {}).on("close", () => stalled.delete(socket));
+    if (stalling) return stalled.add(socket.resume());
+    socket.pipe(net.connect(mock.port, "127.0.0.1").on("error", () => {})).pipe(socket);
+  });
+  await once(front.listen(0, "127.0.0.1"), "listening");
+  using doh = client("https", front.address().port, { pins });
+  await doh.ask();
+  stalling = true;
+  const burst = tally(times(32, () => doh.ask(query("a.test"), 1000)));
+  await eventually(() => expect(stalled.size).toBe(31));
+  stalling = false;
+  expect(await burst).toEqual({ NOERROR: 1, "no reply within 1000 ms": 31 });
+  expect(await outcomeOf(doh.ask())).toBe("NOERROR");
+  await eventually(() => expect(stalled.size).toBe(0));
 });
 
 test("HTTP/1.1 queries that cannot connect give their places back", async () => {

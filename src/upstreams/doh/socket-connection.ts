@@ -120,7 +120,11 @@ class Http1Connection implements Connection {
     this.#inFlight++;
     // The agent gets the socket back just after this event.
     outgoing.once("close", () => setImmediate(() => this.#release()));
-    call.cancel = () => outgoing.destroy();
+    call.cancel = () => {
+      // A dial that has stalled keeps its place until the whole connection is closed.
+      if (!outgoing.socket && !outgoing.destroyed) this.usable = false;
+      outgoing.destroy();
+    };
     outgoing.on("error", (error) => call.fail(error)).end(body);
   }
 }
