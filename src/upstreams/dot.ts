@@ -9,9 +9,9 @@ import { isProbe, KEEP_WARM_MS, PROBE, PROBE_AFTER_MS, PROBE_TIMEOUT_MS } from "
 import type { TlsTarget } from "./server.ts";
 import { addressOf } from "./tls/address.ts";
 import { dialTls } from "./tls/connect.ts";
-import type { Transport, TransportContext } from "./transport.ts";
+import { ENDED, type Exchange, type Pending, Transport, type TransportContext } from "./transport.ts";
 
-export class DotTransport implements Transport {
+export class DotTransport extends Transport {
   readonly #connection: KeptConnection;
   /** Counts through the host's addresses. It stays on one for as long as that answers. */
   #turn = -1;
@@ -23,10 +23,19 @@ export class DotTransport implements Transport {
     private readonly target: TlsTarget,
     private readonly context: TransportContext<"timeout">,
   ) {
+    super();
     this.#connection = new KeptConnection((signal) => this.#dial(signal), context.clock);
   }
 
-  exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
+  send(exchange: Exchange): Pending {
+    this.exchange(exchange.query, exchange.timeoutMs).then(
+      (reply) => exchange.succeed(reply),
+      (error: Error) => exchange.fail(error),
+    );
+    return ENDED;
+  }
+
+  override exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
     if (!isProbe(query)) this.#warmUntil = this.context.clock.now() + KEEP_WARM_MS;
     return this.#send(padQuery(query), timeoutMs);
   }

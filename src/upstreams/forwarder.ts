@@ -18,7 +18,7 @@ import { Prober } from "./pool/prober.ts";
 import { strategyFor } from "./pool/strategy.ts";
 import type { Upstream } from "./pool/upstream.ts";
 import { ResolvConfPool } from "./resolv-conf.ts";
-import { DEFAULT_SET, defaultNames, type Routing, type Step } from "./routes.ts";
+import { defaultNames, type Routing, type Step } from "./routes.ts";
 import type { Server } from "./server.ts";
 import type { HostLookup } from "./transport.ts";
 
@@ -65,7 +65,10 @@ export class Forwarder implements SlowResolver {
     const steps = this.#sets.get(query.key.upstreamSet);
     if (steps === undefined) return Promise.resolve(failure(query, NO_ROUTE));
     if (this.#loops.cameBack(query)) return Promise.resolve(failure(query, LOOP));
-    const wire = outgoingQuery(query, query.key.upstreamSet === DEFAULT_SET ? this.parts.config.query_meta : []);
+    const wire = outgoingQuery(
+      query,
+      query.key.upstreamSet === this.parts.routing.defaultSet ? this.parts.config.query_meta : [],
+    );
     const errand = { query, wire, deadline: query.keptAt + this.parts.config.timeout };
     return steps.length === 1 ? steps[0].ask(errand) : askInTurn(steps, errand);
   }

@@ -5,19 +5,28 @@ import { KeptConnection } from "./net/kept-connection.ts";
 import { dialVia } from "./net/proxy.ts";
 import { UdpPool } from "./net/udp-pool.ts";
 import type { PlainTarget } from "./server.ts";
-import type { Transport, TransportContext } from "./transport.ts";
+import { ENDED, type Exchange, type Pending, Transport, type TransportContext } from "./transport.ts";
 
 /** Unencrypted DNS: over TCP, or over UDP with TCP for the answers that do not fit. */
-export class PlainTransport implements Transport {
+export class PlainTransport extends Transport {
   readonly #udp: UdpPool | undefined;
   readonly #tcp: KeptConnection;
 
   constructor({ protocol, endpoint, proxy }: PlainTarget, { clock }: TransportContext<never>) {
+    super();
     this.#udp = protocol === "udp" && proxy === undefined ? new UdpPool(endpoint, Header.Id, clock) : undefined;
     this.#tcp = new KeptConnection(dialVia(proxy, endpoint), clock);
   }
 
-  exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
+  send(exchange: Exchange): Pending {
+    this.exchange(exchange.query, exchange.timeoutMs).then(
+      (reply) => exchange.succeed(reply),
+      (error: Error) => exchange.fail(error),
+    );
+    return ENDED;
+  }
+
+  override exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
     const deadline = performance.now() + timeoutMs;
     return new Promise((resolve, reject) => {
       const askOverTcp = (): void => {

@@ -23,6 +23,8 @@ export type Step = string[] | { resolvConf: string };
 export interface Routing {
   /** Every server that some set uses. */
   servers: Map<string, Server>;
+  /** The set that a query goes to unless a stage chooses another. */
+  defaultSet: number;
   /** Each set's steps, by the number that the cache key holds. */
   sets: Map<number, Step[]>;
   /** `forwarding_rules`: a domain and its set. */
@@ -35,7 +37,7 @@ export function defaultNames({ sets }: Routing): string[] {
 
 /** Builds the `Routing` while the configuration loads. */
 export class Routes {
-  readonly routing: Routing = { servers: new Map(), sets: new Map(), forwarded: [] };
+  readonly routing: Routing = { servers: new Map(), defaultSet: DEFAULT_SET, sets: new Map(), forwarded: [] };
 
   constructor(
     private readonly catalog: Servers,

@@ -1,19 +1,61 @@
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
+import { copyOf } from "../wire/bytes.ts";
+
+/** One query to one server, and who hears how it ends. At most one of its methods is called, perhaps at once. */
+export interface Exchange {
+  /** From `encodeQuery`. Nobody changes it. */
+  readonly query: Uint8Array;
+  /** How long the caller means to wait. The caller keeps the time, and cancels. */
+  readonly timeoutMs: number;
+  /** A whole reply that has passed `isReplyTo`, but for its ID. It is lent: the caller may edit it, and not keep it. */
+  succeed(reply: Uint8Array): void;
+  /** With the cause in words. */
+  fail(error: Error): void;
+}
+
+/** An exchange that has set out. Once it has ended, its methods do nothing. */
+export interface Pending {
+  /** The reply is later than this server's round trips predict. Sends the query again, if that could help. */
+  repeat(): void;
+  /** The caller has run out of time, and wants to hear no more. */
+  cancel(): void;
+}
+
+/** What `send` returns for an exchange that has already failed. */
+export const ENDED: Pending = { repeat() {}, cancel() {} };
 
 /** One way of carrying queries to one server. It connects on first use, and again by itself after a failure. */
-export interface Transport {
-  /**
-   * Sends a query from `encodeQuery`, which it must not change, and resolves with a whole reply that has passed
-   * `isReplyTo`. The caller owns the reply and ignores its ID. Rejects within `timeoutMs`, with the cause in words.
-   * It asks once: trying again, here or elsewhere, is the caller's job.
-   */
-  exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array>;
+export abstract class Transport {
+  /** Asks once. Waiting, repeating and asking elsewhere are the caller's job. It does not throw. */
+  abstract send(exchange: Exchange): Pending;
+
   /** Does whatever the clock says is due, such as renewing a certificate. Called several times a second. */
-  maintain(): void;
-  close(): void;
+  abstract maintain(): void;
+
+  /** Fails the exchanges that are pending. */
+  abstract close(): void;
+
+  /** `send` for a caller that is not a client's miss, such as a probe or a command. The reply is the caller's own. */
+  exchange(query: Uint8Array, timeoutMs: number, repeatAfterMs: number = Infinity): Promise<Uint8Array> {
+    const { promise, resolve, reject } = Promise.withResolvers<Uint8Array>();
+    const pending = this.send({ query, timeoutMs, succeed: (reply) => resolve(copyOf(reply)), fail: reject });
+    const repeat = repeatAfterMs < timeoutMs ? setTimeout(() => pending.repeat(), repeatAfterMs) : undefined;
+    const timeout = setTimeout(() => {
+      pending.cancel();
+      reject(this.timeoutError(timeoutMs));
+    }, timeoutMs);
+    return promise.finally(() => [repeat, timeout].forEach(clearTimeout));
+  }
+
+  protected timeoutError(_timeoutMs: number): Error {
+    return new Error("timed out");
+  }
 }
+
+/** The server has asked to be left alone for a while (RFC 6585 §4). It is not down. */
+export class Throttled extends Error {}
 
 /** Finds the IP addresses of a server that is known only by name. Rejects if it finds none. */
 export type HostLookup = (host: string, timeoutMs: number) => Promise<string[]>;

@@ -1,5 +1,5 @@
 import type { DnsCryptTarget } from "../server.ts";
-import type { Transport, TransportContext } from "../transport.ts";
+import { ENDED, type Exchange, type Pending, Transport, type TransportContext } from "../transport.ts";
 import type { Errand } from "./carrier.ts";
 import { Carriers } from "./carriers.ts";
 import { type FetchSettings, fetchCertificates, type Offer } from "./fetch.ts";
@@ -9,7 +9,7 @@ import type { Session } from "./session.ts";
 export type DnsCryptSettings = KeeperSettings | FetchSettings | "dnscrypt_ephemeral_keys";
 
 /** DNSCrypt version 2, with its anonymized and post-quantum forms (draft-denis-dprive-dnscrypt). */
-export class DnsCryptTransport implements Transport {
+export class DnsCryptTransport extends Transport {
   readonly #keeper: SessionKeeper;
   readonly #carriers: Carriers;
   readonly #closing = new AbortController();
@@ -18,11 +18,20 @@ export class DnsCryptTransport implements Transport {
     target: DnsCryptTarget,
     private readonly context: TransportContext<DnsCryptSettings>,
   ) {
+    super();
     this.#keeper = new SessionKeeper(() => this.#fetch(), context);
     this.#carriers = new Carriers(target, context.settings.force_tcp, context.clock);
   }
 
-  exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
+  send(exchange: Exchange): Pending {
+    this.exchange(exchange.query, exchange.timeoutMs).then(
+      (reply) => exchange.succeed(reply),
+      (error: Error) => exchange.fail(error),
+    );
+    return ENDED;
+  }
+
+  override exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
     return new Promise((resolve, reject) => {
       const errand: Errand = {
         query,

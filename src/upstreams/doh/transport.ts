@@ -4,7 +4,7 @@ import { isProbe, KEEP_WARM_MS, PROBE, PROBE_TIMEOUT_MS } from "../net/warmth.ts
 import type { HttpsTarget } from "../server.ts";
 import { addressOf } from "../tls/address.ts";
 import { dialTls } from "../tls/connect.ts";
-import type { Transport, TransportContext } from "../transport.ts";
+import { ENDED, type Exchange, type Pending, Transport, type TransportContext } from "../transport.ts";
 import { offersHttp3 } from "./alt-svc.ts";
 import { Channel } from "./channel.ts";
 import { fetchCanCarry, FetchConnection, isHttp2Refusal } from "./fetch-connection.ts";
@@ -27,7 +27,7 @@ const MAX_RESENDS = 2;
 /** This thread's requests in `fetch`, to all servers. */
 let slotsTaken = 0;
 
-export class DohTransport implements Transport {
+export class DohTransport extends Transport {
   readonly #target: HttpsTarget;
   readonly #context: TransportContext<"workers">;
   readonly #threadSlots: number;
@@ -43,6 +43,7 @@ export class DohTransport implements Transport {
   #offersHttp3 = false;
 
   constructor(target: HttpsTarget, context: TransportContext<"workers">) {
+    super();
     this.#target = target;
     this.#context = context;
     this.#threadSlots = Math.floor(FETCH_SLOTS / context.settings.workers);
@@ -59,7 +60,15 @@ export class DohTransport implements Transport {
     return this.#offersHttp3;
   }
 
-  async exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
+  send(exchange: Exchange): Pending {
+    this.exchange(exchange.query, exchange.timeoutMs).then(
+      (reply) => exchange.succeed(reply),
+      (error: Error) => exchange.fail(error),
+    );
+    return ENDED;
+  }
+
+  override async exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
     const startedAt = this.#context.clock.now();
     if (!isProbe(query)) this.#warmUntil = startedAt + KEEP_WARM_MS;
     const padded = padQuery(query);

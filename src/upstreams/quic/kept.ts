@@ -6,9 +6,9 @@ import { replyIn } from "../doh/reply.ts";
 import { isProbe, KEEP_WARM_MS, PROBE_TIMEOUT_MS, ROOT_QUERY } from "../net/warmth.ts";
 import type { Http3Target, QuicTarget } from "../server.ts";
 import { addressOf } from "../tls/address.ts";
-import type { Transport, TransportContext } from "../transport.ts";
+import { ENDED, type Exchange, type Pending, Transport, type TransportContext } from "../transport.ts";
 
-export abstract class KeptTransport implements Transport {
+export abstract class KeptTransport extends Transport {
   readonly #context: TransportContext<never>;
   readonly #path: string;
   readonly #channel: Channel;
@@ -17,6 +17,7 @@ export abstract class KeptTransport implements Transport {
 
   /** With a `limit`, which says why this client cannot serve the target, nothing is ever sent. */
   constructor(target: QuicTarget | Http3Target, context: TransportContext<never>, limit: string | undefined) {
+    super();
     this.#context = context;
     this.#path = target.protocol === "h3" ? target.path : "";
     this.#channel = new Channel(async (turn, timeoutMs, closed) => {
@@ -25,7 +26,15 @@ export abstract class KeptTransport implements Transport {
     }, context.clock);
   }
 
-  async exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
+  send(exchange: Exchange): Pending {
+    this.exchange(exchange.query, exchange.timeoutMs).then(
+      (reply) => exchange.succeed(reply),
+      (error: Error) => exchange.fail(error),
+    );
+    return ENDED;
+  }
+
+  override async exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
     if (this.#closed) throw new Error("the transport is closed");
     if (!isProbe(query)) this.#warmUntil = this.#context.clock.now() + KEEP_WARM_MS;
     return replyIn(await this.#send(query, timeoutMs), query);

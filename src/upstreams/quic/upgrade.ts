@@ -2,7 +2,7 @@
 import { messageOf } from "../../system/errors.ts";
 import type { DohTransport } from "../doh/transport.ts";
 import type { HttpsTarget } from "../server.ts";
-import type { Transport, TransportContext } from "../transport.ts";
+import { ENDED, type Exchange, type Pending, Transport, type TransportContext } from "../transport.ts";
 import { Http3Transport } from "./http3.ts";
 import { http3Limit } from "./limits.ts";
 
@@ -10,7 +10,7 @@ const SUSPEND_MS = 30 * 60_000;
 /** How much of its time a query gives HTTP/3 alone. Under a half, where the caller retries. */
 const PATIENCE_SHARE = 0.4;
 
-export class Http3Upgrade implements Transport {
+export class Http3Upgrade extends Transport {
   readonly #target: HttpsTarget;
   readonly #context: TransportContext<"workers">;
   readonly #http2: DohTransport;
@@ -20,6 +20,7 @@ export class Http3Upgrade implements Transport {
   #closed = false;
 
   constructor(target: HttpsTarget, context: TransportContext<"workers">, http2: DohTransport) {
+    super();
     this.#target = target;
     this.#context = context;
     this.#http2 = http2;
@@ -29,7 +30,15 @@ export class Http3Upgrade implements Transport {
     this.#suspendedUntil = isPossible ? -Infinity : Infinity;
   }
 
-  exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
+  send(exchange: Exchange): Pending {
+    this.exchange(exchange.query, exchange.timeoutMs).then(
+      (reply) => exchange.succeed(reply),
+      (error: Error) => exchange.fail(error),
+    );
+    return ENDED;
+  }
+
+  override exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
     const isWanted = this.#target.http3 === "first" || (this.#target.http3 === "offered" && this.#http2.offersHttp3);
     if (isWanted && !this.#isSuspended && this.#http3.hasRoom) return this.#tryHttp3(query, timeoutMs);
     return this.#http2.exchange(query, timeoutMs);
