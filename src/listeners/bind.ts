@@ -1,14 +1,13 @@
 /** Binds listening sockets without reading from them, which Bun's own sockets cannot do. */
 import { checked, libc } from "../system/libc.ts";
-import { encodeSockaddr, Sockaddr } from "../system/sockaddr.ts";
+import { encodeSockaddr, Sockaddr, SocketType } from "../system/sockaddr.ts";
 import { addressFromBytes, addressToBytes, type Endpoint, formatAddress, parseAddress } from "../wire/address.ts";
 import { socketNameOf } from "./socket-names.ts";
 
 export type SocketKind = "udp" | "tcp";
 
-const SOCKET_TYPE = { tcp: 1, udp: 2 };
+const SOCK_DGRAM = 2;
 const O_NONBLOCK = 0o4000;
-const NONBLOCK_CLOEXEC = O_NONBLOCK | 0o2000000;
 const F_SETFL = 4;
 
 type Option = readonly [level: number, name: number];
@@ -36,7 +35,7 @@ export function bindSocket(kind: SocketKind, { host, port }: Endpoint, { shared,
   const address = parseAddress(host);
   if (address === undefined) throw new Error(`${host} is not an IP address`);
   const sockaddr = encodeSockaddr(host, addressToBytes(address), port);
-  const fd = checked(libc.socket(sockaddr[Sockaddr.Family], SOCKET_TYPE[kind] | NONBLOCK_CLOEXEC, 0));
+  const fd = checked(libc.socket(sockaddr[Sockaddr.Family], kind === "tcp" ? SocketType.Tcp : SocketType.Udp, 0));
   const set = ([level, name]: Option, value: number): number =>
     checked(libc.setsockopt(fd, level, name, Int32Array.of(value), Int32Array.BYTES_PER_ELEMENT));
   try {
@@ -62,5 +61,5 @@ export function describeSocket(fd: number): { kind: SocketKind; endpoint: Endpoi
   checked(libc.getsockopt(fd, ...SO_TYPE, type, Int32Array.of(type.byteLength)));
   checked(libc.fcntl(fd, F_SETFL, O_NONBLOCK));
   const endpoint = { host: formatAddress(addressFromBytes(name.address)), port: name.port };
-  return { kind: type[0] === SOCKET_TYPE.udp ? "udp" : "tcp", endpoint };
+  return { kind: type[0] === SOCK_DGRAM ? "udp" : "tcp", endpoint };
 }

@@ -7,6 +7,7 @@ export const libc = dlopen("libc.so.6", {
   bind: { args: ["i32", "ptr", "u32"], returns: "i32" },
   clock_gettime: { args: ["i32", "ptr"], returns: "i32" },
   close: { args: ["i32"], returns: "i32" },
+  connect: { args: ["i32", "ptr", "u32"], returns: "i32" },
   dup: { args: ["i32"], returns: "i32" },
   fcntl: { args: ["i32", "i32", "i32"], returns: "i32" },
   getpeername: { args: ["i32", "ptr", "ptr"], returns: "i32" },
@@ -32,10 +33,25 @@ export class SystemError extends Error {
   }
 }
 
+const EAGAIN = 11;
+const ENOBUFS = 105;
+
+const errno = (): number => (errnoAt === null ? 0 : read.i32(errnoAt));
+
+/** Why the last call failed. */
+export function lastError(): SystemError {
+  return new SystemError(getSystemErrorName(-errno()));
+}
+
+/** Whether the last call failed only for want of data or room. */
+export function isBusy(): boolean {
+  return errno() === EAGAIN || errno() === ENOBUFS;
+}
+
 /** Passes a call's result through, or throws the error that it stands for. */
 export function checked(result: number): number {
   if (result >= 0) return result;
-  throw new SystemError(errnoAt === null ? "EIO" : getSystemErrorName(-read.i32(errnoAt)));
+  throw lastError();
 }
 
 const RLIMIT_NOFILE = 7;

@@ -7,6 +7,12 @@ export const enum Family {
   IPv6 = 10,
 }
 
+/** `SOCK_STREAM` and `SOCK_DGRAM`, each with `SOCK_NONBLOCK` and `SOCK_CLOEXEC`. */
+export const enum SocketType {
+  Tcp = 0o2004001,
+  Udp = 0o2004002,
+}
+
 /** Field offsets. The family is in host byte order, the port and the address in network order. */
 export const enum Sockaddr {
   Family = 0,

@@ -1,42 +1,32 @@
+import { MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
+import { writeU16 } from "../wire/bytes.ts";
 import { Header, isTruncated } from "../wire/header.ts";
+import { isReplyTo } from "../wire/records.ts";
 import { DnsExchange } from "./net/dns-exchange.ts";
 import { Truncated } from "./net/exchange.ts";
 import { KeptConnection } from "./net/kept-connection.ts";
 import { dialVia } from "./net/proxy.ts";
 import { UdpPool } from "./net/udp-pool.ts";
+import { UdpExchange } from "./net/udp-socket.ts";
 import type { PlainTarget } from "./server.ts";
 import { ENDED, type Exchange, type Pending, Transport, type TransportContext } from "./transport.ts";
 
 /** Unencrypted DNS: over TCP, or over UDP with TCP for the answers that do not fit. */
 export class PlainTransport extends Transport {
   readonly #udp: UdpPool | undefined;
-  readonly #tcp: KeptConnection;
+  readonly #tcp: Transport;
 
   constructor({ protocol, endpoint, proxy }: PlainTarget, { clock }: TransportContext<never>) {
     super();
     this.#udp = protocol === "udp" && proxy === undefined ? new UdpPool(endpoint, Header.Id, clock) : undefined;
-    this.#tcp = new KeptConnection(dialVia(proxy, endpoint), clock);
+    this.#tcp = new TcpSide(new KeptConnection(dialVia(proxy, endpoint), clock));
   }
 
   send(exchange: Exchange): Pending {
-    this.exchange(exchange.query, exchange.timeoutMs).then(
-      (reply) => exchange.succeed(reply),
-      (error: Error) => exchange.fail(error),
-    );
-    return ENDED;
-  }
-
-  override exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
-    const deadline = performance.now() + timeoutMs;
-    return new Promise((resolve, reject) => {
-      const askOverTcp = (): void => {
-        const onMessage = (reply: Uint8Array): void => (isTruncated(reply) ? reject(new Truncated()) : resolve(reply));
-        this.#tcp.send(new DnsExchange(query, deadline, onMessage, reject));
-      };
-      if (this.#udp === undefined) return askOverTcp();
-      const onDatagram = (reply: Uint8Array): void => (isTruncated(reply) ? askOverTcp() : resolve(reply));
-      this.#udp.send(new DnsExchange(query, deadline, onDatagram, reject));
-    });
+    if (this.#udp === undefined || exchange.query.length > MAX_DATAGRAM_BYTES) return this.#tcp.send(exchange);
+    const pending = new PlainExchange(exchange, this.#tcp);
+    this.#udp.send(pending);
+    return pending;
   }
 
   maintain(): void {
@@ -47,5 +37,68 @@ export class PlainTransport extends Transport {
   close(): void {
     this.#udp?.close();
     this.#tcp.close();
+  }
+}
+
+/** A query over UDP, whose tag is the message ID. */
+class PlainExchange extends UdpExchange implements Pending {
+  #overTcp: Pending | undefined = undefined;
+
+  constructor(
+    private readonly exchange: Exchange,
+    private readonly tcp: Transport,
+  ) {
+    super();
+  }
+
+  encode(packet: Uint8Array): number {
+    const { query } = this.exchange;
+    packet.set(query);
+    writeU16(packet, Header.Id, this.tag);
+    return query.length;
+  }
+
+  accept(datagram: Uint8Array): boolean {
+    if (!isReplyTo(this.exchange.query, datagram, this.tag)) return false;
+    // A datagram that fills its buffer may have been cut.
+    if (isTruncated(datagram) || datagram.length >= MAX_DATAGRAM_BYTES) this.#overTcp = this.tcp.send(this.exchange);
+    else this.exchange.succeed(datagram);
+    return true;
+  }
+
+  fail(error: Error): void {
+    this.exchange.fail(error);
+  }
+
+  repeat(): void {
+    if (this.#overTcp === undefined) this.resend();
+    else this.#overTcp.repeat();
+  }
+
+  cancel(): void {
+    this.withdraw();
+    this.#overTcp?.cancel();
+  }
+}
+
+class TcpSide extends Transport {
+  constructor(private readonly connection: KeptConnection) {
+    super();
+  }
+
+  send(exchange: Exchange): Pending {
+    const onMessage = (reply: Uint8Array): void =>
+      isTruncated(reply) ? exchange.fail(new Truncated()) : exchange.succeed(reply);
+    const deadline = performance.now() + exchange.timeoutMs;
+    this.connection.send(new DnsExchange(exchange.query, deadline, onMessage, (error) => exchange.fail(error)));
+    return ENDED;
+  }
+
+  maintain(): void {
+    this.connection.maintain();
+  }
+
+  close(): void {
+    this.connection.close();
   }
 }

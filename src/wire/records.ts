@@ -76,10 +76,10 @@ export function locateRecords(message: Uint8Array, length: number = message.leng
 }
 
 /** Whether `reply` answers `query`: the same ID, opcode, name, type and class (RFC 5452 §9.1). */
-export function isReplyTo(query: Uint8Array, reply: Uint8Array): boolean {
+export function isReplyTo(query: Uint8Array, reply: Uint8Array, id: number = readU16(query, Header.Id)): boolean {
   const end = skipQuestion(query, query.length);
   if (end === MALFORMED || skipQuestion(reply, reply.length) !== end) return false;
-  if (readU16(reply, Header.Id) !== readU16(query, Header.Id)) return false;
+  if (readU16(reply, Header.Id) !== id) return false;
   if (((flagsOf(reply) ^ flagsOf(query)) & (Flag.Response | Flag.OpcodeMask)) !== Flag.Response) return false;
   const nameEnd = end - QUESTION_TAIL_BYTES;
   for (let at = HEADER_BYTES; at < nameEnd; at++) if (foldByte(query[at]) !== foldByte(reply[at])) return false;

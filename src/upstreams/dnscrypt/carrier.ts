@@ -3,7 +3,7 @@ import { isTruncated } from "../../wire/header.ts";
 import { abortAll, type Channel } from "../net/channel.ts";
 import { Silence, TimedOut, Truncated } from "../net/exchange.ts";
 import { StreamChannel } from "../net/stream-channel.ts";
-import { UdpPool } from "../net/udp-pool.ts";
+import { UdpPool } from "../net/udp-channels.ts";
 import { ResponseAt } from "./box.ts";
 import { relayedTcpSize, tcpSize, UdpSizeEstimator, UNFRAGMENTED_BYTES } from "./padding.ts";
 import type { Path } from "./path.ts";

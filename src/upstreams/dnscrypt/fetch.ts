@@ -8,7 +8,7 @@ import { abortAll, type Channel } from "../net/channel.ts";
 import { DnsExchange } from "../net/dns-exchange.ts";
 import { EmptyReply, PATIENCE } from "../net/exchange.ts";
 import { StreamChannel } from "../net/stream-channel.ts";
-import { UdpPool } from "../net/udp-pool.ts";
+import { UdpPool } from "../net/udp-channels.ts";
 import type { TransportContext } from "../transport.ts";
 import { type Certificate, readCertificates } from "./certificate.ts";
 import { Path } from "./path.ts";
