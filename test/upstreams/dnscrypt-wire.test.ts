@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { createHash } from "node:crypto";
 import * as fc from "fast-check";
 import { readCertificates } from "../../src/upstreams/dnscrypt/certificate.ts";
-import { tcpSize, UdpSizeEstimator } from "../../src/upstreams/dnscrypt/padding.ts";
+import { Padding } from "../../src/upstreams/dnscrypt/padding.ts";
 import { ClassicSession } from "../../src/upstreams/dnscrypt/session.ts";
 import { loadSodium } from "../../src/upstreams/dnscrypt/sodium.ts";
 import { MalformedMessage } from "../../src/wire/bytes.ts";
@@ -125,15 +125,15 @@ describe("padding", () => {
 
   test("over TCP is 1 to 256 bytes", async () => {
     await check(fc.integer({ min: 17, max: 600 }), (length) => {
-      expect(tcpSize(new Uint8Array(length), shape) - 68 - length).toBeWithin(1, 257);
+      expect(new Padding(false).tcpSize(false, new Uint8Array(length), shape) - 68 - length).toBeWithin(1, 257);
     });
   });
 
   test("over UDP grows to a bound and shrinks back", () => {
-    const sizes = new UdpSizeEstimator(false);
+    const sizes = new Padding(false);
     for (let count = 0; count < 9; count++) sizes.truncated();
-    expect(sizes.sizeFor(QUERY, shape)).toBe(1344);
-    for (let count = 0; count < 2000; count++) sizes.answered(RESPONSE);
-    expect(sizes.sizeFor(QUERY, shape)).toBe(512);
+    expect(sizes.wanted(0)).toBe(1344);
+    for (let count = 0; count < 2000; count++) sizes.answered(1344, RESPONSE);
+    expect(sizes.wanted(0)).toBe(512);
   });
 });

@@ -1,6 +1,7 @@
 /**
  * Seals and opens whole packets in place, in libsodium's own memory. Its JavaScript wrappers allocate and copy each
- * argument, which adds about a quarter to the cost.
+ * argument, which adds about a quarter to the cost. Results are views of that memory, on loan until the same method
+ * of any box is next called.
  */
 import { Construction, type Sodium } from "./sodium.ts";
 
@@ -36,7 +37,7 @@ interface Wasm {
   _crypto_box_curve25519xchacha20poly1305_open_easy_afternm: Cipher;
 }
 
-/** One key, one nonce and one packet. Every box shares it, since no call outlasts its turn. */
+/** A key, a nonce, a query and a response. The last two are apart, since whoever reads a response may send a query. */
 let scratchAt: number | undefined;
 
 export class Box {
@@ -46,6 +47,7 @@ export class Box {
   readonly #keyAt: number;
   readonly #nonceAt: number;
   readonly #packetAt: number;
+  readonly #responseAt: number;
 
   constructor(sodium: Sodium, construction: Construction) {
     // The package exports its WebAssembly module, but leaves it out of its types.
@@ -55,9 +57,10 @@ export class Box {
     this.#open = isSalsa
       ? wasm._crypto_box_open_easy_afternm
       : wasm._crypto_box_curve25519xchacha20poly1305_open_easy_afternm;
-    this.#keyAt = scratchAt ??= wasm._malloc(KEY_BYTES + NONCE_BYTES + MAX_PACKET_BYTES);
+    this.#keyAt = scratchAt ??= wasm._malloc(KEY_BYTES + NONCE_BYTES + 2 * MAX_PACKET_BYTES);
     this.#nonceAt = this.#keyAt + KEY_BYTES;
     this.#packetAt = this.#nonceAt + NONCE_BYTES;
+    this.#responseAt = this.#packetAt + MAX_PACKET_BYTES;
   }
 
   /** The header, the client's nonce and the sealed query, padded so that the packet has exactly `size` bytes. */
@@ -75,7 +78,7 @@ export class Box {
     memory.set(query, queryAt);
     memory[queryAt + query.length] = PADDING_START;
     this.#seal(boxAt, queryAt, end - queryAt, 0, this.#nonceAt, this.#keyAt);
-    return memory.slice(this.#packetAt, end);
+    return memory.subarray(this.#packetAt, end);
   }
 
   /** What `packet` holds, unpadded, if it is an authentic response to the query sealed with `nonce`. */
@@ -84,15 +87,15 @@ export class Box {
     for (let at = 0; at < ResponseAt.Nonce; at++) if (packet[at] !== RESPONSE_MAGIC[at]) return undefined;
     for (let at = 0; at < CLIENT_NONCE_BYTES; at++) if (packet[ResponseAt.Nonce + at] !== nonce[at]) return undefined;
     const memory = this.#wasm.HEAPU8;
-    const boxAt = this.#packetAt + ResponseAt.Box;
+    const boxAt = this.#responseAt + ResponseAt.Box;
     const start = boxAt + TAG_BYTES;
-    let end = this.#packetAt + packet.length;
+    let end = this.#responseAt + packet.length;
     memory.set(key, this.#keyAt);
-    memory.set(packet, this.#packetAt);
-    if (this.#open(start, boxAt, end - boxAt, 0, this.#packetAt + ResponseAt.Nonce, this.#keyAt) !== 0)
+    memory.set(packet, this.#responseAt);
+    if (this.#open(start, boxAt, end - boxAt, 0, this.#responseAt + ResponseAt.Nonce, this.#keyAt) !== 0)
       return undefined;
     do end--;
     while (end > start && memory[end] === 0);
-    return memory[end] === PADDING_START ? memory.slice(start, end) : undefined;
+    return memory[end] === PADDING_START ? memory.subarray(start, end) : undefined;
   }
 }

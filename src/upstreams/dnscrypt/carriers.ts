@@ -1,80 +1,83 @@
 import type { Clock } from "../../system/clock.ts";
 import { randomU16 } from "../../system/random.ts";
 import type { Endpoint } from "../../wire/address.ts";
-import { Silence, TimedOut } from "../net/exchange.ts";
+import { Silence } from "../net/silence.ts";
+import { UdpPool } from "../net/udp-pool.ts";
 import type { DnsCryptTarget } from "../server.ts";
-import { Carrier, type Errand, twoWays } from "./carrier.ts";
+import { ResponseAt } from "./box.ts";
 import { Path } from "./path.ts";
-import type { Session } from "./session.ts";
 
 /** Drawn at random when a route has more. */
 const MAX_RELAYS = 16;
 const RELAYS_PER_FETCH = 4;
 
+/** A path, its sockets, and whether it has been answering: at all, and over UDP. */
+export interface Carrier {
+  readonly path: Path;
+  readonly udp: UdpPool;
+  readonly connections: Set<AbortController>;
+  readonly silence: Silence;
+  readonly udpSilence: Silence;
+}
+
 /** A carrier for each of a server's relays, or the direct one if it has none. One is in use while it answers. */
 export class Carriers {
+  current: Carrier;
+  isClosed = false;
   readonly #all: Carrier[];
-  readonly #silence = new Silence();
-  #current: Carrier;
   #turn = 0;
 
   constructor(target: DnsCryptTarget, forceTcp: boolean, clock: Clock) {
     const relays = target.relays?.length ? draw(target.relays) : [undefined];
-    this.#all = relays.map((relay) => new Carrier(new Path(target, relay, forceTcp), clock));
-    this.#current = this.#all[0];
+    this.#all = relays.map((relay) => {
+      const path = new Path(target, relay, forceTcp);
+      const udp = new UdpPool(path.firstHop, ResponseAt.Nonce, clock);
+      return { path, udp, connections: new Set(), silence: new Silence(), udpSilence: new Silence() };
+    });
+    this.current = this.#all[0];
   }
 
-  /** Silence may be the server's doing. So a silent relay is still asked, and is replaced only by one that answers. */
-  send(session: Session, errand: Errand): void {
-    if (this.#all.length === 1) return this.#current.send(session, errand);
-    const carriers = this.#silence.isSuspicious ? [this.#current, this.#nextSpare()] : [this.#current];
-    const { succeed, fail } = carriers.length === 1 ? errand : twoWays(errand);
-    this.#silence.expect(errand.deadline);
-    for (const carrier of carriers) {
-      carrier.send(session, {
-        ...errand,
-        succeed: (reply) => {
-          if (carrier === this.#current || this.#silence.isSuspicious) this.#use(carrier);
-          succeed(reply);
-        },
-        fail: (error) => {
-          if (carrier === this.#current && !(error instanceof TimedOut)) this.#silence.suspect();
-          fail(error);
-        },
-      });
-    }
+  /** Another relay to ask as well, if the one in use is silent. That may be the server's doing, so it stays in use. */
+  spare(now: number): Carrier | undefined {
+    return this.#all.length > 1 && this.current.silence.isOverdue(now) ? this.#nextSpare() : undefined;
+  }
+
+  /** A relay that answers replaces one that is silent. */
+  heard(carrier: Carrier, sentAt: number, now: number): void {
+    carrier.silence.heard(now - sentAt);
+    if (this.current.silence.isOverdue(now)) this.current = carrier;
   }
 
   /** For a certificate query: the path in use, and then a few others, which differ from call to call. */
   pathsToTry(): Path[] {
     const spares = Array.from({ length: Math.min(this.#all.length, RELAYS_PER_FETCH) - 1 }, () => this.#nextSpare());
-    return [this.#current, ...spares].map(({ path }) => path);
+    return [this.current, ...spares].map(({ path }) => path);
   }
 
   /** Learns from how the certificates came. The direct fallback is no carrier's path, so it is never taken up. */
-  prefer(path: Path, protocol: "udp" | "tcp"): void {
+  prefer(path: Path, protocol: "udp" | "tcp", elapsedMs: number): void {
     const carrier = this.#all.find((each) => each.path === path);
     if (carrier === undefined) return;
-    this.#use(carrier);
+    this.current = carrier;
+    carrier.silence.heard(elapsedMs);
     if (protocol === "tcp") carrier.udpSilence.suspect();
   }
 
   maintain(): void {
-    for (const carrier of this.#all) carrier.maintain();
+    for (const { udp } of this.#all) udp.maintain();
   }
 
-  close(): void {
-    for (const carrier of this.#all) carrier.close();
-  }
-
-  #use(carrier: Carrier): void {
-    this.#current = carrier;
-    this.#silence.end();
+  close(cause: Error): void {
+    this.isClosed = true;
+    for (const { udp, connections } of this.#all) {
+      udp.close();
+      for (const connection of connections) connection.abort(cause);
+    }
   }
 
   #nextSpare(): Carrier {
     do this.#turn = (this.#turn + 1) % this.#all.length;
-    while (this.#all[this.#turn] === this.#current);
+    while (this.#all[this.#turn] === this.current);
     return this.#all[this.#turn];
   }
 }

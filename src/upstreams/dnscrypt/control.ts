@@ -24,7 +24,7 @@ const MAX_TICKET_BYTES = 1120;
 export function splitControl(plain: Uint8Array): { message: Uint8Array; grant?: Grant } | undefined {
   const end = At.Magic + readU16(plain, At.Length);
   if (end > plain.length) return undefined;
-  const message = copyOf(plain, end);
+  const message = plain.subarray(end);
   if (end <= At.Version || readU32(plain, At.Magic) !== MAGIC || plain[At.Version] !== VERSION) return { message };
   const lifetimeSeconds = readU32(plain, At.Lifetime);
   const length = readU16(plain, At.TicketLength);

@@ -1,14 +1,14 @@
 /** The query for a server's certificates, which is the only one that DNSCrypt sends in the clear. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { copyOf, writeU16 } from "../../wire/bytes.ts";
 import { encodeQuery, padQuery } from "../../wire/edns.ts";
 import { Flag, Header, isTruncated } from "../../wire/header.ts";
 import { nameFromText } from "../../wire/name.ts";
+import { isReplyTo } from "../../wire/records.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import { abortAll, type Channel } from "../net/channel.ts";
-import { DnsExchange } from "../net/dns-exchange.ts";
-import { EmptyReply, PATIENCE } from "../net/exchange.ts";
-import { StreamChannel } from "../net/stream-channel.ts";
-import { UdpPool } from "../net/udp-channels.ts";
+import { PATIENCE_SHARE } from "../net/silence.ts";
+import { UdpPool } from "../net/udp-pool.ts";
+import { UdpExchange } from "../net/udp-socket.ts";
 import type { TransportContext } from "../transport.ts";
 import { type Certificate, readCertificates } from "./certificate.ts";
 import { Path } from "./path.ts";
@@ -38,15 +38,18 @@ export async function fetchCertificates(
   closing: AbortSignal,
 ): Promise<Offer> {
   const finished = new AbortController();
+  const timer = setTimeout(() => finished.abort(new Error("timed out")), context.settings.timeout);
   try {
     return await new Fetch(await loadSodium(), context, AbortSignal.any([closing, finished.signal])).run(paths);
   } finally {
+    clearTimeout(timer);
     finished.abort();
   }
 }
 
+class EmptyReply extends Error {}
+
 class Fetch {
-  readonly #deadline: number;
   readonly #headStartMs: number;
   /** The certificates of a truncated reply, which are offered only after the whole set has had its chance. */
   readonly #partial = Promise.withResolvers<Offer>();
@@ -57,8 +60,7 @@ class Fetch {
     private readonly context: TransportContext<FetchSettings>,
     private readonly signal: AbortSignal,
   ) {
-    this.#deadline = performance.now() + context.settings.timeout;
-    this.#headStartMs = Math.min(PATIENCE * context.settings.timeout, MAX_HEAD_START_MS);
+    this.#headStartMs = Math.min(PATIENCE_SHARE * context.settings.timeout, MAX_HEAD_START_MS);
   }
 
   async run(paths: Path[]): Promise<Offer> {
@@ -67,7 +69,7 @@ class Fetch {
     const attempts = [() => stagger(eachPath, this.#headStartMs / 2, this.signal)];
     if (paths[0].isRelayed && anonymized_dns.direct_cert_fallback) attempts.push(() => this.#askAroundRelay(paths[0]));
     try {
-      return await Promise.race([stagger(attempts, PATIENCE * timeout, this.signal), this.#partial.promise]);
+      return await Promise.race([stagger(attempts, PATIENCE_SHARE * timeout, this.signal), this.#partial.promise]);
     } catch (error) {
       if (this.#lastResort === undefined) throw error;
       return this.#lastResort;
@@ -106,7 +108,8 @@ class Fetch {
     const { providerName, providerKey, fragmentsBlocked } = path.target;
     const question = { name: nameFromText(providerName), type: RecordType.TXT, class: RecordClass.IN };
     const query = encodeQuery(question, Flag.RecursionDesired);
-    const reply = await this.#exchange(path, protocol, bytes === undefined ? query : padQuery(query, bytes));
+    const padded = bytes === undefined ? query : padQuery(query, bytes);
+    const reply = await (protocol === "udp" ? this.#overUdp(path, padded) : this.#overTcp(path, padded));
     // Most post-quantum queries need fragments or TCP, and a relay has no TCP towards the server.
     const postQuantum = this.context.settings.pqdnscrypt && !(path.target.relays?.length && fragmentsBlocked);
     const signed = readCertificates(this.sodium, reply, providerKey);
@@ -128,19 +131,49 @@ class Fetch {
     sleep(this.#headStartMs, undefined, { signal: this.signal }).then(settle, settle);
   }
 
-  #exchange(path: Path, protocol: Offer["protocol"], query: Uint8Array): Promise<Uint8Array> {
-    return new Promise((resolve, reject) => {
-      this.signal.throwIfAborted();
-      const exchange = path.address(new DnsExchange(query, this.#deadline, resolve, reject));
-      if (protocol === "udp") {
-        const pool = new UdpPool(path.firstHop, Header.Id, this.context.clock);
-        this.signal.addEventListener("abort", () => pool.close());
-        pool.send(exchange);
-      } else {
-        const open = new Set<Channel>();
-        this.signal.addEventListener("abort", () => abortAll(open));
-        new StreamChannel(path.dial, Header.Id, open).send(exchange);
-      }
+  #overUdp(path: Path, query: Uint8Array): Promise<Uint8Array> {
+    this.signal.throwIfAborted();
+    const exchange = new ClearExchange(path, query);
+    const pool = new UdpPool(path.firstHop, Header.Id, this.context.clock);
+    this.signal.addEventListener("abort", () => {
+      exchange.reply.reject(this.signal.reason);
+      pool.close();
     });
+    pool.send(exchange);
+    return exchange.reply.promise;
+  }
+
+  async #overTcp(path: Path, query: Uint8Array): Promise<Uint8Array> {
+    const reply = await path.askOverTcp(query, this.signal);
+    if (reply.length === 0) throw new EmptyReply("the server sent an empty message");
+    if (!isReplyTo(query, reply)) throw new Error("the reply over TCP does not answer the query");
+    return reply;
+  }
+}
+
+/** Its tag is the message ID. */
+class ClearExchange extends UdpExchange {
+  readonly reply = Promise.withResolvers<Uint8Array>();
+
+  constructor(
+    private readonly path: Path,
+    private readonly query: Uint8Array,
+  ) {
+    super();
+  }
+
+  encode(datagram: Uint8Array): number {
+    writeU16(this.query, Header.Id, this.tag);
+    return this.path.writeDatagram(datagram, this.query);
+  }
+
+  accept(datagram: Uint8Array): boolean {
+    if (!isReplyTo(this.query, datagram)) return false;
+    this.reply.resolve(copyOf(datagram));
+    return true;
+  }
+
+  fail(error: Error): void {
+    this.reply.reject(error);
   }
 }

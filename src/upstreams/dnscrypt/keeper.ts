@@ -12,12 +12,12 @@ const RETRY_MS = 10_000;
 /** A server that has lost its key says nothing, so a run of failures is the only sign. */
 const FAILURES_TO_REFRESH = 3;
 
-export type KeeperSettings = "cert_refresh_delay" | "cert_ignore_timestamp";
+export type KeeperSettings = "cert_refresh_delay" | "cert_ignore_timestamp" | "dnscrypt_ephemeral_keys";
 
-interface Waiter {
-  timer: Timer;
-  resolve(session: Session): void;
-  reject(error: Error): void;
+/** A query that needs a session. One of its methods is called, perhaps at once. */
+export interface Waiter {
+  start(session: Session): void;
+  fail(error: Error): void;
 }
 
 /** Keeps a session with one server's current certificate. It does nothing until a session is first wanted. */
@@ -30,7 +30,7 @@ export class SessionKeeper {
   #refreshAt = Infinity;
   #failures = 0;
   #lastError: Error | undefined;
-  #closed = false;
+  #closedBy: Error | undefined;
 
   constructor(
     private readonly fetch: () => Promise<Offer>,
@@ -39,23 +39,17 @@ export class SessionKeeper {
     this.#ignoresDates = context.settings.cert_ignore_timestamp;
   }
 
-  current(): Session | undefined {
-    if (this.#session === undefined || this.#ignoresDates) return this.#session;
-    return covers(this.#session.certificate, this.context.clock.wall()) ? this.#session : undefined;
+  serve(waiter: Waiter): void {
+    if (this.#closedBy !== undefined) return waiter.fail(this.#closedBy);
+    const session = this.#current();
+    if (session !== undefined) return this.#start(waiter, session);
+    this.#refresh();
+    if (this.#fetches > 0) this.#waiters.add(waiter);
+    else waiter.fail(this.#lastError ?? new Error("no certificate is valid now"));
   }
 
-  /** Waits for a session when there is no current one. */
-  obtain(timeoutMs: number): Promise<Session> {
-    this.#refresh();
-    if (this.#fetches === 0) return Promise.reject(this.#lastError ?? new Error("no certificate is valid now"));
-    return new Promise((resolve, reject) => {
-      const giveUp = (): void => {
-        this.#waiters.delete(waiter);
-        reject(new Error("timed out waiting for a certificate"));
-      };
-      const waiter = { resolve, reject, timer: setTimeout(giveUp, timeoutMs) };
-      this.#waiters.add(waiter);
-    });
+  forget(waiter: Waiter): void {
+    this.#waiters.delete(waiter);
   }
 
   noteSuccess(): void {
@@ -71,14 +65,24 @@ export class SessionKeeper {
     if (this.#refreshAt !== Infinity && this.context.clock.now() >= this.#refreshAt) this.#refresh();
   }
 
-  close(): void {
-    this.#closed = true;
+  close(cause: Error): void {
+    this.#closedBy = cause;
+    this.#release((waiter) => waiter.fail(cause));
+  }
+
+  #current(): Session | undefined {
+    if (this.#session === undefined || this.#ignoresDates) return this.#session;
+    return covers(this.#session.certificate, this.context.clock.wall()) ? this.#session : undefined;
+  }
+
+  #start(waiter: Waiter, session: Session): void {
+    waiter.start(this.context.settings.dnscrypt_ephemeral_keys ? session.withNewKey() : session);
   }
 
   /** A fetch that hangs does not hold up the next, so a server that comes back is soon in use. */
   #refresh(): void {
     const now = this.context.clock.now();
-    if (this.#closed || now - this.#fetchedAt < FETCH_INTERVAL_MS) return;
+    if (this.#closedBy !== undefined || now - this.#fetchedAt < FETCH_INTERVAL_MS) return;
     this.#fetchedAt = now;
     this.#refreshAt = Infinity;
     this.#failures = 0;
@@ -88,14 +92,12 @@ export class SessionKeeper {
 
   async #fetchAndAdopt(): Promise<void> {
     try {
-      const session = this.#adopt(await this.fetch());
-      for (const waiter of this.#takeWaiters()) waiter.resolve(session);
+      const session = this.#adopt(await this.fetch().finally(() => this.#fetches--));
+      this.#release((waiter) => this.#start(waiter, session));
     } catch (cause) {
       const error = new Error(`cannot get a certificate: ${messageOf(cause)}`);
       this.#noteFailedFetch(error);
-      if (this.#fetches === 1) for (const waiter of this.#takeWaiters()) waiter.reject(error);
-    } finally {
-      this.#fetches--;
+      if (this.#fetches === 0) this.#release((waiter) => waiter.fail(error));
     }
   }
 
@@ -127,15 +129,13 @@ export class SessionKeeper {
 
   #noteFailedFetch(error: Error): void {
     const { name, clock, log } = this.context;
-    if (this.#lastError === undefined && !this.#closed) log.warn(`${name}: ${error.message}`);
+    if (this.#lastError === undefined && this.#closedBy === undefined) log.warn(`${name}: ${error.message}`);
     this.#lastError = error;
-    if (this.current() !== undefined) this.#refreshAt = clock.now() + RETRY_MS;
+    if (this.#current() !== undefined) this.#refreshAt = clock.now() + RETRY_MS;
   }
 
-  #takeWaiters(): Waiter[] {
-    const waiters = [...this.#waiters];
-    this.#waiters.clear();
-    for (const { timer } of waiters) clearTimeout(timer);
-    return waiters;
+  /** Hearing of one query's end, a caller may send or cancel another. */
+  #release(action: (waiter: Waiter) => void): void {
+    for (const waiter of Array.from(this.#waiters)) if (this.#waiters.delete(waiter)) action(waiter);
   }
 }

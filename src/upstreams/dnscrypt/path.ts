@@ -1,7 +1,8 @@
+import { on } from "node:events";
+import { messageOf } from "../../system/errors.ts";
 import { addressToBytes, type Endpoint, parseAddress } from "../../wire/address.ts";
-import type { Exchange } from "../net/exchange.ts";
+import { frame, FrameReader } from "../../wire/framing.ts";
 import { dialVia } from "../net/proxy.ts";
-import { type Dial, dialTcp } from "../net/stream-channel.ts";
 import type { DnsCryptTarget } from "../server.ts";
 
 const RELAY_MAGIC = Buffer.from("ffffffffffffffff0000", "hex");
@@ -9,9 +10,10 @@ const RELAY_MAGIC = Buffer.from("ffffffffffffffff0000", "hex");
 /** One way to a server: straight there or through one relay, and through the target's proxy if it has one. */
 export class Path {
   readonly firstHop: Endpoint;
-  readonly dial: Dial;
   readonly tcpOnly: boolean;
-  readonly #relayHeader: Uint8Array | undefined;
+  readonly isRelayed: boolean;
+  /** Goes before each packet, to tell the relay where it is going. Replies come back bare. */
+  readonly header: Uint8Array;
 
   constructor(
     readonly target: DnsCryptTarget,
@@ -19,25 +21,41 @@ export class Path {
     forceTcp: boolean,
   ) {
     this.firstHop = relay ?? target.endpoint;
-    this.dial = target.proxy === undefined ? dialTcp(this.firstHop) : dialVia(target.proxy, this.firstHop);
     this.tcpOnly = forceTcp || target.proxy !== undefined;
-    this.#relayHeader = relay && relayHeader(target.endpoint);
+    this.isRelayed = relay !== undefined;
+    this.header = relay === undefined ? new Uint8Array(0) : relayHeader(target.endpoint);
   }
 
-  get isRelayed(): boolean {
-    return this.#relayHeader !== undefined;
+  /** Writes the datagram that carries `packet`, and returns its length. */
+  writeDatagram(datagram: Uint8Array, packet: Uint8Array): number {
+    if (this.isRelayed) datagram.set(this.header);
+    datagram.set(packet, this.header.length);
+    return this.header.length + packet.length;
   }
 
-  /** Tells the relay, if there is one, where the exchange is going. Replies come back bare. */
-  address(exchange: Exchange): Exchange {
-    const header = this.#relayHeader;
-    if (header === undefined) return exchange;
-    return {
-      deadline: exchange.deadline,
-      encode: (tag) => Buffer.concat([header, exchange.encode(tag)]),
-      accept: (message) => exchange.accept(message),
-      fail: (error) => exchange.fail(error),
-    };
+  /** A connection for one packet and its reply, since servers need not take more. `packet` is copied at once. */
+  async askOverTcp(packet: Uint8Array, signal: AbortSignal): Promise<Uint8Array> {
+    const framed = frame(Buffer.concat([this.header, packet]));
+    const dial = dialVia(this.target.proxy, this.firstHop);
+    const stream = await dial(signal).catch((error: unknown) => {
+      throw new Error(`cannot connect: ${messageOf(error)}`);
+    });
+    try {
+      stream.write(framed);
+      const frames = new FrameReader();
+      const chunks: AsyncIterable<Buffer[]> = on(stream, "data", { signal, close: ["end", "close"] });
+      for await (const [chunk] of chunks) {
+        frames.push(chunk);
+        const reply = frames.take();
+        if (reply !== undefined) return reply;
+      }
+    } catch (error) {
+      signal.throwIfAborted();
+      throw new Error(`the connection failed: ${messageOf(error)}`, { cause: error });
+    } finally {
+      stream.destroy();
+    }
+    throw new Error("the server closed the connection");
   }
 }
 

@@ -1,7 +1,7 @@
 /** Post-quantum DNSCrypt: an X-Wing key exchange, and tickets that keep its large ciphertext out of later queries. */
 import { createHash, createHmac } from "node:crypto";
 import type { Clock } from "../../system/clock.ts";
-import { Silence } from "../net/exchange.ts";
+import { Silence } from "../net/silence.ts";
 import { Box, SEAL_OVERHEAD } from "./box.ts";
 import type { Certificate } from "./certificate.ts";
 import { type Grant, splitControl } from "./control.ts";
@@ -56,10 +56,11 @@ export class PostQuantumSession implements Session {
     this.#full = opening(Buffer.concat([clientMagic, ciphertext]), 0, () => key);
   }
 
-  sealer(deadline: number): Sealer {
-    if (this.#resumedSilence.isSuspicious || this.clock.now() >= this.#ticketExpiresAt) this.#dropTicket();
+  sealer(timeoutMs: number): Sealer {
+    const sentAt = this.clock.now();
+    if (this.#resumedSilence.isOverdue(sentAt) || sentAt >= this.#ticketExpiresAt) this.#dropTicket();
     const used = this.#resumed ?? this.#full;
-    if (used !== this.#full) this.#resumedSilence.expect(deadline);
+    if (used !== this.#full) this.#resumedSilence.sent(sentAt, timeoutMs);
     let key: Uint8Array | undefined;
     return {
       shape: used.shape,
@@ -69,7 +70,7 @@ export class PostQuantumSession implements Session {
         const plain = this.#box.open(packet, nonce, key);
         const response = plain && splitControl(plain);
         if (response === undefined) return undefined;
-        if (used !== this.#full) this.#resumedSilence.end();
+        if (used !== this.#full || this.#resumed === undefined) this.#resumedSilence.heard(this.clock.now() - sentAt);
         if (response.grant !== undefined) this.#keepTicket(response.grant, key, nonce);
         return response.message;
       },
@@ -97,6 +98,5 @@ export class PostQuantumSession implements Session {
 
   #dropTicket(): void {
     this.#resumed = undefined;
-    this.#resumedSilence.end();
   }
 }

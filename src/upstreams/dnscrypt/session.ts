@@ -7,13 +7,13 @@ import { Construction, type Sodium } from "./sodium.ts";
 export interface Session {
   readonly certificate: Certificate;
   /** For one packet, which is about to be sent, and its response. */
-  sealer(deadline: number): Sealer;
+  sealer(timeoutMs: number): Sealer;
   /** A session that shares nothing with this one but the certificate. */
   withNewKey(): Session;
   noteFailure?(): void;
 }
 
-/** `nonce` is the client's half. */
+/** `nonce` is the client's half. What these return is on loan, as from `Box`. */
 export interface Sealer {
   readonly shape: Shape;
   /** A packet of exactly `size` bytes, which must leave room for one byte of padding. */

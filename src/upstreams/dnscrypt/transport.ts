@@ -1,17 +1,16 @@
 import type { DnsCryptTarget } from "../server.ts";
-import { ENDED, type Exchange, type Pending, Transport, type TransportContext } from "../transport.ts";
-import type { Errand } from "./carrier.ts";
+import { type Exchange, type Pending, Transport, type TransportContext } from "../transport.ts";
 import { Carriers } from "./carriers.ts";
+import { Delivery, type Link } from "./delivery.ts";
 import { type FetchSettings, fetchCertificates, type Offer } from "./fetch.ts";
 import { type KeeperSettings, SessionKeeper } from "./keeper.ts";
-import type { Session } from "./session.ts";
+import { Padding } from "./padding.ts";
 
-export type DnsCryptSettings = KeeperSettings | FetchSettings | "dnscrypt_ephemeral_keys";
+export type DnsCryptSettings = KeeperSettings | FetchSettings;
 
 /** DNSCrypt version 2, with its anonymized and post-quantum forms (draft-denis-dprive-dnscrypt). */
 export class DnsCryptTransport extends Transport {
-  readonly #keeper: SessionKeeper;
-  readonly #carriers: Carriers;
+  readonly #link: Link;
   readonly #closing = new AbortController();
 
   constructor(
@@ -19,62 +18,37 @@ export class DnsCryptTransport extends Transport {
     private readonly context: TransportContext<DnsCryptSettings>,
   ) {
     super();
-    this.#keeper = new SessionKeeper(() => this.#fetch(), context);
-    this.#carriers = new Carriers(target, context.settings.force_tcp, context.clock);
+    this.#link = {
+      keeper: new SessionKeeper(() => this.#fetch(), context),
+      carriers: new Carriers(target, context.settings.force_tcp, context.clock),
+      padding: new Padding(target.fragmentsBlocked),
+      clock: context.clock,
+    };
   }
 
   send(exchange: Exchange): Pending {
-    this.exchange(exchange.query, exchange.timeoutMs).then(
-      (reply) => exchange.succeed(reply),
-      (error: Error) => exchange.fail(error),
-    );
-    return ENDED;
-  }
-
-  override exchange(query: Uint8Array, timeoutMs: number): Promise<Uint8Array> {
-    return new Promise((resolve, reject) => {
-      const errand: Errand = {
-        query,
-        deadline: performance.now() + timeoutMs,
-        succeed: (reply) => {
-          this.#keeper.noteSuccess();
-          resolve(reply);
-        },
-        fail: (error) => {
-          this.#keeper.noteFailure();
-          reject(error);
-        },
-      };
-      const session = this.#keeper.current();
-      if (session === undefined) this.#sendWhenReady(errand, timeoutMs).catch(reject);
-      else this.#send(session, errand);
-    });
+    const delivery = new Delivery(exchange, this.#link);
+    this.#link.keeper.serve(delivery);
+    return delivery;
   }
 
   maintain(): void {
-    this.#keeper.maintain();
-    this.#carriers.maintain();
+    this.#link.keeper.maintain();
+    this.#link.carriers.maintain();
   }
 
   close(): void {
-    this.#keeper.close();
-    this.#carriers.close();
-    this.#closing.abort();
-  }
-
-  async #sendWhenReady(errand: Errand, timeoutMs: number): Promise<void> {
-    const session = await this.#keeper.obtain(timeoutMs);
-    this.#closing.signal.throwIfAborted();
-    this.#send(session, errand);
-  }
-
-  #send(kept: Session, errand: Errand): void {
-    this.#carriers.send(this.context.settings.dnscrypt_ephemeral_keys ? kept.withNewKey() : kept, errand);
+    const cause = new Error("the transport was closed");
+    this.#closing.abort(cause);
+    this.#link.keeper.close(cause);
+    this.#link.carriers.close(cause);
   }
 
   async #fetch(): Promise<Offer> {
-    const offer = await fetchCertificates(this.#carriers.pathsToTry(), this.context, this.#closing.signal);
-    this.#carriers.prefer(offer.path, offer.protocol);
+    const { carriers, clock } = this.#link;
+    const startedAt = clock.now();
+    const offer = await fetchCertificates(carriers.pathsToTry(), this.context, this.#closing.signal);
+    carriers.prefer(offer.path, offer.protocol, clock.now() - startedAt);
     return offer;
   }
 }

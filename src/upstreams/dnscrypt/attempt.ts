@@ -1,0 +1,80 @@
+/** One sealed packet and the wait for its response. Each is sealed once, with a nonce of its own. */
+import { fillRandom } from "../../system/random.ts";
+import { writeU16 } from "../../wire/bytes.ts";
+import { isReplyTo } from "../../wire/records.ts";
+import { UdpExchange } from "../net/udp-socket.ts";
+import { CLIENT_NONCE_BYTES } from "./box.ts";
+import type { Carrier } from "./carriers.ts";
+import type { Sealer } from "./session.ts";
+
+export const MAX_CONNECTIONS = 512;
+
+/** Whom an attempt serves. At most one of its methods is called, and none after `withdraw`. */
+export interface Sender {
+  readonly query: Uint8Array;
+  /** `reply` is on loan. */
+  onReply(attempt: Attempt, reply: Uint8Array): void;
+  onError(attempt: Attempt, error: Error): void;
+}
+
+/** Over UDP, its tag starts the nonce. */
+export class Attempt extends UdpExchange {
+  isOpen = true;
+  readonly #nonce = new Uint8Array(CLIENT_NONCE_BYTES);
+  #connection: AbortController | undefined = undefined;
+
+  constructor(
+    private readonly sender: Sender,
+    readonly carrier: Carrier,
+    readonly protocol: "udp" | "tcp",
+    private readonly sealer: Sealer,
+    readonly size: number,
+    readonly sentAt: number,
+  ) {
+    super();
+    fillRandom(this.#nonce, 0, CLIENT_NONCE_BYTES);
+  }
+
+  start(): void {
+    if (this.protocol === "udp") this.carrier.udp.send(this);
+    else this.#askOverTcp().catch((error: Error) => this.fail(error));
+  }
+
+  encode(datagram: Uint8Array): number {
+    writeU16(this.#nonce, 0, this.tag);
+    return this.carrier.path.writeDatagram(datagram, this.#seal());
+  }
+
+  accept(packet: Uint8Array): boolean {
+    const reply = this.sealer.open(packet, this.#nonce);
+    if (reply === undefined || !isReplyTo(this.sender.query, reply)) return false;
+    this.isOpen = false;
+    this.sender.onReply(this, reply);
+    return true;
+  }
+
+  fail(error: Error): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    this.sender.onError(this, error);
+  }
+
+  override withdraw(): void {
+    this.isOpen = false;
+    super.withdraw();
+    this.#connection?.abort();
+  }
+
+  #seal(): Uint8Array {
+    return this.sealer.seal(this.sender.query, this.#nonce, this.size);
+  }
+
+  async #askOverTcp(): Promise<void> {
+    const { path, connections } = this.carrier;
+    if (connections.size >= MAX_CONNECTIONS) throw new Error("too many TCP connections are open");
+    const connection = (this.#connection = new AbortController());
+    connections.add(connection);
+    const packet = await path.askOverTcp(this.#seal(), connection.signal).finally(() => connections.delete(connection));
+    if (this.isOpen && !this.accept(packet)) throw new Error("the reply over TCP does not answer the query");
+  }
+}

@@ -1,0 +1,153 @@
+/** One query's way to a DNSCrypt server: which packets it is sent in, and what their fate teaches. */
+import type { Clock } from "../../system/clock.ts";
+import { isTruncated } from "../../wire/header.ts";
+import type { Exchange, Pending } from "../transport.ts";
+import { Attempt, MAX_CONNECTIONS, type Sender } from "./attempt.ts";
+import type { Carrier, Carriers } from "./carriers.ts";
+import type { SessionKeeper, Waiter } from "./keeper.ts";
+import { LEAST_UDP_BYTES, type Padding, UNFRAGMENTED_BYTES } from "./padding.ts";
+import type { Sealer, Session } from "./session.ts";
+
+/** Over UDP and TCP, through all relays together. */
+const MAX_ATTEMPTS = 5;
+/** Slow names must leave connections for the answers that need one. */
+const MAX_CONNECTIONS_TO_REPEAT = MAX_CONNECTIONS / 2;
+
+/** What all the queries to one server share. */
+export interface Link {
+  readonly keeper: SessionKeeper;
+  readonly carriers: Carriers;
+  readonly padding: Padding;
+  readonly clock: Clock;
+}
+
+export class Delivery implements Pending, Sender, Waiter {
+  readonly query: Uint8Array;
+  readonly #attempts: Attempt[] = [];
+  /** Unset while it waits for a certificate, and again once it has ended. */
+  #session: Session | undefined = undefined;
+  #wasRepeated = false;
+
+  constructor(
+    private readonly exchange: Exchange,
+    private readonly link: Link,
+  ) {
+    this.query = exchange.query;
+  }
+
+  start(session: Session): void {
+    const { carriers, clock } = this.link;
+    const now = clock.now();
+    const spare = carriers.spare(now);
+    this.#session = session;
+    this.#sendAlong(carriers.current, now);
+    if (spare !== undefined) this.#sendAlong(spare, now);
+  }
+
+  /**
+   * A datagram may have been lost by chance, for being fragmented, or for leaving its answer too little room, and
+   * other queries' replies say nothing about which. So this one goes over TCP, and in a roomy datagram besides.
+   */
+  repeat(): void {
+    if (this.#session === undefined) return;
+    const { carriers, clock } = this.link;
+    const { current } = carriers;
+    const now = clock.now();
+    const other = carriers.spare(now) ?? current;
+    const { tcpOnly, isRelayed } = current.path;
+    // TCP loses nothing, but a relay goes on over UDP.
+    if ((!this.#wasRepeated || isRelayed) && current.connections.size < MAX_CONNECTIONS_TO_REPEAT)
+      this.#sendTcp(tcpOnly ? other : current, now);
+    this.#wasRepeated = true;
+    if (!tcpOnly) this.#sendUdp(other, UNFRAGMENTED_BYTES, now);
+  }
+
+  cancel(): void {
+    if (this.#session === undefined) return this.link.keeper.forget(this);
+    this.#end();
+    this.link.keeper.noteFailure();
+  }
+
+  fail(error: Error): void {
+    this.cancel();
+    this.exchange.fail(error);
+  }
+
+  onReply(attempt: Attempt, reply: Uint8Array): void {
+    const { keeper, carriers, padding, clock } = this.link;
+    const { carrier, protocol, sentAt, size } = attempt;
+    const first = this.#attempts[0];
+    const now = clock.now();
+    carriers.heard(carrier, sentAt, now);
+    if (protocol === "udp") {
+      carrier.udpSilence.heard(now - sentAt);
+      padding.answered(size, reply);
+    }
+    if (isTruncated(reply)) {
+      if (protocol === "tcp") return this.fail(new Error("the answer was truncated even over TCP"));
+      if (attempt === first) padding.truncated();
+      return this.#turnToTcp(carrier, new Error("the answer needs TCP, which failed"));
+    }
+    if (this.#wasRepeated && first.isOpen && first.protocol === "udp") padding.lost(first.size, reply, now);
+    this.#end();
+    keeper.noteSuccess();
+    this.exchange.succeed(reply);
+  }
+
+  onError({ carrier, protocol }: Attempt, error: Error): void {
+    if (protocol === "udp") return this.#turnToTcp(carrier, error);
+    if (!this.#attempts.some((each) => each.isOpen && each.carrier === carrier)) carrier.silence.suspect();
+    this.#failIfLast(error);
+  }
+
+  /** Silence may be one lost datagram on a path that blocks TCP. So UDP goes on, and its first reply ends the doubt. */
+  #sendAlong(carrier: Carrier, now: number): void {
+    if (carrier.path.tcpOnly) return this.#sendTcp(carrier, now);
+    if (!carrier.udpSilence.isOverdue(now)) return this.#sendUdp(carrier, this.link.padding.wanted(now), now);
+    this.#sendTcp(carrier, now);
+    this.#sendUdp(carrier, LEAST_UDP_BYTES, now);
+  }
+
+  #sendUdp(carrier: Carrier, wanted: number, now: number): void {
+    const sealer = this.#sealer();
+    if (sealer === undefined) return;
+    const size = this.link.padding.udpSize(wanted, this.query, sealer.shape);
+    if (size === undefined) return this.#turnToTcp(carrier, new Error("the query needs TCP, which failed"));
+    carrier.udpSilence.sent(now, this.exchange.timeoutMs);
+    this.#launch(new Attempt(this, carrier, "udp", sealer, size, now));
+  }
+
+  #sendTcp(carrier: Carrier, now: number): void {
+    const sealer = this.#sealer();
+    if (sealer === undefined) return;
+    const size = this.link.padding.tcpSize(carrier.path.isRelayed, this.query, sealer.shape);
+    this.#launch(new Attempt(this, carrier, "tcp", sealer, size, now));
+  }
+
+  /** Undefined when nothing more may be sent. */
+  #sealer(): Sealer | undefined {
+    if (this.#attempts.length >= MAX_ATTEMPTS || this.link.carriers.isClosed) return undefined;
+    return this.#session?.sealer(this.exchange.timeoutMs);
+  }
+
+  #launch(attempt: Attempt): void {
+    this.#attempts.push(attempt);
+    attempt.carrier.silence.sent(attempt.sentAt, this.exchange.timeoutMs);
+    attempt.start();
+  }
+
+  #turnToTcp(carrier: Carrier, cause: Error): void {
+    if (!this.#attempts.some((each) => each.isOpen && each.protocol === "tcp" && each.carrier === carrier))
+      this.#sendTcp(carrier, this.link.clock.now());
+    this.#failIfLast(cause);
+  }
+
+  #failIfLast(error: Error): void {
+    if (this.#session !== undefined && !this.#attempts.some(({ isOpen }) => isOpen)) this.fail(error);
+  }
+
+  #end(): void {
+    this.#session = undefined;
+    for (const attempt of this.#attempts) if (attempt.isOpen) attempt.withdraw();
+  }
+}
