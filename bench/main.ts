@@ -9,6 +9,8 @@ import { everything } from "./scenarios/everything.ts";
 import { flood } from "./scenarios/flood.ts";
 import { lists } from "./scenarios/lists.ts";
 import { local } from "./scenarios/local.ts";
+import { missMemory } from "./scenarios/memory.ts";
+import { encryptedMiss, manyUpstreams, plainMiss, tlsMiss } from "./scenarios/misses.ts";
 import { mix } from "./scenarios/mix.ts";
 import { reloads } from "./scenarios/reloads.ts";
 import { scale } from "./scenarios/scale.ts";
@@ -16,10 +18,20 @@ import { streams } from "./scenarios/streams.ts";
 import { tail } from "./scenarios/tail.ts";
 import { uncached } from "./scenarios/uncached.ts";
 
+const MISSES: Record<string, Scenario> = {
+  "miss-plain": plainMiss,
+  "miss-dnscrypt": encryptedMiss("DNSCrypt"),
+  "miss-doh": encryptedMiss("DoH"),
+  "miss-dot": tlsMiss,
+  "miss-500": manyUpstreams,
+  "memory-dnscrypt": missMemory("DNSCrypt"),
+  "memory-doh": missMemory("DoH"),
+};
 const USUAL: Record<string, Scenario> = {
   cached,
   everything,
   uncached,
+  ...MISSES,
   mix,
   scale,
   tail,
@@ -31,7 +43,7 @@ const USUAL: Record<string, Scenario> = {
 };
 const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000) };
 
-const COMPARE_BUILDS = ["cached", "everything", "uncached"];
+const COMPARE_BUILDS = ["cached", "everything", "uncached", ...Object.keys(MISSES), "mix", "flood"];
 
 const JSON_VERSION = 1;
 const MAX_ROUNDS = 100;

@@ -1,4 +1,4 @@
-/** dnsdist as a DNSCrypt and DoH upstream, with the stamps that reach it. */
+/** dnsdist as a DNSCrypt, DoH or DoT upstream, with the settings that reach it. */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { outputOf, scratchFolder } from "./processes.ts";
@@ -10,10 +10,17 @@ const DAY_SECONDS = 86_400;
 const DNSCRYPT = 1;
 const DOH = 2;
 const PROPERTY_BYTES = 8;
+const TLS_IN_FLIGHT = 1000;
 
 export interface EncryptedUpstream extends AsyncDisposable {
   /** For each way to reach it, the keys of a `[static]` entry. */
   entries: Record<string, string>;
+}
+
+export interface TlsUpstream extends AsyncDisposable {
+  port: number;
+  /** The keys of a `[static]` entry. */
+  entry: string;
 }
 
 function stamp(protocol: number, ...fields: (string | Buffer)[]): string {
@@ -21,15 +28,31 @@ function stamp(protocol: number, ...fields: (string | Buffer)[]): string {
   return `stamp = 'sdns://${Buffer.concat([Buffer.of(protocol), Buffer.alloc(PROPERTY_BYTES), ...items]).toString("base64url")}'`;
 }
 
-/** dnsdist 1.7 drops some DNSCrypt replies that are one byte short of a 64-byte block. The floor's have 60 bytes. */
-export async function startEncrypted(backend: Running, core: number): Promise<EncryptedUpstream> {
-  const folder = scratchFolder();
-  const [cert, key, signed, provider] = ["cert.pem", "key.pem", "tbs.der", "provider.pub"].map((name) =>
-    join(folder, name),
-  );
+async function selfSigned(folder: string): Promise<{ cert: string; key: string }> {
+  const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
   const request =
     "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench -addext subjectAltName=IP:127.0.0.1";
   await outputOf(["openssl", ...request.split(" "), "-out", cert, "-keyout", key]);
+  return { cert, key };
+}
+
+/** It takes many queries at once on a connection, and answers them in any order. */
+export async function startTls(backend: Running, core: number): Promise<TlsUpstream> {
+  const { cert, key } = await selfSigned(scratchFolder());
+  const lua = ({ dotPort }: Ports): string => `
+    getPool(""):unsetCache()
+    newServer({ address = "127.0.0.1:${backend.port}", maxInFlight = ${TLS_IN_FLIGHT} }):setUp()
+    addTLSLocal("127.0.0.1:${dotPort}", "${cert}", "${key}", { maxInFlight = ${TLS_IN_FLIGHT} })`;
+  const running = await start(dnsdist("the DoT upstream", lua), core);
+  const entry = `url = 'tls://127.0.0.1:${running.dotPort}'\nca_file = '${cert}'`;
+  return { port: running.dotPort, entry, [Symbol.asyncDispose]: running[Symbol.asyncDispose] };
+}
+
+/** dnsdist 1.7 drops some DNSCrypt replies that are one byte short of a 64-byte block. The floor's have 60 bytes. */
+export async function startEncrypted(backend: Running, core: number): Promise<EncryptedUpstream> {
+  const folder = scratchFolder();
+  const { cert, key } = await selfSigned(folder);
+  const [signed, provider] = [join(folder, "tbs.der"), join(folder, "provider.pub")];
   await outputOf(["openssl", "asn1parse", "-in", cert, "-strparse", "4", "-noout", "-out", signed]);
 
   const now = Math.floor(Date.now() / 1000);

@@ -67,3 +67,11 @@ export const SATURATION: Column<Saturation>[] = [
   { title: "Lost", of: ({ lost }) => lost, kind: "fault" },
   { title: "Misses", of: ({ misses }) => misses, kind: "fault" },
 ];
+
+/** For a load in which every query should reach the upstream. */
+export const MISSES: Column<Saturation>[] = [
+  SATURATION[0],
+  { title: "Answered", of: ({ good }) => good, kind: "fault" },
+  { title: "Sent upstream", of: ({ misses }) => misses, kind: "fault" },
+  { title: "Bad or lost", of: ({ bad, lost }) => bad + lost, kind: "fault" },
+];

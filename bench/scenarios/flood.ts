@@ -4,7 +4,7 @@ import { type Flooding, JIT_SECONDS, type Latency, pace, spray } from "../harnes
 import { type Column, figures } from "../harness/report.ts";
 import { interleave, type Scenario, type Series, type Settings } from "../harness/rounds.ts";
 import { queriesSeenBy, type Running, start, startUpstream } from "../harness/running.ts";
-import { BATCHED, dnsdist, resolver } from "../harness/servers.ts";
+import { BATCHED, dnsdist, eachBuild, resolver, type Server } from "../harness/servers.ts";
 
 /** The second is meant to be more than one core can forward; "Server busy" shows whether it was. */
 const FLOOD_RATES = [20_000, 150_000];
@@ -18,8 +18,8 @@ const BURST = 2000;
 /** The flood starts this long before the bystander, and ends as long after. */
 const MARGIN_SECONDS = 0.1;
 
-const SERVERS = [
-  resolver("resolver"),
+const servers = (settings: Settings): Server[] => [
+  ...eachBuild(resolver("resolver"), settings),
   resolver("resolver, rate limit", `[rate_limit]\nqps = ${QPS}\nburst = ${BURST}`),
   dnsdist("dnsdist", BATCHED),
   dnsdist("dnsdist, rate limit", `${BATCHED}\naddAction(MaxQPSIPRule(${QPS}, 32, 64, ${BURST}), DropAction())`),
@@ -68,7 +68,7 @@ export const flood: Scenario = async (settings) => {
   await using stack = new AsyncDisposableStack();
   const upstream = stack.use(await startUpstream(cores.load));
   const members: Member[] = [];
-  for (const server of SERVERS) {
+  for (const server of servers(settings)) {
     const running = stack.use(await start(server, cores.server, upstream.port));
     await measure(running, upstream, FLOOD_RATES[0], { ...settings, seconds: JIT_SECONDS });
     members.push({ name: server.name, role: server.role, running });

@@ -6,9 +6,9 @@ import { blast, blastedAt, JIT_SECONDS, type Mixed, paceMix } from "../harness/l
 import { confirmBlocked } from "../harness/probe.ts";
 import { scratchFolder } from "../harness/processes.ts";
 import { type Column, comparison } from "../harness/report.ts";
-import { interleave, type Scenario } from "../harness/rounds.ts";
+import { interleave, type Scenario, type Settings } from "../harness/rounds.ts";
 import { queriesSeenBy, start, startUpstream } from "../harness/running.ts";
-import { BATCHED, blocking, CACHE_ENTRIES, dnsdist, type Server, unbound } from "../harness/servers.ts";
+import { BATCHED, blocking, CACHE_ENTRIES, dnsdist, eachBuild, type Server, unbound } from "../harness/servers.ts";
 
 const NAMES = 1_000_000;
 const RATE = 20_000;
@@ -44,7 +44,7 @@ const COLUMNS: Column<Sample>[] = [
 /** As `write_mixed_query` in tools/load.h spells them. */
 const blockedName = (index: number): string => `b${String(10 * index + 3).padStart(7, "0")}.bench.example.com`;
 
-function servers(): Server[] {
+function servers(settings: Settings): Server[] {
   const names = Array.from({ length: NAMES / 10 }, (_, index) => blockedName(index));
   const list = join(scratchFolder(), "blocklist.txt");
   writeFileSync(list, `${names.join("\n")}\n`);
@@ -54,19 +54,20 @@ function servers(): Server[] {
     addAction(QNameSetRule(blocked), SpoofAction("0.0.0.0"))`;
   const sizes = ["msg", "rrset"].map((cache) => `${cache}-cache-size: ${CACHE_BYTES / 2}`);
   return [
-    blocking("resolver", list),
+    ...eachBuild(blocking("resolver", list), settings),
     dnsdist("dnsdist, batched", `${BATCHED}${lua}`),
     dnsdist("dnsdist, unbatched", lua),
     unbound("Unbound", [...sizes, ...names.map((name) => `local-zone: ${name} always_null`)].join("\n")),
   ];
 }
 
-export const mix: Scenario = async ({ rounds, seconds, cores }) => {
+export const mix: Scenario = async (settings) => {
+  const { rounds, seconds, cores } = settings;
   await using stack = new AsyncDisposableStack();
   const upstream = stack.use(await startUpstream(cores.load));
   const load = { core: cores.load, seconds, names: NAMES };
   const members: (Member & { position: number; emptyMegabytes: number })[] = [];
-  for (const server of servers()) {
+  for (const server of servers(settings)) {
     const running = stack.use(await start(server, cores.server, upstream.port));
     await confirmBlocked(running.port, blockedName(0));
     const emptyMegabytes = running.memory().resident;

@@ -1,20 +1,13 @@
 /** What a miss costs, forwarded in the clear, over DNSCrypt and over DoH, in units of dnsdist's cache hit. */
 import { startEncrypted } from "../harness/encrypted.ts";
-import { type Member, SATURATION, type Saturation, startFleet, takeTurns } from "../harness/fleet.ts";
+import { type Member, MISSES, type Saturation, startFleet, takeTurns } from "../harness/fleet.ts";
 import { ALL_NAMES, blast, JIT_SECONDS } from "../harness/load.ts";
-import { type Column, comparison } from "../harness/report.ts";
+import { comparison } from "../harness/report.ts";
 import type { Scenario, Series } from "../harness/rounds.ts";
 import { start } from "../harness/running.ts";
 import { BATCHED, dnsdist, eachBuild, resolver, type Server } from "../harness/servers.ts";
 
 const CACHED_NAMES = 10_000;
-
-const COLUMNS: Column<Saturation>[] = [
-  SATURATION[0],
-  { title: "Answered", of: ({ good }) => good, kind: "fault" },
-  { title: "Sent upstream", of: ({ misses }) => misses, kind: "fault" },
-  { title: "Bad or lost", of: ({ bad, lost }) => bad + lost, kind: "fault" },
-];
 
 const dnsdists = (task: string): Server[] => [
   dnsdist(`dnsdist, batched, ${task}`, BATCHED),
@@ -50,8 +43,8 @@ export const uncached: Scenario = async (settings) => {
     "## Cache misses at saturation",
     `Every name is new. The encrypted upstream is dnsdist, on the load's core, so it may set the pace: only the server's
 own CPU time is compared. Once its cache is full dnsdist stores nothing more, while the resolver evicts and stores.`,
-    comparison("Plain forwarding", misses.slice(0, plain.length), COLUMNS),
-    comparison("As multiples of dnsdist's cached query", [...subjects, ...hits], COLUMNS),
+    comparison("Plain forwarding", misses.slice(0, plain.length), MISSES),
+    comparison("As multiples of dnsdist's cached query", [...subjects, ...hits], MISSES),
   ].join("\n\n");
   return { markdown, series };
 };
