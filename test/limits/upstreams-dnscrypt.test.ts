@@ -1,11 +1,12 @@
 /** The limits on DNSCrypt upstreams, at their edge and just past it. docs/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { splitControl } from "../../src/upstreams/dnscrypt/control.ts";
-import { times } from "../support/dns.ts";
+import { query, times } from "../support/dns.ts";
 import { client } from "../support/dnscrypt-client.ts";
 import { ticketBlock } from "../support/dnscrypt-pq.ts";
 import { mockRelay } from "../support/dnscrypt-relay.ts";
 import { dnscryptProvider, mockDnscrypt } from "../support/dnscrypt.ts";
+import { eventually } from "../support/harness.ts";
 import { outcomeOf, replyOfSize, tally } from "./upstream-clients.ts";
 
 /** The magic, the nonce, the tag and the padding that the mock puts around a reply. */
@@ -16,6 +17,19 @@ test("a server gets 512 TCP connections at once, and no more", async () => {
   using crypt = client(mock, { force_tcp: true });
   const exchanges = times(513, () => crypt.ask());
   expect(await tally(exchanges)).toEqual({ NOERROR: 512, "too many TCP connections are open": 1 });
+});
+
+test("late queries are repeated over TCP while fewer than 256 connections are open", async () => {
+  using mock = await mockDnscrypt();
+  using crypt = client(mock);
+  await crypt.ask();
+  mock.drops = ({ name }) => name === "slow.test";
+  const exchange = { query: query("slow.test"), timeoutMs: 8000, succeed() {}, fail() {} };
+  for (const pending of times(257, () => crypt.transport.send(exchange))) pending.repeat();
+  const overTcp = () => mock.requests.filter(({ name, tcp }) => tcp && name === "slow.test");
+  await eventually(() => expect(overTcp()).toHaveLength(256));
+  await crypt.insist("a.test");
+  expect(overTcp()).toHaveLength(256);
 });
 
 test("a certificate fetch tries 4 relays, and all fetches together 16 of 17", async () => {

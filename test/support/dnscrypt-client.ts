@@ -20,11 +20,20 @@ export function client(
     { name: "test", settings: { ...DEFAULTS, ...settings }, clock, log },
   );
   const ask = async (name = "a.test", timeout = 8000) => decode(await transport.exchange(query(name), timeout));
+  /** Calls `repeat` as a miss does: after `firstMs`, and then at doubling intervals. */
+  const insist = (name, firstMs = 50) => {
+    const { promise, resolve, reject } = Promise.withResolvers();
+    const succeed = (reply) => resolve(decode(Buffer.from(reply)));
+    const pending = transport.send({ query: query(name), timeoutMs: 8000, succeed, fail: reject });
+    const timers = [1, 3, 7, 15].map((step) => setTimeout(() => pending.repeat(), step * firstMs));
+    timers.push(setTimeout(() => (pending.cancel(), reject(new Error(`${name} timed out`))), 8000));
+    return promise.finally(() => timers.forEach(clearTimeout));
+  };
   const pass = (seconds) => {
     clock.advance(seconds);
     transport.maintain();
   };
-  return { transport, clock, warnings, ask, pass, [Symbol.dispose]: () => transport.close() };
+  return { transport, clock, warnings, ask, insist, pass, [Symbol.dispose]: () => transport.close() };
 }
 
 /** `900.test` gets an answer with 900 bytes of data, and any other name an address. */

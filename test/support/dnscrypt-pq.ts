@@ -46,9 +46,16 @@ export function decryptPq(packet, certificate, server) {
     server.tickets.set(ticket.toHex(), { certificate: held.certificate, secret: next });
     return ticketBlock(ticket, server.ticketLifetime);
   };
+  const encrypt = (reply) => {
+    const control = grant();
+    const block = server.padsToBlocks ? 64 : 1;
+    const length = Math.ceil((control.length + reply.length + 3) / block) * block;
+    return pqResponse(key, join(nonce, randomBytes(12)), control, reply, length);
+  };
   return {
     message: padded.subarray(0, padded.lastIndexOf(0x80)),
-    encrypt: (reply) => pqResponse(key, join(nonce, randomBytes(12)), grant(), reply),
+    encrypt,
+    nonce: nonce.toHex(),
     clientKey: opening.toHex(),
     certificate: held.certificate,
     resumed,

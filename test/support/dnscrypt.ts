@@ -59,12 +59,18 @@ function decrypt(packet, { version, secret }) {
     const sealed = sodium[`${box}_easy_afternm`](Buffer.concat([reply, Buffer.of(0x80, 0, 0)]), nonce, key);
     return Buffer.concat([Buffer.from("r6fnvWj8"), nonce, sealed]);
   };
-  return { message: padded.subarray(0, padded.lastIndexOf(0x80)), clientKey: clientKey.toString("hex"), encrypt };
+  return {
+    message: padded.subarray(0, padded.lastIndexOf(0x80)),
+    clientKey: clientKey.toString("hex"),
+    nonce: clientNonce.toHex(),
+    encrypt,
+  };
 }
 
 /**
  * `script` is that of `mockUpstream`. These can be changed at any time: `certificates`, which it offers and accepts;
  * `drops(request)`, for silence; and `noise(packet)`, the datagrams to send ahead of an encrypted reply.
+ * With `padsToBlocks`, a post-quantum answer that fits its datagram only unpadded is dropped.
  */
 export async function mockDnscrypt(script = (request) => ({ answers: [a(request.name)] }), { port = 0 } = {}) {
   port ||= await freePort();
@@ -97,8 +103,10 @@ export async function mockDnscrypt(script = (request) => ({ answers: [a(request.
     if (!isProbe(request)) mock.requests.push(request);
     const result = !mock.drops(request) && (isProbe(request) ? {} : await mock.script(request));
     if (!result) return [];
-    const reply = encrypt(encodeReply(request, result));
+    const answer = encodeReply(request, result);
+    const reply = encrypt(answer);
     if (tcp) return [reply];
+    if (mock.padsToBlocks && reply.length > packet.length && answer.length + 48 < packet.length) return [];
     return [...mock.noise(reply), reply.length <= packet.length ? reply : encrypt(encodeReply(request, { flags: TC }))];
   };
   const udp = dgram.createSocket("udp4").on("error", () => {});
@@ -131,6 +139,7 @@ export async function mockDnscrypt(script = (request) => ({ answers: [a(request.
     tickets: new Map(),
     ticketLifetime: 300,
     renewsTickets: false,
+    padsToBlocks: false,
     requests: [],
     plaintext: [],
     close,
