@@ -143,7 +143,12 @@ describe("routes", () => {
     const config = { anonymized_dns, server_names: [] };
     const server = {
       name: "home",
-      target: { protocol: "dnscrypt", endpoint: { host: "127.0.0.1", port: 1 }, ...target },
+      target: {
+        protocol: "dnscrypt",
+        endpoint: { host: "127.0.0.1", port: 1 },
+        providerName: "2.dnscrypt-cert.home",
+        ...target,
+      },
     };
     checkRoutes(catalog, config, problems);
     const result = applyRoutes(server, catalog, config, problems);
@@ -168,6 +173,19 @@ describe("routes", () => {
   test("still relay a server that loses fragments, unless it is skipped", () => {
     expect(route({ home: ["near"] }, { allow_direct: true }, { fragmentsBlocked: true }).ports).toEqual([2]);
     expect(route({ home: ["near"] }, { skip_incompatible: true }, { fragmentsBlocked: true }).unusable).toBeString();
+  });
+
+  test("warn of a provider name whose certificate relays drop", () => {
+    const named = (providerName, flags = {}, routes = { home: ["near"] }) => route(routes, flags, { providerName });
+    for (const odd of ["home.example", "2.dnscrypt-certs.example", "x.2.dnscrypt-cert.example"])
+      expect(named(odd)).toMatchObject({
+        ports: [2],
+        warnings: expect.stringContaining("provider name does not start"),
+      });
+    expect(named("home.example").warnings).toContain("set anonymized_dns.direct_cert_fallback = true");
+    expect(named("home.example", { direct_cert_fallback: true }).warnings).toContain("this host's address");
+    expect(named("2.DNSCrypt-Cert.example").warnings).toBe("");
+    expect(named("home.example", {}, {}).warnings).toBe("");
   });
 
   test("have their mistakes named", () => {

@@ -16,13 +16,15 @@ type Unusable = { unusable: string };
 const KEY = "anonymized_dns.routes";
 const ANY = "*";
 const STAMP = /^\s*sdns:/i;
+/** A relay passes a reply in the clear only if its name starts so. */
+const CERTIFICATE_PREFIX = "2.dnscrypt-cert.";
 
 const fold = (name: string): string => name.trim().toLowerCase();
 
 /** The server with the relays of its route, if it has one, or why it must not be used. */
 export function applyRoutes(server: Server, catalog: Catalog, config: Config, problems: Problems): Server | Unusable {
   const { name, target } = server;
-  const { allow_direct, skip_incompatible } = config.anonymized_dns;
+  const { allow_direct, skip_incompatible, direct_cert_fallback } = config.anonymized_dns;
   const route = routeFor(name, config);
   if (route === undefined) return server;
 
@@ -42,6 +44,13 @@ export function applyRoutes(server: Server, catalog: Catalog, config: Config, pr
     const cause = "it is in fragments_blocked, so large answers may not come through a relay";
     if (skip_incompatible) return withoutRelay(cause);
     problems.warn(KEY, `'${name}' is relayed, but ${cause}; skip_incompatible = true leaves it out`);
+  }
+  if (!target.providerName.toLowerCase().startsWith(CERTIFICATE_PREFIX)) {
+    const cause = `its provider name does not start with '${CERTIFICATE_PREFIX}'`;
+    const outcome = direct_cert_fallback
+      ? "direct_cert_fallback will fetch it directly, which shows the server this host's address"
+      : "choose another server, or set anonymized_dns.direct_cert_fallback = true";
+    problems.warn(KEY, `'${name}' is relayed, but ${cause}, so relays drop its certificate; ${outcome}`);
   }
   const distinct = new Map(relays.map((relay) => [formatEndpoint(relay), relay]));
   return { ...server, target: { ...target, relays: [...distinct.values()] } };
