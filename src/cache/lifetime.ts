@@ -1,52 +1,84 @@
 /** How long an answer may be cached. */
 import type { Config } from "../config/schema.ts";
 import type { Answer } from "../query/answer.ts";
-import { readU32, writeU32 } from "../wire/bytes.ts";
-import { isTruncated, Rcode, rcodeOf } from "../wire/header.ts";
+import type { Clock } from "../system/clock.ts";
+import { readU16, readU32, writeU32 } from "../wire/bytes.ts";
+import { isTruncated, QUESTION_TAIL_BYTES, Rcode, rcodeOf } from "../wire/header.ts";
 import { locateRecords, MAX_TTL, type RecordSpan, SOA_MINIMUM_BYTES } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
 import type { Cacheable } from "./entry.ts";
 
 /** Two root names and five numbers, of which MINIMUM is the last. */
 const MIN_SOA_BYTES = 22;
+/** In an RRSIG's data (RFC 4034 §3.1). */
+const SIGNATURE_EXPIRATION_AT = 8;
+/** What a TTL with its top bit set is taken for (RFC 8767 §4). */
+const WEEK_SECONDS = 604_800;
 
-interface Bounds {
-  least: number;
-  most: number;
+type Settings = Pick<
+  Config,
+  "cache_min_ttl" | "cache_max_ttl" | "cache_neg_ttl" | "cache_neg_min_ttl" | "cache_neg_max_ttl"
+>;
+
+/** For forwarded domains. A cluster or an office sets short TTLs because its records do change. */
+export function withoutFloors({ cache_max_ttl, cache_neg_ttl, cache_neg_max_ttl }: Settings): Settings {
+  const negative = { cache_neg_ttl: 0, cache_neg_min_ttl: 0, cache_neg_max_ttl: cache_neg_ttl || cache_neg_max_ttl };
+  return { cache_min_ttl: 0, cache_max_ttl, ...negative };
 }
 
 export class TtlPolicy {
-  readonly #positive: Bounds;
-  readonly #negative: Bounds;
-
-  constructor(config: Config) {
-    this.#positive = { least: config.cache_min_ttl, most: config.cache_max_ttl };
-    this.#negative = {
-      least: config.cache_neg_ttl || config.cache_neg_min_ttl,
-      most: config.cache_neg_ttl || config.cache_neg_max_ttl,
-    };
-  }
+  constructor(
+    private readonly settings: Settings,
+    private readonly clock: Clock,
+  ) {}
 
   /** Brings a new answer's TTLs within bounds, so that its first client sees what later ones will. */
   admit(answer: Answer): Cacheable | undefined {
     const { bytes } = answer;
     const rcode = rcodeOf(bytes);
     if (isTruncated(bytes) || (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain)) return undefined;
-    const records = locateRecords(bytes, answer.length);
+    const records = answer.records ?? locateRecords(bytes, answer.length);
     // RFC 2308 §5: without an SOA, nothing says how long a negative answer holds.
-    const negative = rcode === Rcode.NxDomain || records[0]?.section !== "answers";
-    if (negative && !records.some(isDenial)) return undefined;
+    if ((rcode === Rcode.NxDomain || !hasData(bytes, records)) && !records.some(isDenial)) return undefined;
 
+    const { cache_min_ttl, cache_max_ttl, cache_neg_ttl, cache_neg_min_ttl, cache_neg_max_ttl } = this.settings;
+    const signed = this.#signedSeconds(bytes, records);
     let seconds = MAX_TTL;
     for (const record of records) {
-      const ttl = isDenial(record)
-        ? within(this.#negative, Math.min(record.ttl, readU32(bytes, record.end - SOA_MINIMUM_BYTES)))
-        : within(this.#positive, record.ttl);
+      const denies = isDenial(record);
+      const own = denies ? Math.min(record.ttl, readU32(bytes, record.end - SOA_MINIMUM_BYTES)) : record.ttl;
+      const least = denies ? cache_neg_ttl || cache_neg_min_ttl : cache_min_ttl;
+      const most = denies ? cache_neg_ttl || cache_neg_max_ttl : cache_max_ttl;
+      const ttl = within(Math.min(least, signed), most, own);
       writeU32(bytes, record.ttlAt, ttl);
       seconds = Math.min(seconds, ttl);
     }
-    return seconds > 0 ? { answer, seconds, ttlOffsets: records.map((record) => record.ttlAt) } : undefined;
+    return seconds > 0 ? { answer, seconds, ttlOffsets: records.map(ttlOffset) } : undefined;
   }
+
+  /** No floor extends a record past its signature (RFC 4035 §5.3.3). */
+  #signedSeconds(bytes: Uint8Array, records: RecordSpan[]): number {
+    let seconds = MAX_TTL;
+    for (const { type, dataAt } of records) {
+      if (type !== RecordType.RRSIG) continue;
+      const left = (readU32(bytes, dataAt + SIGNATURE_EXPIRATION_AT) - Math.ceil(this.clock.wall() / 1000)) | 0;
+      seconds = Math.min(seconds, left);
+    }
+    return seconds;
+  }
+}
+
+const ttlOffset = ({ ttlAt }: RecordSpan): number => ttlAt;
+
+/** Whether the answer section holds more than aliases that lead nowhere. */
+function hasData(bytes: Uint8Array, records: RecordSpan[]): boolean {
+  for (const { section, type } of records) {
+    if (section !== "answers") break;
+    if (type !== RecordType.CNAME && type !== RecordType.DNAME && type !== RecordType.RRSIG) return true;
+    const asked = readU16(bytes, records[0].start - QUESTION_TAIL_BYTES);
+    if (asked === type || asked === RecordType.ANY) return true;
+  }
+  return false;
 }
 
 function isDenial({ section, type, dataAt, end }: RecordSpan): boolean {
@@ -54,6 +86,6 @@ function isDenial({ section, type, dataAt, end }: RecordSpan): boolean {
 }
 
 /** Zero means "do not cache" (RFC 1035 §3.2.1), which no minimum overrides. */
-function within({ least, most }: Bounds, ttl: number): number {
-  return ttl === 0 || ttl > MAX_TTL ? 0 : Math.max(least, Math.min(most, ttl));
+function within(least: number, most: number, ttl: number): number {
+  return ttl === 0 ? 0 : Math.max(least, Math.min(most, ttl > MAX_TTL ? WEEK_SECONDS : ttl));
 }

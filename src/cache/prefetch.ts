@@ -1,11 +1,9 @@
 /** Refreshes the names in use shortly before they expire, so that their clients never wait. */
 import type { Config } from "../config/schema.ts";
 import { Query } from "../query/query.ts";
-import type { SlowResolver } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
 import { Entry, keyOf } from "./entry.ts";
-import type { Failures } from "./failures.ts";
-import { FAILURE_RECHECK_SECONDS } from "./stale.ts";
+import { FAILURE_RECHECK_SECONDS, type Failures } from "./failures.ts";
 import type { CacheStore } from "./store.ts";
 
 /** An entry is due in the last tenth of its life, or its last three seconds if that is longer. */
@@ -20,13 +18,12 @@ export interface PrefetchParts {
   settings: Settings;
   store: CacheStore;
   failures: Failures;
-  /** Fetches and stores. */
-  fetch: SlowResolver;
+  /** Fetches and stores, unless that is already under way. */
+  misses: { refresh(query: Query): boolean };
   clock: Clock;
 }
 
 export class Prefetcher {
-  readonly #inFlight = new Set<number>();
   #bucket = 0;
   #second = 0;
   #allowance = 0;
@@ -50,16 +47,9 @@ export class Prefetcher {
   }
 
   #refresh(entry: Int32Array): void {
-    const { failures, fetch } = this.parts;
-    const hash = entry[Entry.Hash];
-    const key = keyOf(entry);
-    if (this.#allowance === 0 || this.#inFlight.has(hash) || failures.failedWithin(key, FAILURE_RECHECK_SECONDS))
-      return;
-    this.#allowance--;
-    this.#inFlight.add(hash);
+    const { failures, misses } = this.parts;
+    if (this.#allowance === 0 || failures.failedWithin(entry[Entry.Hash], FAILURE_RECHECK_SECONDS)) return;
     // Asked as of its expiry, the entry that is still cached does not count as an answer.
-    const query = Query.withKey(key, Math.max(this.#second, entry[Entry.ExpiresAt]));
-    const done = (): boolean => this.#inFlight.delete(hash);
-    fetch.resolve(query).then(done, done);
+    if (misses.refresh(Query.withKey(keyOf(entry), Math.max(this.#second, entry[Entry.ExpiresAt])))) this.#allowance--;
   }
 }

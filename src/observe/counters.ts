@@ -1,7 +1,7 @@
 /** Counts of answers. Each worker writes a row of its own, so counting needs no atomic operation. */
 import { type Answer, Source } from "../query/answer.ts";
 import type { Protocol, Query } from "../query/query.ts";
-import { type Rcode, rcodeOf } from "../wire/header.ts";
+import type { Rcode } from "../wire/header.ts";
 import { bucketOf, type Latency, latencyOf } from "./latency.ts";
 
 /** Where each run of counts starts in a row. */
@@ -15,7 +15,6 @@ const enum Column {
 
 /** Past every assigned response code. Those above it are counted with it. */
 export const LAST_RCODE = 31;
-const HEADER_RCODE_BITS = 4;
 /** A whole number of processor cache lines, so that workers do not share one. */
 const ROW = 80;
 
@@ -40,8 +39,7 @@ export class Counters {
     counts[row + Column.Sources + source]++;
     counts[row + Column.Protocols + placeOf(query.protocol)]++;
     if (answer.source === Source.Dropped) return;
-    const rcode = (answer.extendedRcode << HEADER_RCODE_BITS) | rcodeOf(answer.bytes);
-    counts[row + Column.Rcodes + Math.min(rcode, LAST_RCODE)]++;
+    counts[row + Column.Rcodes + Math.min(answer.rcode, LAST_RCODE)]++;
     if (query.keptAt === 0) counts[row + Column.Buckets]++;
     else this.#waited(performance.now() - query.keptAt);
   }

@@ -9,13 +9,11 @@ import { NetworkSet } from "../policy/networks.ts";
 import { rulesStage } from "../policy/rules/stage.ts";
 import { type Answer, DROPPED, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
-import { emptyAnswer, failure } from "../query/replies.ts";
+import { emptyAnswer, internalFailure } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
 import { chain } from "../query/stage.ts";
 import type { Clock } from "../system/clock.ts";
-import { messageOf } from "../system/errors.ts";
 import type { Address } from "../wire/address.ts";
-import { ErrorCode } from "../wire/edns.ts";
 import { Flag, flagsOf, HEADER_BYTES, Opcode, Rcode } from "../wire/header.ts";
 import { publicAuthority } from "../zones/stage.ts";
 import type { TsigKey } from "../zones/updates/keys.ts";
@@ -174,7 +172,6 @@ export class Pipeline implements Resolver {
   }
 
   #fault(query: Query, error: unknown): Answer {
-    this.parts.log.error(`a query failed: ${messageOf(error)}`);
-    return failure(query, { code: ErrorCode.Other, text: "internal error" });
+    return internalFailure(query, error, this.parts.log);
   }
 }

@@ -1,11 +1,8 @@
 /** The order of the stages, stated once. No stage knows its neighbours, and one that is not configured is left out. */
 import type { Claims } from "../cache/claims.ts";
-import { FailureMemory, type Failures } from "../cache/failures.ts";
-import { CacheFill } from "../cache/fill.ts";
-import { TtlPolicy } from "../cache/lifetime.ts";
+import type { Failures } from "../cache/failures.ts";
+import { Keeping } from "../cache/keeping.ts";
 import { CacheLookup } from "../cache/lookup.ts";
-import { Merge } from "../cache/merge.ts";
-import { ServeStale } from "../cache/stale.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
@@ -27,15 +24,16 @@ import type { Rule } from "../policy/rules/load.ts";
 import { rulesStage } from "../policy/rules/stage.ts";
 import type { Query } from "../query/query.ts";
 import { failure } from "../query/replies.ts";
-import type { Resolver, SlowResolver } from "../query/resolver.ts";
+import type { Resolver, Upstreams } from "../query/resolver.ts";
 import { chain } from "../query/stage.ts";
 import type { Clock } from "../system/clock.ts";
+import type { Deadlines } from "../system/deadlines.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import { ErrorCode } from "../wire/edns.ts";
-import { NameMap } from "../wire/name-map.ts";
 import { zoneStage } from "../zones/stage.ts";
 import type { TsigKey } from "../zones/updates/keys.ts";
 import type { Zones } from "../zones/zones.ts";
+import { Misses } from "./miss.ts";
 import { Shortcut } from "./shortcut.ts";
 
 /** How many times over a stage may ask about another name on a query's behalf. */
@@ -65,7 +63,8 @@ export interface CacheParts {
 export interface StageParts extends CacheParts {
   /** This worker's share of `max_clients`. */
   capacity: number;
-  upstreams: SlowResolver;
+  upstreams: Upstreams;
+  deadlines: Deadlines;
   zones: Zones;
   paused: PausedGroups;
   /** Given each entry that is stored from an upstream's answer. */
@@ -78,15 +77,15 @@ export interface StageParts extends CacheParts {
 
 export interface Stages {
   resolver: Resolver;
-  /** The cache's way of fetching and storing an answer. */
-  fetch: SlowResolver;
+  /** The last of them. */
+  misses: Misses;
 }
 
 export function buildStages(
   { config, routing, groups, lists, localNames, rules, generation }: Policy,
   parts: StageParts,
 ): Stages {
-  const { capacity, store, failures, clock, log } = parts;
+  const { capacity, store, clock, log } = parts;
   const restart: Resolver = {
     resolve: (query) => (query.depth > MAX_DEPTH ? failure(query, TOO_DEEP) : resolver.resolve(query)),
   };
@@ -97,7 +96,13 @@ export function buildStages(
     generation: () => generation ^ parts.paused.fingerprint,
     scheduled: Object.keys(config.schedules).length > 0,
   };
-  const fetch = buildFetch(config, parts);
+  const misses = new Misses({
+    ...parts,
+    config,
+    limit: new LoadLimit({ capacity, routed: routing.sets.size > 1, seed: store.seed, log }),
+    keeping: new Keeping(config, [routing.defaultSet, ...groups.map((group) => group.upstreamSet)], parts),
+    claims: config.workers > 1 ? parts.claims : undefined,
+  });
   const resolver = chain<Resolver>(
     [
       // First, since a name with a route of its own passes the guards against special-use and private answers.
@@ -116,24 +121,8 @@ export function buildStages(
       ...answerFilterStages(context),
       sendsSubnets(config) && ((next) => new ClientSubnet(config, store, next)),
       config.cache && ((next) => new CacheLookup(store, next)),
-      config.cache && config.cache_serve_stale > 0 && ((next) => new ServeStale(config, store, failures, next)),
     ],
-    // After the cache, so that hits and stale answers still flow when misses are shed.
-    new LoadLimit({ capacity, routed: routing.sets.size > 1, seed: store.seed, log }, fetch),
+    misses,
   );
-  return { resolver, fetch };
-}
-
-function buildFetch(config: Config, parts: StageParts): SlowResolver {
-  const excluded = new NameMap(config.cache_exclude.map((name) => [name, true] as const));
-  const fill = { ...parts, excluded, ttls: new TtlPolicy(config), timeoutMs: config.timeout };
-  return chain<SlowResolver>(
-    [
-      (next) => new Merge(parts.store.seed, next),
-      config.cache && ((next) => new CacheFill(fill, next)),
-      // Inside the fill, so that a worker that waited for another learns of its failure.
-      config.cache && ((next) => new FailureMemory(parts.failures, config, next)),
-    ],
-    parts.upstreams,
-  );
+  return { resolver, misses };
 }

@@ -3,7 +3,6 @@ import type { Answer } from "../query/answer.ts";
 import type { HashSeed } from "../query/key.ts";
 import type { Query } from "../query/query.ts";
 import { failure } from "../query/replies.ts";
-import type { Resolver, SlowResolver } from "../query/resolver.ts";
 import { IntMap } from "../system/int-map.ts";
 import { formatAddress, isIPv4 } from "../wire/address.ts";
 import { ErrorCode } from "../wire/edns.ts";
@@ -31,6 +30,15 @@ class Shares {
   }
 }
 
+/** What one waiting query holds. Those that wait for the same answer form a list. */
+export interface Place {
+  readonly set: number;
+  readonly network: number;
+  readonly networkInSet: number;
+  readonly addressInSet: number;
+  next: Place | undefined;
+}
+
 export interface LoadLimitParts {
   capacity: number;
   /** Whether there is more than one upstream set to keep room for. */
@@ -44,7 +52,7 @@ export interface LoadLimitParts {
  * among upstream sets, a set's among networks, and a network's among addresses. So a client that waits on a dead set
  * still reaches the others, and neither one host of an IPv6 network nor one that hops addresses shuts anyone out.
  */
-export class LoadLimit implements Resolver {
+export class LoadLimit {
   readonly #sets: Shares;
   readonly #networksInSet = new Shares(0.95);
   readonly #addressesInSet = new Shares(0.8);
@@ -55,51 +63,51 @@ export class LoadLimit implements Resolver {
   #free: number;
   #warnedAt = 0;
 
-  constructor(
-    private readonly parts: LoadLimitParts,
-    private readonly next: SlowResolver,
-  ) {
+  constructor(private readonly parts: LoadLimitParts) {
     this.#free = parts.capacity;
     this.#sets = new Shares(parts.routed ? 0.9 : 1);
     this.#networkHash = new PrefixHash(parts.seed, 32, 64);
     this.#addressHash = new PrefixHash(parts.seed, 32, 128);
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
-    const set = query.key.upstreamSet;
-    const network = this.#networkHash.of(query.client);
+  /** A place for this query, if its client and its upstream set have room. */
+  take({ key, client }: Query): Place | undefined {
+    const set = key.upstreamSet;
+    const network = this.#networkHash.of(client);
     const networkInSet = combine(network, set);
-    const addressInSet = combine(this.#addressHash.of(query.client), set);
+    const addressInSet = combine(this.#addressHash.of(client), set);
 
     const setRoom = this.#sets.room(set, this.#free);
-    if (setRoom <= 0) return this.#shed(query, false);
-    const networkRoom = isIPv4(query.client) ? setRoom : this.#networksInSet.room(networkInSet, setRoom);
+    const networkRoom = isIPv4(client) ? setRoom : this.#networksInSet.room(networkInSet, setRoom);
     if (this.#addressesInSet.room(addressInSet, networkRoom) <= 0 || this.#networks.room(network, this.#free) <= 0)
-      return this.#shed(query, true);
-
-    const hold = (places: number): void => {
-      this.#free -= places;
-      this.#sets.add(set, places);
-      this.#networks.add(network, places);
-      this.#networksInSet.add(networkInSet, places);
-      this.#addressesInSet.add(addressInSet, places);
-    };
-    const leave = (): void => hold(-1);
-    const answer = this.next.resolve(query.keep());
-    hold(1);
-    answer.then(leave, leave);
-    return answer;
+      return undefined;
+    const place = { set, network, networkInSet, addressInSet, next: undefined };
+    this.#hold(place, 1);
+    return place;
   }
 
-  #shed(query: Query, clientAlone: boolean): Answer {
+  give(place: Place): void {
+    this.#hold(place, -1);
+  }
+
+  /** The answer for a query that got no place. */
+  turnAway(query: Query): Answer {
     if (this.#warnedAt !== query.now) {
       this.parts.log.warn(
-        clientAlone
+        this.#sets.room(query.key.upstreamSet, this.#free) > 0
           ? `${formatAddress(query.client)} has its share of max_clients waiting for upstreams; failing its new misses`
           : "as many queries as max_clients allows are waiting for a set of upstreams; failing new misses for it",
       );
     }
     this.#warnedAt = query.now;
     return failure(query, OVERLOADED);
+  }
+
+  #hold(place: Place, count: number): void {
+    this.#free -= count;
+    this.#sets.add(place.set, count);
+    this.#networks.add(place.network, count);
+    this.#networksInSet.add(place.networkInSet, count);
+    this.#addressesInSet.add(place.addressInSet, count);
   }
 }

@@ -1,5 +1,9 @@
 import type { ExtendedError } from "../wire/edns.ts";
+import { type Rcode, rcodeOf } from "../wire/header.ts";
+import type { RecordSpan } from "../wire/records.ts";
 import { Packet } from "./packet.ts";
+
+const HEADER_RCODE_BITS = 4;
 
 /** Where an answer came from. */
 export enum Source {
@@ -30,10 +34,17 @@ export class Answer extends Packet {
   scopeBits = 0;
   /** The upstream that gave it just now. */
   server: string | undefined = undefined;
+  /** Where its records lie, if it has just been read from an upstream's reply. */
+  records: RecordSpan[] | undefined = undefined;
   error: ExtendedError | undefined = undefined;
 
   static of(message: Uint8Array, source: Source, error?: ExtendedError): Answer {
     return new Answer(message.length).fill(message).from(source, error);
+  }
+
+  /** With its extended bits. */
+  get rcode(): Rcode {
+    return (this.extendedRcode << HEADER_RCODE_BITS) | rcodeOf(this.bytes);
   }
 
   /** Whether an upstream gave it, now or earlier. Only such answers are filtered. */

@@ -1,6 +1,7 @@
 /** Answers that the resolver makes itself. */
+import { messageOf } from "../system/errors.ts";
 import { wordsFor, writeU16 } from "../wire/bytes.ts";
-import type { ExtendedError } from "../wire/edns.ts";
+import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import { Flag, Header, HEADER_BYTES, Rcode } from "../wire/header.ts";
 import { type Draft, encodeMessage } from "../wire/message.ts";
 import { Answer, Source } from "./answer.ts";
@@ -21,6 +22,12 @@ export function emptyAnswer(query: Query, rcode: Rcode, source: Source, error?: 
 
 export function failure(query: Query, error: ExtendedError): Answer {
   return emptyAnswer(query, Rcode.ServFail, Source.Failed, error);
+}
+
+/** For a fault of our own. */
+export function internalFailure(query: Query, error: unknown, log: { error(message: string): void }): Answer {
+  log.error(`a query failed: ${messageOf(error)}`);
+  return failure(query, { code: ErrorCode.Other, text: "internal error" });
 }
 
 /** Encodes an answer to this query. It is the slow, general way; `Canned` is the fast one. */

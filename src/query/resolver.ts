@@ -6,7 +6,16 @@ export interface Resolver {
   resolve(query: Query): Answer | Promise<Answer>;
 }
 
-/** A resolver that always waits. It is given kept queries only. */
-export interface SlowResolver extends Resolver {
-  resolve(query: Query): Promise<Answer>;
+/** A question for the upstreams, and who hears the outcome. */
+export interface Asker {
+  /** A kept one. */
+  readonly query: Query;
+  /** Called once, perhaps at once, and with SERVFAIL if nothing better came. */
+  settle(answer: Answer): void;
+}
+
+/** Whatever lies behind the cache. It calls back, since a promise for each step would cost as much as the steps. */
+export interface Upstreams {
+  /** `deadline` is by `Clock.now()`. */
+  ask(asker: Asker, deadline: number): void;
 }

@@ -10,6 +10,7 @@ import { buildStages } from "../pipeline/stages.ts";
 import { PausedGroups } from "../policy/blocking/pauses.ts";
 import { type Plugins, startPlugins } from "../policy/plugins/start.ts";
 import { Clock } from "../system/clock.ts";
+import { Deadlines } from "../system/deadlines.ts";
 import { Pulse } from "../system/pulse.ts";
 import { Forwarder } from "../upstreams/forwarder.ts";
 import { Zones } from "../zones/zones.ts";
@@ -28,6 +29,7 @@ export interface Engine {
   zones: Zones;
   paused: PausedGroups;
   tops: Tops | undefined;
+  deadlines: Deadlines;
   forwarder: Forwarder;
   prefetcher: Prefetcher | undefined;
 }
@@ -57,6 +59,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
   const isFirst = number === FIRST_WORKER;
   const zones = new Zones(setup.zones);
   const cache = cachePartsOf(shared, number, clock);
+  const deadlines = previous?.deadlines ?? new Deadlines(clock);
   const forwarder =
     previous !== undefined && sameUpstreams(previous.plan, plan)
       ? previous.forwarder
@@ -66,6 +69,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
           health: shared.health,
           probes: isFirst,
           secret: shared.cache.seed.join(),
+          deadlines,
           clock,
           log,
         });
@@ -80,12 +84,13 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
     onMatch: queryLog?.onMatch,
     capacity: capacityOf(plan),
     upstreams: forwarder,
+    deadlines,
     zones,
     plugins,
     clock,
     log,
   };
-  const { resolver, fetch } = buildStages(plan, parts);
+  const { resolver, misses } = buildStages(plan, parts);
   const counters = new Counters(shared.counters, number);
   const pipeline = new Pipeline(plan, {
     stages: resolver,
@@ -98,8 +103,8 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
     log,
   });
   const prefetches = isFirst && config.cache && config.cache_prefetch;
-  const prefetcher = prefetches ? new Prefetcher({ ...cache, settings: config, fetch, clock }) : undefined;
-  return { plan, pipeline, zones, paused, tops, forwarder, prefetcher };
+  const prefetcher = prefetches ? new Prefetcher({ ...cache, settings: config, misses, clock }) : undefined;
+  return { plan, pipeline, zones, paused, tops, deadlines, forwarder, prefetcher };
 }
 
 function sameUpstreams(a: Plan, b: Plan): boolean {

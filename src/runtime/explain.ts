@@ -12,6 +12,7 @@ import { Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
 import { emptyAnswer } from "../query/replies.ts";
 import { Clock } from "../system/clock.ts";
+import { Deadlines } from "../system/deadlines.ts";
 import { Pulse } from "../system/pulse.ts";
 import type { Address } from "../wire/address.ts";
 import { encodeQuery } from "../wire/edns.ts";
@@ -44,14 +45,16 @@ export async function explain(
   const parts: StageParts = {
     ...cachePartsOf(shared, 1, clock),
     capacity: Infinity,
+    deadlines: new Deadlines(clock),
     paused: new PausedGroups(plan.groups, setup.paused),
     zones,
     plugins: await startPlugins(plan.plugins, new Pulse(shared.pulses[0]), log),
     upstreams: {
-      resolve(query) {
+      ask(asker) {
+        const { query } = asker;
         dependsOnUpstream = true;
         note("upstream", `${nameToText(query.key.name)} ${typeToText(query.type)} goes to ${serversOf(plan, query)}`);
-        return Promise.resolve(emptyAnswer(query, Rcode.NoError, Source.Upstream));
+        asker.settle(emptyAnswer(query, Rcode.NoError, Source.Upstream));
       },
     },
     onMatch(_, match) {

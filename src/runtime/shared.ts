@@ -64,6 +64,6 @@ export function cachePartsOf(shared: Shared, thread: number, clock: Clock): Cach
     store: new CacheStore(shared.cache, thread),
     handovers: new CacheStore(shared.handovers, thread),
     claims: new Claims(shared.claims, thread),
-    failures: new Failures(shared.failures, shared.cache.seed, clock),
+    failures: new Failures(shared.failures, clock),
   };
 }

@@ -78,6 +78,7 @@ export class ServingWorker {
 
   #maintain(): void {
     this.#pulse.beat();
+    this.#engine.deadlines.maintain();
     this.#engine.forwarder.maintain();
     this.#engine.prefetcher?.maintain();
     this.listeners.maintain();

@@ -1,17 +1,14 @@
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
-import { type Answer, Source } from "../query/answer.ts";
-import type { Query } from "../query/query.ts";
 import { failure } from "../query/replies.ts";
-import type { SlowResolver } from "../query/resolver.ts";
+import type { Asker, Upstreams } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
+import type { Deadlines } from "../system/deadlines.ts";
 import { ErrorCode } from "../wire/edns.ts";
-import { Rcode, rcodeOf } from "../wire/header.ts";
 import { createLookup } from "./bootstrap.ts";
 import { transportFor } from "./connect.ts";
+import { inTurn } from "./in-turn.ts";
 import { LoopDetector } from "./loops.ts";
-import { outgoingQuery } from "./outgoing.ts";
-import type { Errand } from "./pool/attempts.ts";
 import { Health } from "./pool/health.ts";
 import { Pool } from "./pool/pool.ts";
 import { Prober } from "./pool/prober.ts";
@@ -34,14 +31,15 @@ export interface ForwarderParts {
   probes: boolean;
   /** Random, and the same in all workers. */
   secret: string;
+  deadlines: Deadlines;
   clock: Clock;
   log: Log;
 }
 
 /** One worker's upstreams. It owns their connections, and sends each miss to the set that its key names. */
-export class Forwarder implements SlowResolver {
+export class Forwarder implements Upstreams {
   readonly #upstreams = new Map<string, Upstream>();
-  readonly #sets = new Map<number, (Pool | ResolvConfPool)[]>();
+  readonly #sets = new Map<number, Upstreams>();
   readonly #lookup: HostLookup;
   readonly #loops: LoopDetector;
   readonly #ownProber: Prober;
@@ -54,23 +52,18 @@ export class Forwarder implements SlowResolver {
     this.#ownProber = new Prober({ settings: config, loops: this.#loops, clock, log });
     this.#sharedProber = probes ? this.#ownProber : undefined;
     for (const [id, steps] of routing.sets) {
-      this.#sets.set(
-        id,
-        steps.map((step) => this.#stepFor(step)),
-      );
+      const meta = id === routing.defaultSet ? config.query_meta : [];
+      const pools = steps.map((step) => this.#stepFor(step, meta));
+      this.#sets.set(id, inTurn(pools, clock));
     }
   }
 
-  resolve(query: Query): Promise<Answer> {
-    const steps = this.#sets.get(query.key.upstreamSet);
-    if (steps === undefined) return Promise.resolve(failure(query, NO_ROUTE));
-    if (this.#loops.cameBack(query)) return Promise.resolve(failure(query, LOOP));
-    const wire = outgoingQuery(
-      query,
-      query.key.upstreamSet === this.parts.routing.defaultSet ? this.parts.config.query_meta : [],
-    );
-    const errand = { query, wire, deadline: query.keptAt + this.parts.config.timeout };
-    return steps.length === 1 ? steps[0].ask(errand) : askInTurn(steps, errand);
+  ask(asker: Asker, deadline: number): void {
+    const { query } = asker;
+    const set = this.#sets.get(query.key.upstreamSet);
+    if (set === undefined) asker.settle(failure(query, NO_ROUTE));
+    else if (this.#loops.cameBack(query)) asker.settle(failure(query, LOOP));
+    else set.ask(asker, deadline);
   }
 
   maintain(): void {
@@ -83,16 +76,20 @@ export class Forwarder implements SlowResolver {
     for (const { transport } of this.#upstreams.values()) transport.close();
   }
 
-  #stepFor(step: Step): Pool | ResolvConfPool {
+  #stepFor(step: Step, meta: string[]): Upstreams {
     const { routing, log } = this.parts;
-    if (Array.isArray(step)) return this.#poolOf(step.flatMap((name) => routing.servers.get(name) ?? []));
-    return new ResolvConfPool(step.resolvConf, (servers) => this.#poolOf(servers), log);
+    if (Array.isArray(step))
+      return this.#poolOf(
+        step.flatMap((name) => routing.servers.get(name) ?? []),
+        meta,
+      );
+    return new ResolvConfPool(step.resolvConf, (servers) => this.#poolOf(servers, meta), log);
   }
 
-  #poolOf(servers: Server[]): Pool {
-    const { config, clock, log } = this.parts;
+  #poolOf(servers: Server[], meta: string[]): Pool {
+    const { config, deadlines, log } = this.parts;
     const upstreams = servers.map((server) => this.#upstreams.get(server.name) ?? this.#connect(server));
-    return new Pool({ upstreams, strategy: strategyFor(config), clock, log });
+    return new Pool(upstreams, strategyFor(config), meta, deadlines, log);
   }
 
   #connect(server: Server): Upstream {
@@ -107,14 +104,4 @@ export class Forwarder implements SlowResolver {
     (health.has(name) ? this.#sharedProber : this.#ownProber)?.watch({ upstream, routinely });
     return upstream;
   }
-}
-
-/** A failure or NXDOMAIN moves on to the next step. Each gets an even share of the time that is left. */
-async function askInTurn([step, ...later]: (Pool | ResolvConfPool)[], errand: Errand): Promise<Answer> {
-  const now = performance.now();
-  const answer = await step.ask({ ...errand, deadline: now + (errand.deadline - now) / (later.length + 1) });
-  const failed = answer.source === Source.Failed;
-  if (later.length === 0 || (!failed && rcodeOf(answer.bytes) !== Rcode.NxDomain)) return answer;
-  const next = await askInTurn(later, errand);
-  return next.source === Source.Failed && !failed ? answer : next;
 }

@@ -1,21 +1,44 @@
+/** What goes upstream: the folded question, DO and CD, and nothing else of the client's. */
+import type { Answer } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { encodeQuery, OptionCode, withOption } from "../wire/edns.ts";
-import { Flag } from "../wire/header.ts";
+import { Flag, Rcode } from "../wire/header.ts";
 import { decodeMessage, encodeMessage } from "../wire/message.ts";
 import { ROOT } from "../wire/name.ts";
 import { stringsData } from "../wire/rdata.ts";
 import { encodeSubnet } from "../wire/subnet.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
+import type { Target } from "./server.ts";
 
 const META_TTL = 86_400;
 
-/** What goes upstream: the folded question, DO and CD, and nothing else of the client's. `meta` is `query_meta`. */
-export function outgoingQuery(query: Query, meta: string[]): Uint8Array {
+/** Ever plainer ways to ask, for a server that dislikes what we add. */
+export const enum Form {
+  Full,
+  NoSubnet,
+  /** As in RFC 1035: no EDNS, `query_meta` or AD. */
+  Bare,
+}
+
+/** `meta` is `query_meta`. */
+export function outgoingQuery(query: Query, meta: string[], form: Form = Form.Full): Uint8Array {
+  const flags = Flag.RecursionDesired | (query.flags & Flag.CheckingDisabled);
+  if (form === Form.Bare) return encodeMessage({ flags, question: query.key.question });
   // RFC 6840 §5.7: AD in a query asks whether the answer was validated.
-  const flags = Flag.RecursionDesired | Flag.AuthenticData | (query.flags & Flag.CheckingDisabled);
-  let wire = encodeQuery(query.key.question, flags, query.dnssecOk);
-  if (query.subnet !== undefined) wire = withOption(wire, OptionCode.ClientSubnet, encodeSubnet(query.subnet));
+  let wire = encodeQuery(query.key.question, flags | Flag.AuthenticData, query.dnssecOk);
+  if (query.subnet !== undefined && form === Form.Full)
+    wire = withOption(wire, OptionCode.ClientSubnet, encodeSubnet(query.subnet));
   return meta.length === 0 ? wire : withMeta(wire, meta);
+}
+
+/** The form to try after this answer to this one, if there is any (RFC 7871 §7.1.3, RFC 6891 §7). */
+export function plainerForm(form: Form, query: Query, { rcode }: Answer, { protocol }: Target): Form | undefined {
+  const misunderstood = rcode === Rcode.FormErr || rcode === Rcode.NotImp || rcode === Rcode.BadVers;
+  const hadSubnet = form === Form.Full && query.subnet !== undefined;
+  if (hadSubnet && (misunderstood || rcode === Rcode.Refused)) return Form.NoSubnet;
+  // The other protocols hide a query's length with an EDNS option.
+  const needsNoEdns = protocol === "udp" || protocol === "tcp" || protocol === "dnscrypt";
+  return misunderstood && needsNoEdns && form !== Form.Bare ? Form.Bare : undefined;
 }
 
 function withMeta(wire: Uint8Array, meta: string[]): Uint8Array {

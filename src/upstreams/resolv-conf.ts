@@ -1,19 +1,18 @@
 import { isIP } from "node:net";
 import { readText } from "../config/problems.ts";
 import type { Log } from "../observe/log.ts";
-import type { Answer } from "../query/answer.ts";
+import type { Asker, Upstreams } from "../query/resolver.ts";
 import { messageOf } from "../system/errors.ts";
 import { type Endpoint, parseEndpoint } from "../wire/address.ts";
 import { DNS_PORT } from "../wire/ports.ts";
 import { plainServer } from "./plain-server.ts";
-import type { Errand } from "./pool/attempts.ts";
 import type { Pool } from "./pool/pool.ts";
 import type { Server } from "./server.ts";
 
 const MAX_NAMESERVERS = 8;
 
 /** The servers of a resolv.conf, which DHCP and VPN clients rewrite. It is read again at most once a second. */
-export class ResolvConfPool {
+export class ResolvConfPool implements Upstreams {
   #readAt = 0;
   #text = "";
   #pool: Pool;
@@ -26,10 +25,10 @@ export class ResolvConfPool {
     this.#pool = poolOf([]);
   }
 
-  ask(errand: Errand): Promise<Answer> {
-    if (errand.query.now !== this.#readAt) this.#read();
-    this.#readAt = errand.query.now;
-    return this.#pool.ask(errand);
+  ask(asker: Asker, deadline: number): void {
+    if (asker.query.now !== this.#readAt) this.#read();
+    this.#readAt = asker.query.now;
+    this.#pool.ask(asker, deadline);
   }
 
   #read(): void {

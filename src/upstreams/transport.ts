@@ -2,6 +2,7 @@ import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
 import { copyOf } from "../wire/bytes.ts";
+import { withQuestion } from "../wire/records.ts";
 
 /** One query to one server, and who hears how it ends. At most one of its methods is called, perhaps at once. */
 export interface Exchange {
@@ -40,7 +41,8 @@ export abstract class Transport {
   /** `send` for a caller that is not a client's miss, such as a probe or a command. The reply is the caller's own. */
   exchange(query: Uint8Array, timeoutMs: number, repeatAfterMs: number = Infinity): Promise<Uint8Array> {
     const { promise, resolve, reject } = Promise.withResolvers<Uint8Array>();
-    const pending = this.send({ query, timeoutMs, succeed: (reply) => resolve(copyOf(reply)), fail: reject });
+    const succeed = (reply: Uint8Array): void => resolve(copyOf(withQuestion(query, reply)));
+    const pending = this.send({ query, timeoutMs, succeed, fail: reject });
     const repeat = repeatAfterMs < timeoutMs ? setTimeout(() => pending.repeat(), repeatAfterMs) : undefined;
     const timeout = setTimeout(() => {
       pending.cancel();

@@ -1,6 +1,6 @@
 /** Finds a message's question and records without decoding them (RFC 1035 §4.1). */
-import { MalformedMessage, readU16, readU32 } from "./bytes.ts";
-import { Flag, flagsOf, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "./header.ts";
+import { copyOf, MalformedMessage, readU16, readU32 } from "./bytes.ts";
+import { Flag, flagsOf, Header, HEADER_BYTES, isTruncated, QUESTION_TAIL_BYTES, Rcode, rcodeOf } from "./header.ts";
 import { foldByte, MALFORMED, skipName, skipPlainName } from "./name.ts";
 
 /** Offsets of a record's fields, from the end of its owner name. */
@@ -15,6 +15,8 @@ export const enum Field {
 export const MAX_TTL = 0x7fff_ffff; // RFC 2181 §8
 /** The minimum is an SOA's last field. */
 export const SOA_MINIMUM_BYTES = 4;
+
+const BARE_ERRORS = [Rcode.FormErr, Rcode.ServFail, Rcode.NotImp, Rcode.Refused, Rcode.NotAuth];
 
 export type Section = "answers" | "authorities" | "additionals";
 
@@ -75,13 +77,29 @@ export function locateRecords(message: Uint8Array, length: number = message.leng
   return spans;
 }
 
-/** Whether `reply` answers `query`: the same ID, opcode, name, type and class (RFC 5452 §9.1). */
+/**
+ * Whether `reply` answers `query`: the same ID, opcode, name, type and class (RFC 5452 §9.1). Some servers leave the
+ * question out of an error or a truncated reply, which can then say nothing else.
+ */
 export function isReplyTo(query: Uint8Array, reply: Uint8Array, id: number = readU16(query, Header.Id)): boolean {
+  if (reply.length < HEADER_BYTES || readU16(reply, Header.Id) !== id) return false;
+  if (((flagsOf(reply) ^ flagsOf(query)) & (Flag.Response | Flag.OpcodeMask)) !== Flag.Response) return false;
+  if (lacksQuestion(reply)) return isTruncated(reply) || BARE_ERRORS.includes(rcodeOf(reply));
   const end = skipQuestion(query, query.length);
   if (end === MALFORMED || skipQuestion(reply, reply.length) !== end) return false;
-  if (readU16(reply, Header.Id) !== id) return false;
-  if (((flagsOf(reply) ^ flagsOf(query)) & (Flag.Response | Flag.OpcodeMask)) !== Flag.Response) return false;
   const nameEnd = end - QUESTION_TAIL_BYTES;
   for (let at = HEADER_BYTES; at < nameEnd; at++) if (foldByte(query[at]) !== foldByte(reply[at])) return false;
   return readU32(query, nameEnd) === readU32(reply, nameEnd);
+}
+
+/** A reply that has passed `isReplyTo`. If it lacks the question, that is put in the place of whatever it had. */
+export function withQuestion(query: Uint8Array, reply: Uint8Array): Uint8Array {
+  if (!lacksQuestion(reply)) return reply;
+  const whole = copyOf(query, 0, skipQuestion(query, query.length)).fill(0, Header.Answers, HEADER_BYTES);
+  whole.set(copyOf(reply, 0, Header.Questions));
+  return whole;
+}
+
+function lacksQuestion(reply: Uint8Array): boolean {
+  return reply.length === HEADER_BYTES || readU16(reply, Header.Questions) === 0;
 }

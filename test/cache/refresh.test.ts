@@ -47,7 +47,8 @@ describe("serve-stale", () => {
     expect(replies.map((reply) => reply.data[0])).toEqual(times(200, () => "192.0.2.1"));
     slow.open();
     expect(await resolver.ask("hot.test")).toMatchObject({ data: ["192.0.2.2"], error: undefined });
-    expect(resolver.upstream.requests).toHaveLength(2);
+    // A query that is sent again keeps its port and ID.
+    expect(new Set(resolver.upstream.requests.map(({ id, sourcePort }) => `${sourcePort} ${id}`)).size).toBe(2);
   });
 
   test.each([

@@ -18,10 +18,10 @@ test("TTLs count down in every section, and the shortest ends the entry", async 
   expect(resolver.upstream.requests).toHaveLength(2);
 });
 
-test.each([0, 2 ** 31])("a TTL of %d is zero, and is not cached under a minimum", async (ttl) => {
+test("a TTL of zero is not cached under a minimum", async () => {
   let last = 0;
   await using resolver = await resolverWith(
-    ({ name }) => ({ answers: [a(name, `192.0.2.${++last}`, ttl)] }),
+    ({ name }) => ({ answers: [a(name, `192.0.2.${++last}`, 0)] }),
     "cache_min_ttl = 60",
   );
   for (const data of ["192.0.2.1", "192.0.2.2"]) {

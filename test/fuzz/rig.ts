@@ -12,12 +12,14 @@ import { failure } from "../../src/query/replies.ts";
 import { loadPlan } from "../../src/runtime/plan.ts";
 import { allocateShared, cachePartsOf } from "../../src/runtime/shared.ts";
 import { Clock } from "../../src/system/clock.ts";
+import { Deadlines } from "../../src/system/deadlines.ts";
 import { outgoingQuery } from "../../src/upstreams/outgoing.ts";
-import { isUsable, readReply } from "../../src/upstreams/pool/reply.ts";
+import { readReply, settles } from "../../src/upstreams/pool/reply.ts";
 import { parseAddress } from "../../src/wire/address.ts";
 import { MalformedMessage } from "../../src/wire/bytes.ts";
+import { flagsOf } from "../../src/wire/header.ts";
 import { decodeMessage } from "../../src/wire/message.ts";
-import { isReplyTo, locateRecords } from "../../src/wire/records.ts";
+import { isReplyTo, locateRecords, withQuestion } from "../../src/wire/records.ts";
 import { RecordType } from "../../src/wire/types.ts";
 import { ZoneKeeper } from "../../src/zones/updates/keeper.ts";
 import { Zones } from "../../src/zones/zones.ts";
@@ -74,11 +76,12 @@ export async function buildRig(upstream, settings = "") {
   }
   await resetZones();
 
-  async function forward(query) {
+  function forward(query) {
     const wire = outgoingQuery(query, []);
     const reply = upstream(wire);
     try {
-      if (isReplyTo(wire, reply) && isUsable(reply)) return readReply(reply, query.subnet);
+      const answer = isReplyTo(wire, reply) && readReply(withQuestion(wire, reply), query.subnet);
+      if (answer && settles(answer, flagsOf(reply))) return answer;
     } catch (error) {
       if (!(error instanceof MalformedMessage || error.constructor === Error)) throw error;
     }
@@ -88,7 +91,8 @@ export async function buildRig(upstream, settings = "") {
   const cache = cachePartsOf(shared, 1, clock);
   const common = { zones, clock, log };
   const paused = new PausedGroups(plan.groups, []);
-  const parts = { ...cache, ...common, paused, capacity: 100, upstreams: { resolve: forward }, plugins: [] };
+  const upstreams = { ask: (asker) => asker.settle(forward(asker.query)) };
+  const parts = { ...cache, ...common, paused, capacity: 100, upstreams, deadlines: new Deadlines(clock), plugins: [] };
   const pipeline = new Pipeline(plan, {
     ...common,
     stages: buildStages(plan, parts).resolver,

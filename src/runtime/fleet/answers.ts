@@ -123,7 +123,7 @@ export class SharedAnswers {
     return (this.#lastTerms = {
       plan,
       circle: Bun.hash.xxHash64(JSON.stringify(defaultNames(plan.routing).toSorted())).toString(16),
-      ttls: new TtlPolicy(plan.config),
+      ttls: new TtlPolicy(plan.config, this.parts.clock),
       excluded: new NameMap(plan.config.cache_exclude.map((name) => [name, true] as const)),
     });
   }

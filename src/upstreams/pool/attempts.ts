@@ -1,183 +1,250 @@
-/** One query's attempts on the upstreams, all within one deadline. The first usable reply wins. */
-import type { Log } from "../../observe/log.ts";
+/** One question's attempts on the upstreams, all within one deadline. The first usable reply wins. */
 import type { Answer } from "../../query/answer.ts";
-import type { Query } from "../../query/query.ts";
 import { failure } from "../../query/replies.ts";
-import type { Clock } from "../../system/clock.ts";
+import type { Asker } from "../../query/resolver.ts";
+import { Timed } from "../../system/deadlines.ts";
 import { messageOf } from "../../system/errors.ts";
 import { Flag, flagsOf } from "../../wire/header.ts";
+import { withQuestion } from "../../wire/records.ts";
+import { patienceFor } from "../net/silence.ts";
+import { Form, outgoingQuery, plainerForm } from "../outgoing.ts";
+import { ENDED, type Exchange, type Pending, Throttled } from "../transport.ts";
 import { type Decline, dnssecFailure, reasonFor } from "./declines.ts";
-import { isUsable, readReply } from "./reply.ts";
-import type { Strategy } from "./strategy.ts";
-import type { Upstream } from "./upstream.ts";
+import type { Pool } from "./pool.ts";
+import { readReply, settles } from "./reply.ts";
+import { isHealthy, type Upstream } from "./upstream.ts";
 
 /** Attempts after those that the strategy starts with. */
 const MAX_RETRIES = 3;
 /** A silent server is given this much of the time, and at most a second, before another is asked as well. */
 const PATIENCE_SHARE = 1 / 3;
 const MAX_PATIENCE_MS = 1000;
-/** With no other server left, one that is silent is asked again half way, in case a packet or connection was lost. */
-const REPEAT_SHARE = 1 / 2;
 /** With less time than this left, another attempt would only count against its server. */
 const MIN_ATTEMPT_MS = 3;
+const NO_DECLINES: readonly Decline[] = [];
 
-export interface AttemptParts {
-  upstreams: Upstream[];
-  strategy: Strategy;
-  clock: Clock;
-  log: Log;
-}
-
-/** A query on its way upstream. */
-export interface Errand {
-  query: Query;
-  /** What is sent. */
-  wire: Uint8Array;
-  /** By `performance.now()`. */
-  deadline: number;
-}
-
-interface Attempt {
-  upstream: Upstream;
-  startedAt: number;
-  pending: boolean;
-}
-
-export class Attempts {
-  readonly #budgetMs: number;
-  readonly #attempts: Attempt[] = [];
-  readonly #declines: Decline[] = [];
-  #timer: Timer | undefined;
-  #settled = false;
+/** One server, asked in one form. */
+class Attempt implements Exchange {
+  pending: Pending = ENDED;
+  isOut = true;
+  /** Whether asking this server again would bring the same. */
+  isFinal = false;
 
   constructor(
-    private readonly parts: AttemptParts,
-    private readonly errand: Errand,
-    private readonly settle: (answer: Answer | Promise<Answer>) => void,
-  ) {
-    this.#budgetMs = errand.deadline - performance.now();
+    private readonly attempts: Attempts,
+    readonly upstream: Upstream,
+    readonly form: Form,
+    readonly query: Uint8Array,
+    readonly startedAt: number,
+    readonly timeoutMs: number,
+  ) {}
+
+  succeed(reply: Uint8Array): void {
+    if (this.isOut) this.attempts.onReply(this, reply);
   }
 
-  start(): void {
-    const { strategy, upstreams } = this.parts;
-    strategy.hedges?.earn();
-    const width = strategy.width === 1 ? 1 : Math.min(strategy.width, upstreams.filter(isHealthy).length);
-    for (let asked = 0; asked < Math.max(1, width); asked++) this.#advance();
+  fail(error: Error): void {
+    if (this.isOut) this.attempts.onError(this, error);
+  }
+}
+
+export class Attempts extends Timed {
+  /** The latest for each time that a server was chosen. */
+  #attempts: Attempt[] = [];
+  #declines = NO_DECLINES;
+  #isSettled = false;
+  readonly #budgetMs: number;
+  /** Three things may fall due before the deadline: a hedge, the end of our patience, and a repeat. */
+  #hedgeAt = Infinity;
+  #patientUntil = Infinity;
+  #repeatAt = Infinity;
+  #repeats = 0;
+
+  constructor(
+    private readonly pool: Pool,
+    private readonly asker: Asker,
+    private readonly deadline: number,
+    now: number,
+  ) {
+    super();
+    this.#budgetMs = deadline - now;
+  }
+
+  start(now: number): void {
+    const { hedges, width } = this.pool.strategy;
+    hedges?.earn();
+    this.#advance(now);
+    for (let more = Math.min(width, this.pool.healthyCount) - 1; more > 0; more--) this.#advance(now);
+  }
+
+  onDue(now: number): void {
+    if (now >= this.deadline) return this.#timeOut();
+    if (now >= this.#patientUntil) {
+      this.#patientUntil = Infinity;
+      this.#attempts.findLast(isOut)?.upstream.health.failed(this.#patienceMs);
+      this.#advance(now);
+    } else if (now >= this.#hedgeAt) {
+      this.#hedgeAt = Infinity;
+      if (this.#unasked(now).some(isHealthy) && this.pool.strategy.hedges?.spend()) this.#advance(now);
+    } else if (now >= this.#repeatAt) this.#repeat(now);
+    this.#schedule();
   }
 
   /** Starts the next attempt. If there is none to start or to wait for, gives up. */
-  #advance(outOfPatience: boolean = false): void {
-    if (this.#settled) return;
-    const mayAsk = this.#leftMs >= MIN_ATTEMPT_MS && this.#attempts.length < this.parts.strategy.width + MAX_RETRIES;
-    const waiting = this.#attempts.some(({ pending }) => pending);
-    const upstream = mayAsk ? this.#choose(outOfPatience || !waiting) : undefined;
-    if (upstream !== undefined) return this.#ask(upstream);
-    if (!waiting) this.#finish(failure(this.errand.query, reasonFor(this.#declines)));
+  #advance(now: number): void {
+    if (this.#isSettled) return;
+    const mayAsk = this.deadline - now >= MIN_ATTEMPT_MS && this.#attempts.length < this.#maxAttempts;
+    const upstream = mayAsk ? this.#choose(now) : undefined;
+    if (upstream !== undefined) this.#ask(upstream, upstream.health.formAt(now), this.#attempts.length, now);
+    else if (!this.#attempts.some(isOut)) this.#settle(failure(this.asker.query, reasonFor(this.#declines)));
   }
 
-  get #leftMs(): number {
-    return this.errand.deadline - performance.now();
-  }
-
-  get #unasked(): Upstream[] {
-    return this.parts.upstreams.filter((upstream) => !this.#attempts.some((attempt) => attempt.upstream === upstream));
-  }
-
-  /** A healthy server that has not been asked, else any that has not, else the likeliest to have only lost a packet. */
-  #choose(mayRepeat: boolean): Upstream | undefined {
-    const { upstreams, strategy } = this.parts;
-    const unasked = this.#attempts.length === 0 ? upstreams : this.#unasked;
+  /** A healthy server that has not been asked, else any that has not, else once more one that could not be reached. */
+  #choose(now: number): Upstream | undefined {
+    const { pool } = this;
+    if (this.#attempts.length === 0) return pool.first(now);
+    const unasked = this.#unasked(now);
     const healthy = unasked.filter(isHealthy);
-    if (unasked.length > 0) return strategy.choose(healthy.length > 0 ? healthy : unasked);
-    if (!mayRepeat || this.#attempts.length > upstreams.length) return undefined;
-    const silent = upstreams.filter((upstream) => !this.#declines.some((decline) => decline.upstream === upstream));
-    return silent.toSorted((a, b) => b.health.streak - a.health.streak).at(-1);
+    if (unasked.length > 0) return pool.strategy.choose(healthy.length > 0 ? healthy : unasked);
+    if (this.#attempts.length > pool.size || this.#attempts.some(isOut)) return undefined;
+    return likeliest(this.#attempts.filter(({ isFinal }) => !isFinal))?.upstream;
   }
 
-  #ask(upstream: Upstream): void {
-    const attempt = { upstream, startedAt: performance.now(), pending: true };
-    this.#attempts.push(attempt);
-    upstream.health.used(this.parts.clock.now());
-    upstream.health.traffic.asked();
-    this.#waitFor(upstream);
-    upstream.transport.exchange(this.errand.wire, this.errand.deadline - attempt.startedAt).then(
-      (reply) => this.#onReply(attempt, reply),
-      (error: unknown) => this.#onError(attempt, error),
-    );
+  #unasked(now: number): Upstream[] {
+    return this.pool.ranked(now).filter((upstream) => !this.#attempts.some((each) => each.upstream === upstream));
   }
 
-  /** Sets the one timer: for a hedge, if there is to be one, and then for the end of our patience. */
-  #waitFor({ health }: Upstream): void {
-    const { upstreams, strategy } = this.parts;
-    const othersLeft = this.#attempts.length < upstreams.length;
-    const patienceMs = othersLeft ? this.#patienceMs : this.#budgetMs * REPEAT_SHARE;
-    const losePatience = (): void => {
-      health.failed(patienceMs);
-      this.#advance(true);
-    };
-    const hedge = (): void => {
-      if (this.#unasked.some(isHealthy) && strategy.hedges?.spend()) this.#advance();
-      else this.#timer = setTimeout(losePatience, patienceMs - health.lateMs);
-    };
-    clearTimeout(this.#timer);
-    const mayHedge = strategy.hedges !== undefined && othersLeft && health.lateMs < patienceMs;
-    this.#timer = mayHedge ? setTimeout(hedge, health.lateMs) : setTimeout(losePatience, patienceMs);
+  #ask(upstream: Upstream, form: Form, index: number, now: number): void {
+    const { health, transport } = upstream;
+    const { strategy, meta } = this.pool;
+    const query = outgoingQuery(this.asker.query, meta, form);
+    const attempt = new Attempt(this, upstream, form, query, now, this.deadline - now);
+    // An empty array would grow by more than one.
+    if (this.#attempts.length === 0) this.#attempts = [attempt];
+    else this.#attempts[index] = attempt;
+    health.used(now);
+    health.traffic.asked();
+
+    const othersLeft = this.#othersLeft;
+    this.#patientUntil = othersLeft ? now + this.#patienceMs : Infinity;
+    this.#hedgeAt = othersLeft && strategy.hedges !== undefined ? now + health.lateMs : Infinity;
+    // In a race, the others stand in for a lost packet.
+    this.#repeatAt = othersLeft && strategy.width > 1 ? Infinity : now + this.#repeatMs(upstream);
+    this.#schedule();
+    attempt.pending = transport.send(attempt);
+  }
+
+  /** A packet may have been lost. While other servers are left they are the better hope, so this happens once. */
+  #repeat(now: number): void {
+    const attempt = likeliest(this.#attempts.filter(isOut));
+    this.#repeats++;
+    this.#repeatAt = attempt === undefined || this.#othersLeft ? Infinity : now + this.#repeatMs(attempt.upstream);
+    attempt?.pending.repeat();
+  }
+
+  #repeatMs({ health }: Upstream): number {
+    return patienceFor(health.roundTripMs, this.#budgetMs) * (1 << this.#repeats);
   }
 
   get #patienceMs(): number {
     return Math.min(MAX_PATIENCE_MS, this.#budgetMs * PATIENCE_SHARE);
   }
 
-  #onReply(attempt: Attempt, reply: Uint8Array): void {
+  get #maxAttempts(): number {
+    return this.pool.strategy.width + MAX_RETRIES;
+  }
+
+  get #othersLeft(): boolean {
+    return this.#attempts.length < Math.min(this.pool.size, this.#maxAttempts);
+  }
+
+  /** An attempt that has lost goes on to its end, which tells of its server's health. */
+  #schedule(): void {
+    const { deadlines } = this.pool;
+    if (!this.#attempts.some(isOut)) deadlines.clear(this);
+    else if (this.#isSettled) deadlines.set(this, this.deadline);
+    else deadlines.set(this, Math.min(this.deadline, this.#hedgeAt, this.#patientUntil, this.#repeatAt));
+  }
+
+  onReply(attempt: Attempt, reply: Uint8Array): void {
     const { upstream } = attempt;
+    const { health } = upstream;
+    const now = this.pool.deadlines.clock.now();
     let answer: Answer;
     try {
-      answer = readReply(reply, this.errand.query.subnet);
+      const subnet = attempt.form === Form.Full ? this.asker.query.subnet : undefined;
+      answer = readReply(withQuestion(attempt.query, reply), subnet);
     } catch (error) {
-      return this.#onError(attempt, error);
+      return this.onError(attempt, error);
     }
-    attempt.pending = false;
+    attempt.isOut = false;
     answer.server = upstream.server.name;
-    upstream.health.replied();
-    if (!isUsable(reply)) {
-      upstream.health.traffic.failed();
-      this.#declines.push({ upstream, answer });
-      return this.#advance();
-    }
-    upstream.health.answered(performance.now() - attempt.startedAt);
-    if (this.#settled) return;
+    health.replied();
+    if (!settles(answer, flagsOf(reply))) return this.#onDecline(attempt, answer, now);
+
+    health.answered(now - attempt.startedAt);
+    if (attempt.form > health.formAt(now)) health.needs(attempt.form, now);
+    if (this.#isSettled) return this.#schedule();
     // One that was asked earlier and is still out has taken at least this long. Saying so now moves traffic sooner.
-    for (const other of this.#attempts)
-      if (other.pending) other.upstream.health.outrun(performance.now() - other.startedAt);
-    this.#finish(this.#declines.length === 0 ? answer : this.#overrule(upstream, answer));
+    for (const other of this.#attempts) if (other.isOut) other.upstream.health.outrun(now - other.startedAt);
+    if (this.#declines.length === 0) this.#settle(answer);
+    else void this.#overrule(attempt, answer, now);
+  }
+
+  /** If it may be something that we added that the server dislikes, it is asked again without. */
+  #onDecline(attempt: Attempt, answer: Answer, now: number): void {
+    const { upstream } = attempt;
+    attempt.isFinal = true;
+    upstream.health.traffic.failed();
+    const form = plainerForm(attempt.form, this.asker.query, answer, upstream.server.target);
+    if (form !== undefined && !this.#isSettled) return this.#ask(upstream, form, this.#attempts.indexOf(attempt), now);
+    this.#declines = [...this.#declines, { upstream, answer }];
+    this.#advance(now);
+    this.#schedule();
   }
 
   /** An answer beats a decline, unless that would undo a validating server's DNSSEC failure. */
-  async #overrule(upstream: Upstream, answer: Answer): Promise<Answer> {
+  async #overrule({ upstream, query }: Attempt, answer: Answer, now: number): Promise<void> {
+    this.#isSettled = true;
+    this.#schedule();
+    const declines = this.#declines;
     const validated = upstream.server.validates || flagsOf(answer.bytes) & Flag.AuthenticData;
-    const timeoutMs = Math.max(MIN_ATTEMPT_MS, Math.min(this.#leftMs, this.#patienceMs));
-    const bogus = validated ? undefined : await dnssecFailure(this.#declines, this.errand.wire, timeoutMs);
-    if (bogus !== undefined) return failure(this.errand.query, bogus);
+    const timeoutMs = Math.max(MIN_ATTEMPT_MS, Math.min(this.deadline - now, this.#patienceMs));
+    const bogus = validated ? undefined : await dnssecFailure(declines, query, timeoutMs);
     // Only now is it clear that their failure was their own, and not the name's.
-    for (const decline of this.#declines) decline.upstream.health.sample(this.#budgetMs);
-    return answer;
+    if (bogus === undefined) for (const decline of declines) decline.upstream.health.sample(this.#budgetMs);
+    this.#settle(bogus === undefined ? answer : failure(this.asker.query, bogus));
   }
 
-  #onError(attempt: Attempt, error: unknown): void {
-    attempt.pending = false;
-    attempt.upstream.health.failed(this.#budgetMs);
-    attempt.upstream.health.traffic.failed();
-    this.parts.log.info(`upstream ${attempt.upstream.server.name}: ${messageOf(error)}`);
-    this.#advance();
+  onError(attempt: Attempt, error: unknown): void {
+    const { health, server } = attempt.upstream;
+    attempt.isOut = false;
+    attempt.isFinal = error instanceof Throttled;
+    if (attempt.isFinal) health.sample(this.#budgetMs);
+    else health.failed(this.#budgetMs);
+    health.traffic.failed();
+    this.pool.log.info(`upstream ${server.name}: ${messageOf(error)}`);
+    this.#advance(this.pool.deadlines.clock.now());
+    this.#schedule();
   }
 
-  #finish(answer: Answer | Promise<Answer>): void {
-    clearTimeout(this.#timer);
-    this.#settled = true;
-    this.settle(answer);
+  #timeOut(): void {
+    for (const attempt of this.#attempts.filter(isOut)) {
+      attempt.pending.cancel();
+      if (attempt.isOut) this.onError(attempt, "timed out");
+    }
+  }
+
+  #settle(answer: Answer): void {
+    this.#isSettled = true;
+    this.#schedule();
+    this.asker.settle(answer);
   }
 }
 
-function isHealthy(upstream: Upstream): boolean {
-  return !upstream.health.down;
+const isOut = (attempt: Attempt): boolean => attempt.isOut;
+
+/** The latest of those whose servers have failed least of late. */
+function likeliest(attempts: Attempt[]): Attempt | undefined {
+  return attempts.toSorted((a, b) => b.upstream.health.streak - a.upstream.health.streak).at(-1);
 }

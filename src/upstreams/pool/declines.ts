@@ -2,7 +2,7 @@
 import type { Answer } from "../../query/answer.ts";
 import { copyOf, writeU16 } from "../../wire/bytes.ts";
 import { ErrorCode, type ExtendedError } from "../../wire/edns.ts";
-import { Flag, flagsOf, Header, Rcode, rcodeOf } from "../../wire/header.ts";
+import { Flag, flagsOf, Header, isTruncated, Rcode } from "../../wire/header.ts";
 import { isUsable } from "./reply.ts";
 import type { Upstream } from "./upstream.ts";
 
@@ -16,14 +16,14 @@ const DNSSEC_ERRORS = new Set([1, 2, 5, 6, 7, 8, 9, 10, 11, 12]);
 const BOGUS = { code: ErrorCode.DnssecBogus, text: "a validating upstream rejected the answer" };
 const NO_ANSWER = { code: ErrorCode.NoReachableAuthority, text: "no upstream answered" };
 
-const isServFail = ({ answer }: Decline): boolean => rcodeOf(answer.bytes) === Rcode.ServFail;
+const isServFail = ({ answer }: Decline): boolean => answer.rcode === Rcode.ServFail;
 
 /**
  * The DNSSEC failure among `declines`, if there is one. Many servers give no reason for SERVFAIL, so one that
  * validates is asked again with CD: if it has an answer then, it was validation that failed.
  */
 export async function dnssecFailure(
-  declines: Decline[],
+  declines: readonly Decline[],
   query: Uint8Array,
   timeoutMs: number,
 ): Promise<ExtendedError | undefined> {
@@ -41,10 +41,11 @@ export async function dnssecFailure(
 }
 
 /** Why nobody answered. An upstream's own reason is passed on; its REFUSED is not, since we did not refuse. */
-export function reasonFor(declines: Decline[]): ExtendedError {
+export function reasonFor(declines: readonly Decline[]): ExtendedError {
   const answer = (declines.find(isServFail) ?? declines.at(0))?.answer;
   if (answer === undefined) return NO_ANSWER;
-  const rcode = rcodeOf(answer.bytes);
-  const what = rcode === Rcode.NoError ? "a truncated reply" : (Rcode[rcode]?.toUpperCase() ?? `code ${rcode}`);
+  const { rcode } = answer;
+  const empty = isTruncated(answer.bytes) ? "a truncated reply" : "a referral, not an answer";
+  const what = rcode === Rcode.NoError ? empty : (Rcode[rcode]?.toUpperCase() ?? `code ${rcode}`);
   return answer.error ?? { code: ErrorCode.NetworkError, text: `upstream gave ${what}` };
 }

@@ -1,4 +1,6 @@
 /** What all workers know about one server. They update it without a lock: a lost sample does no harm. */
+import { nextRoundTrip } from "../net/silence.ts";
+import { Form } from "../outgoing.ts";
 import { Traffic, TRAFFIC_BYTES } from "./traffic.ts";
 
 const enum Stat {
@@ -8,6 +10,11 @@ const enum Stat {
   ProbeRtt,
   /** A running estimate of the time within which `USUAL_SHARE` of its answers come. */
   Usual,
+  /** The way there and back, without the lookups that make some answers slow. */
+  RoundTrip,
+  /** The `Form` that it needs its queries in, and until when that is believed. */
+  Form,
+  FormUntil,
   Exchanges,
   Failures,
   /** Failures since the last reply. */
@@ -30,6 +37,8 @@ const MAX_EXCHANGES = 10_000;
 const UNMEASURED_RTT_MS = 400;
 /** A server that has lost its traffic to a bad spell cannot show that the spell is over. After this it is forgiven. */
 const DORMANT_MS = 60_000;
+/** After this long, a server that disliked our queries is tried with the full ones again. */
+const FORM_MS = 600_000;
 
 export class Health {
   readonly traffic: Traffic;
@@ -68,6 +77,21 @@ export class Health {
     return (this.#stats[Stat.Usual] || this.probeRtt) * LATE_MARGIN;
   }
 
+  /** Until it has been measured, a server is taken to be near. */
+  get roundTripMs(): number {
+    return this.#stats[Stat.RoundTrip] || this.#stats[Stat.ProbeRtt] || 1;
+  }
+
+  formAt(now: number): Form {
+    return now < this.#stats[Stat.FormUntil] ? this.#stats[Stat.Form] : Form.Full;
+  }
+
+  /** It has answered in this form what it would not in a fuller one. */
+  needs(form: Form, now: number): void {
+    this.#stats[Stat.Form] = form;
+    this.#stats[Stat.FormUntil] = now + FORM_MS;
+  }
+
   get streak(): number {
     return this.#stats[Stat.Streak];
   }
@@ -95,6 +119,7 @@ export class Health {
   answered(ms: number): void {
     const usual = this.#stats[Stat.Usual] || ms;
     this.#stats[Stat.Usual] = usual * (1 + USUAL_STEP * (ms > usual ? USUAL_SHARE : USUAL_SHARE - 1));
+    this.#stats[Stat.RoundTrip] = nextRoundTrip(this.#stats[Stat.RoundTrip] || this.#stats[Stat.ProbeRtt], ms);
     this.sample(ms);
     this.traffic.answered(ms);
   }

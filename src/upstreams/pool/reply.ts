@@ -17,28 +17,36 @@ const NOT_A_NAME = 0x80808080;
 export function readReply(reply: Uint8Array, subnet: Network | undefined): Answer {
   const records = locateRecords(reply);
   if (!ownersAreStable(reply, records)) throw new MalformedMessage("a name points outside the names before it");
-  const last = records.at(-1);
-  const [opt, secondOpt] = records.filter((record) => record.type === RecordType.OPT);
-  if (opt !== undefined && (secondOpt !== undefined || opt.section !== "additionals" || reply[opt.start] !== 0)) {
+  const opt = records.find(isOpt);
+  if (opt !== undefined && (opt !== records.findLast(isOpt) || opt.section !== "additionals" || reply[opt.start] !== 0))
     throw new MalformedMessage("bad OPT record");
-  }
-  if (opt !== undefined && reply[opt.start + Opt.ExtendedRcode] !== 0) throw new Error("it rejected our use of EDNS");
 
-  const inPlace = opt === undefined || opt === last;
-  const error = opt && findOption(reply, opt.start, OptionCode.ExtendedError);
-  const answer = Answer.of(inPlace ? reply : withoutOpt(reply), Source.Upstream, error && decodeExtendedError(error));
-  const echo = opt && subnet && findOption(reply, opt.start, OptionCode.ClientSubnet);
-  if (echo && subnet) answer.scopeBits = scopeIn(echo, subnet);
-  if (inPlace) answer.length = opt?.start ?? last?.end ?? skipQuestion(reply, reply.length);
-  if (inPlace && opt !== undefined) writeU16(answer.bytes, Header.Additionals, readU16(reply, Header.Additionals) - 1);
+  let answer: Answer;
+  if (opt === undefined || opt === records[records.length - 1]) {
+    answer = Answer.of(reply, Source.Upstream);
+    answer.length = opt?.start ?? records.at(-1)?.end ?? skipQuestion(reply, reply.length);
+    answer.records = records;
+    if (opt !== undefined) records.pop();
+    if (opt !== undefined) writeU16(answer.bytes, Header.Additionals, readU16(reply, Header.Additionals) - 1);
+  } else answer = Answer.of(withoutOpt(reply), Source.Upstream);
   writeU16(answer.bytes, Header.Flags, flagsOf(reply) & ~Flag.Authoritative);
+  if (opt === undefined) return answer;
+
+  const error = findOption(reply, opt.start, OptionCode.ExtendedError);
+  const echo = subnet && findOption(reply, opt.start, OptionCode.ClientSubnet);
+  answer.extendedRcode = reply[opt.start + Opt.ExtendedRcode];
+  answer.error = error && decodeExtendedError(error);
+  if (echo && subnet) answer.scopeBits = scopeIn(echo, subnet);
   return answer;
 }
 
+const isOpt = ({ type }: RecordSpan): boolean => type === RecordType.OPT;
+
 /** TTLs get rewritten and later records get cut, so an owner whose pointer leads into either would break then. */
 function ownersAreStable(reply: Uint8Array, records: RecordSpan[]): boolean {
+  let stable = true;
   for (const { ttlAt } of records) writeU32(reply, ttlAt, NOT_A_NAME);
-  const stable = records.every(({ start, ttlAt }) => skipName(reply, start, ttlAt) !== MALFORMED);
+  for (const { start, ttlAt } of records) stable &&= skipName(reply, start, ttlAt) !== MALFORMED;
   for (const { ttlAt, ttl } of records) writeU32(reply, ttlAt, ttl);
   return stable;
 }
@@ -56,8 +64,20 @@ function withoutOpt(reply: Uint8Array): Uint8Array {
   return encodeMessage({ ...message, additionals: message.additionals.filter(({ type }) => type !== RecordType.OPT) });
 }
 
-/** Whether a reply settles the question, so that no other server need be asked (RFC 1034 §5.3.3). */
+/** Whether a reply is whole, and its code one that tells about the name (RFC 1034 §5.3.3). */
 export function isUsable(reply: Uint8Array): boolean {
   const rcode = rcodeOf(reply);
   return !isTruncated(reply) && (rcode === Rcode.NoError || rcode === Rcode.NxDomain || rcode === Rcode.YxDomain);
+}
+
+/**
+ * Whether no other server need be asked. `flags` are the reply's as it came. An empty answer without an SOA is a
+ * referral if it names servers (RFC 2308 §2.2), and worth nothing from a server that neither recurses nor has the zone.
+ */
+export function settles(answer: Answer, flags: number): boolean {
+  const { bytes, rcode } = answer;
+  if (answer.extendedRcode !== 0 || !isUsable(bytes)) return false;
+  if (rcode !== Rcode.NoError || readU16(bytes, Header.Answers) > 0 || flags & Flag.Authoritative) return true;
+  const types = (answer.records ?? locateRecords(bytes, answer.length)).map(({ type }) => type);
+  return types.includes(RecordType.SOA) || (!types.includes(RecordType.NS) && (flags & Flag.RecursionAvailable) !== 0);
 }

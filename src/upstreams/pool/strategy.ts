@@ -5,7 +5,9 @@ import type { Upstream } from "./upstream.ts";
 type Choice = (candidates: Upstream[]) => Upstream;
 
 export interface Strategy {
-  /** Chooses among candidates, of which there is at least one. They come in the configuration's order. */
+  /** What servers are sorted by, least first. Without it they stay in the configuration's order. */
+  rank?: (upstream: Upstream) => number;
+  /** Chooses among sorted candidates, of which there is at least one. */
   choose: Choice;
   /** How many are asked at once. */
   width: number;
@@ -34,41 +36,36 @@ class HedgeBudget {
 }
 
 export function strategyFor(config: Config): Strategy {
-  const rtt = config.lb_estimator
+  const rank = config.lb_estimator
     ? (upstream: Upstream): number => upstream.health.rtt
     : (upstream: Upstream): number => upstream.health.probeRtt;
-  const fastest: Choice = (candidates) => candidates.reduce((best, each) => (rtt(each) < rtt(best) ? each : best));
-  const amongFastest = (count: (total: number) => number): Choice => {
-    return (candidates) => anyOf(candidates.toSorted((a, b) => rtt(a) - rtt(b)).slice(0, count(candidates.length)));
-  };
+  const first: Choice = (candidates) => candidates[0];
 
   switch (config.lb_strategy) {
     case "hedge":
-      return { choose: fastest, width: 1, hedges: new HedgeBudget(config.lb_hedge_percent / 100) };
+      return { rank, choose: first, width: 1, hedges: new HedgeBudget(config.lb_hedge_percent / 100) };
     case "race":
-      return { choose: fastest, width: config.lb_race_size };
+      return { rank, choose: first, width: config.lb_race_size };
     case "ordered":
-      return { choose: (candidates) => candidates[0], width: 1 };
+      return { choose: first, width: 1 };
     case "wp2":
       return { choose: betterOfTwo, width: 1 };
     case "random":
-      return { choose: anyOf, width: 1 };
+      return { choose: (candidates) => candidates[below(candidates.length)], width: 1 };
     case "first":
     case "fastest":
-      return { choose: fastest, width: 1 };
+      return { rank, choose: first, width: 1 };
     case "ph":
-      return { choose: amongFastest((total) => Math.ceil(total / 2)), width: 1 };
-    default:
-      return { choose: amongFastest(() => Number(config.lb_strategy.slice("p".length))), width: 1 };
+      return { rank, choose: (candidates) => candidates[below(Math.ceil(candidates.length / 2))], width: 1 };
+    default: {
+      const count = Number(config.lb_strategy.slice("p".length));
+      return { rank, choose: (candidates) => candidates[below(Math.min(count, candidates.length))], width: 1 };
+    }
   }
 }
 
 function below(limit: number): number {
   return Math.floor(Math.random() * limit);
-}
-
-function anyOf(candidates: Upstream[]): Upstream {
-  return candidates[below(candidates.length)];
 }
 
 function betterOfTwo(candidates: Upstream[]): Upstream {

@@ -8,3 +8,7 @@ export interface Upstream {
   health: Health;
   transport: Transport;
 }
+
+export function isHealthy(upstream: Upstream): boolean {
+  return !upstream.health.down;
+}

@@ -1,0 +1,74 @@
+/** What the cache keeps of an upstream's answer, and what it still has when that has expired. */
+import type { Config } from "../config/schema.ts";
+import { type Answer, Source } from "../query/answer.ts";
+import type { Query } from "../query/query.ts";
+import type { Clock } from "../system/clock.ts";
+import { writeU16 } from "../wire/bytes.ts";
+import { ErrorCode } from "../wire/edns.ts";
+import { Flag, flagsOf, Header, Rcode, rcodeOf } from "../wire/header.ts";
+import { NameMap } from "../wire/name-map.ts";
+import { encodeEntry } from "./entry.ts";
+import { TtlPolicy, withoutFloors } from "./lifetime.ts";
+import type { CacheStore } from "./store.ts";
+
+const HANDOVER_SECONDS = 1;
+const STALE = { code: ErrorCode.StaleAnswer, text: "" };
+const STALE_NXDOMAIN = { code: ErrorCode.StaleNxDomain, text: "" };
+
+export interface KeepingParts {
+  store: CacheStore;
+  /** Passes an answer that may not be cached to the workers that were waiting for it. */
+  handovers: CacheStore;
+  /** Given each entry that is stored. */
+  onStored?: (entry: Int32Array) => void;
+  clock: Clock;
+}
+
+export class Keeping {
+  readonly #excluded: NameMap<true>;
+  readonly #ttls: TtlPolicy;
+  readonly #forwardedTtls: TtlPolicy;
+
+  /** `generalSets` are the upstream sets that answer for any name. The others serve forwarded domains. */
+  constructor(
+    private readonly config: Config,
+    private readonly generalSets: number[],
+    private readonly parts: KeepingParts,
+  ) {
+    this.#excluded = new NameMap(config.cache_exclude.map((name) => [name, true] as const));
+    this.#ttls = new TtlPolicy(config, parts.clock);
+    this.#forwardedTtls = new TtlPolicy(withoutFloors(config), parts.clock);
+  }
+
+  covers(query: Query): boolean {
+    return this.config.cache && (this.#excluded.isEmpty || !this.#excluded.closest(query.labels));
+  }
+
+  keep({ key, subnet, forwarded }: Query, answer: Answer): void {
+    const { store, handovers, onStored, clock } = this.parts;
+    const ttls = forwarded || !this.generalSets.includes(key.upstreamSet) ? this.#forwardedTtls : this.#ttls;
+    const cacheable = ttls.admit(answer);
+    const scoped = subnet === undefined ? key : key.scopedTo(subnet, answer.scopeBits);
+    const now = clock.seconds();
+    // An older answer must not come back as stale once the upstream has said otherwise (RFC 8767 §4).
+    if (cacheable === undefined || scoped !== key) store.delete(key);
+    if (cacheable === undefined) return handovers.put(key, { answer, seconds: HANDOVER_SECONDS, ttlOffsets: [] }, now);
+    store.put(scoped, cacheable, now);
+    onStored?.(encodeEntry(scoped, cacheable, now));
+  }
+
+  handedOver(query: Query): Answer | undefined {
+    return this.parts.handovers.peek(query);
+  }
+
+  /** An expired answer is better than none (RFC 8767). Its signatures may have expired too, so it has no AD. */
+  stale(query: Query): Answer | undefined {
+    const { store } = this.parts;
+    const seconds = this.config.cache ? this.config.cache_serve_stale : 0;
+    if (seconds === 0 || store.expiryOf(query.key) <= query.now - seconds) return undefined;
+    const stale = store.peek(query.keep(), seconds);
+    if (stale === undefined) return undefined;
+    writeU16(stale.bytes, Header.Flags, flagsOf(stale.bytes) & ~Flag.AuthenticData);
+    return stale.from(Source.Stale, rcodeOf(stale.bytes) === Rcode.NxDomain ? STALE_NXDOMAIN : STALE);
+  }
+}

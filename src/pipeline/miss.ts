@@ -1,0 +1,160 @@
+/** A cache miss, from top to bottom: admit, join or claim, exchange, store, wake. */
+import type { Claims } from "../cache/claims.ts";
+import { FAILURE_RECHECK_SECONDS, type Failures } from "../cache/failures.ts";
+import type { Keeping } from "../cache/keeping.ts";
+import type { CacheStore } from "../cache/store.ts";
+import type { Config } from "../config/schema.ts";
+import type { Log } from "../observe/log.ts";
+import type { LoadLimit, Place } from "../policy/load-limit.ts";
+import { type Answer, Source } from "../query/answer.ts";
+import type { Query } from "../query/query.ts";
+import { failure, internalFailure } from "../query/replies.ts";
+import type { Asker, Resolver, Upstreams } from "../query/resolver.ts";
+import { type Deadlines, Timed } from "../system/deadlines.ts";
+import { IntMap } from "../system/int-map.ts";
+import { ErrorCode } from "../wire/edns.ts";
+
+/** RFC 8767 §5: how long a client waits for a fresh answer when there is a stale one. */
+const STALE_WAIT_MS = 1800;
+const CACHED_ERROR = { code: ErrorCode.CachedError, text: "no upstream could answer this a moment ago" };
+
+export interface MissParts {
+  config: Pick<Config, "cache" | "cache_failure_ttl" | "timeout">;
+  limit: LoadLimit;
+  store: CacheStore;
+  keeping: Keeping;
+  failures: Failures;
+  /** None if no other worker shares the cache. */
+  claims: Claims | undefined;
+  upstreams: Upstreams;
+  deadlines: Deadlines;
+  log: Log;
+}
+
+/** The last stage. Identical queries share one miss, which also denies a spoofer many targets (RFC 5452 §5). */
+export class Misses implements Resolver {
+  readonly #inFlight = new IntMap<Miss>();
+
+  constructor(private readonly parts: MissParts) {}
+
+  resolve(query: Query): Answer | Promise<Answer> {
+    const { limit, keeping, failures, store } = this.parts;
+    const stale = keeping.stale(query);
+    const place = limit.take(query);
+    if (place === undefined) return stale ?? limit.turnAway(query);
+
+    const hash = query.key.hash(store.seed);
+    const earlier = this.#find(query, hash);
+    const miss = earlier ?? new Miss(this.parts, this.#inFlight, query.keep(), hash);
+    const waits = stale === undefined || !failures.failedWithin(hash, FAILURE_RECHECK_SECONDS);
+    miss.join(place, stale);
+    if (earlier === undefined) miss.start();
+    return waits ? miss.answer : stale;
+  }
+
+  /** Fetches and stores an answer that no client waits for. Returns false if it is already on its way. */
+  refresh(query: Query): boolean {
+    const hash = query.key.hash(this.parts.store.seed);
+    if (this.#find(query, hash) !== undefined) return false;
+    new Miss(this.parts, this.#inFlight, query, hash).start();
+    return true;
+  }
+
+  #find({ key }: Query, hash: number): Miss | undefined {
+    const miss = this.#inFlight.get(hash);
+    return miss?.query.key.matches(key.words, 0, key.length) ? miss : undefined;
+  }
+}
+
+/** One upstream question, and everyone who waits for it. */
+class Miss extends Timed implements Asker {
+  readonly answer: Promise<Answer>;
+  readonly #resolve: (answer: Answer) => void;
+  readonly #mayCache: boolean;
+  #places: Place | undefined = undefined;
+  #stale: Answer | undefined = undefined;
+  /** A query that has spent its time waiting for something else fails for no fault of the name's. */
+  #hasFairChance = false;
+
+  constructor(
+    private readonly parts: MissParts,
+    private readonly inFlight: IntMap<Miss>,
+    readonly query: Query,
+    private readonly hash: number,
+  ) {
+    super();
+    const { promise, resolve } = Promise.withResolvers<Answer>();
+    this.answer = promise;
+    this.#resolve = resolve;
+    this.#mayCache = parts.keeping.covers(query);
+  }
+
+  join(place: Place, stale: Answer | undefined): void {
+    place.next = this.#places;
+    this.#places = place;
+    if (stale === undefined || this.#stale !== undefined) return;
+    const { deadlines, config } = this.parts;
+    this.#stale = stale;
+    deadlines.set(this, deadlines.clock.now() + Math.min(STALE_WAIT_MS, config.timeout));
+  }
+
+  /** The clients take the stale answer, and the exchange goes on for those who come later. */
+  onDue(): void {
+    if (this.#stale !== undefined) this.#resolve(this.#stale);
+  }
+
+  /** Of all the workers, the first to claim a question asks it. The others wait, and read what it stored. */
+  start(): void {
+    const { claims, config } = this.parts;
+    this.inFlight.set(this.hash, this);
+    if (claims === undefined || !this.#mayCache) return this.#exchange();
+    const otherWorker = claims.claim(this.hash, config.timeout);
+    if (otherWorker === undefined) this.#lookAgain(false);
+    else void otherWorker.then(this.#lookAgain.bind(this, true));
+  }
+
+  /** Even without a wait: another worker may have finished between the lookup and the claim. */
+  #lookAgain(hasWaited: boolean): void {
+    const { store, keeping } = this.parts;
+    const stored = store.peek(this.query) ?? (hasWaited ? keeping.handedOver(this.query) : undefined);
+    if (stored === undefined) this.#exchange();
+    else this.#wake(stored);
+  }
+
+  /** What has just failed fails again at once, so that clients' retries do not reach the upstreams (RFC 9520). */
+  #exchange(): void {
+    const { config, failures, upstreams, deadlines, log } = this.parts;
+    if (config.cache && failures.failedWithin(this.hash, config.cache_failure_ttl))
+      return this.#wake(failure(this.query, CACHED_ERROR));
+    const leftMs = config.timeout - (performance.now() - this.query.keptAt);
+    this.#hasFairChance = leftMs > config.timeout / 2;
+    try {
+      upstreams.ask(this, deadlines.clock.now() + leftMs);
+    } catch (error) {
+      this.#wake(internalFailure(this.query, error, log));
+    }
+  }
+
+  /** The upstreams have had their say. A reply has been read by now, and its server's health noted. */
+  settle(answer: Answer): void {
+    const { config, failures, keeping, log } = this.parts;
+    const failed = answer.source === Source.Failed;
+    try {
+      if (config.cache && this.#hasFairChance) failures.note(this.hash, failed);
+      if (this.#mayCache && !failed) keeping.keep(this.query, answer);
+    } catch (error) {
+      return this.#wake(internalFailure(this.query, error, log));
+    }
+    this.#wake(answer);
+  }
+
+  #wake(answer: Answer): void {
+    const { claims, limit, deadlines } = this.parts;
+    if (this.inFlight.get(this.hash) === this) this.inFlight.delete(this.hash);
+    if (this.#mayCache) claims?.release(this.hash);
+    deadlines.clear(this);
+    for (let place = this.#places; place !== undefined; place = place.next) limit.give(place);
+    this.#places = undefined;
+    this.#resolve(answer.source === Source.Failed ? (this.#stale ?? answer) : answer);
+  }
+}
