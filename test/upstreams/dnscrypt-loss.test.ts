@@ -7,6 +7,8 @@ import { mockRelay } from "../support/dnscrypt-relay.ts";
 import { dnsdistDnscrypt, mockDnscrypt } from "../support/dnscrypt.ts";
 import { eventually, lacks } from "../support/harness.ts";
 import { a, mockUpstream } from "../support/mock-upstream.ts";
+import { startResolver } from "../support/resolver.ts";
+import { dnscryptStamp, relayStamp } from "../support/stamps.ts";
 
 /** `300.test` gets a message of exactly 300 bytes, and any other name an address. */
 const exact = (request) =>
@@ -58,6 +60,42 @@ describe.skipIf(lacks("dnsdist"))("dnsdist behind a relay", () => {
     expect(relay.packets.some(({ tcp }) => tcp)).toBe(true);
     // These are never repeated. dnsdist 1.7 now and then drops a reply that is one byte short of a block.
     for (let size = 250; size <= 440; size += 2) expect((await crypt.ask(`${size}.test`)).bytes).toHaveLength(size);
+  });
+
+  const routed = (peer, relay) =>
+    startResolver(`
+      anonymized_dns.routes = [{ server_name = 'home', via = ['hop'] }]
+      static.home.stamp = '${dnscryptStamp(peer)}'
+      static.hop.stamp = '${relayStamp(relay)}'`);
+
+  test("answers the resolver's clients at the sizes that lack room, while other queries flow", async () => {
+    using backend = await mockUpstream(exact);
+    await using peer = await dnsdistDnscrypt(backend.port);
+    using relay = await mockRelay();
+    await using resolver = await routed(peer, relay);
+    await resolver.ask("first.test");
+    let count = 0;
+    await using _ = flow({ insist: () => resolver.ask(`other${count++}.test`) });
+    const sizes = times(96, (n) => 250 + 2 * n);
+    const replies = await Promise.all(sizes.map((size) => resolver.ask(`${size}.test`)));
+    expect(replies.map(({ rcode, answers }) => [rcode, answers.length > 0])).toEqual(
+      sizes.map(() => ["NOERROR", true]),
+    );
+    expect(relay.packets.some(({ tcp }) => tcp)).toBe(true);
+  });
+
+  test("is sent a name that takes 2 s five times at most", async () => {
+    let lookup;
+    using backend = await mockUpstream(async (request) => {
+      if (request.name === "slow.test") await (lookup ??= Bun.sleep(2000));
+      return exact(request);
+    });
+    await using peer = await dnsdistDnscrypt(backend.port);
+    using relay = await mockRelay();
+    await using resolver = await routed(peer, relay);
+    await resolver.ask("first.test");
+    expect((await resolver.ask("slow.test")).rcode).toBe("NOERROR");
+    expect(sentFor(backend, "slow.test").length).toBeWithin(2, 6);
   });
 });
 
