@@ -14,6 +14,8 @@ const enum Mmsghdr {
   NameLength = 2,
   Vector = 4,
   VectorCount = 6,
+  Control = 8,
+  ControlLength = 10,
   Length = 14,
   Words = 16,
 }
@@ -24,6 +26,22 @@ const enum Iovec {
   Length = 2,
   Words = 4,
 }
+
+/** `struct cmsghdr` for `UDP_SEGMENT`, in 32-bit words. */
+const enum Cmsghdr {
+  Length = 0,
+  Level = 2,
+  Type = 3,
+  SegmentBytes = 4,
+  Words = 6,
+}
+
+const SOL_UDP = 17;
+const UDP_SEGMENT = 103;
+/** The header and a 16-bit size. */
+const SEGMENT_CMSG_BYTES = 18;
+/** Shorter queries are not padded, so outside a benchmark they seldom have one length. */
+const MIN_SEGMENT_BYTES = 384;
 
 const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
@@ -49,11 +67,20 @@ export class Datagrams {
     ptr(this.#headers, slot * Mmsghdr.Words * WORD_BYTES),
   );
 
+  readonly #segmented = pinnedWords(Mmsghdr.Words);
+  readonly #control = pinnedWords(Cmsghdr.Words);
+  readonly #vectorsAt = ptr(this.#vectors);
+
   /** `peers` holds a `Sockaddr` for each slot. Connected sockets need none. */
   constructor(
     readonly buffers: Uint8Array[],
     peers?: DataView,
   ) {
+    this.#control[Cmsghdr.Length] = SEGMENT_CMSG_BYTES;
+    this.#control[Cmsghdr.Level] = SOL_UDP;
+    this.#control[Cmsghdr.Type] = UDP_SEGMENT;
+    writePointer(this.#segmented, Mmsghdr.Control, ptr(this.#control));
+    this.#segmented[Mmsghdr.ControlLength] = this.#control.byteLength;
     buffers.forEach((buffer, slot) => {
       const header = slot * Mmsghdr.Words;
       const vector = slot * Iovec.Words;
@@ -83,5 +110,23 @@ export class Datagrams {
   /** Sends the slots from `start` up to `end`, and returns how many went. If the first is refused, it returns -1. */
   send(fd: number, start: number, end: number): number {
     return libc.sendmmsg(fd, this.#headerAt[start], end - start, MSG_DONTWAIT);
+  }
+
+  /**
+   * Sends several datagrams of one length as a whole, which passes the network stack once and is cut up at its end.
+   * Returns false if nothing went: they are not such a run, or the kernel refuses, as it does if they need fragments.
+   */
+  sendSegmented(fd: number, start: number, end: number): boolean {
+    const length = this.#lengthOf(start);
+    if (end - start < 2 || length < MIN_SEGMENT_BYTES) return false;
+    for (let slot = start + 1; slot < end; slot++) if (this.#lengthOf(slot) !== length) return false;
+    this.#control[Cmsghdr.SegmentBytes] = length;
+    writePointer(this.#segmented, Mmsghdr.Vector, this.#vectorsAt + start * Iovec.Words * WORD_BYTES);
+    this.#segmented[Mmsghdr.VectorCount] = end - start;
+    return libc.sendmsg(fd, this.#segmented, MSG_DONTWAIT) >= 0;
+  }
+
+  #lengthOf(slot: number): number {
+    return this.#vectors[slot * Iovec.Words + Iovec.Length];
   }
 }

@@ -149,7 +149,8 @@ export class UdpSocket {
 
   /** A datagram that the kernel has no room for is lost, as it could be anywhere on the way. */
   transmit(batch: Datagrams, start: number, end: number): void {
-    for (let slot = start; slot < end && this.#state !== "closed";) {
+    if (this.#state === "closed" || batch.sendSegmented(this.#fd, start, end)) return;
+    for (let slot = start; slot < end;) {
       const count = batch.send(this.#fd, slot, end);
       if (count < 0) return this.#failUnlessBusy();
       slot += count;
