@@ -11,6 +11,7 @@ import type { Query } from "../query/query.ts";
 import { failure, internalFailure } from "../query/replies.ts";
 import type { Asker, Resolver, Upstreams } from "../query/resolver.ts";
 import { type Deadlines, Timed } from "../system/deadlines.ts";
+import { noteMiss } from "../system/garbage.ts";
 import { IntMap } from "../system/int-map.ts";
 import { ErrorCode } from "../wire/edns.ts";
 
@@ -107,6 +108,7 @@ class Miss extends Timed implements Asker {
   start(): void {
     const { claims, config } = this.parts;
     this.inFlight.set(this.hash, this);
+    if (config.cache) noteMiss();
     if (claims === undefined || !this.#mayCache) return this.#exchange();
     const otherWorker = claims.claim(this.hash, config.timeout);
     if (otherWorker === undefined) this.#lookAgain(false);
