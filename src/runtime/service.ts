@@ -212,6 +212,7 @@ export class Service {
   }
 
   #maintain(): void {
+    this.clock.maintain();
     this.#crew.maintain();
     this.#cacheFile?.maintain();
     this.#pauses.expire();

@@ -78,6 +78,7 @@ export class ServingWorker {
 
   #maintain(): void {
     this.#pulse.beat();
+    this.#context.clock.maintain();
     this.#engine.deadlines.maintain();
     this.#engine.forwarder.maintain();
     this.#engine.prefetcher?.maintain();

@@ -1,30 +1,51 @@
 import { libc } from "./libc.ts";
 
 const CLOCK_MONOTONIC = 1;
+/** The same, but it runs on while the machine is suspended. */
+const CLOCK_BOOTTIME = 7;
+/** Two readings of the gap between those clocks differ a little even without a suspension. */
+const LEAST_SUSPENSION_MS = 100;
+
+const timespec = new BigInt64Array(2);
+
+function readMs(clock: number): number {
+  libc.clock_gettime(clock, timespec);
+  return Number(timespec[0]) * 1000 + Number(timespec[1]) / 1e6;
+}
 
 /** `performance.now()` starts at zero in every thread. Adding this makes all threads agree. */
-const threadStartMs = ((): number => {
-  const time = new BigInt64Array(2);
-  libc.clock_gettime(CLOCK_MONOTONIC, time);
-  return Number(time[0]) * 1000 + Number(time[1]) / 1e6 - performance.now();
-})();
+const threadStartMs = readMs(CLOCK_MONOTONIC) - performance.now();
 
 const enum Skew {
   Steady,
   Wall,
+  Suspended,
+  Count,
 }
 
 /** The time, as every thread sees it. Tests move it through `memory` instead of sleeping. */
 export class Clock {
   readonly #skewMs: Float64Array;
 
-  constructor(readonly memory: SharedArrayBuffer = new SharedArrayBuffer(2 * Float64Array.BYTES_PER_ELEMENT)) {
+  constructor(readonly memory: SharedArrayBuffer = new SharedArrayBuffer(Skew.Count * Float64Array.BYTES_PER_ELEMENT)) {
     this.#skewMs = new Float64Array(memory);
+    this.maintain();
+  }
+
+  /** Catches up with time spent suspended. That takes calls into libc, which `now()` cannot afford. */
+  maintain(): void {
+    const suspendedMs = this.suspendedMs();
+    if (suspendedMs > this.#skewMs[Skew.Suspended] + LEAST_SUSPENSION_MS) this.#skewMs[Skew.Suspended] = suspendedMs;
+  }
+
+  /** Since boot. In this order, a delay between the two readings cannot pass for a suspension. */
+  protected suspendedMs(): number {
+    return readMs(CLOCK_BOOTTIME) - readMs(CLOCK_MONOTONIC);
   }
 
   /** Milliseconds that only go forward, whatever happens to the date. */
   now(): number {
-    return performance.now() + threadStartMs + this.#skewMs[Skew.Steady];
+    return performance.now() + threadStartMs + this.#skewMs[Skew.Suspended] + this.#skewMs[Skew.Steady];
   }
 
   /** `now()` in whole seconds, the unit of TTLs. */
