@@ -55,6 +55,7 @@ export class Forwarder implements Upstreams {
       const meta = id === routing.defaultSet ? config.query_meta : [];
       const pools = steps.map((step) => this.#stepFor(step, meta));
       this.#sets.set(id, inTurn(pools, clock));
+      if (config.lb_strategy === "ordered") for (const step of steps) this.#watchOrder(step);
     }
   }
 
@@ -84,6 +85,10 @@ export class Forwarder implements Upstreams {
         meta,
       );
     return new ResolvConfPool(step.resolvConf, (servers) => this.#poolOf(servers, meta), log);
+  }
+
+  #watchOrder(step: Step): void {
+    if (Array.isArray(step)) this.#sharedProber?.watchOrder(step.flatMap((name) => this.#upstreams.get(name) ?? []));
   }
 
   #poolOf(servers: Server[], meta: string[]): Pool {

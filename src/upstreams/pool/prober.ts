@@ -11,8 +11,10 @@ import { Flag } from "../../wire/header.ts";
 import { ROOT } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import type { LoopDetector } from "../loops.ts";
+import { patienceFor } from "../net/silence.ts";
+import { Throttled } from "../transport.ts";
 import { isUsable } from "./reply.ts";
-import type { Upstream } from "./upstream.ts";
+import { isHealthy, type Upstream } from "./upstream.ts";
 
 /** Every resolver has this in its cache, and it says nothing about our clients. */
 const PROBE = encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired);
@@ -21,6 +23,10 @@ const SUSPECT_STREAK = 3;
 /** A server that is down is probed after a second, then ever more slowly, the more so the more others there are. */
 const MIN_PAUSE_MS = 1000;
 const MAX_PAUSE_MS_PER_SERVER = 4000;
+/** Under `ordered` no query shows that a standby has died, so those next in line are probed this often. */
+const STANDBY_PAUSE_MS = 30_000;
+const STANDBYS_PER_SET = 3;
+const MAX_STANDBYS = 16;
 
 export interface Watched {
   upstream: Upstream;
@@ -44,6 +50,9 @@ export interface ProberParts {
 
 export class Prober {
   readonly #watches: Watch[] = [];
+  readonly #orders: Upstream[][] = [];
+  #standbys = new Set<Upstream>();
+  #standbysUntil = -Infinity;
   #running = 0;
   #closed = false;
 
@@ -53,8 +62,14 @@ export class Prober {
     this.#watches.push({ ...watched, probing: false, probedAt: -Infinity, failures: 0 });
   }
 
+  /** Watched servers that are asked in this order. If there are too many standbys, earlier calls win. */
+  watchOrder(upstreams: Upstream[]): void {
+    if (upstreams.length > 1) this.#orders.push(upstreams);
+  }
+
   maintain(): void {
     const now = this.parts.clock.now();
+    if (now >= this.#standbysUntil) this.#chooseStandbys(now);
     for (const watch of this.#watches) {
       if (watch.upstream.health.isDormant(now)) watch.upstream.health.forgive(now);
       const free = !this.#closed && !watch.probing && this.#running < this.parts.settings.cert_refresh_concurrency;
@@ -66,10 +81,19 @@ export class Prober {
     this.#closed = true;
   }
 
+  #chooseStandbys(now: number): void {
+    const nextInLine = this.#orders
+      .values()
+      .flatMap((order) => order.values().filter(isHealthy).drop(1).take(STANDBYS_PER_SET));
+    this.#standbys = new Set([...new Set(nextInLine)].slice(0, MAX_STANDBYS));
+    this.#standbysUntil = now + MIN_PAUSE_MS;
+  }
+
   #pauseMs({ upstream, routinely, failures }: Watch): number {
     if (failures > 0)
       return Math.min(MIN_PAUSE_MS * 2 ** (failures - 1), MAX_PAUSE_MS_PER_SERVER * this.#watches.length);
     if (upstream.health.streak >= SUSPECT_STREAK || upstream.health.down) return MIN_PAUSE_MS;
+    if (this.#standbys.has(upstream)) return STANDBY_PAUSE_MS;
     return routinely ? this.parts.settings.cert_refresh_delay * 60_000 : Infinity;
   }
 
@@ -81,9 +105,11 @@ export class Prober {
     this.#running++;
     try {
       const ms = await this.#measure(watch.upstream);
-      health.passedProbe(ms ?? this.parts.settings.timeout);
+      // A server that asks for a pause is there, and has shown nothing of its speed.
+      if (ms === "throttled") health.replied();
+      else health.passedProbe(ms === "declined" ? this.parts.settings.timeout : ms);
       if (isNews) health.forgive(this.parts.clock.now());
-      const outcome = ms === undefined ? "but it declined the probe" : `${ms.toFixed(1)} ms`;
+      const outcome = typeof ms === "string" ? `but it ${ms} the probe` : `${ms.toFixed(1)} ms`;
       if (isNews) this.parts.log.notice(`upstream ${server.name} is up (${server.target.protocol}, ${outcome})`);
       watch.failures = 0;
     } catch (error) {
@@ -103,12 +129,25 @@ export class Prober {
     transport.exchange(this.parts.loops.markedQuery(server), this.parts.settings.timeout).catch(() => {});
   }
 
-  /** The second exchange is the one timed: the first may include a handshake or a certificate. */
-  async #measure({ transport }: Upstream): Promise<number | undefined> {
+  /** The quicker of two exchanges counts: the first may include a handshake or a certificate, and either a repeat. */
+  async #measure(upstream: Upstream): Promise<number | "declined" | "throttled"> {
+    try {
+      const first = await this.#exchange(upstream, 0);
+      const second = await this.#exchange(upstream, first.ms);
+      if (!second.usable) return "declined";
+      return first.usable ? Math.min(first.ms, second.ms) : second.ms;
+    } catch (error) {
+      if (error instanceof Throttled) return "throttled";
+      throw error;
+    }
+  }
+
+  /** It is repeated when it is overdue, so that one lost datagram does not mark a server down. */
+  async #exchange({ transport }: Upstream, roundTripMs: number): Promise<{ ms: number; usable: boolean }> {
     const { timeout } = this.parts.settings;
-    await transport.exchange(PROBE, timeout);
+    const repeatAfterMs = Math.min(patienceFor(roundTripMs, timeout), timeout / 2);
     const startedAt = performance.now();
-    const reply = await transport.exchange(PROBE, timeout);
-    return isUsable(reply) ? performance.now() - startedAt : undefined;
+    const reply = await transport.exchange(PROBE, timeout, repeatAfterMs);
+    return { ms: performance.now() - startedAt, usable: isUsable(reply) };
   }
 }
