@@ -8,33 +8,14 @@ import { Clock } from "../src/system/clock.ts";
 import { ZoneKeeper } from "../src/zones/updates/keeper.ts";
 import { issueCertificate } from "./support/certificates.ts";
 import { times } from "./support/dns.ts";
-import { eventually, freePort, lacks, run, scratchFolder } from "./support/harness.ts";
+import { eventually, freePort, lacks, scratchFolder } from "./support/harness.ts";
 import { a, mockUpstream } from "./support/mock-upstream.ts";
 import { startPeer } from "./support/peers.ts";
+import { PASSWORD, startRedis } from "./support/redis.ts";
 import { configFor, problemsIn, resolverWith, startBinary, startResolver } from "./support/resolver.ts";
 import { nsupdate, txt, update, ZONE_FILES, zoneToml } from "./support/tsig.ts";
 
-const PASSWORD = "open-sesame";
 const CHALLENGE = "_acme-challenge.dyn.test";
-
-/** A real server that keeps nothing on disk, so it comes back empty. */
-async function startRedis() {
-  const port = await freePort();
-  const options = ["--bind", "127.0.0.1", "--port", `${port}`, "--save", "", "--requirepass", PASSWORD];
-  let peer;
-  const redis = {
-    toml: `[redis]\nurl = 'redis://:${PASSWORD}@127.0.0.1:${port}'\n`,
-    start: async () => void (peer = await startPeer(port, {}, () => ["redis-server", ...options])),
-    kill: () => peer.stop(),
-    signal: (signal) => peer.child.kill(signal),
-    cli: async (...words) =>
-      (await run(["redis-cli", "-h", "127.0.0.1", "-p", `${port}`, "-a", PASSWORD, ...words])).stdout.trim(),
-    answerKeys: async () => (await redis.cli("KEYS", "resolver:v1:answers:*")).split("\n").filter(Boolean),
-    [Symbol.asyncDispose]: () => peer.stop(),
-  };
-  await redis.start();
-  return redis;
-}
 
 const connected = (instance, count = 1) => instance.logged(new RegExp(`(is connected[^]*){${count}}`));
 const zoneInstance = (redis, top = "") => resolverWith(undefined, zoneToml(top, redis.toml), ZONE_FILES);
@@ -80,10 +61,11 @@ describe.skipIf(lacks("redis-server", "redis-cli", "nsupdate"))("a fleet", () =>
   test("shares answers as they arrive, and with a newcomer, aged", async () => {
     await using redis = await startRedis();
     await using one = await resolverWith(undefined, redis.toml);
-    await using two = await resolverWith(() => ({ rcode: 2 }), `cache_exclude = ['private.example']\n${redis.toml}`);
+    await using two = await startResolver(`cache_exclude = ['private.example']\n${redis.toml}`, [one.upstream]);
     await Promise.all([connected(one), connected(two)]);
     await one.ask("private.example");
     await one.ask("ShArEd.example");
+    one.upstream.script = () => ({ rcode: 2 });
     await eventually(async () => expect((await two.ask("shared.example")).data).toEqual(["192.0.2.1"]));
     expect((await two.ask("private.example")).rcode).toBe("SERVFAIL");
     const [key] = await redis.answerKeys();
@@ -91,16 +73,15 @@ describe.skipIf(lacks("redis-server", "redis-cli", "nsupdate"))("a fleet", () =>
 
     const clock = new Clock();
     clock.advance(100);
-    await using late = await resolverWith(undefined, redis.toml, { clock });
+    await using late = await startResolver(redis.toml, [one.upstream], { clock });
     await late.logged(/took 2 cached answers/);
     expect((await late.ask("shared.example")).answers[0].ttl).toBeWithin(150, 201);
-    expect(late.upstream.requests).toEqual([]);
   });
 
   test("takes no answer that is damaged, or from other upstreams", async () => {
     await using redis = await startRedis();
     const upstream = await mockUpstream(({ name }) => ({ answers: [a(name, "192.0.2.2")] }));
-    await using other = await startResolver(redis.toml, [upstream, upstream]);
+    await using other = await startResolver(redis.toml, [upstream]);
     await using one = await resolverWith(undefined, redis.toml);
     await Promise.all([connected(one), connected(other)]);
     await one.ask("sound.example");
@@ -109,7 +90,7 @@ describe.skipIf(lacks("redis-server", "redis-cli", "nsupdate"))("a fleet", () =>
     const misnamed = Buffer.from(atob(entry).replace("sound", "wrong"), "latin1").toBase64();
     const damaged = ["junk", `${time} !`, `${time} ${entry.slice(0, 48)}`, `${time} ${misnamed}`];
     await redis.cli("MSET", ...damaged.flatMap((text, index) => [key + index, text]));
-    await using late = await resolverWith(undefined, redis.toml);
+    await using late = await startResolver(redis.toml, [one.upstream]);
     await late.logged(/took 1 cached answers/);
     expect((await other.ask("sound.example")).data).toEqual(["192.0.2.2"]);
     upstream.close();

@@ -1,68 +1,105 @@
-/** The layout of a cache entry: a header, the key, the message, and the offsets of the message's TTLs. */
-import { type Answer, Source } from "../query/answer.ts";
+/**
+ * The layout of a cache entry: a header, the key, the message, its extended error if it has one, and the offsets of
+ * the message's TTLs. Snapshots and Redis hold these words, so a change here is a new format of both.
+ */
+import { Answer, Source } from "../query/answer.ts";
 import { MAX_KEY_WORDS, QueryKey } from "../query/key.ts";
 import { copyWords } from "../query/packet.ts";
 import type { Query } from "../query/query.ts";
 import { readU32, wordsFor, writeU32 } from "../wire/bytes.ts";
 import { MAX_MESSAGE_BYTES } from "../wire/header.ts";
 import { Field } from "../wire/records.ts";
+import { MAX_ERROR_WORDS, readError, skipError, writeError } from "./entry-error.ts";
 
 export const enum Entry {
   Size,
   Hash,
   StoredAt,
   ExpiresAt,
-  /** The message's bytes in the low half, the key's words in the high half. */
-  Lengths,
+  /** From the low bits up: the message's bytes, the key's words, the `Security`, and whether there is an error. */
+  Contents,
   Key,
 }
+
+const KEY_WORDS_SHIFT = 16;
+const SECURITY_SHIFT = 24;
+const HAS_ERROR = 1 << 26;
+
+const messageBytesIn = (contents: number): number => contents & MAX_MESSAGE_BYTES;
+const keyWordsIn = (contents: number): number => (contents >> KEY_WORDS_SHIFT) & 0xff;
+const securityIn = (contents: number): number => (contents >> SECURITY_SHIFT) & 3;
 
 /** RFC 8767 §4. */
 const STALE_TTL = 30;
 const MAX_RECORDS = Math.floor(MAX_MESSAGE_BYTES / (1 + Field.Data));
-export const MAX_ENTRY_WORDS = Entry.Key + MAX_KEY_WORDS + wordsFor(MAX_MESSAGE_BYTES) + MAX_RECORDS;
+export const MAX_ENTRY_WORDS = Entry.Key + MAX_KEY_WORDS + wordsFor(MAX_MESSAGE_BYTES) + MAX_ERROR_WORDS + MAX_RECORDS;
 
-/** An answer that may be cached. */
-export interface Cacheable {
-  answer: Answer;
-  seconds: number;
-  ttlOffsets: number[];
+const draft = new Int32Array(MAX_ENTRY_WORDS);
+
+/**
+ * An entry, at the start of a buffer that the next call overwrites. The TTLs that will age are those of
+ * `answer.records`, which `TtlPolicy.admit` sees to.
+ */
+export function draftEntry(key: QueryKey, answer: Answer, seconds: number, now: number): Int32Array {
+  const { length, error, records, security } = answer;
+  const messageAt = Entry.Key + key.length;
+  draft[Entry.StoredAt] = now;
+  draft[Entry.ExpiresAt] = now + seconds;
+  draft[Entry.Contents] =
+    length | (key.length << KEY_WORDS_SHIFT) | (security << SECURITY_SHIFT) | (error === undefined ? 0 : HAS_ERROR);
+  copyWords(key.words, 0, draft, Entry.Key, key.length);
+  copyWords(answer.words, 0, draft, messageAt, wordsFor(length));
+  let at = messageAt + wordsFor(length);
+  if (error !== undefined) at = writeError(draft, at, error);
+  if (records !== undefined) for (let index = 0; index < records.length; index++) draft[at++] = records[index].ttlAt;
+  draft[Entry.Size] = at;
+  return draft;
 }
 
-export function encodeEntry(key: QueryKey, { answer, seconds, ttlOffsets }: Cacheable, now: number): Int32Array {
-  const messageAt = Entry.Key + key.length;
-  const offsetsAt = messageAt + wordsFor(answer.length);
-  const entry = new Int32Array(offsetsAt + ttlOffsets.length);
-  entry[Entry.Size] = entry.length;
-  entry[Entry.StoredAt] = now;
-  entry[Entry.ExpiresAt] = now + seconds;
-  entry[Entry.Lengths] = (key.length << 16) | answer.length;
-  copyWords(key.words, 0, entry, Entry.Key, key.length);
-  copyWords(answer.words, 0, entry, messageAt, offsetsAt - messageAt);
-  entry.set(ttlOffsets, offsetsAt);
-  return entry;
+/** The same, in memory of its own. */
+export function encodeEntry(key: QueryKey, answer: Answer, seconds: number, now: number): Int32Array {
+  const entry = draftEntry(key, answer, seconds, now);
+  return entry.slice(0, entry[Entry.Size]);
 }
 
 export function keyOf(entry: Int32Array): QueryKey {
-  return QueryKey.at(entry, Entry.Key, entry[Entry.Lengths] >>> 16);
+  return QueryKey.at(entry, Entry.Key, keyWordsIn(entry[Entry.Contents]));
 }
 
-/** Shares the entry's memory. */
-export function messageIn(entry: Int32Array): Uint8Array {
-  const { buffer, byteOffset } = entry.subarray(Entry.Key + (entry[Entry.Lengths] >>> 16));
-  return new Uint8Array(buffer, byteOffset, entry[Entry.Lengths] & MAX_MESSAGE_BYTES);
+/** Files an entry under another upstream set. */
+export function moveToSet(entry: Int32Array, upstreamSet: number): void {
+  const key = keyOf(entry);
+  key.upstreamSet = upstreamSet;
+  copyWords(key.words, 0, entry, Entry.Key, key.length);
+}
+
+/** A copy of the answer as it was stored. */
+export function answerIn(entry: Int32Array): Answer {
+  const contents = entry[Entry.Contents];
+  const answer = new Answer(messageBytesIn(contents));
+  unpack(entry, Entry.Key + keyWordsIn(contents), contents, answer);
+  return answer;
+}
+
+export function ttlOffsetsIn(entry: Int32Array): Int32Array {
+  return entry.subarray(offsetsAtIn(entry));
+}
+
+function offsetsAtIn(entry: Int32Array): number {
+  const contents = entry[Entry.Contents];
+  const messageEnd = Entry.Key + keyWordsIn(contents) + wordsFor(messageBytesIn(contents));
+  return contents & HAS_ERROR ? skipError(entry, messageEnd) : messageEnd;
 }
 
 /** Whether words from outside have an entry's shape. */
 export function isSound(entry: Int32Array): boolean {
   if (entry.length <= Entry.Key || entry.length > MAX_ENTRY_WORDS || entry[Entry.Size] !== entry.length) return false;
-  const length = entry[Entry.Lengths] & MAX_MESSAGE_BYTES;
-  const offsetsAt = Entry.Key + (entry[Entry.Lengths] >>> 16) + wordsFor(length);
-  return offsetsAt <= entry.length && entry.subarray(offsetsAt).every((offset) => offset > 0 && offset < length);
+  const length = messageBytesIn(entry[Entry.Contents]);
+  return offsetsAtIn(entry) <= entry.length && ttlOffsetsIn(entry).every((offset) => offset > 0 && offset < length);
 }
 
 export function hasKey(words: Int32Array, at: number, key: QueryKey): boolean {
-  return key.matches(words, at + Entry.Key, words[at + Entry.Lengths] >>> 16);
+  return key.matches(words, at + Entry.Key, keyWordsIn(words[at + Entry.Contents]));
 }
 
 /**
@@ -70,17 +107,28 @@ export function hasKey(words: Int32Array, at: number, key: QueryKey): boolean {
  * these words: the caller checks for that afterwards, and no loop here trusts them for its bound.
  */
 export function readEntry(words: Int32Array, at: number, query: Query): Answer {
-  const length = words[at + Entry.Lengths] & MAX_MESSAGE_BYTES;
-  const messageAt = at + Entry.Key + query.key.length;
-  const answer = query.replyBuffer(length).from(Source.Cache);
-  answer.length = length;
-  copyWords(words, messageAt, answer.words, 0, wordsFor(length));
+  const contents = words[at + Entry.Contents];
+  const answer = query.replyBuffer(messageBytesIn(contents));
+  const offsetsAt = unpack(words, at + Entry.Key + query.key.length, contents, answer);
 
   const age = Math.max(0, query.now - words[at + Entry.StoredAt]);
   const expired = query.now >= words[at + Entry.ExpiresAt];
   const end = at + Math.min(words[at + Entry.Size], MAX_ENTRY_WORDS);
-  for (let offset = messageAt + wordsFor(length); offset < end; offset++) {
+  for (let offset = offsetsAt; offset < end; offset++) {
     writeU32(answer.bytes, words[offset], expired ? STALE_TTL : readU32(answer.bytes, words[offset]) - age);
   }
   return answer;
+}
+
+/** Fills in the answer, and returns where the offsets of its TTLs begin. */
+function unpack(words: Int32Array, messageAt: number, contents: number, answer: Answer): number {
+  const length = messageBytesIn(contents);
+  const messageEnd = messageAt + wordsFor(length);
+  answer.from(Source.Cache);
+  answer.length = length;
+  answer.security = securityIn(contents);
+  copyWords(words, messageAt, answer.words, 0, wordsFor(length));
+  if ((contents & HAS_ERROR) === 0) return messageEnd;
+  answer.error = readError(words, messageEnd);
+  return skipError(words, messageEnd);
 }

@@ -1,6 +1,6 @@
 /** What the cache keeps of an upstream's answer, and what it still has when that has expired. */
 import type { Config } from "../config/schema.ts";
-import { type Answer, Source } from "../query/answer.ts";
+import { type Answer, Security, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import type { Clock } from "../system/clock.ts";
 import { writeU16 } from "../wire/bytes.ts";
@@ -47,27 +47,28 @@ export class Keeping {
   keep({ key, subnet, forwarded }: Query, answer: Answer): void {
     const { store, handovers, onStored, clock } = this.parts;
     const ttls = forwarded || !this.generalSets.includes(key.upstreamSet) ? this.#forwardedTtls : this.#ttls;
-    const cacheable = ttls.admit(answer);
+    const seconds = ttls.admit(answer);
     const scoped = subnet === undefined ? key : key.scopedTo(subnet, answer.scopeBits);
     const now = clock.seconds();
     // An older answer must not come back as stale once the upstream has said otherwise (RFC 8767 §4).
-    if (cacheable === undefined || scoped !== key) store.delete(key);
-    if (cacheable === undefined) return handovers.put(key, { answer, seconds: HANDOVER_SECONDS, ttlOffsets: [] }, now);
-    store.put(scoped, cacheable, now);
-    onStored?.(encodeEntry(scoped, cacheable, now));
+    if (seconds === 0 || scoped !== key) store.delete(key);
+    if (seconds === 0) return handovers.put(key, answer, HANDOVER_SECONDS, now);
+    store.put(scoped, answer, seconds, now);
+    // A failed validation may be this host's own fault, such as its clock's, so the fleet does not hear of it.
+    if (answer.security !== Security.Bogus) onStored?.(encodeEntry(scoped, answer, seconds, now));
   }
 
   handedOver(query: Query): Answer | undefined {
     return this.parts.handovers.peek(query);
   }
 
-  /** An expired answer is better than none (RFC 8767). Its signatures may have expired too, so it has no AD. */
+  /** An expired answer is better than none (RFC 8767). Its signatures may have expired too, so it is unchecked. */
   stale(query: Query): Answer | undefined {
     const { store } = this.parts;
     const seconds = this.config.cache ? this.config.cache_serve_stale : 0;
     if (seconds === 0 || store.expiryOf(query.key) <= query.now - seconds) return undefined;
     const stale = store.peek(query.keep(), seconds);
-    if (stale === undefined) return undefined;
+    if (stale === undefined || stale.security === Security.Bogus) return undefined;
     writeU16(stale.bytes, Header.Flags, flagsOf(stale.bytes) & ~Flag.AuthenticData);
     return stale.from(Source.Stale, rcodeOf(stale.bytes) === Rcode.NxDomain ? STALE_NXDOMAIN : STALE);
   }

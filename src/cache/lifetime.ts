@@ -1,12 +1,11 @@
 /** How long an answer may be cached. */
 import type { Config } from "../config/schema.ts";
-import type { Answer } from "../query/answer.ts";
+import { type Answer, Security } from "../query/answer.ts";
 import type { Clock } from "../system/clock.ts";
 import { readU16, readU32, writeU32 } from "../wire/bytes.ts";
 import { isTruncated, QUESTION_TAIL_BYTES, Rcode, rcodeOf } from "../wire/header.ts";
 import { locateRecords, MAX_TTL, type RecordSpan, SOA_MINIMUM_BYTES } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
-import type { Cacheable } from "./entry.ts";
 
 /** Two root names and five numbers, of which MINIMUM is the last. */
 const MIN_SOA_BYTES = 22;
@@ -14,6 +13,8 @@ const MIN_SOA_BYTES = 22;
 const SIGNATURE_EXPIRATION_AT = 8;
 /** What a TTL with its top bit set is taken for (RFC 8767 §4). */
 const WEEK_SECONDS = 604_800;
+/** A failed validation is remembered, but not for long (RFC 4035 §4.7). */
+const BOGUS_SECONDS = 60;
 
 type Settings = Pick<
   Config,
@@ -32,14 +33,18 @@ export class TtlPolicy {
     private readonly clock: Clock,
   ) {}
 
-  /** Brings a new answer's TTLs within bounds, so that its first client sees what later ones will. */
-  admit(answer: Answer): Cacheable | undefined {
+  /**
+   * Brings a new answer's TTLs within bounds, so that its first client sees what later ones will. Returns the seconds
+   * for which it may be cached, or zero.
+   */
+  admit(answer: Answer): number {
     const { bytes } = answer;
     const rcode = rcodeOf(bytes);
-    if (isTruncated(bytes) || (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain)) return undefined;
-    const records = answer.records ?? locateRecords(bytes, answer.length);
+    const records = (answer.records ??= locateRecords(bytes, answer.length));
+    if (rcode === Rcode.ServFail && answer.security === Security.Bogus && records.length === 0) return BOGUS_SECONDS;
+    if (isTruncated(bytes) || (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain)) return 0;
     // RFC 2308 §5: without an SOA, nothing says how long a negative answer holds.
-    if ((rcode === Rcode.NxDomain || !hasData(bytes, records)) && !records.some(isDenial)) return undefined;
+    if ((rcode === Rcode.NxDomain || !hasData(bytes, records)) && !records.some(isDenial)) return 0;
 
     const { cache_min_ttl, cache_max_ttl, cache_neg_ttl, cache_neg_min_ttl, cache_neg_max_ttl } = this.settings;
     const signed = this.#signedSeconds(bytes, records);
@@ -53,7 +58,7 @@ export class TtlPolicy {
       writeU32(bytes, record.ttlAt, ttl);
       seconds = Math.min(seconds, ttl);
     }
-    return seconds > 0 ? { answer, seconds, ttlOffsets: records.map(ttlOffset) } : undefined;
+    return seconds;
   }
 
   /** No floor extends a record past its signature (RFC 4035 §5.3.3). */
@@ -67,8 +72,6 @@ export class TtlPolicy {
     return seconds;
   }
 }
-
-const ttlOffset = ({ ttlAt }: RecordSpan): number => ttlAt;
 
 /** Whether the answer section holds more than aliases that lead nowhere. */
 function hasData(bytes: Uint8Array, records: RecordSpan[]): boolean {

@@ -18,6 +18,8 @@ export interface PrefetchParts {
   settings: Settings;
   store: CacheStore;
   failures: Failures;
+  /** The upstream sets in use. A reload leaves the entries of others behind. */
+  sets: ReadonlyMap<number, unknown>;
   /** Fetches and stores, unless that is already under way. */
   misses: { refresh(query: Query): boolean };
   clock: Clock;
@@ -47,9 +49,11 @@ export class Prefetcher {
   }
 
   #refresh(entry: Int32Array): void {
-    const { failures, misses } = this.parts;
+    const { failures, misses, sets } = this.parts;
     if (this.#allowance === 0 || failures.failedWithin(entry[Entry.Hash], FAILURE_RECHECK_SECONDS)) return;
+    const key = keyOf(entry);
+    if (!sets.has(key.upstreamSet)) return;
     // Asked as of its expiry, the entry that is still cached does not count as an answer.
-    if (misses.refresh(Query.withKey(keyOf(entry), Math.max(this.#second, entry[Entry.ExpiresAt])))) this.#allowance--;
+    if (misses.refresh(Query.withKey(key, Math.max(this.#second, entry[Entry.ExpiresAt])))) this.#allowance--;
   }
 }

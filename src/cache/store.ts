@@ -6,9 +6,10 @@
  */
 import type { Answer } from "../query/answer.ts";
 import { type HashSeed, type QueryKey, randomSeed } from "../query/key.ts";
+import { copyWords } from "../query/packet.ts";
 import type { Query } from "../query/query.ts";
 import { Lock } from "../system/lock.ts";
-import { type Cacheable, encodeEntry, Entry, hasKey, keyOf, MAX_ENTRY_WORDS, readEntry } from "./entry.ts";
+import { draftEntry, Entry, hasKey, keyOf, MAX_ENTRY_WORDS, readEntry } from "./entry.ts";
 import { NO_ROOM, Ring, RING_HEADER_WORDS } from "./ring.ts";
 import { type Demand, GONE, NO_SLOT, SLOT_WORDS, Slots } from "./slots.ts";
 
@@ -24,6 +25,9 @@ const READ_ATTEMPTS = 3;
 const COUNTED_BUCKETS = 16_384;
 /** Real stamps are odd. */
 const ANY_STAMP = 0;
+
+/** Reprieved entries wait here while room is made for them, which may reprieve others: it is a stack. */
+const moving = new Int32Array(2 * MAX_ENTRY_WORDS);
 
 export interface CacheMemory {
   seed: HashSeed;
@@ -46,6 +50,7 @@ export class CacheStore {
   readonly #probation: Ring;
   readonly #main: Ring;
   #reprieves = 0;
+  #movingWords = 0;
 
   /** The kernel backs these pages only as they are written. */
   static allocate(entries: number): CacheMemory {
@@ -98,30 +103,36 @@ export class CacheStore {
     if (slot !== NO_SLOT) this.#slots.stamp(slot, entry, stamp);
   }
 
-  put(key: QueryKey, cacheable: Cacheable, now: number): void {
-    this.insert(encodeEntry(key, cacheable, now), now, key);
+  put(key: QueryKey, answer: Answer, seconds: number, now: number): void {
+    this.insert(draftEntry(key, answer, seconds, now), now, key);
   }
 
   /** Stores nothing if another thread holds the lock for too long. */
   insert(entry: Int32Array, now: number, key: QueryKey = keyOf(entry)): void {
     const hash = (entry[Entry.Hash] = key.hash(this.seed));
-    this.#locked(() => {
+    if (!this.#lock.acquire(this.#owner)) return;
+    try {
       const current = this.#find(key, hash);
       const known = current === NO_SLOT ? this.#slots.pointingTo(hash, GONE) : current;
-      const admitted = known !== NO_SLOT || this.#main.vacancy(entry.length) !== NO_ROOM;
+      const admitted = known !== NO_SLOT || this.#main.vacancy(entry[Entry.Size]) !== NO_ROOM;
       this.#reprieves = MAX_REPRIEVES;
-      const at = this.#append(admitted ? this.#main : this.#probation, entry);
+      this.#movingWords = 0;
+      const at = this.#append(admitted ? this.#main : this.#probation, entry, 0);
       this.#slots.setLocation(known === NO_SLOT ? this.#slots.take(hash, now) : known, at);
-    });
+    } finally {
+      this.#lock.release(this.#owner);
+    }
   }
 
   delete(key: QueryKey): void {
     const hash = key.hash(this.seed);
-    if (this.#find(key, hash) === NO_SLOT) return;
-    this.#locked(() => {
+    if (this.#find(key, hash) === NO_SLOT || !this.#lock.acquire(this.#owner)) return;
+    try {
       const slot = this.#find(key, hash);
       if (slot !== NO_SLOT) this.#slots.setLocation(slot, GONE);
-    });
+    } finally {
+      this.#lock.release(this.#owner);
+    }
   }
 
   get buckets(): number {
@@ -189,15 +200,6 @@ export class CacheStore {
     return this.#slots.version(hash) === version ? entry : undefined;
   }
 
-  #locked(change: () => void): void {
-    if (!this.#lock.acquire(this.#owner)) return;
-    try {
-      change();
-    } finally {
-      this.#lock.release(this.#owner);
-    }
-  }
-
   #find(key: QueryKey, hash: number): number {
     for (let slot = this.#slots.find(hash); slot !== NO_SLOT; slot = this.#slots.find(hash, slot)) {
       const at = this.#slots.location(slot);
@@ -206,10 +208,12 @@ export class CacheStore {
     return NO_SLOT;
   }
 
-  #append(ring: Ring, entry: Int32Array): number {
-    while (ring.vacancy(entry.length) === NO_ROOM) this.#evictOldest(ring);
-    const at = ring.vacancy(entry.length);
-    this.#words.set(entry, at);
+  /** Copies the entry at `fromAt` into a ring. */
+  #append(ring: Ring, from: Int32Array, fromAt: number): number {
+    const size = from[fromAt + Entry.Size];
+    while (ring.vacancy(size) === NO_ROOM) this.#evictOldest(ring);
+    const at = ring.vacancy(size);
+    copyWords(from, fromAt, this.#words, at, size);
     ring.push(at);
     return at;
   }
@@ -220,11 +224,17 @@ export class CacheStore {
     const hash = this.#words[at + Entry.Hash];
     const slot = this.#slots.pointingTo(hash, at);
     const current = slot !== NO_SLOT;
-    const reprieved = current && this.#slots.spendCredit(slot) && this.#reprieves-- > 0;
-    const moving = reprieved ? this.#words.slice(at, at + this.#words[at + Entry.Size]) : undefined;
+    const size = this.#words[at + Entry.Size];
+    const movingAt = this.#movingWords;
+    const fits = movingAt + size <= moving.length;
+    const reprieved = current && fits && this.#slots.spendCredit(slot) && this.#reprieves-- > 0;
+    if (reprieved) copyWords(this.#words, at, moving, movingAt, size);
     if (current) this.#slots.setLocation(slot, GONE);
     this.#slots.advanceVersion(hash);
     ring.dropOldest();
-    if (moving !== undefined) this.#slots.setLocation(slot, this.#append(this.#main, moving));
+    if (!reprieved) return;
+    this.#movingWords += size;
+    this.#slots.setLocation(slot, this.#append(this.#main, moving, movingAt));
+    this.#movingWords = movingAt;
   }
 }

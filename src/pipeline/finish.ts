@@ -56,6 +56,7 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   if (reply !== answer) {
     copyWords(answer.words, 0, reply.words, 0, wordsFor(length));
     reply.from(answer.source, answer.error).server = answer.server;
+    reply.security = answer.security;
   }
   if (terse) bytes.fill(0, Header.Answers, HEADER_BYTES);
   else if (length < answer.length) dropCutRecords(bytes, length === query.questionEnd);

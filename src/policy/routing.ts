@@ -2,15 +2,13 @@ import type { Answer } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import type { Resolver } from "../query/resolver.ts";
 import type { Stage } from "../query/stage.ts";
-import { DEFAULT_SET } from "../upstreams/routes.ts";
 import { NameMap } from "../wire/name-map.ts";
 import type { Name } from "../wire/name.ts";
 import type { Group } from "./blocking/load.ts";
 
 export function routingStage(groups: Group[], forwarded: [Name, number][]): Stage {
   const groupSets = groups.map((group) => group.upstreamSet);
-  const routes = forwarded.length > 0 || groupSets.some((set) => set !== DEFAULT_SET);
-  return routes && ((next) => new Router(groupSets, new NameMap(forwarded), next));
+  return (next) => new Router(groupSets, new NameMap(forwarded), next);
 }
 
 /**

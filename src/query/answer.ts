@@ -22,6 +22,14 @@ export enum Source {
   Limited,
 }
 
+/** What this resolver's own DNSSEC validation made of an answer (RFC 4035 §4.3). The numbers are stored. */
+export enum Security {
+  Unchecked,
+  Insecure,
+  Secure,
+  Bogus,
+}
+
 /**
  * A reply in the making: a whole message with the query's question and no OPT record. The pipeline's last step
  * fits it to the client. Several queries may share one answer, so a stage makes a new one rather than edit it.
@@ -37,6 +45,7 @@ export class Answer extends Packet {
   /** Where its records lie, if it has just been read from an upstream's reply. */
   records: RecordSpan[] | undefined = undefined;
   error: ExtendedError | undefined = undefined;
+  security = Security.Unchecked;
 
   static of(message: Uint8Array, source: Source, error?: ExtendedError): Answer {
     return new Answer(message.length).fill(message).from(source, error);
@@ -55,6 +64,7 @@ export class Answer extends Packet {
   from(source: Source, error?: ExtendedError): this {
     this.source = source;
     this.error = error;
+    this.security = Security.Unchecked;
     this.extendedRcode = 0;
     this.server = undefined;
     return this;

@@ -103,7 +103,9 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
     log,
   });
   const prefetches = isFirst && config.cache && config.cache_prefetch;
-  const prefetcher = prefetches ? new Prefetcher({ ...cache, settings: config, misses, clock }) : undefined;
+  const prefetcher = prefetches
+    ? new Prefetcher({ ...cache, settings: config, sets: routing.sets, misses, clock })
+    : undefined;
   return { plan, pipeline, zones, paused, tops, deadlines, forwarder, prefetcher };
 }
 

@@ -8,6 +8,7 @@ import type { CacheStore } from "../cache/store.ts";
 import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
+import type { Routing } from "../upstreams/routes.ts";
 import type { Name } from "../wire/name.ts";
 import type { User } from "./privileges.ts";
 
@@ -47,7 +48,7 @@ export class CacheFile {
   constructor(
     directory: string,
     private readonly store: CacheStore,
-    private readonly defaultServers: () => string[],
+    private readonly routing: () => Routing,
     private readonly clock: Clock,
     private readonly log: Log,
   ) {
@@ -58,14 +59,12 @@ export class CacheFile {
   async restore(excluded: Name[]): Promise<void> {
     if (!existsSync(this.#path)) return;
     try {
-      const count = restoreSnapshot(
-        await Bun.file(this.#path).arrayBuffer(),
-        this.store,
-        this.clock,
-        this.defaultServers(),
-      );
+      const file = await Bun.file(this.#path).arrayBuffer();
+      const { restored, leftOut } = restoreSnapshot(file, this.store, this.clock, this.routing());
       if (excluded.length > 0) flushDomains(this.store, excluded);
-      this.log.notice(`restored ${count} cached answers`);
+      this.log.notice(
+        `restored ${restored} cached answers${leftOut > 0 ? `, and left out ${leftOut} from other servers` : ""}`,
+      );
     } catch (error) {
       this.log.warn(`ignoring ${this.#path}: ${messageOf(error)}`);
     }
@@ -82,7 +81,7 @@ export class CacheFile {
 
   async #write(): Promise<void> {
     try {
-      await writeFile(`${this.#path}.new`, encodeSnapshot(this.store, this.clock, this.defaultServers()), {
+      await writeFile(`${this.#path}.new`, encodeSnapshot(this.store, this.clock, this.routing()), {
         mode: PRIVATE_FILE,
       });
       await rename(`${this.#path}.new`, this.#path);

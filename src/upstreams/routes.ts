@@ -11,10 +11,9 @@ import type { Name } from "../wire/name.ts";
 import { DNS_PORT } from "../wire/ports.ts";
 import { proxyOf } from "./catalog/proxy.ts";
 import type { Servers } from "./catalog/servers.ts";
+import { numberOfSet } from "./identity.ts";
 import { plainServer } from "./plain-server.ts";
 import type { Server } from "./server.ts";
-
-export const DEFAULT_SET = 0;
 
 /** Servers that stand in for one another, by name, or the file that lists them. */
 export type Step = string[] | { resolvConf: string };
@@ -31,27 +30,24 @@ export interface Routing {
   forwarded: [Name, number][];
 }
 
-export function defaultNames({ sets }: Routing): string[] {
-  return sets.get(DEFAULT_SET)?.flatMap((step) => (Array.isArray(step) ? step : [])) ?? [];
+export function defaultNames({ sets, defaultSet }: Routing): string[] {
+  return sets.get(defaultSet)?.flatMap((step) => (Array.isArray(step) ? step : [])) ?? [];
 }
 
 /** Builds the `Routing` while the configuration loads. */
 export class Routes {
-  readonly routing: Routing = { servers: new Map(), defaultSet: DEFAULT_SET, sets: new Map(), forwarded: [] };
+  readonly routing: Routing = { servers: new Map(), defaultSet: 0, sets: new Map(), forwarded: [] };
 
   constructor(
     private readonly catalog: Servers,
     private readonly config: Config,
     private readonly problems: Problems,
   ) {
-    this.routing.sets.set(DEFAULT_SET, [this.#step(catalog.defaults)]);
+    this.routing.defaultSet = this.#add([this.#step(catalog.defaults)], true);
     if (config.forwarding_rules !== undefined) this.#readForwarding(config.forwarding_rules);
   }
 
-  /**
-   * The number of the set made of these items: addresses, server names and keywords. It depends on the items alone,
-   * so that cached answers stay with their servers across restarts.
-   */
+  /** The number of the set made of these items: addresses, server names and keywords. */
   setOf(items: string[]): number {
     const set = this.#setOf(items, dirname(this.problems.configFile));
     // Only a forwarding rule, which is for a network's own names, may go around the proxy.
@@ -76,9 +72,19 @@ export class Routes {
       if (listed.length === 0) steps.push(listed);
       listed.push(...this.#step([proxied ? this.#proxied(item) : this.#server(item)]));
     }
-    const id = Bun.hash.crc32(JSON.stringify(steps)) | 1;
-    this.routing.sets.set(id, steps);
-    return id;
+    return this.#add(steps, false);
+  }
+
+  #add(steps: Step[], isDefault: boolean): number {
+    const { servers, sets } = this.routing;
+    const resolved = steps.map((step) =>
+      Array.isArray(step) ? step.flatMap((name) => servers.get(name) ?? []) : step,
+    );
+    let set = numberOfSet(resolved, isDefault, this.config);
+    // The same servers under other names are counted and logged under those, so they take the next number.
+    while (sets.has(set) && !Bun.deepEquals(sets.get(set), steps)) set = (set + 2) | 0;
+    sets.set(set, steps);
+    return set;
   }
 
   #readForwarding(file: string): void {

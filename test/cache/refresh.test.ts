@@ -3,8 +3,8 @@ import { readFileSync, statSync } from "node:fs";
 import { Clock } from "../../src/system/clock.ts";
 import { CD, RD, times } from "../support/dns.ts";
 import { eventually, scratchFolder } from "../support/harness.ts";
-import { a, gated, NXDOMAIN, SERVFAIL, soa } from "../support/mock-upstream.ts";
-import { resolverWith } from "../support/resolver.ts";
+import { a, gated, mockUpstream, NXDOMAIN, SERVFAIL, soa } from "../support/mock-upstream.ts";
+import { resolverWith, startResolver } from "../support/resolver.ts";
 
 const giving =
   (address, ttl = 300) =>
@@ -126,9 +126,12 @@ describe("the snapshot", () => {
   async function saved() {
     const folder = scratchFolder();
     const toml = `state_dir = '${folder.path("state")}'`;
-    await using resolver = await resolverWith(undefined, toml);
+    const upstream = await mockUpstream();
+    await using resolver = await startResolver(toml, [upstream]);
     await resolver.ask("warm.test");
-    return { ...folder, toml, file: folder.path("state/cache.snapshot") };
+    upstream.script = giving("192.0.2.2", 200);
+    const dispose = () => [folder, upstream].forEach((each) => each[Symbol.dispose]());
+    return { ...folder, toml, upstream, file: folder.path("state/cache.snapshot"), [Symbol.dispose]: dispose };
   }
 
   test.each([
@@ -146,7 +149,7 @@ describe("the snapshot", () => {
     expect(statSync(state.file).mode & 0o777).toBe(0o600);
     const clock = new Clock();
     clock.setWall(Date.now() + seconds * 1000);
-    await using resolver = await resolverWith(giving("192.0.2.2", 200), `${state.toml}\n${extra}`, { clock });
+    await using resolver = await startResolver(`${state.toml}\n${extra}`, [state.upstream], { clock });
     const reply = await resolver.ask("warm.test");
     expect(reply.data).toEqual(data);
     expect(reply.answers[0].ttl).toBeWithin(190, 201);
@@ -156,11 +159,11 @@ describe("the snapshot", () => {
     ["empty", () => ""],
     ["cut short", (bytes) => bytes.subarray(0, -8)],
     ["changed", (bytes) => bytes.fill(9, 70, 71)],
-    ["of a later format", (bytes) => bytes.fill(2, 4, 5)],
+    ["of a later format", (bytes) => bytes.fill(3, 4, 5)],
   ])("is ignored with a warning if it is %s", async (_, damage) => {
     using state = await saved();
     state.write("state/cache.snapshot", damage(readFileSync(state.file)));
-    await using resolver = await resolverWith(giving("192.0.2.2"), state.toml);
+    await using resolver = await startResolver(state.toml, [state.upstream]);
     await resolver.logged(/ignoring .*cache.snapshot/);
     expect((await resolver.ask("warm.test")).data).toEqual(["192.0.2.2"]);
   });

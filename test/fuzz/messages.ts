@@ -173,15 +173,15 @@ export async function snapshots() {
   for (const lookup of lookups) await rig.ask(lookup);
   const [checksum, covered] = [8, 12];
   return {
-    seeds: [new Uint8Array(encodeSnapshot(rig.store, rig.clock, []).buffer)],
+    seeds: [new Uint8Array(encodeSnapshot(rig.store, rig.clock, rig.plan.routing).buffer)],
     refusal: (error) => error.constructor === Error && /^(it is|it has|its answers) /.test(error.message),
     async run(file) {
       const whole = file.subarray(covered, file.length & ~3);
       if (file.length >= covered) file.writeUInt32LE(Bun.hash.crc32(whole), checksum);
       flushDomains(rig.store, [ROOT]);
-      restoreSnapshot(new Uint8Array(file).buffer, rig.store, rig.clock, []);
+      restoreSnapshot(new Uint8Array(file).buffer, rig.store, rig.clock, rig.plan.routing);
       for (const lookup of lookups) await rig.ask(lookup);
-      return encodeSnapshot(rig.store, rig.clock, []);
+      return encodeSnapshot(rig.store, rig.clock, rig.plan.routing);
     },
   };
 }

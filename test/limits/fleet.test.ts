@@ -103,8 +103,9 @@ describe.skipIf(lacks("redis-server"))("with Redis", () => {
     const clock = new Clock();
     const store = new CacheStore(CacheStore.allocate(16), 1);
     const answers = new SharedAnswers({ link: redis.link, channel: "answers", plan: () => plan, store, clock });
-    const cacheable = { answer: Answer.of(new Uint8Array(3000), Source.Upstream), seconds: 600, ttlOffsets: [] };
-    const entry = (n) => encodeEntry(queryFor(`${1000 + n}.test`).key, cacheable, clock.seconds());
+    const answer = Answer.of(new Uint8Array(3000), Source.Upstream);
+    const key = (n) => Object.assign(queryFor(`${1000 + n}.test`).key, { upstreamSet: plan.routing.defaultSet });
+    const entry = (n) => encodeEntry(key(n), answer, 600, clock.seconds());
     const stored = () => redis.link.run((client) => client.send("DBSIZE", []));
     const room = Math.ceil((2 * MIB) / encodeAnswer(entry(0), clock).length);
     await Promise.all([answers.share(times(room - 1, entry)), answers.share([entry(room - 1), entry(room)])]);

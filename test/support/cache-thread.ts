@@ -15,7 +15,7 @@ self.onmessage = ({ data: { memory, owner, names, maxBytes, tally } }) => {
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const { query, answer } = cases[Math.floor(Math.random() * names)];
     const found = store.get(query);
-    if (found === undefined) store.put(query.key, { answer, seconds: 60, ttlOffsets: [] }, 0);
+    if (found === undefined) store.put(query.key, answer, 60, 0);
     else Atomics.add(tally, Buffer.compare(found.message, answer.message) === 0 ? 0 : 1, 1);
   }
 };

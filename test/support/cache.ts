@@ -16,7 +16,7 @@ export const contentFor = (name, bytes) => new Uint8Array(Buffer.alloc(bytes, na
 
 export function storeIn(store, name, bytes, now = 0) {
   const content = contentFor(name, bytes);
-  store.put(queryFor(name).key, { answer: Answer.of(content, Source.Upstream), seconds: 60, ttlOffsets: [] }, now);
+  store.put(queryFor(name).key, Answer.of(content, Source.Upstream), 60, now);
   return content;
 }
 

@@ -2,7 +2,7 @@
 import { nearest } from "../../config/nearest.ts";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
-import { DEFAULT_SET, type Routes } from "../../upstreams/routes.ts";
+import type { Routes } from "../../upstreams/routes.ts";
 import type { Network } from "../../wire/address.ts";
 import type { Action, ListSpec } from "../lists/types.ts";
 
@@ -86,7 +86,8 @@ export function loadGroups(config: Config, routes: Routes, problems: Problems): 
       roaming: client.roaming,
       lists: listsOf(key, client, config, problems),
       allowOnly: client.allow_only,
-      upstreamSet: (servers && problems.attempt(`${key}.servers`, () => routes.setOf(servers))) ?? DEFAULT_SET,
+      upstreamSet:
+        (servers && problems.attempt(`${key}.servers`, () => routes.setOf(servers))) ?? routes.routing.defaultSet,
     };
   });
 }

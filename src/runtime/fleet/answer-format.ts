@@ -1,7 +1,6 @@
-/** An answer in Redis, format 1: the Unix millisecond of its arrival, a space, and its cache entry in base64. */
-import { encodeEntry, Entry, isSound, keyOf, MAX_ENTRY_WORDS, messageIn } from "../../cache/entry.ts";
+/** An answer in Redis, formats 1 and 2: the Unix millisecond of its arrival, a space, and its cache entry in base64. */
+import { answerIn, encodeEntry, Entry, isSound, keyOf, MAX_ENTRY_WORDS } from "../../cache/entry.ts";
 import type { TtlPolicy } from "../../cache/lifetime.ts";
-import { Answer, Source } from "../../query/answer.ts";
 import { MAX_KEY_WORDS, type QueryKey } from "../../query/key.ts";
 import type { Clock } from "../../system/clock.ts";
 import { ADDRESS_WORDS } from "../../wire/address.ts";
@@ -15,21 +14,21 @@ const MAX_TEXT_LENGTH = 2 * MAX_ENTRY_WORDS * Int32Array.BYTES_PER_ELEMENT;
 export function encodeAnswer(entry: Int32Array, clock: Clock): string {
   const arrived = Math.floor(clock.wall()) - 1000 * (clock.seconds() - entry[Entry.StoredAt]);
   // The times mean nothing on another host, and the hash would tell of this one's secret seed.
-  const portable = entry.slice().fill(0, Entry.Hash, Entry.Lengths);
+  const portable = entry.slice().fill(0, Entry.Hash, Entry.Contents);
   return `${arrived} ${new Uint8Array(portable.buffer).toBase64()}`;
 }
 
-/** Builds the entry anew from its key and message, under this instance's TTL limits. Gives none if it is unsound. */
+/** Builds the entry anew from its key and answer, under this instance's TTL limits. Gives none if it is unsound. */
 export function decodeAnswer(text: string, ttls: TtlPolicy, clock: Clock): Int32Array | undefined {
   const fields = text.length <= MAX_TEXT_LENGTH && /^(\d{1,15}) (\S+)$/.exec(text);
   if (!fields) return undefined;
   try {
     const entry = new Int32Array(Uint8Array.fromBase64(fields[2]).buffer);
     if (!isSound(entry)) return undefined;
-    const [key, message] = [keyOf(entry), messageIn(entry)];
-    const cacheable = isAnswerTo(key, message) ? ttls.admit(Answer.of(message, Source.Upstream)) : undefined;
+    const [key, answer] = [keyOf(entry), answerIn(entry)];
+    const seconds = isAnswerTo(key, answer.message) ? ttls.admit(answer) : 0;
     const age = Math.max(0, Math.floor((clock.wall() - Number(fields[1])) / 1000));
-    return cacheable && age < cacheable.seconds ? encodeEntry(key, cacheable, clock.seconds() - age) : undefined;
+    return age < seconds ? encodeEntry(key, answer, seconds, clock.seconds() - age) : undefined;
   } catch {
     return undefined;
   }

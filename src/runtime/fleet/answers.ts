@@ -1,9 +1,9 @@
-import { Entry, keyOf } from "../../cache/entry.ts";
+import { Entry, keyOf, moveToSet } from "../../cache/entry.ts";
+import { oldCircle } from "../../cache/format-1.ts";
 import { TtlPolicy } from "../../cache/lifetime.ts";
 import type { CacheStore } from "../../cache/store.ts";
 import type { QueryKey } from "../../query/key.ts";
 import type { Clock } from "../../system/clock.ts";
-import { DEFAULT_SET, defaultNames } from "../../upstreams/routes.ts";
 import { Labels } from "../../wire/labels.ts";
 import { NameMap } from "../../wire/name-map.ts";
 import type { Plan } from "../plan.ts";
@@ -27,6 +27,8 @@ export interface AnswerParts {
   link: Link;
   /** Also the start of each key. */
   channel: string;
+  /** The start of each key of format 1. */
+  oldChannel: string;
   plan: () => Plan;
   store: CacheStore;
   clock: Clock;
@@ -40,8 +42,11 @@ export class SharedAnswers {
   #pendingBytes = 0;
   /** The circle whose answers have been read since the connection was made. */
   #warmed: string | undefined;
+  readonly #firstCircle: string;
 
-  constructor(private readonly parts: AnswerParts) {}
+  constructor(private readonly parts: AnswerParts) {
+    this.#firstCircle = this.#terms.circle;
+  }
 
   async share(entries: Int32Array[]): Promise<void> {
     const { link, channel, clock } = this.parts;
@@ -83,28 +88,49 @@ export class SharedAnswers {
 
   /** Reads what Redis holds, unless that has been done, and gives the number of answers that were news. */
   async warm(): Promise<number> {
-    const { link, channel } = this.parts;
+    const { channel, oldChannel } = this.parts;
     const { circle, plan } = this.#terms;
     if (this.#warmed === circle || !plan.config.cache) return 0;
     this.#warmed = circle;
-    let [cursor, read, taken] = ["0", 0, 0];
-    do {
-      const [next, keys] = await link.run((redis) =>
-        redis.scan(cursor, "MATCH", `${channel}:${circle}:*`, "COUNT", KEYS_PER_SCAN),
-      );
-      const texts = keys.length === 0 ? [] : await link.run((redis) => redis.mget(...keys));
-      if (this.#terms.circle !== circle) break;
-      for (const text of texts) if (text !== null && this.#take(text)) taken++;
-      read += keys.length;
-      cursor = next;
-    } while (cursor !== "0" && read < plan.config.cache_size);
+    let taken = 0;
+    for await (const texts of this.#stored(`${channel}:${circle}`)) {
+      if (this.#terms.circle !== circle) return taken;
+      for (const text of texts) if (this.#take(text)) taken++;
+    }
+    if (circle !== this.#firstCircle) return taken;
+    const old = `${oldChannel}:${oldCircle(plan.routing)}`;
+    for await (const texts of this.#stored(old)) {
+      if (!(await this.#inherits(old, circle)) || this.#terms.circle !== circle) break;
+      for (const text of texts) if (this.#take(text, plan.routing.defaultSet)) taken++;
+    }
     return taken;
   }
 
-  #take(text: string): boolean {
+  /** Up to `cache_size` of the answers whose keys start so, in batches. */
+  async *#stored(start: string): AsyncGenerator<string[]> {
+    const { link } = this.parts;
+    let [cursor, read] = ["0", 0];
+    do {
+      const [next, keys] = await link.run((redis) => redis.scan(cursor, "MATCH", `${start}:*`, "COUNT", KEYS_PER_SCAN));
+      if (keys.length > 0) yield (await link.run((redis) => redis.mget(...keys))).filter((text) => text !== null);
+      read += keys.length;
+      cursor = next;
+    } while (cursor !== "0" && read < this.#terms.plan.config.cache_size);
+  }
+
+  /** Format 1 knew servers by name alone. The first circle to find its answers is taken for those servers, for good. */
+  async #inherits(old: string, circle: string): Promise<boolean> {
+    const key = `${old}-heir`;
+    const [, heir] = await this.parts.link.run((redis) => Promise.all([redis.setnx(key, circle), redis.get(key)]));
+    return heir === circle;
+  }
+
+  /** `upstreamSet` is for an answer of format 1, which does not say. */
+  #take(text: string, upstreamSet?: number): boolean {
     const { store, clock } = this.parts;
     const entry = decodeAnswer(text, this.#terms.ttls, clock);
     if (entry === undefined) return false;
+    if (upstreamSet !== undefined) moveToSet(entry, upstreamSet);
     const key = keyOf(entry);
     if (!this.#isShared(key) || store.expiryOf(key) >= entry[Entry.ExpiresAt]) return false;
     store.insert(entry, clock.seconds(), key);
@@ -114,7 +140,9 @@ export class SharedAnswers {
   /** Forwarded names stay at home: the same private address may be another server at each site. */
   #isShared(key: QueryKey): boolean {
     const { plan, excluded } = this.#terms;
-    return plan.config.cache && key.upstreamSet === DEFAULT_SET && !excluded.closest(this.#labels.read(key.name));
+    return (
+      plan.config.cache && key.upstreamSet === plan.routing.defaultSet && !excluded.closest(this.#labels.read(key.name))
+    );
   }
 
   get #terms(): Terms {
@@ -122,7 +150,7 @@ export class SharedAnswers {
     if (this.#lastTerms?.plan === plan) return this.#lastTerms;
     return (this.#lastTerms = {
       plan,
-      circle: Bun.hash.xxHash64(JSON.stringify(defaultNames(plan.routing).toSorted())).toString(16),
+      circle: (plan.routing.defaultSet >>> 0).toString(16),
       ttls: new TtlPolicy(plan.config, this.parts.clock),
       excluded: new NameMap(plan.config.cache_exclude.map((name) => [name, true] as const)),
     });

@@ -16,6 +16,7 @@ import { SharedZones } from "./zones.ts";
 
 /** Part of every key and channel, so that instances with different formats pass each other by. */
 const FORMAT = "v1";
+const ANSWER_FORMAT = "v2";
 const COMPLAIN_EVERY_MS = 60_000;
 
 export interface FleetParts {
@@ -42,13 +43,14 @@ export class Fleet {
     const { redis } = plan().config;
     if (redis === undefined) throw new Error("a fleet needs [redis]");
     const named = (name: string): string => `${redis.prefix}${FORMAT}:${name}`;
+    const answers = `${redis.prefix}${ANSWER_FORMAT}:answers`;
     const channels = {
-      [named("answers")]: (message: string) => this.#answers.receive(message),
+      [answers]: (message: string) => this.#answers.receive(message),
       [named("changes")]: () => void this.#reconcile(),
     };
     const link = (this.#link = new Link({ url: redis.url, channels, onUp: () => this.#catchUp(), log }));
     const register = (name: string): Register => new Register(link, named(name), named("changes"));
-    this.#answers = new SharedAnswers({ link, channel: named("answers"), plan, store, clock });
+    this.#answers = new SharedAnswers({ link, channel: answers, oldChannel: named("answers"), plan, store, clock });
     this.#pauses = new SharedPauses(register("pauses"), pauses, clock, log);
     this.#zones = new SharedZones((origin) => register(`zone:${origin}`), zones, clock, log);
     pauses.onChange = (changed) => {

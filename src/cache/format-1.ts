@@ -1,0 +1,26 @@
+/**
+ * How format 1, of snapshots and of answers in Redis, knew an upstream set: by the names of its servers alone.
+ * Its entries are laid out as today's, and have no security status or extended error.
+ */
+import { defaultNames, type Routing } from "../upstreams/routes.ts";
+
+const DEFAULT_SET = 0;
+
+/** Today's number for each set, by its number in format 1. */
+export function setsByOldNumber({ sets, defaultSet }: Routing): Map<number, number> {
+  return new Map(
+    sets
+      .entries()
+      .map(([set, steps]) => [set === defaultSet ? DEFAULT_SET : Bun.hash.crc32(JSON.stringify(steps)) | 1, set]),
+  );
+}
+
+/** What stood for the default servers in a snapshot's header. */
+export function oldFingerprint(routing: Routing): number {
+  return Bun.hash.crc32(defaultNames(routing).toSorted().join()) | 0;
+}
+
+/** What stood for them in Redis's keys. */
+export function oldCircle(routing: Routing): string {
+  return Bun.hash.xxHash64(JSON.stringify(defaultNames(routing).toSorted())).toString(16);
+}

@@ -1,0 +1,36 @@
+/** What makes two upstream sets the same, so that one may be given the other's cached answers. */
+import type { Config } from "../config/schema.ts";
+import { type Endpoint, formatEndpoint } from "../wire/address.ts";
+import type { Server, Target } from "./server.ts";
+
+/**
+ * The number in a cache key, and so in snapshots and in Redis. It is a hash of all that decides what a set answers,
+ * and of no label. Whatever else comes to decide that, such as trust anchors, belongs in `identity`.
+ */
+export function numberOfSet(steps: (Server[] | { resolvConf: string })[], isDefault: boolean, config: Config): number {
+  const identity = {
+    steps: steps.map((step) => (Array.isArray(step) ? identifyServers(step, config) : step.resolvConf)),
+    // Only the default set sends it, and a server may choose its filters by it.
+    meta: isDefault ? config.query_meta : undefined,
+  };
+  return Bun.hash.xxHash32(JSON.stringify(identity)) | 1;
+}
+
+function identifyServers(servers: Server[], { lb_strategy }: Config): string[] {
+  const identities = servers.map(({ target }) => JSON.stringify(identify(target)));
+  return lb_strategy === "ordered" ? identities : identities.toSorted();
+}
+
+/** Who answers, how that is proved, and who it takes us for. Tuning is left out. */
+function identify(target: Target): unknown[] {
+  const way = [target.protocol, formatEndpoint(target.endpoint), "proxy" in target && target.proxy !== undefined];
+  if ("providerKey" in target)
+    return [...way, target.providerName, target.providerKey.toHex(), identifyRelays(target.relays)];
+  if (!("pins" in target)) return way;
+  const pins = target.pins.map((pin) => pin.toHex()).toSorted();
+  return [...way, target.address, "path" in target && target.path, pins, target.ca, target.identity?.cert];
+}
+
+function identifyRelays(relays: Endpoint[] = []): string[] {
+  return relays.map(formatEndpoint).toSorted();
+}
