@@ -65,7 +65,11 @@ describe("answers", () => {
 
   test.each([
     ["a hop in a CNAME chain", true, [...chain, a("e.example.org")]],
-    ["a compressed CNAME target", true, [record(M, "UNKNOWN_5", Buffer.from("\x03ads\xc0\x0e", "latin1"))]],
+    [
+      "a compressed CNAME target",
+      true,
+      [record(M, "UNKNOWN_5", Buffer.from("\x03ads\xc0\x0e", "latin1")), a("ads.example.com")],
+    ],
     ["a DNAME target", true, [record("example.com", "DNAME", "t.example.net"), a(M)]],
     ["an SVCB alias", true, [service(M, 64, 0, "t.example.net"), a(M)]],
     ["an HTTPS alias", true, [service(M, 65, 0, "t.example.net"), a(M)]],
