@@ -2,14 +2,12 @@ import { MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { writeU16 } from "../wire/bytes.ts";
 import { Header, isTruncated } from "../wire/header.ts";
 import { isReplyTo } from "../wire/records.ts";
-import { DnsExchange } from "./net/dns-exchange.ts";
-import { Truncated } from "./net/exchange.ts";
-import { KeptConnection } from "./net/kept-connection.ts";
 import { dialVia } from "./net/proxy.ts";
+import { TcpTransport } from "./net/tcp.ts";
 import { UdpPool } from "./net/udp-pool.ts";
 import { UdpExchange } from "./net/udp-socket.ts";
 import type { PlainTarget } from "./server.ts";
-import { ENDED, type Exchange, type Pending, Transport, type TransportContext } from "./transport.ts";
+import { type Exchange, type Pending, Transport, type TransportContext } from "./transport.ts";
 
 /** Unencrypted DNS: over TCP, or over UDP with TCP for the answers that do not fit. */
 export class PlainTransport extends Transport {
@@ -19,7 +17,7 @@ export class PlainTransport extends Transport {
   constructor({ protocol, endpoint, proxy }: PlainTarget, { clock }: TransportContext<never>) {
     super();
     this.#udp = protocol === "udp" && proxy === undefined ? new UdpPool(endpoint, Header.Id, clock) : undefined;
-    this.#tcp = new TcpSide(new KeptConnection(dialVia(proxy, endpoint), clock));
+    this.#tcp = new TcpTransport(clock, ({ closed }) => dialVia(proxy, endpoint)(closed));
   }
 
   send(exchange: Exchange): Pending {
@@ -78,27 +76,5 @@ class PlainExchange extends UdpExchange implements Pending {
   cancel(): void {
     this.withdraw();
     this.#overTcp?.cancel();
-  }
-}
-
-class TcpSide extends Transport {
-  constructor(private readonly connection: KeptConnection) {
-    super();
-  }
-
-  send(exchange: Exchange): Pending {
-    const onMessage = (reply: Uint8Array): void =>
-      isTruncated(reply) ? exchange.fail(new Truncated()) : exchange.succeed(reply);
-    const deadline = performance.now() + exchange.timeoutMs;
-    this.connection.send(new DnsExchange(exchange.query, deadline, onMessage, (error) => exchange.fail(error)));
-    return ENDED;
-  }
-
-  maintain(): void {
-    this.connection.maintain();
-  }
-
-  close(): void {
-    this.connection.close();
   }
 }

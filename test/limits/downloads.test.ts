@@ -4,7 +4,7 @@ import { EventEmitter, once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { download } from "../../src/cli/update/download.ts";
-import { dialTcp } from "../../src/upstreams/net/stream-channel.ts";
+import { dialTcp } from "../../src/upstreams/net/dial.ts";
 import { signer } from "../catalog/signing.ts";
 import { BINARY, run, scratchFolder } from "../support/harness.ts";
 import { configFor } from "../support/resolver.ts";

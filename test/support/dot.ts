@@ -13,7 +13,7 @@ export async function mockDot(script = (request) => ({ answers: [a(request.name)
     mock.sockets.push(socket.on("error", () => {}));
     readFrames(socket, async (bytes) => {
       const request = readRequest(bytes, { sni: socket.servername, alpn: socket.alpnProtocol });
-      if (!isProbe(request)) mock.requests.push(request);
+      (isProbe(request) ? mock.probes : mock.requests).push(request);
       const result = isProbe(request) ? {} : await mock.script(request);
       if (result) socket.write(framed(encodeReply(request, result)));
     });
@@ -23,7 +23,15 @@ export async function mockDot(script = (request) => ({ answers: [a(request.name)
     server.close();
     for (const socket of mock.sockets) socket.destroy();
   };
-  const mock = { port: server.address().port, script, requests: [], sockets: [], close, [Symbol.dispose]: close };
+  const mock = {
+    port: server.address().port,
+    script,
+    requests: [],
+    probes: [],
+    sockets: [],
+    close,
+    [Symbol.dispose]: close,
+  };
   return mock;
 }
 

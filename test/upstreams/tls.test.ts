@@ -60,8 +60,11 @@ describe("DoT", () => {
     using mock = await mockDot();
     using dot = client("tls", mock.port);
     await dot.ask();
-    times(4, () => dot.pass(11));
-    await dot.ask();
+    for (let round = 1; round <= 4; round++) {
+      dot.pass(11);
+      await eventually(() => expect(mock.probes).toHaveLength(round));
+      await dot.ask();
+    }
     expect(mock.sockets).toHaveLength(1);
     dot.pass(301);
     await eventually(() => expect(mock.sockets[0].destroyed).toBe(true));

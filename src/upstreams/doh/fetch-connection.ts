@@ -1,15 +1,18 @@
-/** HTTP/2 through `fetch`: the cheapest client, but one that cannot check pins. */
+/** HTTP/2 or HTTP/3 through `fetch`: the cheapest client, but one that cannot check pins. */
 import { hasCode } from "../../system/errors.ts";
 import { formatEndpoint } from "../../wire/address.ts";
 import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
-import type { HttpsTarget } from "../server.ts";
+import type { Connection } from "../net/link.ts";
+import type { Http3Target, HttpsTarget } from "../server.ts";
 import { trustOptions } from "../tls/connect.ts";
-import { authorityOf, Body, type Call, type Connection, HEADERS, type Method } from "./http.ts";
+import { authorityOf, Body, HEADERS, type HttpCall, type Method } from "./http.ts";
 
 /** A session closes only idle sockets, and one stays busy for a moment after its last request is aborted. */
 const SETTLE_MS = 250;
 /** Ends any socket that outlives that. One in use is probed sooner. */
 const IDLE_SECONDS = 20;
+/** `fetch` tells no more than this. */
+const HANDSHAKE_FAILED = "the HTTP/3 handshake failed: the server is unreachable, or its certificate is not trusted";
 
 /** `fetch` hides its sockets and its handshakes, resumes sessions, and has no HTTP/2 through a proxy. */
 export function fetchCanCarry({ pins, proxy, identity, tuning }: HttpsTarget): boolean {
@@ -18,21 +21,26 @@ export function fetchCanCarry({ pins, proxy, identity, tuning }: HttpsTarget): b
   );
 }
 
-/** Whether `fetch` gave up in the handshake, as it does with a server that lacks HTTP/2. */
-export function isHttp2Refusal(error: unknown): boolean {
-  return hasCode(error, "HTTP2Unsupported", "EPROTO");
+/** A request's options, and how to abort it. Making a controller costs a tenth of an exchange, so they are reused. */
+interface Reusable {
+  init: BunFetchRequestInit;
+  abort: () => void;
 }
 
 /** A session shares its sockets with no other, so a new one is a new connection. */
 export class FetchConnection implements Connection {
   usable = true;
-  readonly #session: Bun.FetchSession;
+  readonly #common: BunFetchRequestInit;
   readonly #origin: string;
   readonly #headers: Record<Method, Headers>;
-  /** Controllers that were never aborted. Making one costs a tenth of an exchange. */
-  readonly #spare: AbortController[] = [];
+  readonly #spare: Reusable[] = [];
 
-  constructor(target: HttpsTarget, address: string, closed: AbortSignal) {
+  constructor(
+    target: HttpsTarget | Http3Target,
+    address: string,
+    closed: AbortSignal,
+    private readonly lacksHttp2?: () => void,
+  ) {
     const { host, port } = target.endpoint;
     // `fetch` cannot leave the user agent out, but it can leave it empty.
     const common = { host: authorityOf(target), "user-agent": "" };
@@ -41,51 +49,61 @@ export class FetchConnection implements Connection {
       GET: new Headers({ ...common, ...HEADERS.GET }),
     };
     this.#origin = `https://${formatEndpoint({ host: address, port })}`;
-    this.#session = new Bun.FetchSession({
-      tls: { ...trustOptions(target), serverName: host },
+    const session = new Bun.FetchSession({
+      tls: { ...trustOptions(target), ...target.identity, serverName: host },
       proxy: false,
       keepAlive: { idleTimeout: IDLE_SECONDS },
     });
-    closed.addEventListener("abort", () => setTimeout(() => this.#session.close(), SETTLE_MS).unref());
+    const protocol = target.protocol === "h3" ? "http3" : "http2";
+    this.#common = { session, protocol, redirect: "manual", decompress: false };
+    const close = (): void => void setTimeout(() => session.close(), SETTLE_MS).unref();
+    closed.addEventListener("abort", close);
   }
 
-  send(call: Call): void {
-    void this.#fetch(call);
+  send(call: HttpCall): void {
+    void this.fetch(call);
   }
 
-  async #fetch(call: Call): Promise<void> {
-    const { method, path, body } = call.request;
-    const controller = this.#spare.pop() ?? new AbortController();
-    const { signal } = controller;
-    call.cancel = () => controller.abort();
+  /** It never rejects. */
+  protected async fetch(call: HttpCall): Promise<void> {
+    if (call.failIfPaused()) return;
+    const request = this.#spare.pop() ?? this.#newRequest();
+    const { init } = request;
+    init.method = call.method;
+    init.headers = this.#headers[call.method];
+    init.body = call.encodeBody();
+    call.stop = request.abort;
     try {
-      const response = await fetch(this.#origin + path, {
-        method,
-        body,
-        signal,
-        headers: this.#headers[method],
-        session: this.#session,
-        protocol: "http2",
-        redirect: "manual",
-        decompress: false,
-      });
+      const response = await fetch(this.#origin + call.path, init);
       const { status, headers } = response;
-      // `fetch` holds a server to the length that it announces. Only without one must the bytes be counted.
-      const isBounded = Number(headers.get("content-length") ?? Infinity) <= MAX_MESSAGE_BYTES;
-      if (isBounded)
-        call.succeed({ status, age: headers.get("age"), altSvc: headers.get("alt-svc"), body: await response.bytes() });
+      // Over HTTP/2, `fetch` holds a server to the length that it announces. Otherwise the bytes must be counted.
+      const isBounded = init.protocol === "http2" && Number(headers.get("content-length") ?? NaN) <= MAX_MESSAGE_BYTES;
+      if (isBounded) call.respond(status, headers, await response.bytes());
       else await readCounting(response, call);
-      if (!signal.aborted) this.#spare.push(controller);
+      if (!init.signal?.aborted) this.#spare.push(request);
     } catch (error) {
-      if (!signal.aborted) this.usable = false;
-      call.fail(error);
+      if (call.isOut) this.#onError(call, error);
     }
+  }
+
+  #newRequest(): Reusable {
+    const controller = new AbortController();
+    return { init: { ...this.#common, signal: controller.signal }, abort: () => controller.abort() };
+  }
+
+  #onError(call: HttpCall, error: unknown): void {
+    this.usable = false;
+    // `fetch` gives up in the handshake with a server that lacks HTTP/2.
+    if (this.lacksHttp2 !== undefined && hasCode(error, "HTTP2Unsupported", "EPROTO")) {
+      this.lacksHttp2();
+      call.retry(error);
+    } else call.fail(hasCode(error, "HTTP3HandshakeFailed") ? HANDSHAKE_FAILED : error);
   }
 }
 
-async function readCounting({ status, headers, body }: Response, call: Call): Promise<void> {
+async function readCounting({ status, headers, body }: Response, call: HttpCall): Promise<void> {
   const received = new Body(call);
   const chunks: ReadableStream<Uint8Array> | null = body;
   if (chunks !== null) for await (const chunk of chunks) received.add(chunk);
-  received.end(status, headers.get("age"), headers.get("alt-svc"));
+  received.end(status, headers);
 }

@@ -1,11 +1,27 @@
 /** DNS messages in HTTP (RFC 8484), whichever client carries them. */
-import { hasCode } from "../../system/errors.ts";
-import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import { formatEndpoint } from "../../wire/address.ts";
+import { writeU32 } from "../../wire/bytes.ts";
+import { padQuery } from "../../wire/edns.ts";
+import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import { HTTPS_PORT } from "../../wire/ports.ts";
-import type { HttpsTarget } from "../server.ts";
+import { locateRecords, withQuestion } from "../../wire/records.ts";
+import { RecordType } from "../../wire/types.ts";
+import { Call, type Delivery, flawIn } from "../net/call.ts";
+import { KeptTransport } from "../net/keeper.ts";
+import type { Link } from "../net/link.ts";
+import type { Http3Target, HttpsTarget, TlsPeer } from "../server.ts";
+import { Throttled, type TransportContext } from "../transport.ts";
+import { offersHttp3 } from "./alt-svc.ts";
 
 const DNS_MESSAGE = "application/dns-message";
+/** What servers answer to a method that they do not take. */
+const METHOD_REFUSALS = new Set([400, 404, 405, 415, 501]);
+const TOO_MANY_REQUESTS = 429;
+const UNAVAILABLE = 503;
+/** How long a server that asks for it is left alone. The longest bounds the outage that one response can cause. */
+const MIN_PAUSE_MS = 1000;
+const MAX_PAUSE_MS = 60_000;
+const PAUSED = "the server has asked for a pause";
 
 export type Method = "POST" | "GET";
 
@@ -14,51 +30,130 @@ export const HEADERS: Record<Method, Record<string, string>> = {
   GET: { accept: DNS_MESSAGE },
 };
 
-export interface HttpRequest {
-  method: Method;
-  path: string;
-  body: Uint8Array | undefined;
+export interface ResponseHeaders {
+  get(name: "age" | "alt-svc" | "retry-after"): string | null | undefined;
 }
 
-export interface HttpResponse {
-  status: number;
-  /** The `Age` header: the seconds that it has spent in an HTTP cache. */
-  age: string | null | undefined;
-  altSvc?: string | null;
-  body: Uint8Array;
+/** What a server's responses have taught us, whichever version of HTTP they came by. */
+export abstract class HttpTransport extends KeptTransport {
+  method: Method = "POST";
+  /** Whether the server's latest `Alt-Svc` header offers HTTP/3 on the same port. */
+  offersHttp3 = false;
+  #altSvc = "";
+  #pausedUntil = -Infinity;
+
+  constructor(
+    readonly target: HttpsTarget | Http3Target,
+    { clock }: TransportContext<never>,
+  ) {
+    super(clock);
+  }
+
+  get isPaused(): boolean {
+    return this.deadlines.clock.now() < this.#pausedUntil;
+  }
+
+  noteAltSvc(header: string | null | undefined): void {
+    if (!header || header === this.#altSvc) return;
+    this.#altSvc = header;
+    this.offersHttp3 = offersHttp3(header, this.target.endpoint);
+  }
+
+  /** `Retry-After` is a number of seconds or a date (RFC 9110 §10.2.3). */
+  pause(retryAfter: string): void {
+    const { clock } = this.deadlines;
+    const askedMs = /^\d+$/.test(retryAfter) ? 1000 * Number(retryAfter) : Date.parse(retryAfter) - clock.wall();
+    const pauseMs = Math.min(MAX_PAUSE_MS, Math.max(MIN_PAUSE_MS, askedMs || 0));
+    this.#pausedUntil = Math.max(this.#pausedUntil, clock.now() + pauseMs);
+  }
+
+  protected override refusal(now: number): Error | undefined {
+    return now < this.#pausedUntil ? new Throttled(PAUSED) : super.refusal(now);
+  }
+
+  protected override newCall(delivery: Delivery, link: Link): Call {
+    return new HttpCall(delivery, link, this);
+  }
 }
 
-/** A request on its way. Only the first outcome counts. */
-export interface Call {
-  readonly request: HttpRequest;
-  /** Set by the connection: how to stop the request. */
-  cancel: (() => void) | undefined;
-  /** Sends it, unless it has ended meanwhile. */
-  start(connection: Connection): void;
-  succeed(response: HttpResponse): void;
-  fail(error: unknown): void;
+/** `encodeQuery` leaves the ID at 0, as RFC 8484 §4.1 wants it. */
+export class HttpCall extends Call {
+  readonly method: Method;
+  /** Whether the server has refused this query by the other method. */
+  readonly #isSecondMethod: boolean;
+  #wasRefused = false;
+
+  constructor(
+    delivery: Delivery,
+    link: Link,
+    private readonly server: HttpTransport,
+  ) {
+    super(delivery, link);
+    const previous = this.previous instanceof HttpCall ? this.previous : undefined;
+    this.#isSecondMethod = previous !== undefined && (previous.#wasRefused || previous.#isSecondMethod);
+    this.method = previous === undefined ? server.method : previous.#nextMethod;
+  }
+
+  get path(): string {
+    const { path } = this.server.target;
+    if (this.method === "POST") return path;
+    const encoded = padQuery(this.query).toBase64({ alphabet: "base64url", omitPadding: true });
+    return `${path}${path.includes("?") ? "&" : "?"}dns=${encoded}`;
+  }
+
+  /** A pause may have begun while it waited for its turn. If so, this ends it. */
+  failIfPaused(): boolean {
+    const { isPaused } = this.server;
+    if (isPaused) this.fail(new Throttled(PAUSED));
+    return isPaused;
+  }
+
+  encodeBody(): Uint8Array | undefined {
+    return this.method === "POST" ? padQuery(this.query) : undefined;
+  }
+
+  respond(status: number, headers: ResponseHeaders, body: Uint8Array): void {
+    if (!this.hear()) return;
+    const { server, delivery, query } = this;
+    server.noteAltSvc(headers.get("alt-svc"));
+    if (status < 200 || status > 299) return this.#onError(status, headers.get("retry-after"));
+    const outcome = flawIn(body, query) ?? lessAge(withQuestion(query, body), headers.get("age"));
+    if (this.#isSecondMethod && !(outcome instanceof Error)) server.method = this.method;
+    delivery.end(outcome);
+  }
+
+  get #nextMethod(): Method {
+    if (!this.#wasRefused) return this.method;
+    return this.method === "POST" ? "GET" : "POST";
+  }
+
+  #onError(status: number, retryAfter: string | null | undefined): void {
+    const { server, delivery } = this;
+    const message = `the server answered with HTTP status ${status}`;
+    if (status === TOO_MANY_REQUESTS || (status === UNAVAILABLE && retryAfter)) {
+      server.pause(retryAfter ?? "");
+      return delivery.end(new Throttled(message));
+    }
+    if (!METHOD_REFUSALS.has(status) || this.#isSecondMethod) return delivery.end(new Error(message));
+    this.#wasRefused = true;
+    if (!delivery.isOut) server.dispatch(delivery);
+  }
 }
 
-/** A client of one address of one server. */
-export interface Connection {
-  /** False once it takes no new requests. */
-  readonly usable: boolean;
-  send(call: Call): void;
+/** Time spent in an HTTP cache counts against the TTLs (RFC 8484 §5.1). */
+function lessAge(reply: Uint8Array, age: string | null | undefined): Uint8Array | Error {
+  if (!age || !/^\d+$/.test(age)) return reply;
+  try {
+    for (const { type, ttl, ttlAt } of locateRecords(reply)) {
+      if (type !== RecordType.OPT) writeU32(reply, ttlAt, Math.max(0, ttl - Number(age)));
+    }
+    return reply;
+  } catch (error) {
+    return new Error("the reply is malformed", { cause: error });
+  }
 }
 
-/** Whether the server turned a request away unread, as it does when it winds a connection down (RFC 9113 §8.7). */
-export function wasUnprocessed(error: unknown): boolean {
-  if (hasCode(error, "ERR_HTTP2_GOAWAY_SESSION")) return true;
-  return hasCode(error, "ERR_HTTP2_STREAM_ERROR") && error.message.includes("REFUSED_STREAM");
-}
-
-export function requestFor(method: Method, path: string, query: Uint8Array): HttpRequest {
-  if (method === "POST") return { method, path, body: query };
-  const encoded = query.toBase64({ alphabet: "base64url", omitPadding: true });
-  return { method, path: `${path}${path.includes("?") ? "&" : "?"}dns=${encoded}`, body: undefined };
-}
-
-export function authorityOf({ endpoint }: HttpsTarget): string {
+export function authorityOf({ endpoint }: TlsPeer): string {
   return formatEndpoint(endpoint).replace(new RegExp(`:${HTTPS_PORT}$`), "");
 }
 
@@ -67,15 +162,15 @@ export class Body {
   readonly #chunks: Uint8Array[] = [];
   #length = 0;
 
-  constructor(readonly call: Call) {}
+  constructor(readonly call: HttpCall) {}
 
   add(chunk: Uint8Array): void {
     this.#length += chunk.length;
     if (this.#length <= MAX_MESSAGE_BYTES) this.#chunks.push(chunk);
-    else this.call.fail(new Error(`the reply is over ${MAX_MESSAGE_BYTES} bytes`));
+    else this.call.fail(`the reply is over ${MAX_MESSAGE_BYTES} bytes`);
   }
 
-  end(status: number, age: HttpResponse["age"], altSvc?: HttpResponse["altSvc"]): void {
-    this.call.succeed({ status, age, altSvc, body: Buffer.concat(this.#chunks) });
+  end(status: number, headers: ResponseHeaders): void {
+    this.call.respond(status, headers, Buffer.concat(this.#chunks));
   }
 }

@@ -1,11 +1,13 @@
 /** HTTP over TLS sockets that are opened and verified here, pins included. */
-import { Agent, request } from "node:http";
-import { type ClientHttp2Session, connect, constants } from "node:http2";
+import { Agent, type IncomingHttpHeaders, request } from "node:http";
+import { type ClientHttp2Session, connect, constants, type Settings } from "node:http2";
 import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
+import { hasCode } from "../../system/errors.ts";
+import type { Connection } from "../net/link.ts";
 import type { HttpsTarget } from "../server.ts";
 import type { TlsDial } from "../tls/connect.ts";
-import { authorityOf, Body, type Call, type Connection, HEADERS } from "./http.ts";
+import { authorityOf, Body, HEADERS, type HttpCall, type ResponseHeaders } from "./http.ts";
 
 /** HTTP/1.1 takes a socket for each request in flight. Further requests wait for one. */
 const MAX_HTTP1_SOCKETS = 32;
@@ -21,11 +23,22 @@ export async function openSocketConnection(
   return new Http1Connection(authorityOf(target), socket, () => dial(["http/1.1"], closed));
 }
 
+function readable(headers: IncomingHttpHeaders): ResponseHeaders {
+  return { get: (name) => headers[name] };
+}
+
+/** Whether the server turned a request away unread, as it does when it winds a connection down (RFC 9113 §8.7). */
+function wasUnprocessed(error: unknown): boolean {
+  if (hasCode(error, "ERR_HTTP2_GOAWAY_SESSION")) return true;
+  return hasCode(error, "ERR_HTTP2_STREAM_ERROR") && error.message.includes("REFUSED_STREAM");
+}
+
 class Http2Connection implements Connection {
   usable = true;
+  width = Infinity;
   readonly #session: ClientHttp2Session;
   /** Until the server has said how many streams it takes, the first call goes and the others wait here. */
-  #early: Call[] | undefined = [];
+  #early: HttpCall[] | undefined = [];
 
   constructor(
     readonly authority: string,
@@ -36,30 +49,37 @@ class Http2Connection implements Connection {
       settings: { enablePush: false },
     });
     for (const event of ["goaway", "error", "close"]) this.#session.on(event, () => (this.usable = false));
+    this.#session.on(
+      "remoteSettings",
+      (settings: Settings) => (this.width = settings.maxConcurrentStreams ?? Infinity),
+    );
     for (const event of ["remoteSettings", "close"]) this.#session.once(event, () => this.#release());
   }
 
-  send(call: Call): void {
-    if (this.#early === undefined || this.#early.push(call) === 1) this.#request(call);
+  send(call: HttpCall): void {
+    if (!this.usable) call.retry("the server closed the connection");
+    else if (this.#early === undefined || this.#early.push(call) === 1) this.#request(call);
   }
 
   #release(): void {
     const waiting = this.#early?.slice(1) ?? [];
     this.#early = undefined;
-    for (const call of waiting) call.start(this);
+    for (const call of waiting) call.link.start(call);
   }
 
-  #request(call: Call): void {
-    const { method, path, body } = call.request;
+  #request(call: HttpCall): void {
+    if (call.failIfPaused()) return;
+    const { method, path } = call;
+    const body = call.encodeBody();
     const headers = { ":method": method, ":authority": this.authority, ":path": path, ...HEADERS[method] };
     const stream = this.#session.request(body ? { ...headers, "content-length": body.length } : headers);
-    call.cancel = () => stream.close(constants.NGHTTP2_CANCEL);
+    call.stop = () => stream.close(constants.NGHTTP2_CANCEL);
     stream.on("response", (response) => {
       const received = new Body(call);
       stream.on("data", (chunk: Buffer) => received.add(chunk));
-      stream.on("end", () => received.end(response[":status"] ?? 0, response.age, response["alt-svc"]));
+      stream.on("end", () => received.end(response[":status"] ?? 0, readable(response)));
     });
-    stream.on("error", (error) => call.fail(error));
+    stream.on("error", (error) => (wasUnprocessed(error) ? call.retry(error) : call.fail(error)));
     stream.on("close", () => call.fail("the server closed the stream before replying"));
     // Copying is cheaper than the view that the stream would make.
     if (body) stream.end(Buffer.from(body));
@@ -70,7 +90,7 @@ class Http1Connection implements Connection {
   usable = true;
   readonly #agent = new Agent({ keepAlive: true, maxSockets: MAX_HTTP1_SOCKETS });
   /** The agent does not count a socket that is still being dialled, so a burst would pass its limit. */
-  readonly #waiting = new Set<Call>();
+  readonly #waiting = new Set<HttpCall>();
   #inFlight = 0;
 
   constructor(
@@ -91,10 +111,10 @@ class Http1Connection implements Connection {
     };
   }
 
-  send(call: Call): void {
+  send(call: HttpCall): void {
     if (this.#inFlight < MAX_HTTP1_SOCKETS) return this.#request(call);
     this.#waiting.add(call);
-    call.cancel = () => this.#waiting.delete(call);
+    call.stop = () => this.#waiting.delete(call);
   }
 
   #release(): void {
@@ -102,25 +122,25 @@ class Http1Connection implements Connection {
     for (const call of this.#waiting) {
       if (this.#inFlight === MAX_HTTP1_SOCKETS) return;
       this.#waiting.delete(call);
-      call.start(this);
+      call.link.start(call);
     }
   }
 
-  #request(call: Call): void {
-    const { method, path, body } = call.request;
+  #request(call: HttpCall): void {
+    if (call.failIfPaused()) return;
+    const { method, path } = call;
+    const body = call.encodeBody();
     const headers = { host: this.authority, ...HEADERS[method] };
     const outgoing = request({ agent: this.#agent, method, path, headers }, (response) => {
       const received = new Body(call);
       response.on("data", (chunk: Buffer) => received.add(chunk));
-      response.on("end", () =>
-        received.end(response.statusCode ?? 0, response.headers.age, response.headers["alt-svc"]),
-      );
+      response.on("end", () => received.end(response.statusCode ?? 0, readable(response.headers)));
       response.on("error", (error) => call.fail(error));
     });
     this.#inFlight++;
     // The agent gets the socket back just after this event.
     outgoing.once("close", () => setImmediate(() => this.#release()));
-    call.cancel = () => {
+    call.stop = () => {
       // A dial that has stalled keeps its place until the whole connection is closed.
       if (!outgoing.socket && !outgoing.destroyed) this.usable = false;
       outgoing.destroy();

@@ -11,7 +11,7 @@ import {
   parseAddress,
 } from "../../wire/address.ts";
 import type { Proxy } from "../server.ts";
-import { type Dial, dialTcp } from "./stream-channel.ts";
+import { type Dial, dialTcp } from "./dial.ts";
 
 const MAX_REPLY_BYTES = 16_384;
 

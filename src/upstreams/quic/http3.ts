@@ -1,28 +1,48 @@
 /** DNS over HTTPS (RFC 8484), over HTTP/3 and nothing else. */
-import type { Connection } from "../doh/http.ts";
+import { FetchConnection } from "../doh/fetch-connection.ts";
+import { type HttpCall, HttpTransport } from "../doh/http.ts";
+import type { Carrier } from "../net/link.ts";
 import type { Http3Target } from "../server.ts";
+import { addressOf } from "../tls/address.ts";
 import type { TransportContext } from "../transport.ts";
-import { Http3Connection } from "./http3-connection.ts";
-import { KeptTransport } from "./kept.ts";
 import { http3Limit } from "./limits.ts";
 import { Slots } from "./slots.ts";
 
-export class Http3Transport extends KeptTransport {
-  readonly #target: Http3Target;
+export class Http3Transport extends HttpTransport {
+  protected readonly carrier: Carrier;
   readonly #slots: Slots;
 
   constructor(target: Http3Target, context: TransportContext<"workers">) {
-    super(target, context, http3Limit(target));
-    this.#target = target;
+    super(target, context);
     this.#slots = new Slots(context.settings.workers);
+    this.carrier = {
+      width: Infinity,
+      open: async ({ turn, closed }, timeoutMs) => {
+        const limit = http3Limit(target);
+        if (limit !== undefined) throw new Error(limit);
+        const address = await addressOf(target, context.lookup, turn, timeoutMs);
+        return new Http3Connection(target, address, closed, this.#slots);
+      },
+    };
   }
 
   /** Whether a query would set out at once, rather than wait for its turn. */
   get hasRoom(): boolean {
     return this.#slots.hasRoom;
   }
+}
 
-  protected open(address: string, closed: AbortSignal): Connection {
-    return new Http3Connection(this.#target, address, this.#slots, closed);
+class Http3Connection extends FetchConnection {
+  constructor(
+    target: Http3Target,
+    address: string,
+    closed: AbortSignal,
+    private readonly slots: Slots,
+  ) {
+    super(target, address, closed);
+  }
+
+  override send(call: HttpCall): void {
+    this.slots.run(call, () => this.fetch(call));
   }
 }

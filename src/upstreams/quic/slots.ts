@@ -1,5 +1,5 @@
 /** `fetch` runs 256 requests in a process and queues the rest, where a silent server would hold up all others. */
-import type { Call } from "../doh/http.ts";
+import type { Call } from "../net/call.ts";
 
 /** What HTTP/2 leaves. */
 const HTTP3_SLOTS = 96;
@@ -12,7 +12,7 @@ const contenders = new Set<Slots>();
 /** One server's share: no more than half of the thread's slots. */
 export class Slots {
   readonly #threadSlots: number;
-  /** Bounded by the links, which limit their calls and cancel each at its timeout. */
+  /** Bounded by the keeper, which limits its calls. */
   readonly #waiting = new Set<() => Promise<void>>();
   #taken = 0;
 
@@ -29,7 +29,7 @@ export class Slots {
     if (this.hasRoom) return void this.#occupy(request);
     this.#waiting.add(request);
     contenders.add(this);
-    call.cancel = () => this.#waiting.delete(request);
+    call.stop = () => this.#waiting.delete(request);
   }
 
   async #occupy(request: () => Promise<void>): Promise<void> {
