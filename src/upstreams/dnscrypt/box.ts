@@ -48,6 +48,8 @@ export class Box {
   readonly #nonceAt: number;
   readonly #packetAt: number;
   readonly #responseAt: number;
+  /** Kept, since a view is slow to make and most packets have one size. It becomes empty when the memory grows. */
+  #packet: Uint8Array = new Uint8Array(0);
 
   constructor(sodium: Sodium, construction: Construction) {
     // The package exports its WebAssembly module, but leaves it out of its types.
@@ -78,7 +80,8 @@ export class Box {
     memory.set(query, queryAt);
     memory[queryAt + query.length] = PADDING_START;
     this.#seal(boxAt, queryAt, end - queryAt, 0, this.#nonceAt, this.#keyAt);
-    return memory.subarray(this.#packetAt, end);
+    if (this.#packet.length !== size) this.#packet = memory.subarray(this.#packetAt, end);
+    return this.#packet;
   }
 
   /** What `packet` holds, unpadded, if it is an authentic response to the query sealed with `nonce`. */
