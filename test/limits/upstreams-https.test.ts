@@ -48,16 +48,18 @@ test("4,096 queries may wait on a connection, and the next fails at once", async
 });
 
 test.each([
-  [1, 80],
-  [16, 5],
-])("with %d workers, fetch carries %d queries for a server, and twice that in all", async (workers, share) => {
+  [1, 0, 256],
+  [16, 0, 16],
+  [1, 1, 160],
+])("with %d workers and %d HTTP/3 servers, fetch carries %d queries", async (workers, http3Servers, slots) => {
   using mock = await mockDoh();
   using stack = new DisposableStack();
-  const servers = times(3, () => stack.use(client("https", mock.port, { workers })));
-  const exchanges = servers.flatMap((doh, n) => times(share + 1, () => doh.ask(query(`${n}.test`))));
+  times(http3Servers, () => stack.use(client("h3", mock.port)));
+  const servers = times(2, () => stack.use(client("https", mock.port, { workers })));
+  const exchanges = servers.flatMap((doh, n) => times(slots - 1, () => doh.ask(query(`${n}.test`))));
   expect(await tally(exchanges)).toEqual({ NOERROR: exchanges.length });
   const fetched = mock.requests.filter(cameByFetch);
-  expect(times(3, (n) => fetched.filter(({ name }) => name === `${n}.test`).length)).toEqual([share, share, 0]);
+  expect(times(2, (n) => fetched.filter(({ name }) => name === `${n}.test`).length)).toEqual([slots - 1, 1]);
 });
 
 test("the 33rd query over HTTP/1.1 waits for one of 32 sockets", async () => {

@@ -6,9 +6,8 @@ import { dialTls } from "../tls/connect.ts";
 import type { TransportContext } from "../transport.ts";
 import { fetchCanCarry, FetchConnection } from "./fetch-connection.ts";
 import { HttpTransport } from "./http.ts";
+import { http2Slots } from "./slots.ts";
 
-/** `fetch` runs 256 requests in a process and queues the rest, where a silent server would hold up all others. */
-const FETCH_SLOTS = 160;
 /** The streams that a server should take at once (RFC 9113 §6.5.2). More would queue behind the slow ones. */
 const HTTP2_STREAMS = 100;
 
@@ -16,17 +15,16 @@ const HTTP2_STREAMS = 100;
 let slotsTaken = 0;
 
 export class DohTransport extends HttpTransport {
-  readonly #threadSlots: number;
+  readonly #workers: number;
   readonly #viaFetch: Carrier;
   /** For what `fetch` cannot carry: pins, proxies, TLS settings, HTTP/1.1, and requests past its limit. */
   readonly #viaSocket: Carrier;
   #fetchSuits: boolean;
-  #slotsTaken = 0;
 
   constructor(target: HttpsTarget, context: TransportContext<"workers">) {
     super(target, context);
     const { lookup, log, settings } = context;
-    this.#threadSlots = Math.floor(FETCH_SLOTS / settings.workers);
+    this.#workers = settings.workers;
     this.#fetchSuits = fetchCanCarry(target);
     const lacksHttp2 = (): void => void (this.#fetchSuits = false);
     this.#viaFetch = {
@@ -34,10 +32,7 @@ export class DohTransport extends HttpTransport {
       width: Infinity,
       open: async ({ turn, closed }, timeoutMs) =>
         new FetchConnection(target, await addressOf(target, lookup, turn, timeoutMs), closed, lacksHttp2),
-      count: (change) => {
-        slotsTaken += change;
-        this.#slotsTaken += change;
-      },
+      count: (change) => void (slotsTaken += change),
     };
     this.#viaSocket = {
       width: HTTP2_STREAMS,
@@ -49,9 +44,7 @@ export class DohTransport extends HttpTransport {
     };
   }
 
-  /** No server gets more than half of the thread's slots. */
   protected get carrier(): Carrier {
-    const mayFetch = this.#fetchSuits && slotsTaken < this.#threadSlots && 2 * this.#slotsTaken < this.#threadSlots;
-    return mayFetch ? this.#viaFetch : this.#viaSocket;
+    return this.#fetchSuits && slotsTaken < http2Slots(this.#workers) ? this.#viaFetch : this.#viaSocket;
   }
 }

@@ -1,12 +1,12 @@
 /** DNS over HTTPS (RFC 8484), over HTTP/3 and nothing else. */
 import { FetchConnection } from "../doh/fetch-connection.ts";
 import { type HttpCall, HttpTransport } from "../doh/http.ts";
+import { Slots } from "../doh/slots.ts";
 import type { Carrier } from "../net/link.ts";
 import type { Http3Target } from "../server.ts";
 import { addressOf } from "../tls/address.ts";
 import type { TransportContext } from "../transport.ts";
 import { http3Limit } from "./limits.ts";
-import { Slots } from "./slots.ts";
 
 export class Http3Transport extends HttpTransport {
   protected readonly carrier: Carrier;
@@ -29,6 +29,11 @@ export class Http3Transport extends HttpTransport {
   /** Whether a query would set out at once, rather than wait for its turn. */
   get hasRoom(): boolean {
     return this.#slots.hasRoom;
+  }
+
+  override close(): void {
+    super.close();
+    this.#slots.close();
   }
 }
 

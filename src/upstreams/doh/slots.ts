@@ -1,15 +1,23 @@
 /** `fetch` runs 256 requests in a process and queues the rest, where a silent server would hold up all others. */
 import type { Call } from "../net/call.ts";
 
-/** What HTTP/2 leaves. */
+const FETCH_SLOTS = 256;
+/** Set aside while any server may use HTTP/3, which has no other client to turn to. */
 const HTTP3_SLOTS = 96;
+
+const http3Servers = new Set<Slots>();
+
+/** How many HTTP/2 requests a thread may have in `fetch`. */
+export function http2Slots(workers: number): number {
+  return Math.floor((FETCH_SLOTS - (http3Servers.size > 0 ? HTTP3_SLOTS : 0)) / workers);
+}
 
 /** This thread's HTTP/3 requests, to all servers. */
 let takenByAll = 0;
 /** The servers that have requests waiting, in the order of their turns. */
 const contenders = new Set<Slots>();
 
-/** One server's share: no more than half of the thread's slots. */
+/** One HTTP/3 server's share: no more than half of the thread's slots. */
 export class Slots {
   readonly #threadSlots: number;
   /** Bounded by the keeper, which limits its calls. */
@@ -18,6 +26,11 @@ export class Slots {
 
   constructor(workers: number) {
     this.#threadSlots = Math.max(2, Math.floor(HTTP3_SLOTS / workers));
+    http3Servers.add(this);
+  }
+
+  close(): void {
+    http3Servers.delete(this);
   }
 
   get hasRoom(): boolean {
