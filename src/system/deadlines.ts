@@ -52,7 +52,8 @@ export class Deadlines {
   #wakeAt(time: number): void {
     clearTimeout(this.#timer);
     this.#timerAt = time;
-    if (time !== Infinity) this.#timer = setTimeout(this.#onTimer, Math.max(1, Math.ceil(time - this.clock.now()))).unref();
+    if (time !== Infinity)
+      this.#timer = setTimeout(this.#onTimer, Math.max(1, Math.ceil(time - this.clock.now()))).unref();
   }
 
   readonly #onTimer = (): void => this.maintain();
