@@ -1,121 +1,105 @@
-/** Many datagrams a system call, through `recvmmsg` and `sendmmsg`. The layouts are those of x86-64 Linux. */
-import { ptr } from "bun:ffi";
+/** A listening socket's queries and replies, many to a system call. */
 import { Answer } from "../query/answer.ts";
-import { Packet } from "../query/packet.ts";
-import { libc } from "../system/libc.ts";
+import { copyWords, Packet } from "../query/packet.ts";
+import { BATCH, Datagrams, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { Family, Sockaddr } from "../system/sockaddr.ts";
 import { type Address, ADDRESS_WORDS, isIPv4, setIPv4 } from "../wire/address.ts";
-
-const BATCH = 64;
-/** The largest UDP query and reply. */
-export const MAX_DATAGRAM_BYTES = 4096;
-const MSG_DONTWAIT = 0x40;
-
-/** `struct mmsghdr`, in 32-bit words. */
-const enum Mmsghdr {
-  Name = 0,
-  NameLength = 2,
-  Vector = 4,
-  VectorCount = 6,
-  Length = 14,
-  Words = 16,
-}
-
-/** `struct iovec`, in 32-bit words. */
-const enum Iovec {
-  Base = 0,
-  Length = 2,
-  Words = 4,
-}
+import { wordsFor } from "../wire/bytes.ts";
 
 const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
-/** Views are made on an explicit buffer: a small typed array's own memory can move, and its pointer with it. */
-function pinnedWords(count: number): Int32Array {
-  return new Int32Array(new ArrayBuffer(count * WORD_BYTES));
-}
+/** Where a datagram came from, and its reply goes. */
+export class Peer {
+  readonly address: Address = new Int32Array(ADDRESS_WORDS);
+  port = 0;
+  /** The interface, for a link-local address. */
+  scope = 0;
+  /** The address as Bun gave it, which only Bun's socket needs. */
+  host = "";
 
-function writePointer(words: Int32Array, at: number, pointer: number): void {
-  words[at] = pointer % 2 ** 32;
-  words[at + 1] = pointer / 2 ** 32;
-}
-
-/** One header and one vector for each packet. */
-class Headers {
-  readonly words = pinnedWords(BATCH * Mmsghdr.Words);
-  readonly vectors = pinnedWords(BATCH * Iovec.Words);
-
-  constructor(packets: Packet[], peers: DataView) {
-    packets.forEach((packet, slot) => {
-      const header = slot * Mmsghdr.Words;
-      const vector = slot * Iovec.Words;
-      writePointer(this.words, header + Mmsghdr.Name, ptr(peers, slot * Sockaddr.Bytes));
-      writePointer(this.words, header + Mmsghdr.Vector, ptr(this.vectors, vector * WORD_BYTES));
-      writePointer(this.vectors, vector + Iovec.Base, ptr(packet.bytes));
-      this.words[header + Mmsghdr.NameLength] = Sockaddr.Bytes;
-      this.words[header + Mmsghdr.VectorCount] = 1;
-      this.vectors[vector + Iovec.Length] = packet.bytes.length;
-    });
+  copy(): Peer {
+    const copy = new Peer();
+    copyWords(this.address, 0, copy.address, 0, ADDRESS_WORDS);
+    copy.port = this.port;
+    copy.scope = this.scope;
+    copy.host = this.host;
+    return copy;
   }
 }
 
-/** Slot `n` holds a query, its sender and its reply. The batch serves one socket, whose family never changes. */
-export class DatagramBatch {
-  readonly queries = Array.from({ length: BATCH }, () => new Packet(MAX_DATAGRAM_BYTES));
-  readonly replies = Array.from({ length: BATCH }, () => new Answer(MAX_DATAGRAM_BYTES));
-  readonly #peers = new DataView(new ArrayBuffer(BATCH * Sockaddr.Bytes));
-  readonly #recipient = new DataView(new ArrayBuffer(Sockaddr.Bytes));
-  readonly #recipientAt = ptr(this.#recipient);
-  readonly #incoming = new Headers(this.queries, this.#peers);
-  readonly #outgoing = new Headers(this.replies, this.#peers);
-  readonly #incomingAt = ptr(this.#incoming.words);
-  readonly #outgoingAt = Array.from({ length: BATCH }, (_, slot) =>
-    ptr(this.#outgoing.words, slot * Mmsghdr.Words * WORD_BYTES),
+function batchOf(packets: Packet[], peers: DataView): Datagrams {
+  return new Datagrams(
+    packets.map(({ bytes }) => bytes),
+    peers,
   );
+}
+
+export class QueryBatch {
+  readonly #packets = Array.from({ length: BATCH }, () => new Packet(MAX_DATAGRAM_BYTES));
+  readonly #peers = new DataView(new ArrayBuffer(BATCH * Sockaddr.Bytes));
+  readonly #datagrams = batchOf(this.#packets, this.#peers);
 
   constructor(private readonly fd: number) {}
 
   /** Fills as many slots as there are datagrams waiting, and returns how many. */
   receive(): number {
-    const count = Math.max(0, libc.recvmmsg(this.fd, this.#incomingAt, BATCH, MSG_DONTWAIT, null));
-    for (let slot = 0; slot < count; slot++) {
-      this.queries[slot].length = this.#incoming.words[slot * Mmsghdr.Words + Mmsghdr.Length];
-    }
-    return count;
+    return Math.max(0, this.#datagrams.receive(this.fd));
   }
 
-  readSender(slot: number, address: Address): void {
+  /** The packet in this slot. Its sender is written to `peer`. */
+  read(slot: number, peer: Peer): Packet {
+    const peers = this.#peers;
     const at = slot * Sockaddr.Bytes;
-    if (this.#peers.getUint16(at + Sockaddr.Family, true) === Family.IPv4) {
-      setIPv4(address, this.#peers.getInt32(at + Sockaddr.IPv4Address));
-      return;
+    peer.port = peers.getUint16(at + Sockaddr.Port);
+    if (peers.getUint16(at + Sockaddr.Family, true) === Family.IPv4) {
+      setIPv4(peer.address, peers.getInt32(at + Sockaddr.IPv4Address));
+    } else {
+      peer.scope = peers.getInt32(at + Sockaddr.Scope, true);
+      for (let word = 0; word < ADDRESS_WORDS; word++)
+        peer.address[word] = peers.getInt32(at + Sockaddr.IPv6Address + word * WORD_BYTES);
     }
-    for (let word = 0; word < ADDRESS_WORDS; word++) {
-      address[word] = this.#peers.getInt32(at + Sockaddr.IPv6Address + word * WORD_BYTES);
-    }
+    const packet = this.#packets[slot];
+    packet.length = this.#datagrams.receivedLength(slot);
+    return packet;
+  }
+}
+
+export class ReplyBatch {
+  readonly #replies = Array.from({ length: BATCH }, () => new Answer(MAX_DATAGRAM_BYTES));
+  readonly #peers = new DataView(new ArrayBuffer(BATCH * Sockaddr.Bytes));
+  readonly #datagrams = batchOf(this.#replies, this.#peers);
+  #count = 0;
+
+  constructor(private readonly fd: number) {}
+
+  get isEmpty(): boolean {
+    return this.#count === 0;
   }
 
-  senderPort(slot: number): number {
-    return this.#peers.getUint16(slot * Sockaddr.Bytes + Sockaddr.Port);
+  /** A reply that is made in this buffer needs no copying. */
+  get next(): Answer {
+    return this.#replies[this.#count];
   }
 
-  /** Sends the replies in the slots from `start` up to `end`. One that the kernel refuses is skipped. */
-  send(start: number, end: number): void {
-    for (let slot = start; slot < end; slot++) {
-      this.#outgoing.vectors[slot * Iovec.Words + Iovec.Length] = this.replies[slot].length;
+  add(reply: Answer, { address, port, scope }: Peer): void {
+    if (reply !== this.next) copyWords(reply.words, 0, this.next.words, 0, wordsFor(reply.length));
+    this.#datagrams.setLength(this.#count, reply.length);
+    const peers = this.#peers;
+    const at = this.#count * Sockaddr.Bytes;
+    peers.setUint16(at + Sockaddr.Family, isIPv4(address) ? Family.IPv4 : Family.IPv6, true);
+    peers.setUint16(at + Sockaddr.Port, port);
+    if (isIPv4(address)) peers.setInt32(at + Sockaddr.IPv4Address, address[ADDRESS_WORDS - 1]);
+    else {
+      peers.setInt32(at + Sockaddr.Scope, scope, true);
+      for (let word = 0; word < ADDRESS_WORDS; word++)
+        peers.setInt32(at + Sockaddr.IPv6Address + word * WORD_BYTES, address[word]);
     }
-    for (let slot = start; slot < end;) {
-      slot += Math.max(1, libc.sendmmsg(this.fd, this.#outgoingAt[slot], end - slot, MSG_DONTWAIT));
-    }
+    if (++this.#count === BATCH) this.flush();
   }
 
-  /** Sends a reply that was not ready in time for its batch. */
-  sendOne(reply: Answer, address: Address, port: number): void {
-    const to = this.#recipient;
-    to.setUint16(Sockaddr.Family, isIPv4(address) ? Family.IPv4 : Family.IPv6, true);
-    to.setUint16(Sockaddr.Port, port);
-    if (isIPv4(address)) to.setInt32(Sockaddr.IPv4Address, address[3]);
-    else address.forEach((value, word) => to.setInt32(Sockaddr.IPv6Address + word * WORD_BYTES, value));
-    libc.sendto(this.fd, reply.bytes, reply.length, MSG_DONTWAIT, this.#recipientAt, Sockaddr.Bytes);
-  }
+  /** A reply that the kernel refuses is skipped. */
+  readonly flush = (): void => {
+    for (let slot = 0; slot < this.#count;) slot += Math.max(1, this.#datagrams.send(this.fd, slot, this.#count));
+    this.#count = 0;
+  };
 }

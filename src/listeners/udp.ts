@@ -1,13 +1,16 @@
 /** DNS over UDP. Bun's socket is a whole listener by itself; once it is busy, its descriptor is read in batches. */
-import { Answer, Source } from "../query/answer.ts";
-import { Packet } from "../query/packet.ts";
+import { type Answer, Source } from "../query/answer.ts";
+import { copyWords, Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
+import { BATCH, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { messageOf } from "../system/errors.ts";
 import { checked, libc } from "../system/libc.ts";
-import { type Address, ADDRESS_WORDS, parseAddress } from "../wire/address.ts";
+import { scopeOf } from "../system/sockaddr.ts";
+import { ADDRESS_WORDS, parseAddress } from "../wire/address.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
 import { stripProxyHeader } from "./proxy-protocol.ts";
-import { DatagramBatch, MAX_DATAGRAM_BYTES } from "./udp-batch.ts";
+import { Peer, QueryBatch, ReplyBatch } from "./udp-batch.ts";
+import { Overflow } from "./udp-overflow.ts";
 
 /** Datagrams that follow each other this closely were waiting in the queue. */
 const BUSY_GAP_MS = 0.02;
@@ -16,11 +19,12 @@ const DRAIN_MS = 1;
 
 export class UdpListener implements Listener {
   readonly #packet = new Packet(MAX_DATAGRAM_BYTES);
-  readonly #reply = new Answer(MAX_DATAGRAM_BYTES);
   readonly #query = new Query("udp", this.#packet);
-  readonly #proxy: Address = new Int32Array(ADDRESS_WORDS);
+  readonly #peer = new Peer();
+  readonly #queries: QueryBatch;
+  readonly #replies: ReplyBatch;
+  readonly #overflow: Overflow;
   #socket: Bun.udp.Socket<"buffer"> | undefined;
-  #batch: DatagramBatch | undefined;
   #idleSince = 0;
   #saturated = false;
   #closed = false;
@@ -37,14 +41,16 @@ export class UdpListener implements Listener {
     private readonly fd: number,
     private readonly batching: boolean,
     private readonly context: ListenerContext,
-  ) {}
+  ) {
+    this.#queries = new QueryBatch(fd);
+    this.#replies = new ReplyBatch(fd);
+    this.#overflow = new Overflow(fd);
+  }
 
   close(draining: boolean = false): void {
     this.#closed = true;
     this.#silenced = !draining;
     this.#socket?.close();
-    // The replies that are still owed go out without Bun's socket.
-    this.#batch ??= new DatagramBatch(this.fd);
   }
 
   async #adopt(): Promise<void> {
@@ -60,16 +66,13 @@ export class UdpListener implements Listener {
 
   #onDatagram(data: Buffer, port: number, host: string): void {
     const busy = performance.now() - this.#idleSince < BUSY_GAP_MS;
-    const query = this.#query;
-    if (parseAddress(host, query.client) === undefined) return;
-    query.packet = this.#packet.fill(data.length > MAX_DATAGRAM_BYTES ? data.subarray(0, MAX_DATAGRAM_BYTES) : data);
-    query.lent = this.#reply;
-    query.now = this.context.clock.seconds();
-    const sender = this.#hasProxies ? this.#unwrap(query) : query.client;
-
-    const reply = this.context.pipeline.resolve(query);
-    if (reply instanceof Promise) void this.#sendLater(reply, this.#keep(sender), port, host);
-    else this.#send(reply, sender, port, host);
+    if (parseAddress(host, this.#peer.address) === undefined) return;
+    this.#peer.port = port;
+    this.#peer.scope = scopeOf(host);
+    this.#peer.host = host;
+    this.#query.now = this.context.clock.seconds();
+    this.#answer(this.#packet.fill(data.length > MAX_DATAGRAM_BYTES ? data.subarray(0, MAX_DATAGRAM_BYTES) : data));
+    this.#replies.flush();
 
     if (busy && this.batching && !this.#saturated && !this.#drain()) {
       this.#saturated = true;
@@ -92,65 +95,45 @@ export class UdpListener implements Listener {
 
   /** Returns whether it emptied the queue. */
   #drain(): boolean {
-    const batch = (this.#batch ??= new DatagramBatch(this.fd));
+    const query = this.#query;
     const until = performance.now() + DRAIN_MS;
     do {
-      const count = batch.receive();
+      const count = this.#queries.receive();
       if (count === 0) return true;
-      this.#answerBatch(batch, count);
+      query.now = this.context.clock.seconds();
+      query.amidFlood = count === BATCH && this.#overflow.threatens(query.now);
+      for (let slot = 0; slot < count; slot++) this.#answer(this.#queries.read(slot, this.#peer));
+      query.amidFlood = false;
+      this.#replies.flush();
     } while (performance.now() < until);
     return false;
   }
 
-  #answerBatch(batch: DatagramBatch, count: number): void {
-    const { pipeline, clock } = this.context;
+  /** Answers a packet from `#peer`. If that is a proxy, the query is that of the client that it names. */
+  #answer(packet: Packet): void {
+    const { pipeline, config, proxies } = this.context;
     const query = this.#query;
-    query.now = clock.seconds();
-    const hasProxies = this.#hasProxies;
-    let unsent = 0;
-    for (let slot = 0; slot < count; slot++) {
-      query.packet = batch.queries[slot];
-      query.lent = batch.replies[slot];
-      batch.readSender(slot, query.client);
-      const sender = hasProxies ? this.#unwrap(query) : query.client;
-      const reply = pipeline.resolve(query);
-      if (reply === query.lent) continue;
-      // This slot has nothing to send now, so the run of replies before it goes by itself.
-      batch.send(unsent, slot);
-      unsent = slot + 1;
-      if (reply instanceof Promise) void this.#sendLater(reply, this.#keep(sender), batch.senderPort(slot));
-      else this.#send(reply, sender, batch.senderPort(slot), "");
-    }
-    batch.send(unsent, count);
+    query.packet = packet;
+    query.lent = this.#replies.next;
+    copyWords(this.#peer.address, 0, query.client, 0, ADDRESS_WORDS);
+    if (config.proxy_protocol_from.length > 0 && proxies.has(query.client)) stripProxyHeader(packet, query.client);
+    const reply = pipeline.resolve(query);
+    if (reply instanceof Promise) void reply.then(this.#sendLate.bind(this, this.#peer.copy()));
+    else this.#send(this.#peer, reply);
   }
 
-  get #hasProxies(): boolean {
-    return this.context.config.proxy_protocol_from.length > 0;
+  /** Upstream replies are read in batches, so more late replies tend to follow at once. */
+  #sendLate(peer: Peer, reply: Answer): void {
+    if (this.#replies.isEmpty) queueMicrotask(this.#replies.flush);
+    this.#send(peer, reply);
   }
 
-  /** If the query came from a proxy, makes it that of the client it names. Returns where the reply goes. */
-  #unwrap({ packet, client }: Query): Address {
-    if (!this.context.proxies.has(client)) return client;
-    this.#proxy.set(client);
-    stripProxyHeader(packet, client);
-    return this.#proxy;
-  }
-
-  /** A copy that outlives this datagram. A query that waits has already made one of its client. */
-  #keep(sender: Address): Address {
-    return sender === this.#proxy ? sender.slice() : this.#query.keep().client;
-  }
-
-  async #sendLater(reply: Promise<Answer>, sender: Address, port: number, host: string = ""): Promise<void> {
-    this.#send(await reply, sender, port, host);
-  }
-
-  /** `host` is the sender's address as Bun gave it, which only Bun's socket needs. */
-  #send(reply: Answer, sender: Address, port: number, host: string): void {
+  #send(peer: Peer, reply: Answer): void {
     if (reply.source === Source.Dropped || this.#silenced) return;
-    if (this.#batch !== undefined) return this.#batch.sendOne(reply, sender, port);
+    // Replies that are still owed after closing go out without Bun's socket.
+    if (this.batching || this.#closed) return this.#replies.add(reply, peer);
     try {
-      this.#socket?.send(reply.message, port, host);
+      this.#socket?.send(reply.message, peer.port, peer.host);
     } catch (error) {
       this.context.log.info(`could not reply over UDP: ${messageOf(error)}`);
     }

@@ -87,7 +87,9 @@ export class Pipeline implements Resolver {
         return this.#turnAway(query, limit);
       if (query.isSigned) return this.#resolveSigned(query);
       const answer = this.#answer(query, fault, undefined);
-      return answer instanceof Promise ? this.#finishLater(query.keep(), answer) : this.#finish(query, answer);
+      if (answer instanceof Promise) return this.#finishLater(query.keep(), answer);
+      // Sending a failure costs more than all the rest, and that time is needed for other clients.
+      return this.#finish(query, query.amidFlood && answer.source === Source.Failed ? DROPPED : answer);
     } catch (error) {
       return this.#finish(query, this.#fault(query, error));
     }

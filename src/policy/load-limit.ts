@@ -9,6 +9,8 @@ import { ErrorCode } from "../wire/edns.ts";
 import { combine, PrefixHash } from "./abuse/prefix-hash.ts";
 
 const OVERLOADED = { code: ErrorCode.Other, text: "too many queries are waiting" };
+/** An address's places while its worker is falling behind. Few clients but the one that floods hold as many. */
+const PLACES_AMID_FLOOD = 32;
 
 /** The places that the holders of one kind have. Each may fill only a part of what the others leave. */
 class Shares {
@@ -16,15 +18,19 @@ class Shares {
 
   constructor(private readonly part: number) {}
 
+  held(holder: number): number {
+    return this.#held.get(holder) ?? 0;
+  }
+
   /** How many of the `free` places this holder may still take. */
   room(holder: number, free: number): number {
     if (free <= 0) return 0;
-    const held = this.#held.get(holder) ?? 0;
+    const held = this.held(holder);
     return Math.max(1, Math.floor((free + held) * this.part)) - held;
   }
 
   add(holder: number, places: number): void {
-    const held = (this.#held.get(holder) ?? 0) + places;
+    const held = this.held(holder) + places;
     if (held === 0) this.#held.delete(holder);
     else this.#held.set(holder, held);
   }
@@ -71,11 +77,12 @@ export class LoadLimit {
   }
 
   /** A place for this query, if its client and its upstream set have room. */
-  take({ key, client }: Query): Place | undefined {
+  take({ key, client, amidFlood }: Query): Place | undefined {
     const set = key.upstreamSet;
     const network = this.#networkHash.of(client);
     const networkInSet = combine(network, set);
     const addressInSet = combine(this.#addressHash.of(client), set);
+    if (amidFlood && this.#addressesInSet.held(addressInSet) >= PLACES_AMID_FLOOD) return undefined;
 
     const setRoom = this.#sets.room(set, this.#free);
     const networkRoom = isIPv4(client) ? setRoom : this.#networksInSet.room(networkInSet, setRoom);

@@ -44,6 +44,8 @@ export class Query {
   clientId: string | undefined = undefined;
   /** A buffer that the listener lends for an immediate reply. */
   lent: Answer | undefined = undefined;
+  /** Whether its socket is getting more queries than this worker can answer. */
+  amidFlood = false;
 
   flags = 0;
   type = 0;

@@ -26,11 +26,17 @@ export const enum Sockaddr {
 /** `host` gives the family and any `%zone`; `address` is its 16 bytes, with IPv4 in the last four. */
 export function encodeSockaddr(host: string, address: Uint8Array, port: number): Buffer {
   const sockaddr = Buffer.alloc(Sockaddr.Bytes);
-  const zone = host.split("%").at(1);
   sockaddr.writeUInt16LE(isIPv6(host) ? Family.IPv6 : Family.IPv4, Sockaddr.Family);
   sockaddr.writeUInt16BE(port, Sockaddr.Port);
   if (isIPv6(host)) sockaddr.set(address, Sockaddr.IPv6Address);
   else sockaddr.set(address.subarray(-4), Sockaddr.IPv4Address);
-  if (zone) sockaddr.writeUInt32LE(Number(zone) || libc.if_nametoindex(Buffer.from(`${zone}\0`)), Sockaddr.Scope);
+  sockaddr.writeUInt32LE(scopeOf(host), Sockaddr.Scope);
   return sockaddr;
+}
+
+/** The index of the interface that a host's `%zone` names, or zero. */
+export function scopeOf(host: string): number {
+  if (!host.includes("%")) return 0;
+  const zone = host.split("%")[1];
+  return Number(zone) || libc.if_nametoindex(Buffer.from(`${zone}\0`));
 }
