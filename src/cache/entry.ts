@@ -48,7 +48,7 @@ export function draftEntry(key: QueryKey, answer: Answer, seconds: number, now: 
   draft[Entry.Contents] =
     length | (key.length << KEY_WORDS_SHIFT) | (security << SECURITY_SHIFT) | (error === undefined ? 0 : HAS_ERROR);
   copyWords(key.words, 0, draft, Entry.Key, key.length);
-  copyWords(answer.words, 0, draft, messageAt, wordsFor(length));
+  answer.copyTo(draft, messageAt);
   let at = messageAt + wordsFor(length);
   if (error !== undefined) at = writeError(draft, at, error);
   if (records !== undefined) for (let index = 0; index < records.length; index++) draft[at++] = records[index].ttlAt;

@@ -4,7 +4,6 @@ import { copyWords, Packet } from "../query/packet.ts";
 import { BATCH, Datagrams, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { Family, Sockaddr } from "../system/sockaddr.ts";
 import { type Address, ADDRESS_WORDS, isIPv4, setIPv4 } from "../wire/address.ts";
-import { wordsFor } from "../wire/bytes.ts";
 
 const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
@@ -82,7 +81,7 @@ export class ReplyBatch {
   }
 
   add(reply: Answer, { address, port, scope }: Peer): void {
-    if (reply !== this.next) copyWords(reply.words, 0, this.next.words, 0, wordsFor(reply.length));
+    if (reply !== this.next) this.next.copyFrom(reply, 0, reply.length);
     this.#datagrams.setLength(this.#count, reply.length);
     const peers = this.#peers;
     const at = this.#count * Sockaddr.Bytes;

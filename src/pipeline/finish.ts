@@ -2,9 +2,8 @@
 import type { Config } from "../config/schema.ts";
 import type { Cookies } from "../policy/abuse/cookies.ts";
 import { type Answer, Source } from "../query/answer.ts";
-import { copyWords } from "../query/packet.ts";
 import type { Query } from "../query/query.ts";
-import { readU16, wordsFor, writeU16 } from "../wire/bytes.ts";
+import { readU16, writeU16 } from "../wire/bytes.ts";
 import {
   appendOpt,
   appendOption,
@@ -15,7 +14,7 @@ import {
   OPTION_HEADER_BYTES,
   OptionCode,
 } from "../wire/edns.ts";
-import { Flag, flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES, Rcode, rcodeOf } from "../wire/header.ts";
+import { Flag, flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES, QUESTION_TAIL_BYTES, Rcode, rcodeOf } from "../wire/header.ts";
 import { locateRecords } from "../wire/records.ts";
 
 const ECHOED_FLAGS = Flag.OpcodeMask | Flag.RecursionDesired | Flag.CheckingDisabled;
@@ -54,7 +53,7 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   const reply = query.replyBuffer(length + optBytes + padding);
   const { bytes } = reply;
   if (reply !== answer) {
-    copyWords(answer.words, 0, reply.words, 0, wordsFor(length));
+    reply.copyFrom(answer, 0, length);
     reply.from(answer.source, answer.error).server = answer.server;
     reply.security = answer.security;
   }
@@ -111,8 +110,7 @@ function replyFlags(query: Query, reply: Answer): number {
 
 /** Byte for byte, since some clients vary the case to detect spoofing. The type and class are equal already. */
 function echoQuestion(query: Query, reply: Answer): void {
-  const first = wordsFor(HEADER_BYTES);
-  copyWords(query.packet.words, first, reply.words, first, (query.questionEnd >> 2) - first);
+  reply.copyFrom(query.packet, HEADER_BYTES, Math.max(HEADER_BYTES, query.questionEnd - QUESTION_TAIL_BYTES));
 }
 
 function fittedLength(query: Query, answer: Answer, room: number): number {

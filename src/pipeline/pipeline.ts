@@ -154,15 +154,23 @@ export class Pipeline implements Resolver {
       : emptyAnswer(query, rcode, Source.Local);
   }
 
-  async #finishLater(query: Query, answer: Promise<Answer>): Promise<Answer> {
+  /** Bound functions, since an async one would cost a miss more than its own work does. */
+  #finishLater(query: Query, answer: Promise<Answer>): Promise<Answer> {
     this.waiting++;
+    return answer.then(this.#onAnswer.bind(this, query), this.#onError.bind(this, query));
+  }
+
+  #onAnswer(query: Query, answer: Answer): Answer {
+    this.waiting--;
     try {
-      return this.#finish(query, await answer);
+      return this.#finish(query, answer);
     } catch (error) {
       return this.#finish(query, this.#fault(query, error));
-    } finally {
-      this.waiting--;
     }
+  }
+
+  #onError(query: Query, error: unknown): Answer {
+    return this.#onAnswer(query, this.#fault(query, error));
   }
 
   #finish(query: Query, answer: Answer, reserved: number = 0): Answer {

@@ -12,36 +12,40 @@ const OVERLOADED = { code: ErrorCode.Other, text: "too many queries are waiting"
 /** An address's places while its worker is falling behind. Few clients but the one that floods hold as many. */
 const PLACES_AMID_FLOOD = 32;
 
+/** The places that one holder has. */
+interface Holding {
+  readonly holder: number;
+  places: number;
+}
+
 /** The places that the holders of one kind have. Each may fill only a part of what the others leave. */
 class Shares {
-  readonly #held = new IntMap<number>();
+  readonly #holdings = new IntMap<Holding>();
 
-  constructor(private readonly part: number) {}
+  constructor(private readonly percent: number) {}
 
-  held(holder: number): number {
-    return this.#held.get(holder) ?? 0;
+  of(holder: number): Holding {
+    return this.#holdings.get(holder) ?? { holder, places: 0 };
   }
 
   /** How many of the `free` places this holder may still take. */
-  room(holder: number, free: number): number {
-    if (free <= 0) return 0;
-    const held = this.held(holder);
-    return Math.max(1, Math.floor((free + held) * this.part)) - held;
+  room({ places }: Holding, free: number): number {
+    return free <= 0 ? 0 : Math.max(1, (((free + places) * this.percent) / 100) | 0) - places;
   }
 
-  add(holder: number, places: number): void {
-    const held = this.held(holder) + places;
-    if (held === 0) this.#held.delete(holder);
-    else this.#held.set(holder, held);
+  add(holding: Holding, places: number): void {
+    if (holding.places === 0) this.#holdings.set(holding.holder, holding);
+    if ((holding.places += places) === 0) this.#holdings.delete(holding.holder);
   }
 }
 
 /** What one waiting query holds. Those that wait for the same answer form a list. */
 export interface Place {
-  readonly set: number;
-  readonly network: number;
-  readonly networkInSet: number;
-  readonly addressInSet: number;
+  readonly set: Holding;
+  readonly network: Holding;
+  /** An IPv4 address is a network by itself. */
+  readonly networkInSet: Holding | undefined;
+  readonly addressInSet: Holding;
   next: Place | undefined;
 }
 
@@ -60,10 +64,10 @@ export interface LoadLimitParts {
  */
 export class LoadLimit {
   readonly #sets: Shares;
-  readonly #networksInSet = new Shares(0.95);
-  readonly #addressesInSet = new Shares(0.8);
+  readonly #networksInSet = new Shares(95);
+  readonly #addressesInSet = new Shares(80);
   /** Over all sets, or a client could take its part of each in turn. */
-  readonly #networks = new Shares(0.95);
+  readonly #networks = new Shares(95);
   readonly #networkHash: PrefixHash;
   readonly #addressHash: PrefixHash;
   #free: number;
@@ -71,21 +75,21 @@ export class LoadLimit {
 
   constructor(private readonly parts: LoadLimitParts) {
     this.#free = parts.capacity;
-    this.#sets = new Shares(parts.routed ? 0.9 : 1);
+    this.#sets = new Shares(parts.routed ? 90 : 100);
     this.#networkHash = new PrefixHash(parts.seed, 32, 64);
     this.#addressHash = new PrefixHash(parts.seed, 32, 128);
   }
 
   /** A place for this query, if its client and its upstream set have room. */
   take({ key, client, amidFlood }: Query): Place | undefined {
-    const set = key.upstreamSet;
-    const network = this.#networkHash.of(client);
-    const networkInSet = combine(network, set);
-    const addressInSet = combine(this.#addressHash.of(client), set);
-    if (amidFlood && this.#addressesInSet.held(addressInSet) >= PLACES_AMID_FLOOD) return undefined;
+    const addressInSet = this.#addressesInSet.of(combine(this.#addressHash.of(client), key.upstreamSet));
+    if (amidFlood && addressInSet.places >= PLACES_AMID_FLOOD) return undefined;
+    const set = this.#sets.of(key.upstreamSet);
+    const network = this.#networks.of(this.#networkHash.of(client));
+    const networkInSet = isIPv4(client) ? undefined : this.#networksInSet.of(combine(network.holder, set.holder));
 
     const setRoom = this.#sets.room(set, this.#free);
-    const networkRoom = isIPv4(client) ? setRoom : this.#networksInSet.room(networkInSet, setRoom);
+    const networkRoom = networkInSet === undefined ? setRoom : this.#networksInSet.room(networkInSet, setRoom);
     if (this.#addressesInSet.room(addressInSet, networkRoom) <= 0 || this.#networks.room(network, this.#free) <= 0)
       return undefined;
     const place = { set, network, networkInSet, addressInSet, next: undefined };
@@ -101,7 +105,7 @@ export class LoadLimit {
   turnAway(query: Query): Answer {
     if (this.#warnedAt !== query.now) {
       this.parts.log.warn(
-        this.#sets.room(query.key.upstreamSet, this.#free) > 0
+        this.#sets.room(this.#sets.of(query.key.upstreamSet), this.#free) > 0
           ? `${formatAddress(query.client)} has its share of max_clients waiting for upstreams; failing its new misses`
           : "as many queries as max_clients allows are waiting for a set of upstreams; failing new misses for it",
       );
@@ -114,7 +118,7 @@ export class LoadLimit {
     this.#free -= count;
     this.#sets.add(place.set, count);
     this.#networks.add(place.network, count);
-    this.#networksInSet.add(place.networkInSet, count);
+    if (place.networkInSet !== undefined) this.#networksInSet.add(place.networkInSet, count);
     this.#addressesInSet.add(place.addressInSet, count);
   }
 }

@@ -1,4 +1,4 @@
-import { wordsFor, writeU16, writeU32 } from "../wire/bytes.ts";
+import { writeU16, writeU32 } from "../wire/bytes.ts";
 import type { ExtendedError } from "../wire/edns.ts";
 import { Flag, Header, HEADER_BYTES, Rcode } from "../wire/header.ts";
 import { POINTER_TAG } from "../wire/name.ts";
@@ -6,7 +6,6 @@ import { denialData, type TypedData } from "../wire/rdata.ts";
 import { Field } from "../wire/records.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
 import type { Answer, Source } from "./answer.ts";
-import { copyWords } from "./packet.ts";
 import type { Query } from "./query.ts";
 
 const POINTER_BYTES = 2;
@@ -38,7 +37,7 @@ export class Canned {
   answer(query: Query, error?: ExtendedError): Answer {
     const length = query.questionEnd + this.#records.length;
     const answer = query.replyBuffer(length).from(this.#source, error);
-    copyWords(query.packet.words, 0, answer.words, 0, wordsFor(query.questionEnd));
+    answer.copyFrom(query.packet, 0, query.questionEnd);
     answer.bytes.set(this.#header);
     answer.bytes.set(this.#records, query.questionEnd);
     answer.length = length;

@@ -1,26 +1,23 @@
 import { wordsFor } from "../wire/bytes.ts";
 
-/** A miss needs three small packets, and a buffer of its own costs more than all the rest of one. So they share. */
-const SLAB_BYTES = 4096;
-const MAX_POOLED_BYTES = 512;
-let slab = new ArrayBuffer(SLAB_BYTES);
-let slabUsed = 0;
+const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
+/** A miss makes a few packets of up to this size. An `ArrayBuffer` or a view costs more than copying one by bytes. */
+const MAX_SMALL_BYTES = 512;
 
 /** Room for one message, seen as bytes and as words: copying by words needs no call and no new view. */
 export class Packet {
   readonly bytes: Uint8Array;
-  readonly words: Int32Array;
   length = 0;
+  #words: Int32Array | undefined;
 
   constructor(capacity: number) {
-    const bytes = wordsFor(capacity) * Int32Array.BYTES_PER_ELEMENT;
-    const pooled = bytes <= MAX_POOLED_BYTES;
-    if (pooled && slabUsed + bytes > SLAB_BYTES) [slab, slabUsed] = [new ArrayBuffer(SLAB_BYTES), 0];
-    const buffer = pooled ? slab : new ArrayBuffer(bytes);
-    const offset = pooled ? slabUsed : 0;
-    if (pooled) slabUsed += bytes;
-    this.bytes = new Uint8Array(buffer, offset, bytes);
-    this.words = new Int32Array(buffer, offset, wordsFor(capacity));
+    const size = wordsFor(capacity) * WORD_BYTES;
+    this.#words = size > MAX_SMALL_BYTES ? new Int32Array(new ArrayBuffer(size)) : undefined;
+    this.bytes = this.#words === undefined ? new Uint8Array(size) : new Uint8Array(this.#words.buffer);
+  }
+
+  get words(): Int32Array {
+    return (this.#words ??= new Int32Array(this.bytes.buffer));
   }
 
   /** The message alone, sharing this packet's memory. */
@@ -32,6 +29,23 @@ export class Packet {
     this.bytes.set(message);
     this.length = message.length;
     return this;
+  }
+
+  /** Copies the bytes from `start` up to `end` to the same place here, and perhaps the rest of their words. */
+  copyFrom(source: Packet, start: number, end: number): void {
+    const first = start >> 2;
+    if (source.#words !== undefined && this.#words !== undefined)
+      return copyWords(source.#words, first, this.#words, first, wordsFor(end) - first);
+    const from = source.bytes;
+    const to = this.bytes;
+    for (let at = start; at < end; at++) to[at] = from[at];
+  }
+
+  /** Writes the message into `words`, from `at` on. Words are little-endian. */
+  copyTo(words: Int32Array, at: number): void {
+    const { bytes, length } = this;
+    for (let from = 0; from < length; from += WORD_BYTES)
+      words[at++] = bytes[from] | (bytes[from + 1] << 8) | (bytes[from + 2] << 16) | (bytes[from + 3] << 24);
   }
 }
 

@@ -1,5 +1,5 @@
 import { type Address, ADDRESS_WORDS, type Network } from "../wire/address.ts";
-import { readU16, readU32, wordsFor } from "../wire/bytes.ts";
+import { readU16, readU32 } from "../wire/bytes.ts";
 import {
   CLASSIC_UDP_BYTES,
   DNSSEC_OK,
@@ -243,8 +243,9 @@ export class Query {
   #copy(): Query {
     const packet = new Packet(this.packet.length);
     packet.length = this.packet.length;
-    copyWords(this.packet.words, 0, packet.words, 0, wordsFor(packet.length));
-    const copy = new Query(this.protocol, packet, this.client.slice(), this.key.copy());
+    packet.copyFrom(this.packet, 0, packet.length);
+    const copy = new Query(this.protocol, packet, undefined, this.key.copy());
+    copyWords(this.client, 0, copy.client, 0, ADDRESS_WORDS);
     copy.now = this.now;
     copy.keptAt = performance.now();
     copy.flags = this.flags;

@@ -1,17 +1,16 @@
 /** Answers that the resolver makes itself. */
 import { messageOf } from "../system/errors.ts";
-import { wordsFor, writeU16 } from "../wire/bytes.ts";
+import { writeU16 } from "../wire/bytes.ts";
 import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import { Flag, Header, HEADER_BYTES, Rcode } from "../wire/header.ts";
 import { type Draft, encodeMessage } from "../wire/message.ts";
 import { Answer, Source } from "./answer.ts";
-import { copyWords } from "./packet.ts";
 import type { Query } from "./query.ts";
 
 /** The question, a response code and no records. */
 export function emptyAnswer(query: Query, rcode: Rcode, source: Source, error?: ExtendedError): Answer {
   const answer = query.replyBuffer(query.questionEnd).from(source, error);
-  copyWords(query.packet.words, 0, answer.words, 0, wordsFor(query.questionEnd));
+  answer.copyFrom(query.packet, 0, query.questionEnd);
   answer.length = query.questionEnd;
   answer.extendedRcode = rcode >> 4;
   answer.bytes.fill(0, Header.Questions, HEADER_BYTES);

@@ -56,7 +56,8 @@ export function locateRecords(message: Uint8Array, length: number = message.leng
   let start = skipQuestion(message, length);
   if (start === MALFORMED) throw new MalformedMessage("bad question");
   const spans: RecordSpan[] = [];
-  for (const { section, countAt } of SECTIONS) {
+  for (let index = 0; index < SECTIONS.length; index++) {
+    const { section, countAt } = SECTIONS[index];
     for (let left = readU16(message, countAt); left > 0; left--) {
       const at = skipName(message, start, length);
       const end = skipFields(message, at, length);
@@ -88,7 +89,8 @@ export function isReplyTo(query: Uint8Array, reply: Uint8Array, id: number = rea
   const end = skipQuestion(query, query.length);
   if (end === MALFORMED || skipQuestion(reply, reply.length) !== end) return false;
   const nameEnd = end - QUESTION_TAIL_BYTES;
-  for (let at = HEADER_BYTES; at < nameEnd; at++) if (foldByte(query[at]) !== foldByte(reply[at])) return false;
+  for (let at = HEADER_BYTES; at < nameEnd; at++)
+    if (query[at] !== reply[at] && foldByte(query[at]) !== foldByte(reply[at])) return false;
   return readU32(query, nameEnd) === readU32(reply, nameEnd);
 }
 

@@ -1,9 +1,8 @@
 /** Answers that are encoded once, and then copied behind each question. */
 import { type Answer, Source } from "../query/answer.ts";
-import { copyWords } from "../query/packet.ts";
 import type { Query } from "../query/query.ts";
 import { builtAnswer } from "../query/replies.ts";
-import { readU16, wordsFor, writeU16 } from "../wire/bytes.ts";
+import { readU16, writeU16 } from "../wire/bytes.ts";
 import { HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wire/header.ts";
 import { type Draft, encodeMessage } from "../wire/message.ts";
 import { MAX_NAME_BYTES, MAX_POINTER_TARGET, type Name } from "../wire/name.ts";
@@ -59,7 +58,7 @@ class Stencil implements Prepared {
     const shift = query.questionEnd - this.questionEnd;
     const answer = query.replyBuffer(message.length + shift).from(Source.Local);
     const { bytes } = answer;
-    copyWords(query.packet.words, 0, answer.words, 0, wordsFor(query.questionEnd));
+    answer.copyFrom(query.packet, 0, query.questionEnd);
     for (let at = 0; at < HEADER_BYTES; at++) bytes[at] = message[at];
     for (let at = this.questionEnd; at < message.length; at++) bytes[at + shift] = message[at];
     for (let i = 0; i < pointers.length; i++) {

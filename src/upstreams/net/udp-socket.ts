@@ -5,7 +5,7 @@ import { IntMap } from "../../system/int-map.ts";
 import { checked, isBusy, lastError, libc } from "../../system/libc.ts";
 import { randomU16 } from "../../system/random.ts";
 import { Sockaddr, SocketType } from "../../system/sockaddr.ts";
-import { readU16 } from "../../wire/bytes.ts";
+import { copyOf, readU16 } from "../../wire/bytes.ts";
 
 /** An eighth of all tags, so that a free one is soon drawn. */
 const MAX_PENDING = 8192;
@@ -166,7 +166,7 @@ export class UdpSocket {
     const batch = inbox();
     const count = batch.receive(this.#fd);
     if (count < 0) this.#failUnlessBusy();
-    for (let slot = 0; slot < count; slot++) this.#deliver(batch.buffers[slot].subarray(0, batch.receivedLength(slot)));
+    for (let slot = 0; slot < count; slot++) this.#deliver(copyOf(batch.buffers[slot], 0, batch.receivedLength(slot)));
     this.#drainedAtSize = this.#pending.size;
   }
 
