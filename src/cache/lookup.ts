@@ -10,7 +10,7 @@ export class CacheLookup implements Resolver {
     private readonly next: Resolver,
   ) {}
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     return this.store.get(query) ?? this.next.resolve(query);
   }
 }

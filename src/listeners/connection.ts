@@ -102,14 +102,14 @@ export class Connection {
       if (taken === undefined) break;
       packet.length = taken;
       const reply = pipeline.resolve(this.#query);
-      if (reply instanceof Promise) void this.#replyLater(reply);
+      if (!(reply instanceof Answer)) void this.#replyLater(reply);
       else length = gather(reply, length);
     }
     if (length > 0) this.#write(gathered, length);
     return length >= WRITE_BYTES;
   }
 
-  async #replyLater(reply: Promise<Answer>): Promise<void> {
+  async #replyLater(reply: PromiseLike<Answer>): Promise<void> {
     this.#waiting++;
     const length = gather(await reply, 0);
     this.#waiting--;

@@ -1,6 +1,6 @@
 /** A listening socket's queries and replies, many to a system call. */
 import { Answer } from "../query/answer.ts";
-import { copyWords, Packet } from "../query/packet.ts";
+import { Packet } from "../query/packet.ts";
 import { BATCH, Datagrams, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { Family, Sockaddr } from "../system/sockaddr.ts";
 import { type Address, ADDRESS_WORDS, isIPv4, setIPv4 } from "../wire/address.ts";
@@ -15,15 +15,6 @@ export class Peer {
   scope = 0;
   /** The address as Bun gave it, which only Bun's socket needs. */
   host = "";
-
-  copy(): Peer {
-    const copy = new Peer();
-    copyWords(this.address, 0, copy.address, 0, ADDRESS_WORDS);
-    copy.port = this.port;
-    copy.scope = this.scope;
-    copy.host = this.host;
-    return copy;
-  }
 }
 
 function batchOf(packets: Packet[], peers: DataView): Datagrams {

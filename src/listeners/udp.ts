@@ -1,5 +1,6 @@
 /** DNS over UDP. Bun's socket is a whole listener by itself; once it is busy, its descriptor is read in batches. */
-import { type Answer, Source } from "../query/answer.ts";
+import { Answer, Source } from "../query/answer.ts";
+import { Later, type Waiter } from "../query/later.ts";
 import { copyWords, Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
 import { BATCH, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
@@ -23,6 +24,8 @@ export class UdpListener implements Listener {
   readonly #peer = new Peer();
   readonly #queries: QueryBatch;
   readonly #replies: ReplyBatch;
+  /** Apart, since one can fall due while a buffer of the others is on loan. */
+  readonly #lateReplies: ReplyBatch;
   readonly #overflow: Overflow;
   #socket: Bun.udp.Socket<"buffer"> | undefined;
   #idleSince = 0;
@@ -44,6 +47,7 @@ export class UdpListener implements Listener {
   ) {
     this.#queries = new QueryBatch(fd);
     this.#replies = new ReplyBatch(fd);
+    this.#lateReplies = new ReplyBatch(fd);
     this.#overflow = new Overflow(fd);
   }
 
@@ -118,24 +122,49 @@ export class UdpListener implements Listener {
     copyWords(this.#peer.address, 0, query.client, 0, ADDRESS_WORDS);
     if (config.proxy_protocol_from.length > 0 && proxies.has(query.client)) stripProxyHeader(packet, query.client);
     const reply = pipeline.resolve(query);
-    if (reply instanceof Promise) void reply.then(this.#sendLate.bind(this, this.#peer.copy()));
-    else this.#send(this.#peer, reply);
+    if (reply instanceof Answer) return this.#send(this.#peer, reply, this.#replies);
+    const peer = new WaitingPeer(this.#peer, this.#lateReplies, this.#sendLate);
+    if (reply instanceof Later) reply.tell(peer);
+    else void reply.then((late) => peer.onAnswer(late));
   }
 
   /** Upstream replies are read in batches, so more late replies tend to follow at once. */
-  #sendLate(peer: Peer, reply: Answer): void {
-    if (this.#replies.isEmpty) queueMicrotask(this.#replies.flush);
-    this.#send(peer, reply);
-  }
+  readonly #sendLate = (peer: Peer, reply: Answer): void => {
+    if (this.#lateReplies.isEmpty) queueMicrotask(this.#lateReplies.flush);
+    this.#send(peer, reply, this.#lateReplies);
+  };
 
-  #send(peer: Peer, reply: Answer): void {
+  #send(peer: Peer, reply: Answer, batch: ReplyBatch): void {
     if (reply.source === Source.Dropped || this.#silenced) return;
     // Replies that are still owed after closing go out without Bun's socket.
-    if (this.batching || this.#closed) return this.#replies.add(reply, peer);
+    if (this.batching || this.#closed) return batch.add(reply, peer);
     try {
       this.#socket?.send(reply.message, peer.port, peer.host);
     } catch (error) {
       this.context.log.info(`could not reply over UDP: ${messageOf(error)}`);
     }
+  }
+}
+
+/** The sender of a query that could not be answered at once. */
+class WaitingPeer extends Peer implements Waiter {
+  constructor(
+    peer: Peer,
+    private readonly batch: ReplyBatch,
+    private readonly send: (peer: Peer, reply: Answer) => void,
+  ) {
+    super();
+    copyWords(peer.address, 0, this.address, 0, ADDRESS_WORDS);
+    this.port = peer.port;
+    this.scope = peer.scope;
+    this.host = peer.host;
+  }
+
+  get lent(): Answer {
+    return this.batch.next;
+  }
+
+  onAnswer(reply: Answer): void {
+    this.send(this, reply);
   }
 }

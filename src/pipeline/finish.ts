@@ -14,7 +14,16 @@ import {
   OPTION_HEADER_BYTES,
   OptionCode,
 } from "../wire/edns.ts";
-import { Flag, flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES, QUESTION_TAIL_BYTES, Rcode, rcodeOf } from "../wire/header.ts";
+import {
+  Flag,
+  flagsOf,
+  Header,
+  HEADER_BYTES,
+  MAX_MESSAGE_BYTES,
+  QUESTION_TAIL_BYTES,
+  Rcode,
+  rcodeOf,
+} from "../wire/header.ts";
 import { locateRecords } from "../wire/records.ts";
 
 const ECHOED_FLAGS = Flag.OpcodeMask | Flag.RecursionDesired | Flag.CheckingDisabled;

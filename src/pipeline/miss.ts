@@ -7,6 +7,7 @@ import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
 import type { LoadLimit, Place } from "../policy/load-limit.ts";
 import { type Answer, Source } from "../query/answer.ts";
+import { Later } from "../query/later.ts";
 import type { Query } from "../query/query.ts";
 import { failure, internalFailure } from "../query/replies.ts";
 import type { Asker, Resolver, Upstreams } from "../query/resolver.ts";
@@ -38,7 +39,7 @@ export class Misses implements Resolver {
 
   constructor(private readonly parts: MissParts) {}
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const { limit, keeping, failures, store } = this.parts;
     const stale = keeping.stale(query);
     const place = limit.take(query);
@@ -48,9 +49,9 @@ export class Misses implements Resolver {
     const earlier = this.#find(query, hash);
     const miss = earlier ?? new Miss(this.parts, this.#inFlight, query.keep(), hash);
     const waits = stale === undefined || !failures.failedWithin(hash, FAILURE_RECHECK_SECONDS);
-    miss.join(place, stale);
+    const client = miss.join(place, stale);
     if (earlier === undefined) miss.start();
-    return waits ? miss.answer : stale;
+    return waits ? (client.answer ?? client) : stale;
   }
 
   /** Fetches and stores an answer that no client waits for. Returns false if it is already on its way. */
@@ -67,13 +68,22 @@ export class Misses implements Resolver {
   }
 }
 
+/** One of a list. */
+class WaitingClient extends Later {
+  constructor(
+    readonly place: Place,
+    readonly next: WaitingClient | undefined,
+  ) {
+    super();
+  }
+}
+
 /** One upstream question, and everyone who waits for it. */
 class Miss extends Timed implements Asker {
-  readonly answer: Promise<Answer>;
-  readonly #resolve: (answer: Answer) => void;
   readonly #mayCache: boolean;
-  #places: Place | undefined = undefined;
+  #clients: WaitingClient | undefined = undefined;
   #stale: Answer | undefined = undefined;
+  #isOverdue = false;
   /** A query that has spent its time waiting for something else fails for no fault of the name's. */
   #hasFairChance = false;
 
@@ -84,24 +94,23 @@ class Miss extends Timed implements Asker {
     private readonly hash: number,
   ) {
     super();
-    const { promise, resolve } = Promise.withResolvers<Answer>();
-    this.answer = promise;
-    this.#resolve = resolve;
     this.#mayCache = parts.keeping.covers(query);
   }
 
-  join(place: Place, stale: Answer | undefined): void {
-    place.next = this.#places;
-    this.#places = place;
-    if (stale === undefined || this.#stale !== undefined) return;
+  join(place: Place, stale: Answer | undefined): Later {
     const { deadlines, config } = this.parts;
+    const client = (this.#clients = new WaitingClient(place, this.#clients));
+    if (stale === undefined) return client;
+    if (this.#isOverdue) client.give(stale);
+    if (this.#stale === undefined) deadlines.set(this, deadlines.clock.now() + Math.min(STALE_WAIT_MS, config.timeout));
     this.#stale = stale;
-    deadlines.set(this, deadlines.clock.now() + Math.min(STALE_WAIT_MS, config.timeout));
+    return client;
   }
 
   /** The clients take the stale answer, and the exchange goes on for those who come later. */
   onDue(): void {
-    if (this.#stale !== undefined) this.#resolve(this.#stale);
+    this.#isOverdue = true;
+    if (this.#stale !== undefined) this.#answerClients(this.#stale);
   }
 
   /** Of all the workers, the first to claim a question asks it. The others wait, and read what it stored. */
@@ -155,8 +164,12 @@ class Miss extends Timed implements Asker {
     if (this.inFlight.get(this.hash) === this) this.inFlight.delete(this.hash);
     if (this.#mayCache) claims?.release(this.hash);
     deadlines.clear(this);
-    for (let place = this.#places; place !== undefined; place = place.next) limit.give(place);
-    this.#places = undefined;
-    this.#resolve(answer.source === Source.Failed ? (this.#stale ?? answer) : answer);
+    for (let client = this.#clients; client !== undefined; client = client.next) limit.give(client.place);
+    this.#answerClients(answer.source === Source.Failed ? (this.#stale ?? answer) : answer);
+    this.#clients = undefined;
+  }
+
+  #answerClients(answer: Answer): void {
+    for (let client = this.#clients; client !== undefined; client = client.next) client.give(answer);
   }
 }

@@ -7,7 +7,8 @@ import { RateLimit } from "../policy/abuse/rate-limit.ts";
 import { Groups } from "../policy/blocking/groups.ts";
 import { NetworkSet } from "../policy/networks.ts";
 import { rulesStage } from "../policy/rules/stage.ts";
-import { type Answer, DROPPED, Source } from "../query/answer.ts";
+import { Answer, DROPPED, Source } from "../query/answer.ts";
+import { Later, type Waiter } from "../query/later.ts";
 import type { Query } from "../query/query.ts";
 import { emptyAnswer, internalFailure } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
@@ -76,7 +77,7 @@ export class Pipeline implements Resolver {
     return this.#allowed.has(client);
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     try {
       // Replying to a reply could set two servers talking for ever.
       const ignored = query.packet.length < HEADER_BYTES || flagsOf(query.packet.bytes) & Flag.Response;
@@ -87,7 +88,7 @@ export class Pipeline implements Resolver {
         return this.#turnAway(query, limit);
       if (query.isSigned) return this.#resolveSigned(query);
       const answer = this.#answer(query, fault, undefined);
-      if (answer instanceof Promise) return this.#finishLater(query.keep(), answer);
+      if (!(answer instanceof Answer)) return this.#finishLater(query.keep(), answer);
       // Sending a failure costs more than all the rest, and that time is needed for other clients.
       return this.#finish(query, query.amidFlood && answer.source === Source.Failed ? DROPPED : answer);
     } catch (error) {
@@ -129,7 +130,7 @@ export class Pipeline implements Resolver {
   }
 
   /** `key` is the one that signed the query. */
-  #answer(query: Query, fault: Rcode, key: TsigKey | undefined): Answer | Promise<Answer> {
+  #answer(query: Query, fault: Rcode, key: TsigKey | undefined): Answer | PromiseLike<Answer> {
     this.#identify(query);
     if (query.outsider) query.trace?.("access", "the client is not in allowed_clients");
     if (fault !== Rcode.NoError) return this.#reject(query, fault);
@@ -154,24 +155,26 @@ export class Pipeline implements Resolver {
       : emptyAnswer(query, rcode, Source.Local);
   }
 
-  /** Bound functions, since an async one would cost a miss more than its own work does. */
-  #finishLater(query: Query, answer: Promise<Answer>): Promise<Answer> {
+  #finishLater(query: Query, answer: PromiseLike<Answer>): Later {
     this.waiting++;
-    return answer.then(this.#onAnswer.bind(this, query), this.#onError.bind(this, query));
+    const reply = new LateReply(query, this.#finishLate);
+    if (answer instanceof Later) answer.tell(reply);
+    else
+      answer.then(
+        (late) => reply.onAnswer(late),
+        (error: unknown) => reply.onAnswer(this.#fault(query, error)),
+      );
+    return reply;
   }
 
-  #onAnswer(query: Query, answer: Answer): Answer {
+  readonly #finishLate = (query: Query, answer: Answer): Answer => {
     this.waiting--;
     try {
       return this.#finish(query, answer);
     } catch (error) {
       return this.#finish(query, this.#fault(query, error));
     }
-  }
-
-  #onError(query: Query, error: unknown): Answer {
-    return this.#onAnswer(query, this.#fault(query, error));
-  }
+  };
 
   #finish(query: Query, answer: Answer, reserved: number = 0): Answer {
     this.parts.counters.count(query, answer, answer.source);
@@ -183,5 +186,22 @@ export class Pipeline implements Resolver {
 
   #fault(query: Query, error: unknown): Answer {
     return internalFailure(query, error, this.parts.log);
+  }
+}
+
+/** Finishes an answer when it comes, in the buffer of the listener that waits for it if that lends one. */
+class LateReply extends Later implements Waiter {
+  constructor(
+    private readonly query: Query,
+    private readonly finishLate: (query: Query, answer: Answer) => Answer,
+  ) {
+    super();
+  }
+
+  onAnswer(answer: Answer): void {
+    this.query.lent = this.waiter?.lent;
+    const reply = this.finishLate(this.query, answer);
+    this.query.lent = undefined;
+    this.give(reply);
   }
 }

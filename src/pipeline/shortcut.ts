@@ -25,7 +25,7 @@ export class Shortcut implements Resolver {
     private readonly next: Resolver,
   ) {}
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const { store } = this.parts;
     const stamp = this.#stampFor(query);
     const cleared = store.get(query, stamp);

@@ -33,7 +33,7 @@ export class ClientSubnet implements Resolver, Judge {
     private readonly next: Resolver,
   ) {}
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const option = query.option(OptionCode.ClientSubnet);
     const stated = option && decodeSubnet(option);
     if (option !== undefined && stated === undefined) return emptyAnswer(query, Rcode.FormErr, Source.Rejected);

@@ -39,14 +39,13 @@ class Shares {
   }
 }
 
-/** What one waiting query holds. Those that wait for the same answer form a list. */
+/** What one waiting query holds. */
 export interface Place {
   readonly set: Holding;
   readonly network: Holding;
   /** An IPv4 address is a network by itself. */
   readonly networkInSet: Holding | undefined;
   readonly addressInSet: Holding;
-  next: Place | undefined;
 }
 
 export interface LoadLimitParts {
@@ -92,7 +91,7 @@ export class LoadLimit {
     const networkRoom = networkInSet === undefined ? setRoom : this.#networksInSet.room(networkInSet, setRoom);
     if (this.#addressesInSet.room(addressInSet, networkRoom) <= 0 || this.#networks.room(network, this.#free) <= 0)
       return undefined;
-    const place = { set, network, networkInSet, addressInSet, next: undefined };
+    const place = { set, network, networkInSet, addressInSet };
     this.#hold(place, 1);
     return place;
   }

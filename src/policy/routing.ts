@@ -22,7 +22,7 @@ class Router implements Resolver {
     private readonly next: Resolver,
   ) {}
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const set = this.domainSets.isEmpty ? undefined : this.domainSets.closest(query.labels);
     query.key.upstreamSet = set ?? this.groupSets[query.group];
     query.forwarded = set !== undefined;

@@ -3,7 +3,7 @@ import type { Query } from "./query.ts";
 
 /** Anything that answers queries. It stays synchronous until it must wait, so a cache hit makes no promise. */
 export interface Resolver {
-  resolve(query: Query): Answer | Promise<Answer>;
+  resolve(query: Query): Answer | PromiseLike<Answer>;
 }
 
 /** A question for the upstreams, and who hears the outcome. */

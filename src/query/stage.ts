@@ -1,4 +1,4 @@
-import type { Answer } from "./answer.ts";
+import { Answer } from "./answer.ts";
 import type { Query } from "./query.ts";
 import type { Resolver } from "./resolver.ts";
 
@@ -11,14 +11,14 @@ export function chain<Kind extends Resolver>(stages: Stage<Kind>[], last: Kind):
 
 /** What a stage does with an answer on its way back. It sees hits too, so letting one pass must not allocate. */
 export interface Judge {
-  judge(query: Query, answer: Answer): Answer | Promise<Answer>;
+  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer>;
 }
 
 /** Judges an answer now or, with a kept query, when it comes. */
-export function judged(judge: Judge, query: Query, answer: Answer | Promise<Answer>): Answer | Promise<Answer> {
-  return answer instanceof Promise ? judgeLater(judge, query.keep(), answer) : judge.judge(query, answer);
+export function judged(judge: Judge, query: Query, answer: Answer | PromiseLike<Answer>): Answer | PromiseLike<Answer> {
+  return answer instanceof Answer ? judge.judge(query, answer) : judgeLater(judge, query.keep(), answer);
 }
 
-async function judgeLater(judge: Judge, query: Query, answer: Promise<Answer>): Promise<Answer> {
+async function judgeLater(judge: Judge, query: Query, answer: PromiseLike<Answer>): Promise<Answer> {
   return judge.judge(query, await answer);
 }

@@ -1,5 +1,5 @@
 /** Follows a zone's aliases, and joins them to what their targets give. */
-import { type Answer, Source } from "../query/answer.ts";
+import { Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { builtAnswer, emptyAnswer, failure } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
@@ -20,7 +20,7 @@ const LOOP = { code: ErrorCode.Other, text: "alias loop" };
 const trails = new WeakMap<Query, Name[]>();
 
 /** `links` ends with a CNAME. The query must be a kept one. */
-export function follow(query: Query, zone: Zone, links: ResourceRecord[], via: Resolver): Answer | Promise<Answer> {
+export function follow(query: Query, zone: Zone, links: ResourceRecord[], via: Resolver): Answer | PromiseLike<Answer> {
   const target = links[links.length - 1].data;
   const trail = [...(trails.get(query) ?? []), query.key.name];
   if (trail.some((name) => sameName(name, target))) return failure(query, LOOP);
@@ -29,7 +29,7 @@ export function follow(query: Query, zone: Zone, links: ResourceRecord[], via: R
   const hop = query.about(target, query.type);
   trails.set(hop, trail);
   const rest = via.resolve(hop);
-  return rest instanceof Promise ? rest.then((late) => join(query, zone, links, late)) : join(query, zone, links, rest);
+  return rest instanceof Answer ? join(query, zone, links, rest) : rest.then((late) => join(query, zone, links, late));
 }
 
 function join(query: Query, zone: Zone, links: ResourceRecord[], rest: Answer): Answer {

@@ -1,5 +1,5 @@
 /** The lookup of RFC 1034 §4.3.2, with wildcards as RFC 4592 has them and DNAME as RFC 6672 does. */
-import { type Answer, Source } from "../query/answer.ts";
+import { Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { builtAnswer, emptyAnswer } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
@@ -33,7 +33,7 @@ export class Authority implements Resolver {
     private readonly next: Resolver,
   ) {}
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const { labels, type } = query;
     const zone = (type === RecordType.DS ? this.#delegator(labels) : undefined) ?? this.zones.closest(labels);
     if (zone === undefined || !this.#shows(zone)) return this.next.resolve(query);
@@ -69,14 +69,14 @@ export class Authority implements Resolver {
     return node.delegation !== undefined && node.name.length === labels.length ? parent : undefined;
   }
 
-  #delegated(query: Query, zone: Zone, node: Node, servers: RecordSet): Answer | Promise<Answer> {
+  #delegated(query: Query, zone: Zone, node: Node, servers: RecordSet): Answer | PromiseLike<Answer> {
     // A stub cannot follow a referral.
     const resolves = !this.audience.outsiders && (query.forwarded || (query.flags & Flag.RecursionDesired) !== 0);
     query.trace?.("zone", `${nameToText(node.name)} is delegated: ${resolves ? "passed on" : "a referral"}`);
     return resolves ? this.next.resolve(query) : zone.referral(node, servers).answer(query);
   }
 
-  #answer(query: Query, zone: Zone, node: Node): Answer | Promise<Answer> {
+  #answer(query: Query, zone: Zone, node: Node): Answer | PromiseLike<Answer> {
     // RFC 8482 §4.1: one set is answer enough for ANY.
     const set = query.type === RecordType.ANY ? node.sets.at(0) : node.find(query.type);
     if (set !== undefined) {
@@ -89,13 +89,13 @@ export class Authority implements Resolver {
     return zone.noData.answer(query);
   }
 
-  #alias(query: Query, zone: Zone, node: Node, alias: RecordSet): Answer | Promise<Answer> {
+  #alias(query: Query, zone: Zone, node: Node, alias: RecordSet): Answer | PromiseLike<Answer> {
     const repeats = !this.audience.watchesHops && query.depth === 0 && query.trace === undefined;
     const prepared = repeats ? node.chains?.get(query.type) : undefined;
     if (prepared !== undefined) return prepared.answer(query);
 
     const answer = this.#follow(query, zone, ownedBy(query.key.name, alias));
-    if (repeats && isAddressType(query.type) && !(answer instanceof Promise) && this.#isFixed(zone, alias)) {
+    if (repeats && isAddressType(query.type) && answer instanceof Answer && this.#isFixed(zone, alias)) {
       rememberChain(query, zone, node, answer);
     }
     return answer;
@@ -114,7 +114,7 @@ export class Authority implements Resolver {
     return zone.data.rotate === "none";
   }
 
-  #redirect(query: Query, zone: Zone, dname: ResourceRecord): Answer | Promise<Answer> {
+  #redirect(query: Query, zone: Zone, dname: ResourceRecord): Answer | PromiseLike<Answer> {
     const { name } = query.key;
     const target = Buffer.concat([name.subarray(0, name.length - dname.name.length), dname.data]);
     query.trace?.("zone", `${nameToText(dname.name)} has a DNAME to ${nameToText(dname.data)}`);
@@ -124,7 +124,7 @@ export class Authority implements Resolver {
     return this.#follow(query, zone, [dname, { ...dname, name, type: RecordType.CNAME, data: target }]);
   }
 
-  #follow(query: Query, zone: Zone, links: ResourceRecord[]): Answer | Promise<Answer> {
+  #follow(query: Query, zone: Zone, links: ResourceRecord[]): Answer | PromiseLike<Answer> {
     const target = links[links.length - 1].data;
     query.trace?.("zone", `${zone.toString()} makes it an alias of ${nameToText(target)}`);
     if (query.type === RecordType.CNAME || query.type === RecordType.ANY || !this.#reaches(target)) {

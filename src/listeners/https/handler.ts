@@ -77,10 +77,10 @@ export class Handler {
     query.clientId = target.clientId;
     query.now = clock.seconds();
     const reply = pipeline.resolve(query);
-    if (!(reply instanceof Promise)) return responseWith(reply);
+    if (reply instanceof Answer) return responseWith(reply);
     // Bun counts the wait for an upstream as idle time.
     server.timeout(request, bunTimeout(Math.max(config.timeout / 1000, config.tcp_idle_timeout)));
-    return reply.then(responseWith);
+    return Promise.resolve(reply).then(responseWith);
   }
 }
 

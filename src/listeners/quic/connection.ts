@@ -1,6 +1,6 @@
 /** One client's connection: a stream for each query and its reply (RFC 9250 §4.2). */
 import type { QuicSession, QuicStream } from "node:quic";
-import { Source } from "../../query/answer.ts";
+import { Answer, Source } from "../../query/answer.ts";
 import { Packet } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";
 import { closeSession, DoqError, resetStream } from "../../upstreams/quic/errors.ts";
@@ -95,7 +95,7 @@ export class QuicConnection {
     this.#awaited.delete(stream);
     this.#resolving++;
     const pending = pipeline.resolve(query);
-    const reply = pending instanceof Promise ? await pending : pending;
+    const reply = pending instanceof Answer ? pending : await pending;
     this.#resolving--;
     this.activeAt = clock.now();
     if (stream.destroyed) return;

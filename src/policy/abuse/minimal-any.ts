@@ -15,7 +15,7 @@ const HINFO = new Canned({
 export class MinimalAny implements Resolver {
   constructor(private readonly next: Resolver) {}
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     if (query.type !== RecordType.ANY || query.class !== RecordClass.IN) return this.next.resolve(query);
     query.trace?.("minimal_any", "ANY is answered without asking an upstream");
     return HINFO.answer(query);

@@ -45,7 +45,7 @@ class Blocking implements Resolver, Judge {
     this.#reasons = new Map(lists?.reports.map(({ name }) => [name, `blocked by list ${name}`]));
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     if (query.allowed || this.paused.has(query.group)) return this.next.resolve(query);
     const rules = this.#rules.of(query.group);
     const match = rules?.matchName(query.labels, query.type);

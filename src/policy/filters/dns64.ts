@@ -30,14 +30,14 @@ export class Dns64 implements Resolver, Judge {
     private readonly next: Resolver,
   ) {}
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     // §5.5: a client that validates for itself would reject a made-up record.
     const validates = query.dnssecOk && (query.flags & Flag.CheckingDisabled) !== 0;
     const applies = query.type === RecordType.AAAA && query.class === RecordClass.IN && !validates;
     return applies ? judged(this, query, this.next.resolve(query)) : this.next.resolve(query);
   }
 
-  judge(query: Query, answer: Answer): Answer | Promise<Answer> {
+  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
     // §5.1.2: every error but NXDOMAIN counts as an empty answer.
     if (!(answer.isRemote || answer.source === Source.Failed) || rcodeOf(answer.bytes) === Rcode.NxDomain)
       return answer;
@@ -54,12 +54,12 @@ export class Dns64 implements Resolver, Judge {
     return usable ? native : this.#whenReady(query.keep(), Answer.of(native.message, native.source, native.error));
   }
 
-  #whenReady(query: Query, empty: Answer): Answer | Promise<Answer> {
+  #whenReady(query: Query, empty: Answer): Answer | PromiseLike<Answer> {
     const search = query.trace === undefined ? this.prefixes.refresh(query.now) : undefined;
     return search === undefined ? this.#translate(query, empty) : search.then(() => this.#translate(query, empty));
   }
 
-  #translate(query: Query, empty: Answer): Answer | Promise<Answer> {
+  #translate(query: Query, empty: Answer): Answer | PromiseLike<Answer> {
     const prefixes = this.prefixes.known;
     if (prefixes.length === 0) {
       query.trace?.("dns64", "a running server would use the prefix that dns64.resolver reveals");

@@ -24,7 +24,7 @@ export class HintFilter implements Resolver, Judge {
     this.#keys = new Set(addressTypes.map((type) => (type === RecordType.A ? SvcKey.Ipv4Hint : SvcKey.Ipv6Hint)));
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const mayHint = isServiceType(query.type) || query.type === RecordType.ANY;
     return mayHint ? judged(this, query, this.next.resolve(query)) : this.next.resolve(query);
   }

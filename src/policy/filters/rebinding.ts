@@ -35,7 +35,7 @@ export class RebindingGuard implements Resolver, Judge {
     this.#nat64 = [...config.dns64.prefix, WELL_KNOWN_PREFIX];
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     return judged(this, query, this.next.resolve(query));
   }
 

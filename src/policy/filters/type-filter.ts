@@ -17,7 +17,7 @@ export class TypeFilter implements Resolver {
     private readonly next: Resolver,
   ) {}
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     if (!this.types.has(query.type)) return this.next.resolve(query);
     query.trace?.("query type", `${typeToText(query.type)} queries get an empty answer`);
     return NO_DATA.answer(query, FILTERED);

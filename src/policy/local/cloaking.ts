@@ -1,4 +1,4 @@
-import { type Answer, Source } from "../../query/answer.ts";
+import { Answer, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import { emptyAnswer } from "../../query/replies.ts";
@@ -29,7 +29,7 @@ export class Cloaking implements Resolver {
     );
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const { type } = query;
     const rule = this.#rules.find(query.labels);
     if (rule === undefined || query.class !== RecordClass.IN || describesZone(type)) return this.next.resolve(query);
@@ -42,9 +42,9 @@ export class Cloaking implements Resolver {
     return this.#follow(query.keep(), target);
   }
 
-  #follow(query: Query, target: Name): Answer | Promise<Answer> {
+  #follow(query: Query, target: Name): Answer | PromiseLike<Answer> {
     const answer = this.restart.resolve(query.about(target, query.type));
-    return answer instanceof Promise ? answer.then((late) => this.#flatten(query, late)) : this.#flatten(query, answer);
+    return answer instanceof Answer ? this.#flatten(query, answer) : answer.then((late) => this.#flatten(query, late));
   }
 
   /** The target's addresses under the name that was asked. That name exists, even if the target does not. */

@@ -21,7 +21,7 @@ export class ExactNames implements Resolver {
     );
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const found = this.#names.get(query.labels);
     if (found === undefined || query.class !== RecordClass.IN) return this.next.resolve(query);
     query.trace?.(this.stage, `${found.at}: answers for the name`);

@@ -95,7 +95,7 @@ export class Guards implements Resolver {
     }
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const suspect = this.#suspects[sketchName(query.packet.bytes, HEADER_BYTES)] !== 0;
     const answer = suspect ? this.#guarded(query) : undefined;
     if (answer !== undefined) return answer;

@@ -38,7 +38,7 @@ abstract class Hook {
   ) {}
 
   /** `reply` is the answer so far, which only `post` has. */
-  protected consult(hook: () => unknown, query: Query, reply?: Answer): Answer | Promise<Answer> {
+  protected consult(hook: () => unknown, query: Query, reply?: Answer): Answer | PromiseLike<Answer> {
     let result: unknown;
     try {
       result = this.plugin.guard.run(hook);
@@ -55,7 +55,7 @@ abstract class Hook {
     );
   }
 
-  #obey(result: unknown, query: Query, reply: Answer | undefined): Answer | Promise<Answer> {
+  #obey(result: unknown, query: Query, reply: Answer | undefined): Answer | PromiseLike<Answer> {
     if (result === undefined || result === null) return reply ?? this.next.resolve(query);
     try {
       const verdict = verdictFrom(result);
@@ -77,7 +77,7 @@ abstract class Hook {
 class PreHook extends Hook implements Resolver {
   protected readonly phase = "pre";
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     if (query.depth > 0) return this.next.resolve(query);
     const view = viewQuery(query, this.groups);
     return this.consult(() => this.plugin.hooks.pre?.(view), query);
@@ -87,11 +87,11 @@ class PreHook extends Hook implements Resolver {
 class PostHook extends Hook implements Resolver, Judge {
   protected readonly phase = "post";
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     return query.depth > 0 ? this.next.resolve(query) : judged(this, query, this.next.resolve(query));
   }
 
-  judge(query: Query, answer: Answer): Answer | Promise<Answer> {
+  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
     if (answer.source === Source.Dropped) return answer;
     const [view, reply] = [viewQuery(query, this.groups), viewReply(answer)];
     return this.consult(() => this.plugin.hooks.post?.(view, reply), query, answer);

@@ -1,7 +1,7 @@
 /** Checks what a hook returned, and makes the answer that it asks for. No answer made here has the AD flag. */
 import * as v from "valibot";
 import { integer } from "../../config/values.ts";
-import { type Answer, Source } from "../../query/answer.ts";
+import { Answer, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer, emptyAnswer } from "../../query/replies.ts";
@@ -42,7 +42,7 @@ export function carryOut(
   query: Query,
   reply: Answer | undefined,
   restart: Resolver,
-): Answer | Promise<Answer> {
+): Answer | PromiseLike<Answer> {
   switch (verdict.action) {
     case "answer": {
       const answers = verdict.records.map((record) => recordFrom(record, query));
@@ -74,7 +74,11 @@ function recordFrom({ name, type: typeText, ttl = DEFAULT_TTL, data }: DnsRecord
 }
 
 /** Clients discard records of a name that they did not ask for, unless an alias leads there. */
-function redirect({ name, ttl = DEFAULT_TTL }: Redirect, query: Query, restart: Resolver): Answer | Promise<Answer> {
+function redirect(
+  { name, ttl = DEFAULT_TTL }: Redirect,
+  query: Query,
+  restart: Resolver,
+): Answer | PromiseLike<Answer> {
   const target = nameFromText(name);
   if (sameName(target, query.key.name)) throw new Error("it redirects the name to itself");
   const alias = { name: query.key.name, type: RecordType.CNAME, class: RecordClass.IN, ttl, data: target };
@@ -86,7 +90,7 @@ function redirect({ name, ttl = DEFAULT_TTL }: Redirect, query: Query, restart: 
       ? found
       : rewritten(kept, () => withAnswers(kept, found, (rest) => [alias, ...rest]));
   const found = restart.resolve(kept.about(target, kept.type));
-  return found instanceof Promise ? found.then(join) : join(found);
+  return found instanceof Answer ? join(found) : found.then(join);
 }
 
 /** Keeps the response code, and the SOA record that lets a client cache a denial. */

@@ -1,4 +1,4 @@
-import { type Answer, Source } from "../../query/answer.ts";
+import { Answer, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer, emptyAnswer } from "../../query/replies.ts";
@@ -20,12 +20,12 @@ export class Alias implements Resolver {
     this.#alone = new Canned({ source: Source.Local, ttl, answers: [{ type: RecordType.CNAME, data: target }] });
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     // RFC 1034 §4.3.2: a question that the alias itself answers is not followed.
     if (query.type === RecordType.CNAME || query.type === RecordType.ANY) return this.#alone.answer(query);
     const kept = query.keep();
     const answer = this.restart.resolve(kept.about(this.target, kept.type));
-    return answer instanceof Promise ? answer.then((late) => this.#join(kept, late)) : this.#join(kept, answer);
+    return answer instanceof Answer ? this.#join(kept, answer) : answer.then((late) => this.#join(kept, late));
   }
 
   /** The response code is that of the chain's last name (RFC 6604 §3). */

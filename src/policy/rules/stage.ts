@@ -17,7 +17,7 @@ import { Alias } from "./alias.ts";
 import { type Evaluate, Evaluator } from "./evaluate.ts";
 import type { Rule } from "./load.ts";
 
-type Act = (query: Query) => Answer | Promise<Answer>;
+type Act = (query: Query) => Answer | PromiseLike<Answer>;
 
 const MAX_INSPECTED_A_SECOND = 20;
 
@@ -41,7 +41,7 @@ class Rules implements Resolver {
     this.#acts = rules.map((rule) => this.#actOf(rule));
   }
 
-  resolve(query: Query): Answer | Promise<Answer> {
+  resolve(query: Query): Answer | PromiseLike<Answer> {
     const conditions = this.#conditions;
     this.#evaluator.reset();
     for (let index = 0; index < conditions.length; index++) {

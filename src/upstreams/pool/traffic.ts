@@ -8,13 +8,24 @@ const enum Total {
   Buckets,
 }
 
-export const TRAFFIC_BYTES = (Total.Buckets + BUCKETS) * BigInt64Array.BYTES_PER_ELEMENT;
+/**
+ * A `BigInt` would be allocated for each addition, so a total is two words: a sum that wraps, and how often its top
+ * bit has changed. A reader that comes between the two additions sees them disagree, and corrects for it.
+ */
+const enum Word {
+  Sum,
+  Halves,
+  Count,
+}
+
+const HALF = 2 ** 31;
+export const TRAFFIC_BYTES = (Total.Buckets + BUCKETS) * Word.Count * Int32Array.BYTES_PER_ELEMENT;
 
 export class Traffic {
-  readonly #totals: BigInt64Array;
+  readonly #words: Int32Array;
 
   constructor(memory: SharedArrayBuffer, offset: number) {
-    this.#totals = new BigInt64Array(memory, offset);
+    this.#words = new Int32Array(memory, offset);
   }
 
   get queries(): number {
@@ -30,19 +41,26 @@ export class Traffic {
   }
 
   asked(): void {
-    Atomics.add(this.#totals, Total.Queries, 1n);
+    this.#add(Total.Queries, 1);
   }
 
   failed(): void {
-    Atomics.add(this.#totals, Total.Failures, 1n);
+    this.#add(Total.Failures, 1);
   }
 
   answered(ms: number): void {
-    Atomics.add(this.#totals, Total.Buckets + bucketOf(ms), 1n);
-    Atomics.add(this.#totals, Total.Microseconds, BigInt(Math.round(ms * 1000)));
+    this.#add(Total.Buckets + bucketOf(ms), 1);
+    this.#add(Total.Microseconds, Math.min(Math.round(ms * 1000), HALF - 1));
+  }
+
+  #add(total: number, amount: number): void {
+    const before = Atomics.add(this.#words, total * Word.Count + Word.Sum, amount);
+    if ((before ^ (before + amount)) < 0) Atomics.add(this.#words, total * Word.Count + Word.Halves, 1);
   }
 
   #read(total: number): number {
-    return Number(Atomics.load(this.#totals, total));
+    const halves = Atomics.load(this.#words, total * Word.Count + Word.Halves);
+    const sum = Atomics.load(this.#words, total * Word.Count + Word.Sum);
+    return (halves + ((halves ^ (sum >>> 31)) & 1)) * HALF + (sum & (HALF - 1));
   }
 }
