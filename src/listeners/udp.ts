@@ -3,6 +3,7 @@ import { Answer, Source } from "../query/answer.ts";
 import { Later, type Waiter } from "../query/later.ts";
 import { copyWords, Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
+import { busyLoop, type Readable } from "../system/busy-loop.ts";
 import { BATCH, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { messageOf } from "../system/errors.ts";
 import { checked, libc } from "../system/libc.ts";
@@ -13,12 +14,7 @@ import { stripProxyHeader } from "./proxy-protocol.ts";
 import { Peer, QueryBatch, ReplyBatch } from "./udp-batch.ts";
 import { Overflow } from "./udp-overflow.ts";
 
-/** Datagrams that follow each other this closely were waiting in the queue. */
-const BUSY_GAP_MS = 0.02;
-/** After this much draining, the event loop gets its turn: timers, TCP and upstream replies all wait for it. */
-const DRAIN_MS = 1;
-
-export class UdpListener implements Listener {
+export class UdpListener implements Listener, Readable {
   readonly #packet = new Packet(MAX_DATAGRAM_BYTES);
   readonly #query = new Query("udp", this.#packet);
   readonly #peer = new Peer();
@@ -28,8 +24,7 @@ export class UdpListener implements Listener {
   readonly #lateReplies: ReplyBatch;
   readonly #overflow: Overflow;
   #socket: Bun.udp.Socket<"buffer"> | undefined;
-  #idleSince = 0;
-  #saturated = false;
+  #isBusy = false;
   #closed = false;
   #silenced = false;
 
@@ -37,6 +32,7 @@ export class UdpListener implements Listener {
   static async open(fd: number, batching: boolean, context: ListenerContext): Promise<UdpListener> {
     const listener = new UdpListener(fd, batching, context);
     await listener.#adopt();
+    if (batching) busyLoop.watch(fd, listener);
     return listener;
   }
 
@@ -55,6 +51,42 @@ export class UdpListener implements Listener {
     this.#closed = true;
     this.#silenced = !draining;
     this.#socket?.close();
+    busyLoop.unwatch(this.fd, this);
+  }
+
+  /**
+   * Bun's socket cannot be paused, so its duplicate of the descriptor is closed meanwhile. That loses nothing between
+   * its callbacks.
+   */
+  onBusy(isBusy: boolean): void {
+    this.#isBusy = isBusy;
+    if (isBusy) this.#setAside();
+    else this.#resume();
+  }
+
+  readBatch(): number {
+    const query = this.#query;
+    const count = this.#queries.receive();
+    query.now = this.context.clock.seconds();
+    query.amidFlood = count === BATCH && this.#overflow.threatens(query.now);
+    for (let slot = 0; slot < count; slot++) this.#answer(this.#queries.read(slot, this.#peer));
+    query.amidFlood = false;
+    this.#replies.flush();
+    return count;
+  }
+
+  #setAside(): void {
+    this.#socket?.close();
+    this.#socket = undefined;
+  }
+
+  /** If there is no descriptor for Bun's socket, the queue is read on a timer until there is. */
+  #resume(): void {
+    if (this.#closed || this.#isBusy || this.#socket !== undefined) return;
+    this.#adopt().catch(() => {
+      if (!this.#closed) this.readBatch();
+      setTimeout(() => this.#resume());
+    });
   }
 
   async #adopt(): Promise<void> {
@@ -65,11 +97,10 @@ export class UdpListener implements Listener {
     };
     // Bun's types leave out the `fd` option.
     this.#socket = await Bun.udpSocket({ fd: checked(libc.dup(this.fd)), socket } as Bun.udp.SocketOptions<"buffer">);
-    this.#saturated = false;
+    if (this.#closed || this.#isBusy) this.#setAside();
   }
 
   #onDatagram(data: Buffer, port: number, host: string): void {
-    const busy = performance.now() - this.#idleSince < BUSY_GAP_MS;
     if (parseAddress(host, this.#peer.address) === undefined) return;
     this.#peer.port = port;
     this.#peer.scope = scopeOf(host);
@@ -77,40 +108,7 @@ export class UdpListener implements Listener {
     this.#query.now = this.context.clock.seconds();
     this.#answer(this.#packet.fill(data.length > MAX_DATAGRAM_BYTES ? data.subarray(0, MAX_DATAGRAM_BYTES) : data));
     this.#replies.flush();
-
-    if (busy && this.batching && !this.#saturated && !this.#drain()) {
-      this.#saturated = true;
-      setImmediate(() => this.#drainAlone());
-    }
-    this.#idleSince = performance.now();
-  }
-
-  /**
-   * While the queue never empties, Bun would take 256 datagrams one by one in every turn, and it cannot be paused.
-   * So its duplicate of the descriptor is closed until the rush is over. That loses nothing between its callbacks.
-   */
-  #drainAlone(): void {
-    this.#socket?.close();
-    this.#socket = undefined;
-    if (this.#closed) return;
-    if (this.#drain()) this.#adopt().catch(() => setImmediate(() => this.#drainAlone()));
-    else setImmediate(() => this.#drainAlone());
-  }
-
-  /** Returns whether it emptied the queue. */
-  #drain(): boolean {
-    const query = this.#query;
-    const until = performance.now() + DRAIN_MS;
-    do {
-      const count = this.#queries.receive();
-      if (count === 0) return true;
-      query.now = this.context.clock.seconds();
-      query.amidFlood = count === BATCH && this.#overflow.threatens(query.now);
-      for (let slot = 0; slot < count; slot++) this.#answer(this.#queries.read(slot, this.#peer));
-      query.amidFlood = false;
-      this.#replies.flush();
-    } while (performance.now() < until);
-    return false;
+    if (this.batching) busyLoop.noteDatagram();
   }
 
   /** Answers a packet from `#peer`. If that is a proxy, the query is that of the client that it names. */
@@ -128,9 +126,8 @@ export class UdpListener implements Listener {
     else void reply.then((late) => peer.onAnswer(late));
   }
 
-  /** Upstream replies are read in batches, so more late replies tend to follow at once. */
   readonly #sendLate = (peer: Peer, reply: Answer): void => {
-    if (this.#lateReplies.isEmpty) queueMicrotask(this.#lateReplies.flush);
+    if (this.#lateReplies.isEmpty) busyLoop.beforeWaiting(this.#lateReplies.flush);
     this.#send(peer, reply, this.#lateReplies);
   };
 

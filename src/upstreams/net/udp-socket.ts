@@ -1,4 +1,5 @@
 /** A connected UDP socket and the queries pending on it. All of a thread's sockets share one batch each way. */
+import { busyLoop, type Readable } from "../../system/busy-loop.ts";
 import { BATCH, datagramBuffers, Datagrams } from "../../system/datagrams.ts";
 import { messageOf } from "../../system/errors.ts";
 import { IntMap } from "../../system/int-map.ts";
@@ -9,8 +10,6 @@ import { copyOf, readU16 } from "../../wire/bytes.ts";
 
 /** An eighth of all tags, so that a free one is soon drawn. */
 const MAX_PENDING = 8192;
-/** With fewer replies to come, looking for a batch of them costs more than it saves. */
-const PENDING_FOR_BATCH = 4;
 
 /** One query over UDP. It stays on its socket until it accepts a reply, fails or is withdrawn. */
 export abstract class UdpExchange {
@@ -47,7 +46,7 @@ class Outbox {
     if (this.#count === BATCH) this.#flush();
     this.#batch.setLength(this.#count, exchange.encode(this.#batch.buffers[this.#count]));
     this.#sockets[this.#count++] = socket;
-    if (!this.#isDue) setImmediate(this.#onTurnEnd);
+    if (!this.#isDue) busyLoop.beforeWaiting(this.#onTurnEnd);
     this.#isDue = true;
   }
 
@@ -72,13 +71,12 @@ let threadInbox: Datagrams | undefined;
 const outbox = (): Outbox => (threadOutbox ??= new Outbox());
 const inbox = (): Datagrams => (threadInbox ??= new Datagrams(datagramBuffers()));
 
-export class UdpSocket {
+export class UdpSocket implements Readable {
   sent = 0;
   readonly #fd: number;
   readonly #reader: Promise<Bun.udp.Socket<"uint8array">>;
   #pending = new IntMap<UdpExchange>();
   #state: "usable" | "retired" | "closed" = "usable";
-  #drainedAtSize = 0;
 
   /** `tagAt` is where a reply echoes its query's tag. The socket is among `siblings` until it closes. */
   constructor(
@@ -94,7 +92,7 @@ export class UdpSocket {
       throw error;
     }
     const socket: Bun.udp.SocketHandler<"uint8array"> = {
-      data: (_socket, datagram) => this.#onDatagram(datagram),
+      data: (_socket, datagram) => this.#deliver(datagram),
       // Bun passes an ICMP error first, although its types put it second.
       error: (first: unknown, second: unknown) => this.#fail(second ?? first),
     };
@@ -102,6 +100,7 @@ export class UdpSocket {
     this.#reader = Bun.udpSocket({ fd, binaryType: "uint8array", socket } as Bun.udp.SocketOptions<"uint8array">);
     this.#reader.catch((error: unknown) => this.#fail(error));
     siblings.add(this);
+    busyLoop.watch(fd, this);
   }
 
   get isUsable(): boolean {
@@ -157,17 +156,12 @@ export class UdpSocket {
     }
   }
 
-  /** Bun's socket is enough by itself. But when one reply of many has come, more are likely to be waiting. */
-  #onDatagram(datagram: Uint8Array): void {
-    this.#deliver(datagram);
-    const { size } = this.#pending;
-    // Bun reads a few datagrams ahead, and those that it still holds say nothing new.
-    if (size < PENDING_FOR_BATCH || size === --this.#drainedAtSize) return;
+  readBatch(): number {
     const batch = inbox();
     const count = batch.receive(this.#fd);
     if (count < 0) this.#failUnlessBusy();
     for (let slot = 0; slot < count; slot++) this.#deliver(copyOf(batch.buffers[slot], 0, batch.receivedLength(slot)));
-    this.#drainedAtSize = this.#pending.size;
+    return Math.max(0, count);
   }
 
   #deliver(datagram: Uint8Array): void {
@@ -188,6 +182,7 @@ export class UdpSocket {
   #close(): void {
     if (!this.siblings.delete(this)) return;
     this.#state = "closed";
+    busyLoop.unwatch(this.#fd, this);
     this.#reader.then(
       (reader) => reader.close(),
       () => libc.close(this.#fd),
