@@ -1,3 +1,4 @@
+import { busyLoop } from "../system/busy-loop.ts";
 import type { Answer } from "./answer.ts";
 
 export interface Waiter {
@@ -20,6 +21,7 @@ export class Later implements PromiseLike<Answer> {
     if (this.answer !== undefined) return;
     this.answer = answer;
     this.waiter?.onAnswer(answer);
+    if (this.#promise !== undefined) busyLoop.noteResolved();
   }
 
   tell(waiter: Waiter): void {

@@ -49,6 +49,7 @@ class BusyLoop {
   #epoll = -1;
   #timer = -1;
   #isInTurn = false;
+  #hasReactions = false;
   #perTurn = 0;
   #counted = 0;
   #countedSince = 0;
@@ -71,6 +72,11 @@ class BusyLoop {
     if (now - this.#countedSince < START_MS) setImmediate(this.#start);
     this.#counted = 0;
     this.#countedSince = now;
+  }
+
+  /** A promise has been resolved, and a client should not wait for the end of the turn to hear of it. */
+  noteResolved(): void {
+    this.#hasReactions = this.#isInTurn;
   }
 
   /** Runs a task once the datagrams that have arrived are dealt with, so that it can send for all of them. */
@@ -131,7 +137,8 @@ class BusyLoop {
         if (fd === this.#timer) isOver = true;
         else datagrams += this.#sockets.get(fd)?.readBatch() ?? 0;
       }
-      drainMicrotasks();
+      if (this.#hasReactions) drainMicrotasks();
+      this.#hasReactions = false;
     }
     return datagrams;
   }
