@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
-import { a, NXDOMAIN, soa } from "../support/mock-upstream.ts";
+import { AD } from "../support/dns.ts";
+import { a, NXDOMAIN, soa, mockUpstream, rrsig } from "../support/mock-upstream.ts";
 import { resolverWith } from "../support/resolver.ts";
 
 test("TTLs count down in every section, and the shortest ends the entry", async () => {
@@ -87,4 +88,55 @@ test("cache = false asks every time", async () => {
   await resolver.ask("example.com");
   await resolver.ask("example.com");
   expect(resolver.upstream.requests).toHaveLength(2);
+});
+
+test.each([2 ** 31, 2 ** 32 - 1])("a TTL of %d is capped, and cached", async (ttl) => {
+  await using resolver = await resolverWith(({ name }) => ({ answers: [a(name, "192.0.2.1", ttl)] }));
+  for (const _ of [1, 2]) expect((await resolver.ask("top.example.com")).answers[0].ttl).toBeWithin(86_390, 86_401);
+  expect(resolver.upstream.requests).toHaveLength(1);
+});
+
+test.each([
+  ["CNAME", "A", 2],
+  ["DNAME", "AAAA", 2],
+  ["CNAME", "CNAME", 1],
+])("a lone %s in answer to %s is asked for %d times of two", async (type, asked, count) => {
+  await using resolver = await resolverWith(({ name }) => ({
+    answers: [{ name, type, ttl: 3600, data: "e.example" }],
+  }));
+  for (const _ of [1, 2]) await resolver.ask("www.example.com", asked);
+  expect(resolver.upstream.requests).toHaveLength(count);
+});
+
+test("no floor extends a record past its signature, and a stale one has no AD", async () => {
+  await using resolver = await resolverWith(({ name }) => {
+    const signature = { ...rrsig(name), ttl: 2 };
+    signature.data.expiration = Math.floor(resolver.clock.wall() / 1000) + 3;
+    return { flags: AD, answers: [a(name, "192.0.2.1", 2), signature] };
+  }, "cache_min_ttl = 60");
+  const signed = () => resolver.ask("s.example.com", "A", { dnssecOk: true });
+  expect((await signed()).answers[0].ttl).toBe(2);
+  resolver.clock.advance(4);
+  const fresh = await signed();
+  expect(fresh.flag_ad).toBeTrue();
+  expect(fresh.answers[1].data.expiration).toBeGreaterThan(resolver.clock.wall() / 1000);
+  resolver.upstream.script = () => ({ rcode: 2 });
+  resolver.clock.advance(4);
+  expect(await signed()).toMatchObject({ rcode: "NOERROR", flag_ad: false });
+});
+
+test("a forwarded domain keeps its own TTLs", async () => {
+  using cluster = await mockUpstream(({ name }) =>
+    name.startsWith("gone")
+      ? { rcode: NXDOMAIN, authorities: [soa("corp", 5)] }
+      : { answers: [a(name, "10.0.0.1", 5)] },
+  );
+  await using resolver = await resolverWith(
+    ({ name }) => ({ answers: [a(name, "192.0.2.1", 5)] }),
+    "cache_min_ttl = 60\ncache_neg_min_ttl = 60\nforwarding_rules = 'forward.txt'",
+    { files: { "forward.txt": `corp 127.0.0.1:${cluster.port}` } },
+  );
+  expect((await resolver.ask("pod.corp")).answers[0].ttl).toBe(5);
+  expect((await resolver.ask("gone.corp")).authorities[0].ttl).toBe(5);
+  expect((await resolver.ask("www.example.com")).answers[0].ttl).toBe(60);
 });

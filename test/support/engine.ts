@@ -1,0 +1,17 @@
+/** One worker's engine in the calling thread, where its calls and its garbage can be counted. */
+import { Log } from "../../src/observe/log.ts";
+import { buildEngine } from "../../src/runtime/engine.ts";
+import { loadPlan } from "../../src/runtime/plan.ts";
+import { allocateShared } from "../../src/runtime/shared.ts";
+import { Clock } from "../../src/system/clock.ts";
+import { scratchFolder } from "./harness.ts";
+import { configFor } from "./resolver.ts";
+
+export async function engineFor(toml, upstreams) {
+  using folder = scratchFolder({ "resolver.toml": configFor(5398, toml, upstreams) });
+  const plan = await loadPlan(folder.path("resolver.toml"));
+  const [clock, log] = [new Clock(), new Log(() => {})];
+  const setup = { plan, shared: allocateShared(plan, clock), zones: plan.zones, paused: [] };
+  const engine = await buildEngine(setup, { number: 1, main: { tell() {} }, log });
+  return { ...engine, config: plan.config, clock, log, [Symbol.dispose]: () => engine.forwarder.close() };
+}
