@@ -1,5 +1,6 @@
 /** Datagrams that are lost by chance, for their own size, or for the size of their answer. */
-import { describe, expect, test } from "bun:test";
+import { describe, expect, spyOn, test } from "bun:test";
+import { Path } from "../../src/upstreams/dnscrypt/path.ts";
 import { outcomeOf, replyOfSize } from "../limits/upstream-clients.ts";
 import { query, times } from "../support/dns.ts";
 import { client } from "../support/dnscrypt-client.ts";
@@ -238,6 +239,21 @@ describe("a repeat", () => {
     lookup.resolve({});
     expect(await outcome).toBe("answered");
     expect(new Set(sentFor(mock, "slow.test").map(({ nonce }) => nonce)).size).toBe(sends);
+  });
+
+  test("leaves a truncated answer its turn over TCP, even after five packets", async () => {
+    using mock = await mockDnscrypt();
+    using crypt = client(mock);
+    await crypt.ask();
+    const lookup = Promise.withResolvers();
+    mock.script = (request) => lookup.promise.then(() => exact(request));
+    const { pending, outcome } = send(crypt, "3000.test");
+    using refused = spyOn(Path.prototype, "askOverTcp").mockRejectedValueOnce(new Error("cannot connect"));
+    for (let n = 0; n < 10; n++) pending.repeat();
+    await eventually(() => expect(sentFor(mock, "3000.test")).toHaveLength(4));
+    lookup.resolve();
+    expect(await outcome).toBe("answered");
+    expect(refused).toHaveBeenCalledTimes(2);
   });
 
   test("sends nothing once the query is answered or cancelled", async () => {

@@ -10,6 +10,8 @@ import type { Sealer, Session } from "./session.ts";
 
 /** Over UDP and TCP, through all relays together. */
 const MAX_ATTEMPTS = 5;
+/** Repeats must not use up the one attempt that can fetch a truncated answer. */
+const MAX_ATTEMPTS_IF_TRUNCATED = MAX_ATTEMPTS + 1;
 /** Slow names must leave connections for the answers that need one. */
 const MAX_CONNECTIONS_TO_REPEAT = MAX_CONNECTIONS / 2;
 
@@ -86,7 +88,7 @@ export class Delivery implements Pending, Sender, Waiter {
     if (isTruncated(reply)) {
       if (protocol === "tcp") return this.fail(new Error("the answer was truncated even over TCP"));
       if (attempt === first) padding.truncated();
-      return this.#turnToTcp(carrier, new Error("the answer needs TCP, which failed"));
+      return this.#turnToTcp(carrier, new Error("the answer needs TCP, which failed"), MAX_ATTEMPTS_IF_TRUNCATED);
     }
     if (this.#wasRepeated && first.isOpen && first.protocol === "udp") padding.lost(first.size, reply, now);
     this.#end();
@@ -109,7 +111,7 @@ export class Delivery implements Pending, Sender, Waiter {
   }
 
   #sendUdp(carrier: Carrier, wanted: number, now: number): void {
-    const sealer = this.#sealer();
+    const sealer = this.#sealer(MAX_ATTEMPTS);
     if (sealer === undefined) return;
     const size = this.link.padding.udpSize(wanted, this.query, sealer.shape);
     if (size === undefined) return this.#turnToTcp(carrier, new Error("the query needs TCP, which failed"));
@@ -117,16 +119,16 @@ export class Delivery implements Pending, Sender, Waiter {
     this.#launch(new Attempt(this, carrier, "udp", sealer, size, now));
   }
 
-  #sendTcp(carrier: Carrier, now: number): void {
-    const sealer = this.#sealer();
+  #sendTcp(carrier: Carrier, now: number, maxAttempts: number = MAX_ATTEMPTS): void {
+    const sealer = this.#sealer(maxAttempts);
     if (sealer === undefined) return;
     const size = this.link.padding.tcpSize(carrier.path.isRelayed, this.query, sealer.shape);
     this.#launch(new Attempt(this, carrier, "tcp", sealer, size, now));
   }
 
   /** Undefined when nothing more may be sent. */
-  #sealer(): Sealer | undefined {
-    if (this.#attempts.length >= MAX_ATTEMPTS || this.link.carriers.isClosed) return undefined;
+  #sealer(maxAttempts: number): Sealer | undefined {
+    if (this.#attempts.length >= maxAttempts || this.link.carriers.isClosed) return undefined;
     return this.#session?.sealer(this.exchange.timeoutMs);
   }
 
@@ -136,9 +138,9 @@ export class Delivery implements Pending, Sender, Waiter {
     attempt.start();
   }
 
-  #turnToTcp(carrier: Carrier, cause: Error): void {
+  #turnToTcp(carrier: Carrier, cause: Error, maxAttempts: number = MAX_ATTEMPTS): void {
     if (!this.#attempts.some((each) => each.isOpen && each.protocol === "tcp" && each.carrier === carrier))
-      this.#sendTcp(carrier, this.link.clock.now());
+      this.#sendTcp(carrier, this.link.clock.now(), maxAttempts);
     this.#failIfLast(cause);
   }
 
