@@ -193,3 +193,11 @@ test("keeps its connection to a server whose replies take over half of the timeo
   await Promise.all([slow, plain.ask("next.test")]);
   expect(ports(mock).size).toBe(1);
 });
+
+test.each(["udp", "tcp"])("once closed, %s opens no socket for a query that is tried again", async (protocol) => {
+  using upstream = await mockUpstream();
+  using plain = client(protocol, upstream.port);
+  plain.transport.close();
+  expect(await plain.ask("late.test").catch(({ message }) => message)).toBe("the transport was closed");
+  expect(upstream.requests).toBeEmpty();
+});

@@ -13,12 +13,14 @@ const QUERIES_PER_SOCKET = 512;
 const SOCKET_LIFETIME_MS = 5000;
 /** Queries that wait together share a socket, and so their system calls, in runs of this many. */
 const RUN = 16;
+const CLOSED = "the transport was closed";
 
 export class UdpPool {
   readonly #active: (UdpSocket | undefined)[] = Array.from({ length: ACTIVE_SOCKETS });
   readonly #open = new Set<UdpSocket>();
   readonly #server: Uint8Array;
   #slot = randomByte() % ACTIVE_SOCKETS;
+  #isClosed = false;
 
   /** `tagAt` is where a reply echoes its query's tag. */
   constructor(
@@ -32,6 +34,8 @@ export class UdpPool {
   }
 
   send(exchange: UdpExchange): void {
+    // A query that closing has failed is tried again, and nobody would close a socket that it opened.
+    if (this.#isClosed) return exchange.fail(new Error(CLOSED));
     try {
       this.#socket().send(exchange);
     } catch (error) {
@@ -50,7 +54,8 @@ export class UdpPool {
   }
 
   close(): void {
-    for (const socket of this.#open) socket.abort(new Error("the transport was closed"));
+    this.#isClosed = true;
+    for (const socket of this.#open) socket.abort(new Error(CLOSED));
   }
 
   #socket(): UdpSocket {
