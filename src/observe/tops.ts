@@ -4,7 +4,6 @@ import { type Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { SPREAD } from "../system/int-map.ts";
 import { ADDRESS_WORDS, formatAddress } from "../wire/address.ts";
-import { HEADER_BYTES } from "../wire/header.ts";
 import { MAX_NAME_BYTES, nameToText } from "../wire/name.ts";
 import type { Observer } from "./observer.ts";
 
@@ -96,7 +95,7 @@ export class Tops implements Observer {
 
   answered(query: Query, { source }: Answer): void {
     this.#clients.add(query);
-    if (source === Source.Dropped || source === Source.Rejected || query.questionEnd === HEADER_BYTES) return;
+    if (source === Source.Dropped || source === Source.Rejected || !query.hasQuestion) return;
     (source === Source.Blocked ? this.#blocked : this.#names).add(query);
   }
 

@@ -15,7 +15,7 @@ import type { Resolver } from "../query/resolver.ts";
 import { chain } from "../query/stage.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Address } from "../wire/address.ts";
-import { Flag, flagsOf, HEADER_BYTES, Opcode, Rcode } from "../wire/header.ts";
+import { Flag, Opcode, Rcode } from "../wire/header.ts";
 import { publicAuthority } from "../zones/stage.ts";
 import type { TsigKey } from "../zones/updates/keys.ts";
 import type { SubmitUpdate } from "../zones/updates/request.ts";
@@ -79,10 +79,9 @@ export class Pipeline implements Resolver {
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
     try {
-      // Replying to a reply could set two servers talking for ever.
-      const ignored = query.packet.length < HEADER_BYTES || flagsOf(query.packet.bytes) & Flag.Response;
-      if (ignored) return this.#finish(query, DROPPED);
       const fault = vet(query, this.#cookies);
+      // Replying to a reply could set two servers talking for ever.
+      if (!query.isRequest) return this.#finish(query, DROPPED);
       const limit = this.#rateLimit;
       if (limit !== undefined && !limit.admits(query, this.#isProven(query), fault === Rcode.NoError))
         return this.#turnAway(query, limit);

@@ -48,6 +48,13 @@ export class QueryKey {
     this.words = new Int32Array(capacity);
   }
 
+  /** Leaves it with no name, so that it equals no query's key. */
+  clear(): void {
+    const { words } = this;
+    words[Word.TypeAndClass] = words[Word.Traits] = words[Word.UpstreamSet] = words[Word.Scope] = 0;
+    this.length = Word.Name;
+  }
+
   /** Takes the name from a packet's question, folding its case on the way. */
   set(packet: Packet, nameBytes: number, typeAndClass: number, traits: number): void {
     const { words } = this;

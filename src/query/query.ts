@@ -15,7 +15,7 @@ import {
 } from "../wire/edns.ts";
 import { Flag, flagsOf, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wire/header.ts";
 import { Labels } from "../wire/labels.ts";
-import { MALFORMED, type Name, skipName } from "../wire/name.ts";
+import { MALFORMED, type Name, ROOT, skipName } from "../wire/name.ts";
 import { Field, skipFields, skipQuestion } from "../wire/records.ts";
 import { stripTsig } from "../wire/tsig.ts";
 import { RecordType } from "../wire/types.ts";
@@ -47,29 +47,30 @@ export class Query {
   /** Whether its socket is getting more queries than this worker can answer. */
   amidFlood = false;
 
-  flags = 0;
-  type = 0;
-  class = 0;
+  // These belong to one packet. They have no initial values here, since `#clear` gives them theirs before each.
+  flags!: number;
+  type!: number;
+  class!: number;
   /** The header's end, if the question could not be read. */
-  questionEnd = HEADER_BYTES;
-  optAt = NO_OPT;
-  tsigAt = NO_TSIG;
-  dnssecOk = false;
+  questionEnd!: number;
+  optAt!: number;
+  tsigAt!: number;
+  dnssecOk!: boolean;
   /** Whether it has no question, but is otherwise sound. */
-  questionless = false;
-
+  questionless!: boolean;
   /** Whether the client is outside `allowed_clients`. It gets answers from public zones, and nothing else. */
-  outsider = false;
+  outsider!: boolean;
   /** The client's group, as an index. */
-  group = 0;
+  group!: number;
   /** Whether a rule has chosen its upstreams. The operator then knows the name, and guards against odd ones stand back. */
-  forwarded = false;
+  forwarded!: boolean;
   /** Whether an allow rule has matched, which exempts it from the block lists. */
-  allowed = false;
+  allowed!: boolean;
   /** The client subnet that goes upstream. */
-  subnet: Network | undefined = undefined;
+  subnet!: Network | undefined;
   /** EDNS options for the reply. */
-  replyOptions: readonly EdnsOption[] = NO_OPTIONS;
+  replyOptions!: readonly EdnsOption[];
+
   /** How many queries lie between it and the client's own. */
   depth = 0;
   /** For `resolver explain`: a stage that affects the query says how. Call it as `query.trace?.(…)`. */
@@ -84,7 +85,9 @@ export class Query {
     public packet: Packet,
     readonly client: Address = new Int32Array(ADDRESS_WORDS),
     readonly key: QueryKey = new QueryKey(),
-  ) {}
+  ) {
+    this.#clear();
+  }
 
   /** A query of the resolver's own, for the answer that has this key. */
   static withKey(key: QueryKey, now: number): Query {
@@ -130,6 +133,15 @@ export class Query {
     return query;
   }
 
+  /** Whether it has a header, and is not itself a reply. */
+  get isRequest(): boolean {
+    return this.packet.length >= HEADER_BYTES && (flagsOf(this.packet.bytes) & Flag.Response) === 0;
+  }
+
+  get hasQuestion(): boolean {
+    return this.questionEnd !== HEADER_BYTES;
+  }
+
   get isSigned(): boolean {
     return this.tsigAt !== NO_TSIG;
   }
@@ -162,30 +174,26 @@ export class Query {
     if (this.#kept !== undefined) this.#kept.replyOptions = this.replyOptions;
   }
 
-  /** The name, ready for lookups by suffix. It is worked out once, for the first stage that asks. */
+  /** The name, ready for lookups by suffix, or the root if there is none. It is worked out for the first that asks. */
   get labels(): Labels {
     const labels = (this.#labels ??= new Labels());
-    if (!this.#labelsRead) labels.read(this.packet.bytes, HEADER_BYTES);
+    if (this.#labelsRead) return labels;
+    if (this.hasQuestion) labels.read(this.packet.bytes, HEADER_BYTES);
+    else labels.read(ROOT, 0);
     this.#labelsRead = true;
     return labels;
   }
 
-  /** Reads `packet`, which must hold a header. If the rest is malformed, returns false and keeps what was sound. */
+  /** Forgets the last packet and reads this one. If it is no sound request, returns false and keeps what was sound. */
   parse(): boolean {
     const { bytes, length } = this.packet;
-    this.#kept = undefined;
-    this.#labelsRead = false;
-    this.forwarded = this.allowed = false;
-    this.subnet = undefined;
-    this.replyOptions = NO_OPTIONS;
+    this.#clear();
+    this.key.clear();
+    if (!this.isRequest) return false;
     this.flags = flagsOf(bytes);
-    this.optAt = NO_OPT;
-    this.tsigAt = NO_TSIG;
-    this.dnssecOk = this.questionless = false;
 
     const questionEnd = skipQuestion(bytes, length);
     if (questionEnd === MALFORMED) {
-      this.questionEnd = HEADER_BYTES;
       this.questionless = readU16(bytes, Header.Questions) === 0 && this.#readRecords();
       return false;
     }
@@ -199,6 +207,16 @@ export class Query {
       (this.dnssecOk ? Trait.DnssecOk : 0) | (this.flags & Flag.CheckingDisabled ? Trait.CheckingDisabled : 0);
     this.key.set(this.packet, nameEnd - HEADER_BYTES, readU32(bytes, nameEnd) | 0, traits);
     return true;
+  }
+
+  #clear(): void {
+    this.flags = this.type = this.class = this.group = 0;
+    this.questionEnd = HEADER_BYTES;
+    this.optAt = NO_OPT;
+    this.tsigAt = NO_TSIG;
+    this.dnssecOk = this.questionless = this.outsider = this.forwarded = this.allowed = this.#labelsRead = false;
+    this.subnet = this.#kept = undefined;
+    this.replyOptions = NO_OPTIONS;
   }
 
   #readRecords(): boolean {
@@ -253,6 +271,8 @@ export class Query {
     copy.class = this.class;
     copy.questionEnd = this.questionEnd;
     copy.optAt = this.optAt;
+    copy.tsigAt = this.tsigAt;
+    copy.questionless = this.questionless;
     copy.dnssecOk = this.dnssecOk;
     copy.outsider = this.outsider;
     copy.clientId = this.clientId;

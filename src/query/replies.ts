@@ -15,7 +15,7 @@ export function emptyAnswer(query: Query, rcode: Rcode, source: Source, error?: 
   answer.extendedRcode = rcode >> 4;
   answer.bytes.fill(0, Header.Questions, HEADER_BYTES);
   writeU16(answer.bytes, Header.Flags, Flag.Response | (rcode & Flag.RcodeMask));
-  writeU16(answer.bytes, Header.Questions, query.questionEnd > HEADER_BYTES ? 1 : 0);
+  writeU16(answer.bytes, Header.Questions, query.hasQuestion ? 1 : 0);
   return answer;
 }
 

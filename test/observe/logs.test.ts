@@ -7,7 +7,7 @@ import { clientFormatter } from "../../src/observe/logs/ipcrypt.ts";
 import { FULL, Ring } from "../../src/observe/logs/ring.ts";
 import { libc } from "../../src/system/libc.ts";
 import { addressFromBytes, formatAddress, parseAddress } from "../../src/wire/address.ts";
-import { ask, times } from "../support/dns.ts";
+import { ask, query, sendUdp, times } from "../support/dns.ts";
 import { eventually, freePort, ROOT, run, scratchFolder } from "../support/harness.ts";
 import { a, mockUpstreams, NXDOMAIN } from "../support/mock-upstream.ts";
 import { configFor, problemsIn, resolverWith, startBinary } from "../support/resolver.ts";
@@ -54,6 +54,18 @@ describe("lines", () => {
     await resolver.ask("www.example.com");
     expect(await linesOf(resolver, "logs/q", 2)).toEqual([miss, hit]);
     expect(await linesOf(resolver, "nx", 1)).toEqual([nx]);
+  });
+
+  test("a packet that is no query is not logged under the name of the query before it", async () => {
+    await using resolver = await resolverWith(script, "[query_log]\nfile = 'q'");
+    const reply = Buffer.from(query("reply.example.com")).fill(0x80, 2, 3);
+    for (const junk of [Buffer.of(0, 1), reply, Buffer.alloc(12)]) {
+      await resolver.ask("private.example.com", "A", { from: "127.0.0.2" });
+      await sendUdp(resolver.port, junk, { from: "127.0.0.9", wait: 20 });
+    }
+    await resolver.ask("last.example.com");
+    const clients = (await linesOf(resolver, "q", 4)).map((line) => line.split("\t")[1]);
+    expect(clients).toEqual(["127.0.0.2", "127.0.0.2", "127.0.0.2", "127.0.0.1"]);
   });
 
   test("matches name the rule, the alias and the address", async () => {

@@ -3,7 +3,7 @@ import type { Config } from "../../config/schema.ts";
 import { type Answer, Source } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import type { Clock } from "../../system/clock.ts";
-import { HEADER_BYTES, Rcode, rcodeOf } from "../../wire/header.ts";
+import { Rcode, rcodeOf } from "../../wire/header.ts";
 import type { Observer } from "../observer.ts";
 import { DroppedLines, type LogMemory } from "./memory.ts";
 import { For, Outcome, Word, writeQuery, writeText } from "./record.ts";
@@ -26,7 +26,7 @@ export function openQueryLog(config: Config, memory: LogMemory, worker: number, 
 
   return {
     answered(query, reply) {
-      if (query.questionEnd === HEADER_BYTES) return;
+      if (!query.hasQuestion) return;
       const isNx = reply.source === Source.Upstream && rcodeOf(reply.bytes) === Rcode.NxDomain;
       const logs = (queries && !ignored.includes(query.type) ? For.Queries : 0) | (nx && isNx ? For.Nx : 0);
       if (logs === 0) return;
