@@ -196,7 +196,7 @@ test("a replaced server still answers its clients, and asks them to reconnect", 
   await Promise.all(closed);
 });
 
-test("max-age is the least TTL left, or what the SOA allows", async () => {
+test("replies are private to their client, and max-age is the least TTL left, or what the SOA allows", async () => {
   const replies = {
     "two.example": {
       answers: [{ name: "two.example", type: "CNAME", ttl: 500, data: "b.example" }, a("b.example", "192.0.2.1", 120)],
@@ -207,7 +207,7 @@ test("max-age is the least TTL left, or what the SOA allows", async () => {
   };
   await using resolver = await dohResolver(({ name }) => replies[name]);
   const maxAge = async (name) =>
-    Number(/^max-age=(\d+)$/.exec((await askDoh(resolver.doh, query(name))).headers.get("cache-control"))[1]);
+    Number(/^private, max-age=(\d+)$/.exec((await askDoh(resolver.doh, query(name))).headers.get("cache-control"))[1]);
   expect(await maxAge("two.example")).toBeWithin(110, 121);
   expect(await maxAge("none.example")).toBeWithin(30, 41);
   expect(await maxAge("bare.example")).toBe(0);

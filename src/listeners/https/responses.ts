@@ -38,7 +38,8 @@ function headersFor(maxAge: number): ResponseInit {
   let init = headersByMaxAge.get(maxAge);
   if (init !== undefined) return init;
   if (headersByMaxAge.size >= MAX_KEPT_HEADERS) headersByMaxAge.clear();
-  init = { headers: new Headers({ "content-type": DNS_MESSAGE, "cache-control": `max-age=${maxAge}` }) };
+  // An answer depends on who asks, so a shared cache must not keep it (RFC 8484 §5.1, RFC 9111 §5.2.2.7).
+  init = { headers: new Headers({ "content-type": DNS_MESSAGE, "cache-control": `private, max-age=${maxAge}` }) };
   headersByMaxAge.set(maxAge, init);
   return init;
 }
