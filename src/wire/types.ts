@@ -55,6 +55,7 @@ export enum RecordType {
 
 export const enum RecordClass {
   IN = 1,
+  CH = 3,
   None = 254,
   Any = 255,
 }

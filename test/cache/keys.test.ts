@@ -52,7 +52,7 @@ test("type, class and label boundaries are part of the key", async () => {
   });
   const dotInLabel = query("a-b").fill(".", 14, 15);
   // Type 65 is the letter A, and 97 is its lower case.
-  const distinct = [query("a.b"), dotInLabel, query("a.b", "A", { class: "CH" })];
+  const distinct = [query("a.b"), dotInLabel, query("a.b", "A", { class: "HS" })];
   distinct.push(query("a.b", "UNKNOWN_65"), query("a.b", "UNKNOWN_97"));
   for (const message of [...distinct, ...distinct]) {
     const reply = await sendUdp(resolver.port, message);

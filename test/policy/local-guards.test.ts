@@ -30,10 +30,17 @@ test("special-use names stay here by default, and their neighbours do not", asyn
   ]);
   expect(await resolver.ask("_dns.resolver.arpa", "TXT")).toMatchObject(NODATA);
   expect(await resolver.ask("home.arpa", "SOA")).toMatchObject(NODATA);
-  expect((await resolver.ask("a.onion", "TXT", { class: "CH" })).rcode).toBe("REFUSED");
+  expect((await resolver.ask("a.onion", "TXT", { class: "HS" })).rcode).toBe("REFUSED");
   expect((await resolver.ask("1.0.0.127.in-addr.arpa", "PTR")).data).toEqual(["localhost"]);
   await expectUpstream(resolver, ["a.test", "a.lan", "nas", "local.com", "a.legal", "1.0.32.172.in-addr.arpa"]);
   await expectUpstream(resolver, ["home.arpa", "10.in-addr.arpa"], "DS");
+});
+
+test("no query in class CHAOS reaches an upstream, whose name it would disclose", async () => {
+  await using resolver = await resolverWith(undefined, "block_special_use = false");
+  for (const name of ["version.bind", "ID.Server", "hostname.bind", "authors.bind", "other.example"])
+    for (const type of ["TXT", "ANY"]) expect((await resolver.ask(name, type, { class: "CH" })).rcode).toBe("REFUSED");
+  await expectUpstream(resolver, ["version.bind"], "TXT");
 });
 
 test("the keys turn those guards off", async () => {

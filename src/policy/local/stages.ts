@@ -1,5 +1,6 @@
 import type { Stage } from "../../query/stage.ts";
 import type { PolicyContext } from "../context.ts";
+import { refusingChaos } from "./chaos.ts";
 import { Cloaking } from "./cloaking.ts";
 import { ExactNames } from "./exact.ts";
 import { Guards } from "./guards.ts";
@@ -15,6 +16,7 @@ export function localStages({ config, restart }: PolicyContext, names: LocalName
     exact("hosts", names.hosts, config.hosts_ttl),
     exact("cloaking", names.cloakReverse, config.cloak_ttl),
     names.cloaks.length > 0 && ((next) => new Cloaking(names.cloaks, config.cloak_ttl, restart, next)),
+    (next) => refusingChaos(next),
     // Last, so that the operator's own names under `lan` or `home.arpa` are answered.
     (next) => new Guards(config, next),
   ];
