@@ -59,9 +59,13 @@ describe.skipIf(lacks("npm", "git"))("it serves when installed", () => {
     INSTALL_MS,
   );
 
-  test(
-    "in a project from a git URL",
-    async () => {
+  // If package.json has a script called `build`, npm first installs inside its clone, which breaks a global install.
+  test.each([
+    ["in a project", [], "node_modules/.bin/resolver"],
+    ["globally", ["--global"], "bin/resolver"],
+  ])(
+    "%s from a git URL",
+    async (_, options, bin) => {
       using repository = scratchFolder();
       for (const name of [...files, "package.json", ".gitignore"])
         cpSync(join(ROOT, name), repository.path(name), { recursive: true });
@@ -71,8 +75,8 @@ describe.skipIf(lacks("npm", "git"))("it serves when installed", () => {
       await git("add", ".");
       await git("commit", "--no-gpg-sign", "-m", "Package");
       using folder = scratchFolder({ "package.json": "{}" });
-      await install(folder, `git+file://${repository.root}`);
-      await expectToServe(folder.path("node_modules/.bin/resolver"), folder);
+      await install(folder, ...options, `git+file://${repository.root}`);
+      await expectToServe(folder.path(bin), folder);
     },
     INSTALL_MS,
   );
