@@ -30,6 +30,8 @@ const serve = (instances, expected) =>
 test.each([
   "url = 'http://:hunter2@127.0.0.1'",
   "url = 'redis://'",
+  "url = 'redis+unix://:hunter2@/run/redis.sock'",
+  "url = 'redis+unix://:hunter2@localhost/run/redis.sock'",
   "url = 'redis://:hunter2@127.0.0.1/x'",
   "url = 'redis://127.0.0.1'\nprefix = 'a*'",
 ])("refuses %j without quoting it", async (settings) => {

@@ -35,9 +35,9 @@ const { ca, cert, key } = testCertificates();
 
 test.each([
   ["workers", 64, /workers.*64/, (n) => [`workers = ${n}`]],
-  ["max_clients", 1_000_000, /max_clients/, (n) => [`max_clients = ${n}`]],
+  ["max_clients", 1_000_000, /max_clients.*too high; using 1000000/, (n) => [`max_clients = ${n}`]],
   ["max_udp_size", 4096, /max_udp_size/, (n) => [`max_udp_size = ${n}`]],
-  ["cache_size", 8_000_000, /cache_size/, (n) => [`cache_size = ${n}`]],
+  ["cache_size", 8_000_000, /cache_size.*too high; using 8000000/, (n) => [`cache_size = ${n}`]],
   ["the admin token", 1024, /16 to 1024/, (n) => admin("t".repeat(n))],
   ["the Redis prefix", 64, /1 to 64/, (n) => [`[redis]\nurl = 'redis://127.0.0.1:9'\nprefix = '${"p".repeat(n)}'`]],
   [

@@ -13,7 +13,7 @@ function isRedisUrl(given: string): boolean {
 
 const url = parsed(
   (given) => (isRedisUrl(given) ? new URL(given).href : undefined),
-  "a URL such as 'redis://127.0.0.1:6379', 'rediss://user:password@host/0' or 'redis+unix:///run/redis.sock'",
+  "a URL such as 'redis://127.0.0.1:6379', 'rediss://user:password@host/0' or, with no password, 'redis+unix:///run/redis.sock'",
 );
 
 /** None of these characters means anything in a SCAN pattern. */

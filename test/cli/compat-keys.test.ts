@@ -236,6 +236,8 @@ test("an empty string is no setting", () => {
 
 test.each([
   ["cache_size", 0, 1],
+  ["cache_size", 8_000_001, 8_000_000],
+  ["max_clients", 1_000_001, 1_000_000],
   ["cache_max_ttl", 4294967295, 31536000],
   ["timeout", 90000, 60000],
   ["keepalive", -1, 0],

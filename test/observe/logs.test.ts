@@ -80,6 +80,18 @@ describe("lines", () => {
     expect(await linesOf(resolver, "i", 1)).toEqual(["T\t127.0.0.1\tip.example.com\t198.51.100.0/24\t198.51.100.7"]);
   });
 
+  test("a query over the rate limit is not logged", async () => {
+    await using resolver = await resolverWith(
+      script,
+      "[query_log]\nfile = 'q'\n[rate_limit]\nqps = 1\nburst = 1\nslip = 1",
+    );
+    const replies = await Promise.all(times(10, () => resolver.ask("flood.example.com")));
+    const passed = replies.filter((reply) => !reply.flag_tc).length;
+    expect(passed).toBeLessThan(10);
+    await resolver.ask("last.example.com", "A", { from: "127.0.0.2" });
+    expect((await linesOf(resolver, "q", passed + 1)).at(-1)).toContain("last.example.com");
+  });
+
   test("JSON keeps an odd name as text, and hides the client", async () => {
     const toml = `[query_log]\nfile = 'q'\nformat = 'json'\n[ip_encryption]\nalgorithm = 'ipcrypt-nd'\nkey = '${KEY}'`;
     await using resolver = await resolverWith(script, toml);
