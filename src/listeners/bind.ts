@@ -1,6 +1,16 @@
 /** Binds listening sockets without reading from them, which Bun's own sockets cannot do. */
 import { checked, libc } from "../system/libc.ts";
 import { encodeSockaddr, Sockaddr, SocketType } from "../system/sockaddr.ts";
+import {
+  IP_FREEBIND,
+  IPV6_V6ONLY,
+  setOption,
+  SO_RCVBUF,
+  SO_REUSEADDR,
+  SO_REUSEPORT,
+  SO_SNDBUF,
+  SO_TYPE,
+} from "../system/socket-options.ts";
 import { addressFromBytes, addressToBytes, type Endpoint, formatAddress, parseAddress } from "../wire/address.ts";
 import { socketNameOf } from "./socket-names.ts";
 
@@ -9,15 +19,6 @@ export type SocketKind = "udp" | "tcp";
 const SOCK_DGRAM = 2;
 const O_NONBLOCK = 0o4000;
 const F_SETFL = 4;
-
-type Option = readonly [level: number, name: number];
-const SO_REUSEADDR: Option = [1, 2];
-const SO_TYPE: Option = [1, 3];
-const SO_SNDBUF: Option = [1, 7];
-const SO_RCVBUF: Option = [1, 8];
-const SO_REUSEPORT: Option = [1, 15];
-const IP_FREEBIND: Option = [0, 15];
-const IPV6_V6ONLY: Option = [41, 26];
 
 /** Room for a burst of a few thousand queries. The kernel caps it at `net.core.rmem_max` and `wmem_max`. */
 const UDP_BUFFER_BYTES = 4 << 20;
@@ -36,14 +37,12 @@ export function bindSocket(kind: SocketKind, { host, port }: Endpoint, { shared,
   if (address === undefined) throw new Error(`${host} is not an IP address`);
   const sockaddr = encodeSockaddr(host, addressToBytes(address), port);
   const fd = checked(libc.socket(sockaddr[Sockaddr.Family], kind === "tcp" ? SocketType.Tcp : SocketType.Udp, 0));
-  const set = ([level, name]: Option, value: number): number =>
-    checked(libc.setsockopt(fd, level, name, Int32Array.of(value), Int32Array.BYTES_PER_ELEMENT));
   try {
-    if (shared) set(SO_REUSEPORT, 1);
-    if (early) set(IP_FREEBIND, 1);
-    if (host.includes(":")) set(IPV6_V6ONLY, 1);
-    if (kind === "tcp") set(SO_REUSEADDR, 1);
-    if (kind === "udp") for (const buffer of [SO_RCVBUF, SO_SNDBUF]) set(buffer, UDP_BUFFER_BYTES);
+    if (shared) setOption(fd, SO_REUSEPORT, 1);
+    if (early) setOption(fd, IP_FREEBIND, 1);
+    if (host.includes(":")) setOption(fd, IPV6_V6ONLY, 1);
+    if (kind === "tcp") setOption(fd, SO_REUSEADDR, 1);
+    if (kind === "udp") for (const buffer of [SO_RCVBUF, SO_SNDBUF]) setOption(fd, buffer, UDP_BUFFER_BYTES);
     checked(libc.bind(fd, sockaddr, sockaddr.length));
     if (kind === "tcp" && shared) checked(libc.listen(fd, TCP_BACKLOG));
     return fd;

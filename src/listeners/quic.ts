@@ -21,12 +21,15 @@ export async function listenQuic(
   { host, port }: Endpoint,
   certificate: Certificate,
   context: ListenerContext,
+  { shared }: { shared: boolean } = { shared: false },
 ): Promise<Listener> {
   const connections = connectionsOf.getOrInsertComputed(context, () => new QuicConnections(context));
   const family = isIPv6(host) ? "ipv6" : "ipv4";
   const endpoint: QuicEndpoint = await loadQuic().listen((session) => connections.accept(session), {
     endpoint: {
       address: new SocketAddress({ address: host, family, port }),
+      // Bun's types leave out this option.
+      ...{ reusePort: shared },
       ipv6Only: family === "ipv6",
       maxConnectionsTotal: Math.min(context.connectionLimit + MAX_HANDSHAKES, MAX_BUN_CONNECTIONS),
     },

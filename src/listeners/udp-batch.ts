@@ -2,6 +2,7 @@
 import { Answer } from "../query/answer.ts";
 import { Packet } from "../query/packet.ts";
 import { BATCH, Datagrams, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
+import { turnToReply } from "../system/pktinfo.ts";
 import { Family, Sockaddr } from "../system/sockaddr.ts";
 import { type Address, ADDRESS_WORDS, isIPv4, setIPv4 } from "../wire/address.ts";
 
@@ -15,6 +16,8 @@ export class Peer {
   scope = 0;
   /** The address as Bun gave it, which only Bun's socket needs. */
   host = "";
+  /** On a wildcard socket, the address that was asked. The reply must come from it (RFC 2181 §4.1). */
+  pktinfo: Int32Array | undefined = undefined;
 }
 
 function batchOf(packets: Packet[], peers: DataView): Datagrams {
@@ -28,8 +31,14 @@ export class QueryBatch {
   readonly #packets = Array.from({ length: BATCH }, () => new Packet(MAX_DATAGRAM_BYTES));
   readonly #peers = new DataView(new ArrayBuffer(BATCH * Sockaddr.Bytes));
   readonly #datagrams = batchOf(this.#packets, this.#peers);
+  readonly #pktinfo: Int32Array[] | undefined;
 
-  constructor(private readonly fd: number) {}
+  constructor(
+    private readonly fd: number,
+    isWildcard: boolean,
+  ) {
+    this.#pktinfo = isWildcard ? this.#datagrams.addPktinfo() : undefined;
+  }
 
   /** Fills as many slots as there are datagrams waiting, and returns how many. */
   receive(): number {
@@ -48,6 +57,7 @@ export class QueryBatch {
       for (let word = 0; word < ADDRESS_WORDS; word++)
         peer.address[word] = peers.getInt32(at + Sockaddr.IPv6Address + word * WORD_BYTES);
     }
+    if (this.#pktinfo !== undefined) turnToReply((peer.pktinfo = this.#pktinfo[slot]));
     const packet = this.#packets[slot];
     packet.length = this.#datagrams.receivedLength(slot);
     return packet;
@@ -58,9 +68,15 @@ export class ReplyBatch {
   readonly #replies = Array.from({ length: BATCH }, () => new Answer(MAX_DATAGRAM_BYTES));
   readonly #peers = new DataView(new ArrayBuffer(BATCH * Sockaddr.Bytes));
   readonly #datagrams = batchOf(this.#replies, this.#peers);
+  readonly #pktinfo: Int32Array[] | undefined;
   #count = 0;
 
-  constructor(private readonly fd: number) {}
+  constructor(
+    private readonly fd: number,
+    isWildcard: boolean,
+  ) {
+    this.#pktinfo = isWildcard ? this.#datagrams.addPktinfo() : undefined;
+  }
 
   get isEmpty(): boolean {
     return this.#count === 0;
@@ -71,7 +87,7 @@ export class ReplyBatch {
     return this.#replies[this.#count];
   }
 
-  add(reply: Answer, { address, port, scope }: Peer): void {
+  add(reply: Answer, { address, port, scope, pktinfo }: Peer): void {
     if (reply !== this.next) this.next.copyFrom(reply, 0, reply.length);
     this.#datagrams.setLength(this.#count, reply.length);
     const peers = this.#peers;
@@ -84,6 +100,7 @@ export class ReplyBatch {
       for (let word = 0; word < ADDRESS_WORDS; word++)
         peers.setInt32(at + Sockaddr.IPv6Address + word * WORD_BYTES, address[word]);
     }
+    if (pktinfo !== undefined) this.#pktinfo?.[this.#count].set(pktinfo);
     if (++this.#count === BATCH) this.flush();
   }
 

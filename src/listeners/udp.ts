@@ -1,4 +1,7 @@
-/** DNS over UDP. Bun's socket is a whole listener by itself; once it is busy, its descriptor is read in batches. */
+/**
+ * DNS over UDP. Bun's socket is a whole listener by itself; once it is busy, its descriptor is read in batches. It does
+ * not tell which address was asked, so a wildcard socket is always read in batches.
+ */
 import { Answer, Source } from "../query/answer.ts";
 import { Later, type Waiter } from "../query/later.ts";
 import { copyWords, Packet } from "../query/packet.ts";
@@ -7,11 +10,13 @@ import { busyLoop, type Readable } from "../system/busy-loop.ts";
 import { BATCH, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { messageOf } from "../system/errors.ts";
 import { checked, libc } from "../system/libc.ts";
+import { type Wait, whenReadable } from "../system/readable.ts";
 import { scopeOf } from "../system/sockaddr.ts";
 import { ADDRESS_WORDS, parseAddress } from "../wire/address.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
 import { stripProxyHeader } from "./proxy-protocol.ts";
 import { Peer, QueryBatch, ReplyBatch } from "./udp-batch.ts";
+import { prepareUdp } from "./udp-options.ts";
 import { Overflow } from "./udp-overflow.ts";
 
 export class UdpListener implements Listener, Readable {
@@ -23,7 +28,10 @@ export class UdpListener implements Listener, Readable {
   /** Apart, since one can fall due while a buffer of the others is on loan. */
   readonly #lateReplies: ReplyBatch;
   readonly #overflow: Overflow;
+  readonly #isWildcard: boolean;
   #socket: Bun.udp.Socket<"buffer"> | undefined;
+  /** What a wildcard has in place of Bun's socket. */
+  #wait: Wait | undefined;
   #isBusy = false;
   #closed = false;
   #silenced = false;
@@ -41,16 +49,18 @@ export class UdpListener implements Listener, Readable {
     private readonly batching: boolean,
     private readonly context: ListenerContext,
   ) {
-    this.#queries = new QueryBatch(fd);
-    this.#replies = new ReplyBatch(fd);
-    this.#lateReplies = new ReplyBatch(fd);
+    const { isWildcard } = prepareUdp(fd);
+    this.#isWildcard = isWildcard;
+    this.#queries = new QueryBatch(fd, isWildcard);
+    this.#replies = new ReplyBatch(fd, isWildcard);
+    this.#lateReplies = new ReplyBatch(fd, isWildcard);
     this.#overflow = new Overflow(fd);
   }
 
   close(draining: boolean = false): void {
     this.#closed = true;
     this.#silenced = !draining;
-    this.#socket?.close();
+    this.#setAside();
     busyLoop.unwatch(this.fd, this);
   }
 
@@ -77,12 +87,13 @@ export class UdpListener implements Listener, Readable {
 
   #setAside(): void {
     this.#socket?.close();
-    this.#socket = undefined;
+    this.#wait?.close();
+    this.#socket = this.#wait = undefined;
   }
 
   /** If there is no descriptor for Bun's socket, the queue is read on a timer until there is. */
   #resume(): void {
-    if (this.#closed || this.#isBusy || this.#socket !== undefined) return;
+    if (this.#closed || this.#isBusy || (this.#socket ?? this.#wait) !== undefined) return;
     this.#adopt().catch(() => {
       if (!this.#closed) this.readBatch();
       setTimeout(() => this.#resume());
@@ -90,14 +101,27 @@ export class UdpListener implements Listener, Readable {
   }
 
   async #adopt(): Promise<void> {
+    if (this.#isWildcard) this.#wait = await whenReadable(this.fd, this.#onReadable);
+    else this.#socket = await this.#openSocket();
+    if (this.#closed || this.#isBusy) this.#setAside();
+  }
+
+  readonly #onReadable = (): void => {
+    this.#wait = undefined;
+    if (this.#closed || this.#isBusy) return;
+    const count = this.readBatch();
+    if (this.batching) for (let read = 0; read < count; read++) busyLoop.noteDatagram();
+    this.#resume();
+  };
+
+  #openSocket(): Promise<Bun.udp.Socket<"buffer">> {
     const socket: Bun.udp.SocketHandler<"buffer"> = {
       data: (_, data, port, host) => this.#onDatagram(data, port, host),
       // An ICMP error about one client lands here. Without a handler it would end the thread.
       error: () => {},
     };
     // Bun's types leave out the `fd` option.
-    this.#socket = await Bun.udpSocket({ fd: checked(libc.dup(this.fd)), socket } as Bun.udp.SocketOptions<"buffer">);
-    if (this.#closed || this.#isBusy) this.#setAside();
+    return Bun.udpSocket({ fd: checked(libc.dup(this.fd)), socket } as Bun.udp.SocketOptions<"buffer">);
   }
 
   #onDatagram(data: Buffer, port: number, host: string): void {
@@ -133,10 +157,10 @@ export class UdpListener implements Listener, Readable {
 
   #send(peer: Peer, reply: Answer, batch: ReplyBatch): void {
     if (reply.source === Source.Dropped || this.#silenced) return;
-    // Replies that are still owed after closing go out without Bun's socket.
-    if (this.batching || this.#closed) return batch.add(reply, peer);
+    // A wildcard has no socket of Bun's, nor has a closed listener that still owes replies.
+    if (this.batching || this.#socket === undefined) return batch.add(reply, peer);
     try {
-      this.#socket?.send(reply.message, peer.port, peer.host);
+      this.#socket.send(reply.message, peer.port, peer.host);
     } catch (error) {
       this.context.log.info(`could not reply over UDP: ${messageOf(error)}`);
     }
@@ -155,6 +179,7 @@ class WaitingPeer extends Peer implements Waiter {
     this.port = peer.port;
     this.scope = peer.scope;
     this.host = peer.host;
+    this.pktinfo = peer.pktinfo?.slice();
   }
 
   get lent(): Answer {

@@ -18,8 +18,9 @@ export class Crew {
   async start(succeeding: boolean): Promise<void> {
     const { workers } = this.parts.setup().plan.config;
     for (let number = 1; number <= workers; number++) this.workers.push(new Supervisor(number, this.parts));
-    const [fault] = (await Promise.all(this.workers.map((worker) => worker.ready))).flat();
-    if (fault !== undefined && !succeeding) throw new Error(fault);
+    const faults = (await Promise.all(this.workers.map((worker) => worker.ready))).flat();
+    const fault = faults.find(({ isCovered }) => !isCovered);
+    if (fault !== undefined && !succeeding) throw new Error(fault.message);
   }
 
   async each(action: (worker: Supervisor) => Promise<void>): Promise<void> {

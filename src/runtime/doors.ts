@@ -3,13 +3,24 @@ import type { EncryptedListener } from "../config/listeners.ts";
 import type { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
 import type { SocketKind } from "../listeners/bind.ts";
-import { type Endpoint, formatEndpoint } from "../wire/address.ts";
+import { type Endpoint, formatEndpoint, sameHost } from "../wire/address.ts";
 
 export type DoorKind = "udp" | "tcp" | "tls" | "https" | "quic";
 
 export interface Door {
   kind: DoorKind;
   endpoint: Endpoint;
+  /** Whether an `https` door has a UDP socket too. */
+  http3?: boolean;
+  /** The name of the wildcard door for which this one takes the datagrams to one of the host's addresses. */
+  wildcard?: string;
+}
+
+/** Why a door could not be opened. */
+export interface DoorFault {
+  message: string;
+  /** Whether a wildcard door takes its clients meanwhile. */
+  isCovered: boolean;
 }
 
 export const SETTINGS_OF: Partial<Record<DoorKind, EncryptedListener>> = {
@@ -26,7 +37,7 @@ export function doorsOf(config: Config): Door[] {
     ...doors("udp", config.listen_addresses),
     ...doors("tcp", config.listen_addresses),
     ...doors("tls", config.local_dot.listen_addresses),
-    ...doors("https", config.local_doh.listen_addresses),
+    ...doors("https", config.local_doh.listen_addresses).map((door) => ({ ...door, http3: config.local_doh.http3 })),
     ...doors("quic", config.local_doq.listen_addresses),
   ];
 }
@@ -38,6 +49,14 @@ export function nameOf({ kind, endpoint }: Door): string {
 
 export function socketKindOf({ kind }: Door): SocketKind {
   return kind === "udp" || kind === "quic" ? "udp" : "tcp";
+}
+
+export function isWildcard({ endpoint: { host } }: Door): boolean {
+  return sameHost(host, "0.0.0.0") || sameHost(host, "::");
+}
+
+export function takesDatagrams(door: Door): boolean {
+  return socketKindOf(door) === "udp" || door.http3 === true;
 }
 
 /** Bun's HTTP and QUIC servers cannot take over a descriptor, so for those a worker must bind. */

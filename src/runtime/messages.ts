@@ -5,6 +5,7 @@ import type { UpdateRequest } from "../zones/updates/request.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Rcode } from "../wire/header.ts";
 import type { Plan } from "./plan.ts";
+import type { DoorFault } from "./doors.ts";
 import type { BoundDoor } from "./ports.ts";
 import type { Shared } from "./shared.ts";
 
@@ -23,7 +24,7 @@ export interface WorkerCalls {
   /** `number` counts from 1. A replacement takes the number of the worker that it replaces. */
   configure(number: number, setup: WorkerSetup): Promise<void>;
   /** Gives what went wrong with the doors that could not be opened. */
-  listen(doors: BoundDoor[]): Promise<string[]>;
+  listen(doors: BoundDoor[]): Promise<DoorFault[]>;
   setZone(zone: ZoneData): Promise<void>;
   setPaused(groups: string[]): Promise<void>;
   tops(): TopCounts | undefined;

@@ -5,7 +5,7 @@ import type { Log } from "../observe/log.ts";
 import { messageOf } from "../system/errors.ts";
 import { libc } from "../system/libc.ts";
 import { sameHost } from "../wire/address.ts";
-import { type Door, nameOf, socketKindOf, workerBinds } from "./doors.ts";
+import { type Door, isWildcard, nameOf, socketKindOf, takesDatagrams, workerBinds } from "./doors.ts";
 import type { Inheritance, Inherited } from "./inherit.ts";
 
 export interface BoundDoor extends Door {
@@ -40,7 +40,7 @@ export class Ports {
   ) {
     const doors = withDualStack(configured);
     this.#unclaimed = sockets;
-    this.#wildcards = doors.filter((door) => door.kind === "udp" && isWildcard(door));
+    this.#wildcards = doors.filter((door) => takesDatagrams(door) && isWildcard(door));
     try {
       // Shared sockets would silently split the port with another running copy. An unshared bind finds that out.
       const foreign = doors.filter(
@@ -82,8 +82,8 @@ export class Ports {
   }
 
   /**
-   * A wildcard socket may reply from another address than was asked, which clients reject (RFC 2181 §4.1). So each of
-   * the host's addresses gets a UDP socket of its own. Returns whether the sockets changed.
+   * Gives each of the host's addresses a UDP socket of its own. On a wildcard, Bun's QUIC may reply from another address
+   * than was asked, and plain DNS costs more. Returns whether the sockets changed.
    */
   followAddresses(): boolean {
     const wanted = new Map(this.#wildcards.flatMap(atLocalAddresses).map((door) => [nameOf(door), door]));
@@ -95,9 +95,7 @@ export class Ports {
         this.#bind(door, { shared: true, early: true });
       } catch {
         this.#unbind(name);
-        this.log.warn(
-          `cannot bind the new address ${door.endpoint.host}, so its UDP replies may come from another; restart`,
-        );
+        this.log.info(`cannot bind the new address ${door.endpoint.host}, so the wildcard socket serves it`);
       }
       this.#followed.add(name);
     }
@@ -139,21 +137,19 @@ function sameDoor(a: Door, b: Door): boolean {
   return a.kind === b.kind && a.endpoint.port === b.endpoint.port && sameHost(a.endpoint.host, b.endpoint.host);
 }
 
-function isWildcard({ endpoint: { host } }: Door): boolean {
-  return sameHost(host, ANY_IPV4) || sameHost(host, "::");
-}
-
 /** `[::]` covers IPv4 too, as it does in dnscrypt-proxy. Each family gets a socket of its own. */
 function withDualStack(doors: Door[]): Door[] {
-  const implied = doors
-    .filter(isWildcard)
-    .map(({ kind, endpoint: { port } }) => ({ kind, endpoint: { host: ANY_IPV4, port } }));
+  const implied = doors.filter(isWildcard).map((door) => ({ ...door, endpoint: { ...door.endpoint, host: ANY_IPV4 } }));
   return [...new Map([...doors, ...implied].map((door) => [nameOf(door), door])).values()];
 }
 
-function atLocalAddresses({ kind, endpoint: { host, port } }: Door): Door[] {
+/** Bun's QUIC cannot bind a link-local address. It need not: the kernel replies to a link-local client from one. */
+function atLocalAddresses(door: Door): Door[] {
+  const { host, port } = door.endpoint;
   return Object.values(networkInterfaces())
     .flatMap((addresses) => addresses ?? [])
     .filter(({ family }) => (family === "IPv4") === (host === ANY_IPV4))
-    .map(({ address, scopeid }) => ({ kind, endpoint: { host: scopeid ? `${address}%${scopeid}` : address, port } }));
+    .filter(({ scopeid }) => !scopeid || !workerBinds(door))
+    .map(({ address, scopeid }) => (scopeid ? `${address}%${scopeid}` : address))
+    .map((local) => ({ ...door, endpoint: { host: local, port }, wildcard: nameOf(door) }));
 }

@@ -5,6 +5,7 @@ import { Pulse } from "../system/pulse.ts";
 import { startThread } from "../system/threads.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { Calls, type Envelope } from "./calls.ts";
+import type { DoorFault } from "./doors.ts";
 import type { MainCalls, WorkerCalls, WorkerSetup } from "./messages.ts";
 import type { Ports } from "./ports.ts";
 import { releaseHoldings } from "./shared.ts";
@@ -28,7 +29,7 @@ export interface SupervisorParts {
 /** Keeps one worker running. Its sockets outlive it, so queries wait there for its replacement. */
 export class Supervisor {
   /** What went wrong with the first worker's doors, once it is listening. It rejects if that worker cannot start. */
-  readonly ready: Promise<string[]>;
+  readonly ready: Promise<DoorFault[]>;
   /** Whether some door could not be opened. */
   lacksDoors = false;
   restarts = 0;
@@ -38,6 +39,7 @@ export class Supervisor {
   #exited: Promise<void> = Promise.resolve();
   #giveUp = (): void => {};
   #cause = "";
+  #reported = new Set<string>();
   #silentChecks = 0;
   #listening = false;
   #stopping = false;
@@ -110,7 +112,7 @@ export class Supervisor {
     await call?.catch((error: unknown) => this.kill(messageOf(error)));
   }
 
-  async #spawn(): Promise<string[]> {
+  async #spawn(): Promise<DoorFault[]> {
     if (this.#stopping) return [];
     const startedAt = performance.now();
     const thread = startThread("worker");
@@ -136,9 +138,15 @@ export class Supervisor {
     }
   }
 
-  #report(faults: string[]): void {
+  /** Doors are tried again every second, so a fault is logged only when it is new. */
+  #report(faults: DoorFault[]): void {
     this.lacksDoors = faults.length > 0;
-    for (const fault of faults) this.parts.log.error(fault);
+    for (const { message, isCovered } of faults) {
+      if (this.#reported.has(message)) continue;
+      if (isCovered) this.parts.log.warn(`${message}; until it can, QUIC there may reply from another address`);
+      else this.parts.log.error(message);
+    }
+    this.#reported = new Set(faults.map(({ message }) => message));
   }
 
   #onExit(startedAt: number): void {
@@ -152,7 +160,7 @@ export class Supervisor {
     if (this.#stopping) return;
     this.parts.log.error(`worker ${this.number} died (${cause}); starting another`);
     // A replacement serves at the doors that it can open. If it cannot start at all, its exit comes here in turn.
-    const report = (faults: string[]): void => this.#report(faults);
+    const report = (faults: DoorFault[]): void => this.#report(faults);
     setTimeout(
       () => void this.#spawn().then(report, () => {}),
       Math.max(0, startedAt + MIN_LIFETIME_MS - performance.now()),

@@ -1,10 +1,12 @@
+import { bindSocket } from "../listeners/bind.ts";
 import type { Certificate, Certificates } from "../listeners/certificates.ts";
 import { Connections } from "../listeners/connections.ts";
 import type { Listener, ListenerContext } from "../listeners/listener.ts";
 import { listenTcp } from "../listeners/tcp.ts";
 import { UdpListener } from "../listeners/udp.ts";
 import { messageOf } from "../system/errors.ts";
-import { type DoorKind, nameOf, SETTINGS_OF } from "./doors.ts";
+import { libc } from "../system/libc.ts";
+import { type DoorFault, type DoorKind, isWildcard, nameOf, SETTINGS_OF, workerBinds } from "./doors.ts";
 import type { BoundDoor } from "./ports.ts";
 
 /** One worker's listeners. The encrypted kinds are loaded only if they are configured. */
@@ -21,21 +23,24 @@ export class WorkerListeners {
   }
 
   /** Listens at exactly these doors from now on. Returns what went wrong with those that could not be opened. */
-  async listen(doors: BoundDoor[]): Promise<string[]> {
+  async listen(doors: BoundDoor[]): Promise<DoorFault[]> {
     const wanted = new Map((this.#closed ? [] : doors).map((door) => [`${nameOf(door)} ${door.fd}`, door]));
     for (const [name, { listener }] of this.#open) {
       if (wanted.has(name)) continue;
       listener.close(this.#closed);
       this.#open.delete(name);
     }
-    const faults: string[] = [];
+    const faults: DoorFault[] = [];
     for (const [name, door] of wanted) {
+      // While another process holds the wildcard, its addresses are that process's too.
+      if (workerBinds(door) && door.wildcard !== undefined && !this.#open.has(`${door.wildcard} ${door.fd}`)) continue;
       const certificate = this.#certificateFor(door.kind);
       try {
         if (!this.#open.has(name))
           this.#open.set(name, { kind: door.kind, certificate, listener: await this.#openDoor(door, certificate) });
       } catch (error) {
-        faults.push(`cannot listen on ${nameOf(door)}: ${messageOf(error)}`);
+        const message = `cannot listen on ${nameOf(door)}: ${messageOf(error)}`;
+        faults.push({ message, isCovered: door.wildcard !== undefined });
       }
     }
     return faults;
@@ -71,15 +76,22 @@ export class WorkerListeners {
     return key && this.certificates.byListener[key];
   }
 
-  async #openDoor({ kind, endpoint, fd }: BoundDoor, certificate: Certificate | undefined): Promise<Listener> {
+  async #openDoor(door: BoundDoor, certificate: Certificate | undefined): Promise<Listener> {
     const { context } = this;
+    const { kind, endpoint, fd } = door;
+    const besideWildcard = door.wildcard !== undefined;
     if (kind === "udp") return UdpListener.open(fd, context.config.udp_batching, context);
     if (kind === "tcp") return listenTcp(fd, this.#connections, context);
     if (kind === "https")
-      return (await import("../listeners/https/listen.ts")).listenHttps(endpoint, certificate, context);
+      return (await import("../listeners/https/listen.ts")).listenHttps(endpoint, certificate, context, {
+        onlyHttp3: besideWildcard,
+      });
     if (certificate === undefined) throw new Error("it has no certificate");
     if (kind === "tls")
       return (await import("../listeners/tls.ts")).listenTls(fd, certificate, this.#connections, context);
-    return (await import("../listeners/quic.ts")).listenQuic(endpoint, certificate, context);
+    // Sharing is for the host's addresses. An unshared bind first finds out whether another process has the port.
+    if (isWildcard(door)) libc.close(bindSocket("udp", endpoint, { shared: false }));
+    const shared = besideWildcard || isWildcard(door);
+    return (await import("../listeners/quic.ts")).listenQuic(endpoint, certificate, context, { shared });
   }
 }

@@ -1,6 +1,7 @@
 /** Many datagrams a system call, through `recvmmsg` and `sendmmsg`. The layouts are those of x86-64 Linux. */
 import { ptr } from "bun:ffi";
 import { libc } from "./libc.ts";
+import { Pktinfo } from "./pktinfo.ts";
 import { Sockaddr } from "./sockaddr.ts";
 
 export const BATCH = 64;
@@ -91,6 +92,17 @@ export class Datagrams {
       if (peers === undefined) return;
       writePointer(this.#headers, header + Mmsghdr.Name, ptr(peers, slot * Sockaddr.Bytes));
       this.#headers[header + Mmsghdr.NameLength] = Sockaddr.Bytes;
+    });
+  }
+
+  /** Gives each slot a `Pktinfo`, which is received or sent with its datagram. */
+  addPktinfo(): Int32Array[] {
+    const words = pinnedWords(BATCH * Pktinfo.Words);
+    return this.buffers.map((_, slot) => {
+      const info = words.subarray(slot * Pktinfo.Words, (slot + 1) * Pktinfo.Words);
+      writePointer(this.#headers, slot * Mmsghdr.Words + Mmsghdr.Control, ptr(info));
+      this.#headers[slot * Mmsghdr.Words + Mmsghdr.ControlLength] = info.byteLength;
+      return info;
     });
   }
 

@@ -19,6 +19,7 @@ export function listenHttps(
   endpoint: Endpoint,
   certificate: Certificate | undefined,
   context: ListenerContext,
+  { onlyHttp3 }: { onlyHttp3: boolean } = { onlyHttp3: false },
 ): Listener {
   const handler = new Handler(context);
   const serve = (tls: Certificate | undefined): Server =>
@@ -28,7 +29,8 @@ export function listenHttps(
       reusePort: true,
       ipv6Only: endpoint.host.includes(":"),
       tls,
-      http2: true,
+      http1: !onlyHttp3,
+      http2: !onlyHttp3,
       http3: tls !== undefined && context.config.local_doh.http3,
       idleTimeout: bunTimeout(context.config.tcp_idle_timeout),
       maxRequestBodySize: MAX_MESSAGE_BYTES,

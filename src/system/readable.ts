@@ -1,0 +1,26 @@
+/**
+ * Waits for a socket without reading from it, for which Bun has no call. Bun is given an `epoll` descriptor as if it
+ * were a connection. That turns readable when the socket does, and since it cannot be read, Bun closes it and says so.
+ */
+import { checked, lastError, libc } from "./libc.ts";
+
+const CLOEXEC = 0o2000000;
+const EPOLL_CTL_ADD = 1;
+const EPOLLIN = 1;
+
+export interface Wait {
+  close(): void;
+}
+
+/** Calls back once: when `fd` has something to read, or when the wait is closed. */
+export async function whenReadable(fd: number, onEnd: () => void): Promise<Wait> {
+  const epoll = checked(libc.epoll_create1(CLOEXEC));
+  if (libc.epoll_ctl(epoll, EPOLL_CTL_ADD, fd, Int32Array.of(EPOLLIN, 0, 0)) < 0) {
+    const error = lastError();
+    libc.close(epoll);
+    throw error;
+  }
+  const socket: Bun.SocketHandler = { data: () => {}, close: onEnd };
+  // Bun's types leave out the `fd` option.
+  return Bun.connect({ fd: epoll, socket } as unknown as Bun.TCPSocketConnectOptions);
+}
