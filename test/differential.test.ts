@@ -177,7 +177,6 @@ const KNOWN = {
     when: ({ shape, size }, ours, theirs) =>
       shape === "link" && size > UNBOUND_MAX_ALIASES && ours.rcode === NOERROR && theirs.rcode === SERVFAIL,
   },
-  compression: { fields: ["tc", "records"], when: ({ tooBig }, ours) => tooBig && ours.tc },
   MAILB: {
     fields: ["rcode"],
     when: ({ type }, ours, theirs) => type === "UNKNOWN_253" && ours.rcode === NOTIMP && theirs.rcode === FORMERR,
@@ -193,12 +192,6 @@ const KNOWN = {
       ours.rcode === BADVERS && asked.edns.ednsVersion > 0 && (isMetaType(asked) || ours.opcode !== 0),
   },
 };
-
-/** Whether the whole of our answer, as TCP gives it, is more than this query allows over UDP. */
-async function exceedsUdp(port, message, { edns }) {
-  const limit = Math.min(Math.max(edns ? edns.udpPayloadSize : 0, 512), 1232);
-  return (await sendTcp(port, message)).length > limit;
-}
 
 describe.skipIf(lacks("unbound"))("beside Unbound", () => {
   const servers = new AsyncDisposableStack();
@@ -224,7 +217,6 @@ describe.skipIf(lacks("unbound"))("beside Unbound", () => {
         const send = manner.tcp ? sendTcp : sendUdp;
         const [ours, theirs] = (await Promise.all(ports.map((port) => send(port, message)))).map(view);
         const fields = differing(ours, theirs, 1 + Math.ceil((performance.now() - start) / 1000));
-        asked.tooBig = ours.tc && !manner.tcp && (await exceedsUdp(ports[0], message, manner));
         const excuses = Object.values(KNOWN).filter(({ when }) => when(asked, ours, theirs));
         const left = fields.filter((field) => !excuses.some((excuse) => excuse.fields.includes(field)));
         if (fields.length === 0) alike++;

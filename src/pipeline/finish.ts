@@ -4,6 +4,7 @@ import type { Cookies } from "../policy/abuse/cookies.ts";
 import { type Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { readU16, writeU16 } from "../wire/bytes.ts";
+import { RecordCursor } from "../wire/cursor.ts";
 import {
   appendOpt,
   appendOption,
@@ -24,12 +25,15 @@ import {
   Rcode,
   rcodeOf,
 } from "../wire/header.ts";
-import { locateRecords } from "../wire/records.ts";
+import { locateRecords, type RecordSpan } from "../wire/records.ts";
+import { RecordType } from "../wire/types.ts";
 
 const ECHOED_FLAGS = Flag.OpcodeMask | Flag.RecursionDesired | Flag.CheckingDisabled;
 const ANSWER_FLAGS = Flag.Authoritative | Flag.Truncated | Flag.RcodeMask;
 /** RFC 8467 §4.1. */
 const PADDING_BLOCK = 468;
+
+const cursor = new RecordCursor();
 
 export interface FinishSettings extends Pick<Config, "max_udp_size" | "extended_errors"> {
   cookies: Cookies | undefined;
@@ -67,7 +71,7 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
     reply.security = answer.security;
   }
   if (terse) bytes.fill(0, Header.Answers, HEADER_BYTES);
-  else if (length < answer.length) dropCutRecords(bytes, length === query.questionEnd);
+  else if (length < answer.length) dropCutRecords(bytes, query.questionEnd, length);
   reply.length = length;
 
   writeU16(bytes, Header.Id, readU16(query.packet.bytes, Header.Id));
@@ -126,13 +130,29 @@ function fittedLength(query: Query, answer: Answer, room: number): number {
   return answer.length <= room ? answer.length : shortenedLength(query, answer, room);
 }
 
-/** Additional records can go unannounced (RFC 2181 §9). If that is not enough, only the question is left. */
+/** What the client did not ask for can go unannounced (RFC 2181 §9). If that is not enough, only the question is left. */
 function shortenedLength(query: Query, answer: Answer, room: number): number {
-  const extras = locateRecords(answer.bytes, answer.length).find((record) => record.section === "additionals");
-  return extras !== undefined && extras.start <= room ? extras.start : query.questionEnd;
+  const records = locateRecords(answer.bytes, answer.length);
+  const extras = records.find((record) => record.section === "additionals");
+  if (extras !== undefined && extras.start <= room) return extras.start;
+  const authority = records.find((record) => record.section === "authorities");
+  const mayGo = authority !== undefined && authority.start <= room && !needsAuthority(query, records);
+  return mayGo ? authority.start : query.questionEnd;
 }
 
-function dropCutRecords(bytes: Uint8Array, allOfThem: boolean): void {
-  bytes.fill(0, allOfThem ? Header.Answers : Header.Additionals, HEADER_BYTES);
-  if (allOfThem) writeU16(bytes, Header.Flags, flagsOf(bytes) | Flag.Truncated);
+/** A denial or a referral lies in the authority section, and so does the proof for a wildcard (RFC 4035 §3.1.3.3). */
+function needsAuthority(query: Query, records: RecordSpan[]): boolean {
+  const isAnswered = records.some(({ section, type }) => section === "answers" && type === query.type);
+  return !isAnswered || records.some(({ type }) => type === RecordType.NSEC || type === RecordType.NSEC3);
+}
+
+/** Corrects the header of a message that is cut at the start of a section. */
+function dropCutRecords(bytes: Uint8Array, questionEnd: number, length: number): void {
+  if (length === questionEnd) {
+    bytes.fill(0, Header.Answers, HEADER_BYTES);
+    return writeU16(bytes, Header.Flags, flagsOf(bytes) | Flag.Truncated);
+  }
+  cursor.overAnswers(bytes, questionEnd);
+  while (cursor.next(bytes));
+  bytes.fill(0, cursor.end === length ? Header.Authorities : Header.Additionals, HEADER_BYTES);
 }

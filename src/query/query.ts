@@ -245,7 +245,8 @@ export class Query {
       }
       at = end;
     }
-    return at === length;
+    // What follows the last record is ignored, since some devices send their whole buffer.
+    return true;
   }
 
   /** A buffer for a reply of this size: the listener's, if it is on loan and large enough. */

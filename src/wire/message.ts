@@ -31,6 +31,8 @@ export type Draft = Pick<Message, "flags" | "question"> & Partial<Message>;
 /** Where record data holds names. All are expanded on reading; only RFC 1035's may be compressed (RFC 3597 §4). */
 interface NamesInData {
   at: number;
+  /** How many character strings lie between `at` and the names. */
+  strings?: number;
   count: number;
   compress: boolean;
 }
@@ -43,6 +45,7 @@ const NAMES_IN_DATA = new Map<number, NamesInData>([
   [MX, { at: 2, count: 1, compress: true }],
   [RP, { at: 0, count: 2, compress: false }],
   [SRV, { at: 6, count: 1, compress: false }],
+  [RecordType.NAPTR, { at: 4, strings: 3, count: 1, compress: false }],
   [DNAME, { at: 0, count: 1, compress: false }],
 ]);
 
@@ -71,6 +74,7 @@ function readData(bytes: Uint8Array, { type, dataAt, end }: RecordSpan): Uint8Ar
   const names = NAMES_IN_DATA.get(type);
   if (names === undefined || dataAt === end) return copyOf(bytes, dataAt, end);
   let at = dataAt + names.at;
+  for (let left = names.strings ?? 0; left > 0 && at < end; left--) at += bytes[at] + 1;
   const parts = [copyOf(bytes, dataAt, at)];
   for (let left = names.count; left > 0; left--) {
     parts.push(readName(bytes, at, end));

@@ -7,7 +7,7 @@ import { a, gated, mockUpstream, soa } from "../support/mock-upstream.ts";
 import { resolverWith } from "../support/resolver.ts";
 
 /** The header, question, record fields and OPT record of a reply about a name such as `a.test`. */
-const REPLY_OVERHEAD = 12 + 12 + 18 + 11;
+const REPLY_OVERHEAD = 12 + 12 + 12 + 11;
 
 test.each([
   ["the client's size", 700, 700],

@@ -14,6 +14,7 @@ const UNKNOWN_OPTION = { code: 100, data: Buffer.from("x") };
 function script({ name, questionType }) {
   if (name.startsWith("big.")) return { answers: texts(name, 12, 200) };
   if (name.startsWith("many.")) return { answers: times(40, (n) => a(name, `192.0.2.${n}`)) };
+  if (name.startsWith("long")) return { answers: times(8, (n) => a(name, `192.0.2.${n}`)) };
   if (name.startsWith("glue.")) return { answers: [a(name)], additionals: texts(name, 12, 200) };
   if (questionType.startsWith("UNKNOWN"))
     return { answers: [{ name, type: questionType, ttl: 60, data: Buffer.of(1, 2) }] };
@@ -142,7 +143,6 @@ describe.each([
     ["two questions", (m) => m.fill(2, 5, 6)],
     ["a cut question", (m) => m.subarray(0, 20)],
     ["a pointer in the question", (m) => m.fill(Buffer.of(0xc0, 12), 12, 14)],
-    ["trailing bytes", (m) => Buffer.concat([m, Buffer.of(0)])],
     ["two OPT records", (m) => Buffer.concat([m.fill(2, 11, 12), m.subarray(-11)])],
     ["an OPT record among the answers", (m) => m.fill(1, 7, 8).fill(0, 11, 12)],
     ["an option that overruns", (m) => Buffer.concat([m.fill(4, m.length - 1), Buffer.of(0, 9, 0, 9)])],
@@ -151,6 +151,20 @@ describe.each([
     const reply = await exchange(message);
     expect(reply).toMatchObject({ rcode: "FORMERR", id: message.readUInt16BE(0) });
     expect(reply.bytes.length).toBeLessThanOrEqual(message.length);
+  });
+
+  test.each([0, 0xc0])("a query in a buffer that is filled up with byte %d is answered", async (filler) => {
+    for (const edns of [false, {}])
+      for (const name of [`n.${++names}`, `n.${names}`, "x.blocked", "x.local"]) {
+        const buffer = Buffer.alloc(512, filler);
+        query(`${name}.example.com`, "A", { edns }).copy(buffer);
+        expect(await exchange(buffer)).toMatchObject({ rcode: "NOERROR", data: ["192.0.2.1"] });
+      }
+  });
+
+  test("an answer that fits only when compressed comes whole", async () => {
+    for (const reply of await twice({ edns: false }, "A", "long".repeat(10)))
+      expect([reply.flag_tc, reply.data.length]).toEqual([false, 8]);
   });
 
   const oversized = [

@@ -2,16 +2,21 @@
 import { Answer, Source } from "../../query/answer.ts";
 import type { Network } from "../../wire/address.ts";
 import { MalformedMessage, readU16, writeU16, writeU32 } from "../../wire/bytes.ts";
-import { decodeExtendedError, findOption, Opt, OptionCode } from "../../wire/edns.ts";
+import { CLASSIC_UDP_BYTES, decodeExtendedError, findOption, Opt, OptionCode } from "../../wire/edns.ts";
 import { Flag, flagsOf, Header, isTruncated, Rcode, rcodeOf } from "../../wire/header.ts";
 import { decodeMessage, encodeMessage } from "../../wire/message.ts";
 import { MALFORMED, skipName } from "../../wire/name.ts";
-import { locateRecords, type RecordSpan, skipQuestion } from "../../wire/records.ts";
+import { Field, locateRecords, type RecordSpan, skipQuestion } from "../../wire/records.ts";
 import { decodeSubnet } from "../../wire/subnet.ts";
 import { RecordType } from "../../wire/types.ts";
 
 /** Four bytes, none of which can start a label or a pointer. */
 const NOT_A_NAME = 0x80808080;
+/** An answer of this size fits every client, even beside an OPT record with a cookie and a subnet. */
+const ALWAYS_FITS_BYTES = CLASSIC_UDP_BYTES - 64;
+/** More than this fit in no UDP reply, however they are written. */
+const MAX_RECORDS_TO_COMPRESS = 340;
+const ENDS_IN_A_NAME = new Set([RecordType.NS, RecordType.CNAME, RecordType.PTR, RecordType.MX]);
 
 /** Checks every record's frame and takes out the OPT record, which holds for one hop only (RFC 6891 §6.1.1). */
 export function readReply(reply: Uint8Array, subnet: Network | undefined): Answer {
@@ -28,6 +33,7 @@ export function readReply(reply: Uint8Array, subnet: Network | undefined): Answe
     answer.records = records;
     if (opt !== undefined) records.pop();
     if (opt !== undefined) writeU16(answer.bytes, Header.Additionals, readU16(reply, Header.Additionals) - 1);
+    if (mayNeedCompressing(answer, records)) compress(answer);
   } else answer = Answer.of(withoutOpt(reply), Source.Upstream);
   writeU16(answer.bytes, Header.Flags, flagsOf(reply) & ~Flag.Authoritative);
   if (opt === undefined) return answer;
@@ -38,6 +44,27 @@ export function readReply(reply: Uint8Array, subnet: Network | undefined): Answe
   answer.error = error && decodeExtendedError(error);
   if (echo && subnet) answer.scopeBits = scopeIn(echo, subnet);
   return answer;
+}
+
+/** Encoding costs more than the rest of a miss. It is tried only if a name ends in the root's zero, not in a pointer. */
+function mayNeedCompressing({ bytes, length }: Answer, records: RecordSpan[]): boolean {
+  if (length <= ALWAYS_FITS_BYTES || records.length > MAX_RECORDS_TO_COMPRESS) return false;
+  for (const { start, type, dataAt, end } of records) {
+    if (bytes[start] !== 0 && bytes[dataAt - Field.Data - 1] === 0) return true;
+    if (ENDS_IN_A_NAME.has(type) && bytes[end - 1] === 0) return true;
+  }
+  return false;
+}
+
+/** Some servers compress names badly or not at all. Doing it here, once, spares clients TC and costs a hit nothing. */
+function compress(answer: Answer): void {
+  try {
+    const message = encodeMessage(decodeMessage(answer.bytes, answer.length));
+    if (message.length < answer.length) answer.fill(message).records = undefined;
+  } catch (error) {
+    // Record data that we cannot read is for the client to judge.
+    if (!(error instanceof MalformedMessage)) throw error;
+  }
 }
 
 const isOpt = ({ type }: RecordSpan): boolean => type === RecordType.OPT;
