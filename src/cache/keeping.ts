@@ -9,6 +9,7 @@ import { Flag, flagsOf, Header, Rcode, rcodeOf } from "../wire/header.ts";
 import { NameMap } from "../wire/name-map.ts";
 import { encodeEntry } from "./entry.ts";
 import { TtlPolicy, withoutFloors } from "./lifetime.ts";
+import { deleteScopes, findScope } from "./scopes.ts";
 import type { CacheStore } from "./store.ts";
 
 const HANDOVER_SECONDS = 1;
@@ -51,7 +52,8 @@ export class Keeping {
     const scoped = subnet === undefined ? key : key.scopedTo(subnet, answer.scopeBits);
     const now = clock.seconds();
     // An older answer must not come back as stale once the upstream has said otherwise (RFC 8767 §4).
-    if (seconds === 0 || scoped !== key) store.delete(key);
+    if (subnet !== undefined) deleteScopes(store, key, subnet);
+    else if (seconds === 0) store.delete(key);
     if (seconds === 0) return handovers.put(key, answer, HANDOVER_SECONDS, now);
     store.put(scoped, answer, seconds, now);
     // A failed validation may be this host's own fault, such as its clock's, so the fleet does not hear of it.
@@ -64,12 +66,21 @@ export class Keeping {
 
   /** An expired answer is better than none (RFC 8767). Its signatures may have expired too, so it is unchecked. */
   stale(query: Query): Answer | undefined {
-    const { store } = this.parts;
     const seconds = this.config.cache ? this.config.cache_serve_stale : 0;
-    if (seconds === 0 || store.expiryOf(query.key) <= query.now - seconds) return undefined;
-    const stale = store.peek(query.keep(), seconds);
+    const stale = seconds === 0 ? undefined : this.#expiredWithin(query, seconds);
     if (stale === undefined || stale.security === Security.Bogus) return undefined;
     writeU16(stale.bytes, Header.Flags, flagsOf(stale.bytes) & ~Flag.AuthenticData);
     return stale.from(Source.Stale, rcodeOf(stale.bytes) === Rcode.NxDomain ? STALE_NXDOMAIN : STALE);
+  }
+
+  #expiredWithin(query: Query, seconds: number): Answer | undefined {
+    const { store } = this.parts;
+    const { subnet, now } = query;
+    if (subnet === undefined)
+      return store.expiryOf(query.key) > now - seconds ? store.peek(query.keep(), seconds) : undefined;
+    const kept = query.keep();
+    const stale = findScope(store, kept.key, subnet, now - seconds) ? store.peek(kept, seconds) : undefined;
+    kept.key.setSubnet(subnet, true);
+    return stale;
   }
 }

@@ -4,6 +4,7 @@ import { Query } from "../query/query.ts";
 import type { Clock } from "../system/clock.ts";
 import { Entry, keyOf } from "./entry.ts";
 import { FAILURE_RECHECK_SECONDS, type Failures } from "./failures.ts";
+import { refreshSubnet, type SubnetSettings } from "./scopes.ts";
 import type { CacheStore } from "./store.ts";
 
 /** An entry is due in the last tenth of its life, or its last three seconds if that is longer. */
@@ -12,7 +13,8 @@ const MIN_DUE_SECONDS = 3;
 /** A cache of the default size is swept whole each time, in well under a millisecond. */
 const BUCKETS_PER_SWEEP = 16_384;
 
-type Settings = Pick<Config, "cache_prefetch_threshold" | "cache_prefetch_window" | "cache_prefetch_rate">;
+type Settings = SubnetSettings &
+  Pick<Config, "cache_prefetch_threshold" | "cache_prefetch_window" | "cache_prefetch_rate">;
 
 export interface PrefetchParts {
   settings: Settings;
@@ -49,11 +51,15 @@ export class Prefetcher {
   }
 
   #refresh(entry: Int32Array): void {
-    const { failures, misses, sets } = this.parts;
-    if (this.#allowance === 0 || failures.failedWithin(entry[Entry.Hash], FAILURE_RECHECK_SECONDS)) return;
+    const { failures, misses, sets, settings, store } = this.parts;
+    if (this.#allowance === 0) return;
     const key = keyOf(entry);
-    if (!sets.has(key.upstreamSet)) return;
+    const scope = key.subnet;
+    const subnet = scope && refreshSubnet(scope, key.isExact, settings);
+    if (!sets.has(key.upstreamSet) || (scope !== undefined && subnet === undefined)) return;
     // Asked as of its expiry, the entry that is still cached does not count as an answer.
-    if (misses.refresh(Query.withKey(key, Math.max(this.#second, entry[Entry.ExpiresAt])))) this.#allowance--;
+    const query = Query.withKey(key, Math.max(this.#second, entry[Entry.ExpiresAt]), subnet);
+    if (failures.failedWithin(query.key.hash(store.seed), FAILURE_RECHECK_SECONDS)) return;
+    if (misses.refresh(query)) this.#allowance--;
   }
 }

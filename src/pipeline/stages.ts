@@ -10,7 +10,7 @@ import { MinimalAny } from "../policy/abuse/minimal-any.ts";
 import type { Group } from "../policy/blocking/load.ts";
 import type { PausedGroups } from "../policy/blocking/pauses.ts";
 import { blockingStage } from "../policy/blocking/stage.ts";
-import { ClientSubnet, sendsSubnets } from "../policy/client-subnet.ts";
+import { ClientSubnet, sendsSubnets, SubnetEcho } from "../policy/client-subnet.ts";
 import { answerFilterStages, typeFilterStage } from "../policy/filters/stages.ts";
 import type { Match } from "../policy/lists/matcher.ts";
 import type { CompiledLists } from "../policy/lists/types.ts";
@@ -105,7 +105,8 @@ export function buildStages(
   });
   const resolver = chain<Resolver>(
     [
-      // First, since a name with a route of its own passes the guards against special-use and private answers.
+      sendsSubnets(config) && ((next) => new SubnetEcho(next)),
+      // Early, since a name with a route of its own passes the guards against special-use and private answers.
       routingStage(groups, routing.forwarded),
       rulesStage(context, rules, groups),
       ...pluginStages(context, parts.plugins, groups),

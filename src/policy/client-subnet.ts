@@ -1,4 +1,5 @@
-/** EDNS client subnet (RFC 7871). Unless this stage is in the chain, no subnet goes upstream. */
+/** EDNS client subnet (RFC 7871). Unless these stages are in the chain, no subnet goes upstream. */
+import { findScope, longestPrefix } from "../cache/scopes.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Config } from "../config/schema.ts";
 import { type Answer, Source } from "../query/answer.ts";
@@ -17,13 +18,27 @@ import {
 } from "../wire/address.ts";
 import { OptionCode } from "../wire/edns.ts";
 import { Rcode } from "../wire/header.ts";
-import { decodeSubnet, encodeSubnet, familyBits } from "../wire/subnet.ts";
+import { decodeSubnet, echoOf, familyBits, narrowScope } from "../wire/subnet.ts";
 import { NetworkSet } from "./networks.ts";
 
 export function sendsSubnets(config: Config): boolean {
   return config.edns_client_subnet.length > 0 || config.ecs_forward || config.ecs_from_client;
 }
 
+/** A client that sent a subnet gets it back in every reply (§7.2.2). The scope is 0 until an upstream narrows it. */
+export class SubnetEcho implements Resolver {
+  constructor(private readonly next: Resolver) {}
+
+  resolve(query: Query): Answer | PromiseLike<Answer> {
+    const option = query.depth === 0 ? query.option(OptionCode.ClientSubnet) : undefined;
+    if (option === undefined) return this.next.resolve(query);
+    if (decodeSubnet(option) === undefined) return emptyAnswer(query, Rcode.FormErr, Source.Rejected);
+    query.addReplyOption(OptionCode.ClientSubnet, echoOf(option));
+    return this.next.resolve(query);
+  }
+}
+
+/** Chooses the subnet that goes upstream, and answers from an entry that covers it. */
 export class ClientSubnet implements Resolver, Judge {
   readonly #nearby = new NetworkSet(NEARBY_NETWORKS.flatMap((text) => parseNetwork(text) ?? []));
 
@@ -34,57 +49,55 @@ export class ClientSubnet implements Resolver, Judge {
   ) {}
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
+    if (query.forwarded) return this.next.resolve(query);
     const option = query.option(OptionCode.ClientSubnet);
     const stated = option && decodeSubnet(option);
-    if (option !== undefined && stated === undefined) return emptyAnswer(query, Rcode.FormErr, Source.Rejected);
-    const subnet = query.forwarded ? undefined : this.#subnetFor(query, stated);
-    if (subnet === undefined) return this.next.resolve(query);
-
-    query.subnet = subnet;
-    query.trace?.("subnet", `${formatAddress(subnet.address)}/${subnet.bits - familyBits(subnet)} goes upstream`);
-    this.#chooseScope(query, subnet);
-    return stated === undefined ? this.next.resolve(query) : judged(this, query, this.next.resolve(query));
+    if (stated === undefined) return this.#ask(query, this.#standIn(query, Infinity));
+    if (stated.bits === familyBits(stated)) return this.#ask(query, this.#cut(stated));
+    const mayForward = this.config.ecs_forward || this.config.edns_client_subnet.length > 0;
+    if (mayForward && !this.#nearby.has(stated.address))
+      return judged(this, query, this.#ask(query, this.#cut(stated)));
+    // The same client would get another answer for a public subnet, so it must not keep this one for all.
+    if (mayForward) narrowEcho(query, stated.bits);
+    return this.#ask(query, this.#standIn(query, stated.bits - familyBits(stated)));
   }
 
-  /** A client that sent a subnet gets it back, with the scope that the answer holds for (RFC 7871 §7.2.1). */
+  /** For an answer to the client's own subnet. Of a scope longer than was sent, the cache knows only that it was. */
   judge(query: Query, answer: Answer): Answer {
-    const stated = decodeSubnet(query.option(OptionCode.ClientSubnet) ?? new Uint8Array(0));
-    const sent = query.subnet;
-    if (stated === undefined || sent === undefined) return answer;
-    const scopeBits = answer.source === Source.Upstream ? answer.scopeBits : (query.key.subnet?.bits ?? 0);
-    const wasTheirs = Bun.deepEquals(networkOf(stated.address, sent.bits).address, sent.address);
-    const echoed = Math.max(familyBits(stated), wasTheirs ? Math.min(scopeBits, sent.bits) : 0);
-    query.addReplyOption(OptionCode.ClientSubnet, encodeSubnet(stated, echoed));
+    const { subnet: sent, key } = query;
+    if (sent === undefined) return answer;
+    const cached = key.isExact ? Infinity : (key.subnet?.bits ?? 0);
+    const scopeBits = answer.source === Source.Upstream ? answer.scopeBits : cached;
+    // §7.3.1: if the client could have said more, it must not use the answer for the narrower subnets in its own.
+    const most = sent.bits < longestPrefix(sent, this.config) ? sent.bits + 1 : sent.bits;
+    if (scopeBits > familyBits(sent)) narrowEcho(query, Math.min(scopeBits, most));
     return answer;
   }
 
-  /** The client's own choice, else its address, else one of ours. A private address would only tell on it. */
-  #subnetFor({ client }: Query, stated: Network | undefined): Network | undefined {
-    const { edns_client_subnet: fixed, ecs_from_client, ecs_forward } = this.config;
-    const optsOut = stated !== undefined && stated.bits === familyBits(stated);
-    const mayForward = ecs_forward || fixed.length > 0;
-    if (stated !== undefined && (optsOut || (mayForward && !this.#nearby.has(stated.address))))
-      return this.#cut(stated);
-    if (ecs_from_client && !this.#nearby.has(client)) return this.#cut({ address: client, bits: 128 });
+  #ask(query: Query, subnet: Network | undefined): Answer | PromiseLike<Answer> {
+    if (subnet === undefined) return this.next.resolve(query);
+    query.subnet = subnet;
+    query.trace?.("subnet", `${formatAddress(subnet.address)}/${subnet.bits - familyBits(subnet)} goes upstream`);
+    const isCached = this.config.cache && findScope(this.store, query.key, subnet, query.now);
+    const hit = isCached ? this.store.get(query) : undefined;
+    if (hit !== undefined) return hit;
+    query.key.setSubnet(subnet, true);
+    return this.next.resolve(query);
+  }
+
+  /** No more of the client's address than it allows (§7.1.2), else one of ours. A private one would only tell on it. */
+  #standIn({ client }: Query, allowedBits: number): Network | undefined {
+    const { edns_client_subnet: fixed, ecs_from_client } = this.config;
+    if (ecs_from_client && !this.#nearby.has(client))
+      return this.#cut({ address: client, bits: (isIPv4(client) ? IPV4_MAPPED_BITS : 0) + allowedBits });
     return fixed.at(Math.floor(Math.random() * fixed.length));
   }
 
-  #cut({ address, bits }: Network): Network {
-    const most = isIPv4(address) ? IPV4_MAPPED_BITS + this.config.ecs_ipv4_prefix : this.config.ecs_ipv6_prefix;
-    return networkOf(address, Math.min(bits, most));
+  #cut(subnet: Network): Network {
+    return networkOf(subnet.address, Math.min(subnet.bits, longestPrefix(subnet, this.config)));
   }
+}
 
-  /** Points the key at the narrowest fresh entry that covers the subnet (RFC 7871 §7.3.2), else at an expired one. */
-  #chooseScope({ key, now }: Query, subnet: Network): void {
-    let fallback = { bits: subnet.bits, exact: true };
-    key.setSubnet(subnet, true);
-    if (this.store.expiryOf(key) > now) return;
-    for (let bits = subnet.bits; bits >= familyBits(subnet); bits--) {
-      key.setSubnet({ address: subnet.address, bits }, false);
-      const expiry = this.store.expiryOf(key);
-      if (expiry > now) return;
-      if (expiry > -Infinity && fallback.exact) fallback = { bits, exact: false };
-    }
-    key.setSubnet({ address: subnet.address, bits: fallback.bits }, fallback.exact);
-  }
+function narrowEcho({ replyOptions }: Query, scopeBits: number): void {
+  for (const { code, data } of replyOptions) if (code === OptionCode.ClientSubnet) narrowScope(data, scopeBits);
 }

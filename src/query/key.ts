@@ -98,7 +98,7 @@ export class QueryKey {
 
   /** The key to store an answer under, when `sent` went upstream and came back with this scope. */
   scopedTo(sent: Network, scopeBits: number): QueryKey {
-    const optedOut = sent.bits === familyBits(sent) && this.isExact;
+    const optedOut = sent.bits === familyBits(sent);
     const bits = Math.max(familyBits(sent), Math.min(scopeBits, sent.bits));
     const key = this.copy();
     key.setSubnet({ address: sent.address, bits }, optedOut || scopeBits > sent.bits);

@@ -89,13 +89,13 @@ export class Query {
     this.#clear();
   }
 
-  /** A query of the resolver's own, for the answer that has this key. */
-  static withKey(key: QueryKey, now: number): Query {
+  /** A query of the resolver's own, for the answer that has this key. `subnet` takes the place of its scope. */
+  static withKey(key: QueryKey, now: number, subnet?: Network): Query {
     const flags = key.has(Trait.CheckingDisabled) ? Flag.CheckingDisabled : 0;
     const query = Query.#from(encodeQuery(key.question, flags, key.has(Trait.DnssecOk)), "tcp");
     query.key.upstreamSet = key.upstreamSet;
-    query.subnet = key.subnet;
-    if (query.subnet !== undefined) query.key.setSubnet(query.subnet, key.isExact);
+    query.subnet = subnet;
+    if (subnet !== undefined) query.key.setSubnet(subnet, true);
     query.now = now;
     return query;
   }
@@ -119,6 +119,8 @@ export class Query {
     query.clientId = this.clientId;
     query.group = this.group;
     query.allowed = this.allowed;
+    // Its answer becomes part of the client's, and so narrows the scope that is echoed.
+    query.replyOptions = this.replyOptions;
     query.depth = this.depth + 1;
     query.trace = this.trace;
     return query;

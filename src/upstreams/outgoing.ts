@@ -6,7 +6,7 @@ import { Flag, Rcode } from "../wire/header.ts";
 import { decodeMessage, encodeMessage } from "../wire/message.ts";
 import { ROOT } from "../wire/name.ts";
 import { stringsData } from "../wire/rdata.ts";
-import { encodeSubnet } from "../wire/subnet.ts";
+import { encodeSubnet, familyBits } from "../wire/subnet.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
 import type { Target } from "./server.ts";
 
@@ -29,6 +29,12 @@ export function outgoingQuery(query: Query, meta: string[], form: Form = Form.Fu
   if (query.subnet !== undefined && form === Form.Full)
     wire = withOption(wire, OptionCode.ClientSubnet, encodeSubnet(query.subnet));
   return meta.length === 0 ? wire : withMeta(wire, meta);
+}
+
+/** A server that refused an address may still heed a client's wish that none be added (RFC 7871 §7.1.2). */
+export function firstForm(remembered: Form, { subnet }: Query): Form {
+  const optsOut = subnet !== undefined && subnet.bits === familyBits(subnet);
+  return optsOut && remembered === Form.NoSubnet ? Form.Full : remembered;
 }
 
 /** The form to try after this answer to this one, if there is any (RFC 7871 §7.1.3, RFC 6891 §7). */

@@ -1,6 +1,6 @@
 /** The client-subnet option (RFC 7871 §6). */
 import { addressFromBytes, addressToBytes, IPV4_MAPPED_BITS, isIPv4, type Network, networkOf } from "./address.ts";
-import { readU16 } from "./bytes.ts";
+import { copyOf, readU16 } from "./bytes.ts";
 
 const enum Offset {
   Family = 0,
@@ -10,6 +10,8 @@ const enum Offset {
 }
 
 const enum Family {
+  /** Some tools send it with a /0, where the family says nothing (RFC 7871 §7.1.2). */
+  None = 0,
   IPv4 = 1,
   IPv6 = 2,
 }
@@ -30,10 +32,22 @@ export function encodeSubnet(subnet: Network, scopeBits: number = familyBits(sub
   return Uint8Array.of(0, base === 0 ? Family.IPv6 : Family.IPv4, subnet.bits - base, scopeBits - base, ...prefix);
 }
 
+/** The option for a reply: the client's own bytes (§7.2.1), with a scope of 0. */
+export function echoOf(option: Uint8Array): Uint8Array {
+  return copyOf(option).fill(0, Offset.Scope, Offset.Scope + 1);
+}
+
+/** Makes an echo's scope at least this long. */
+export function narrowScope(echo: Uint8Array, scopeBits: number): void {
+  const base = readU16(echo, Offset.Family) === Family.IPv4 ? IPV4_MAPPED_BITS : 0;
+  echo[Offset.Scope] = Math.max(echo[Offset.Scope], scopeBits - base);
+}
+
 /** Gives `undefined` for an unknown family, a wrong length, or bits set past the prefix. */
 export function decodeSubnet(data: Uint8Array): ScopedSubnet | undefined {
   const family = readU16(data, Offset.Family);
-  if (data.length < Offset.Address || (family !== Family.IPv4 && family !== Family.IPv6)) return undefined;
+  const isKnown = family === Family.IPv4 || family === Family.IPv6 || (family === Family.None && !data[Offset.Source]);
+  if (data.length < Offset.Address || !isKnown) return undefined;
   const base = family === Family.IPv4 ? IPV4_MAPPED_BITS : 0;
   const bits = base + data[Offset.Source];
   if (bits > 128 || data.length !== Offset.Address + Math.ceil(data[Offset.Source] / 8)) return undefined;
@@ -42,5 +56,5 @@ export function decodeSubnet(data: Uint8Array): ScopedSubnet | undefined {
   bytes.set(data.subarray(Offset.Address));
   const address = addressFromBytes(bytes);
   const subnet = { ...networkOf(address, bits), scopeBits: Math.min(128, base + data[Offset.Scope]) };
-  return familyBits(subnet) === base && Bun.deepEquals(subnet.address, address) ? subnet : undefined;
+  return Bun.deepEquals(subnet.address, address) ? subnet : undefined;
 }

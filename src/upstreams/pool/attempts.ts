@@ -7,7 +7,7 @@ import { messageOf } from "../../system/errors.ts";
 import { Flag, flagsOf } from "../../wire/header.ts";
 import { withQuestion } from "../../wire/records.ts";
 import { patienceFor } from "../net/silence.ts";
-import { Form, outgoingQuery, plainerForm } from "../outgoing.ts";
+import { firstForm, Form, outgoingQuery, plainerForm } from "../outgoing.ts";
 import { ENDED, type Exchange, type Pending, Throttled } from "../transport.ts";
 import { type Decline, dnssecFailure, reasonFor } from "./declines.ts";
 import type { Pool } from "./pool.ts";
@@ -95,7 +95,8 @@ export class Attempts extends Timed {
     if (this.#isSettled) return;
     const mayAsk = this.deadline - now >= MIN_ATTEMPT_MS && this.#attempts.length < this.#maxAttempts;
     const upstream = mayAsk ? this.#choose(now) : undefined;
-    if (upstream !== undefined) this.#ask(upstream, upstream.health.formAt(now), this.#attempts.length, now);
+    if (upstream !== undefined)
+      this.#ask(upstream, firstForm(upstream.health.formAt(now), this.asker.query), this.#attempts.length, now);
     else if (!this.#attempts.some(isOut)) this.#settle(failure(this.asker.query, reasonFor(this.#declines)));
   }
 

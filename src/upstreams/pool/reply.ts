@@ -7,7 +7,7 @@ import { Flag, flagsOf, Header, isTruncated, Rcode, rcodeOf } from "../../wire/h
 import { decodeMessage, encodeMessage } from "../../wire/message.ts";
 import { MALFORMED, skipName } from "../../wire/name.ts";
 import { Field, locateRecords, type RecordSpan, skipQuestion } from "../../wire/records.ts";
-import { decodeSubnet } from "../../wire/subnet.ts";
+import { decodeSubnet, familyBits } from "../../wire/subnet.ts";
 import { RecordType } from "../../wire/types.ts";
 
 /** Four bytes, none of which can start a label or a pointer. */
@@ -78,8 +78,9 @@ function ownersAreStable(reply: Uint8Array, records: RecordSpan[]): boolean {
   return stable;
 }
 
-/** RFC 7871 §7.3: a reply that echoes another subnet than was sent is dropped. */
+/** RFC 7871 §7.3: a reply that echoes another subnet than was sent is dropped. That to a /0 may name any. */
 function scopeIn(echo: Uint8Array, sent: Network): number {
+  if (sent.bits === familyBits(sent)) return sent.bits;
   const echoed = decodeSubnet(echo);
   if (echoed?.bits === sent.bits && Bun.deepEquals(echoed.address, sent.address)) return echoed.scopeBits;
   throw new MalformedMessage("it echoed another client subnet");
