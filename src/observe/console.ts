@@ -2,6 +2,7 @@
 import { constants, fstatSync, openSync, writeSync } from "node:fs";
 import type { Config } from "../config/schema.ts";
 import { messageOf } from "../system/errors.ts";
+import { localDate } from "../system/local-time.ts";
 import { sendToUnix } from "../system/notify.ts";
 import { Level, type LogSink } from "./log.ts";
 
@@ -100,6 +101,5 @@ export function printable(text: string): string {
 
 /** `YYYY-MM-DD HH:MM:SS`. */
 export function localTime(unixMs: number): string {
-  const offsetMs = new Date(unixMs).getTimezoneOffset() * 60_000;
-  return new Date(unixMs - offsetMs).toISOString().slice(0, 19).replace("T", " ");
+  return localDate(unixMs).toISOString().slice(0, 19).replace("T", " ");
 }

@@ -1,11 +1,12 @@
 import type { Config } from "../../config/schema.ts";
 import type { Clock } from "../../system/clock.ts";
+import { localDate } from "../../system/local-time.ts";
 
 type Week = Config["schedules"][string];
 
 const MINUTE_MS = 60_000;
 const MINUTES_PER_HOUR = 60;
-/** In the order of `Date.getDay`. */
+/** In the order of `Date.getUTCDay`. */
 const DAYS = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"] as const;
 
 /** Which schedules are in force, in local time. They are evaluated only when the clock shows another minute. */
@@ -31,7 +32,7 @@ export class Schedules {
   }
 
   #evaluate(minute: number): void {
-    const date = new Date(minute * MINUTE_MS);
+    const date = localDate(minute * MINUTE_MS);
     const active = new Set(this.#weeks.filter(([, week]) => covers(week, date)).map(([name]) => name));
     if (!Bun.deepEquals(active, this.#active)) this.#active = active;
     this.#minute = minute;
@@ -40,8 +41,8 @@ export class Schedules {
 
 /** Both ends count. A range that wraps is the late and the early part of one day, so equal times mean all of it. */
 function covers(week: Week, date: Date): boolean {
-  const now = MINUTES_PER_HOUR * date.getHours() + date.getMinutes();
-  return week[DAYS[date.getDay()]].some(({ after, before }) =>
+  const now = MINUTES_PER_HOUR * date.getUTCHours() + date.getUTCMinutes();
+  return week[DAYS[date.getUTCDay()]].some(({ after, before }) =>
     after < before ? now >= after && now <= before : now >= after || now <= before,
   );
 }
