@@ -23,6 +23,12 @@ export class RecordCursor {
     this.#left += readU16(message, Header.Authorities) + readU16(message, Header.Additionals);
   }
 
+  /** `next` then visits the additional section, which starts at `end`. */
+  overAdditionals(message: Uint8Array, questionEnd: number): void {
+    this.overAll(message, questionEnd);
+    while (this.#left > readU16(message, Header.Additionals)) this.next(message);
+  }
+
   next(message: Uint8Array): boolean {
     if (this.#left === 0) return false;
     this.#left--;

@@ -5,6 +5,8 @@ import { Packet } from "../../src/query/packet.ts";
 import { Query } from "../../src/query/query.ts";
 import { loadPlan } from "../../src/runtime/plan.ts";
 import { Clock } from "../../src/system/clock.ts";
+import { localDate } from "../../src/system/local-time.ts";
+import { addressToBytes, parseAddress } from "../../src/wire/address.ts";
 import { nameFromText } from "../../src/wire/name.ts";
 import { query } from "../support/dns.ts";
 import { scratchFolder } from "../support/harness.ts";
@@ -16,6 +18,10 @@ const NXDOMAIN = "blocked_query_response = 'nxdomain'\n";
 const record = (name, type, data) => ({ name, type, ttl: 300, data });
 const service = (name, type, priority, target) =>
   record(name, `UNKNOWN_${type}`, Buffer.from([0, priority, ...nameFromText(target)]));
+const hinted = (name, type, key, ...addresses) => {
+  const hints = addresses.flatMap((text) => [...addressToBytes(parseAddress(text)).slice(key === 4 ? 12 : 0)]);
+  return record(name, `UNKNOWN_${type}`, Buffer.from([0, 1, 0, 0, 3, 0, 2, 1, 187, 0, key, 0, hints.length, ...hints]));
+};
 const blocked = async (resolver, name, from = undefined) =>
   (await resolver.ask(name, "A", { from })).answers[0]?.type === "HINFO";
 
@@ -77,6 +83,13 @@ describe("answers", () => {
     ["an HTTPS record cut short", false, [record(M, "UNKNOWN_65", Buffer.of(0, 0, 9)), a(M)]],
     ["one IPv4 address of two", true, [a(M), a(M, "198.51.100.9")]],
     ["an IPv6 address", true, [a(M), record(M, "AAAA", "2001:db8:bad::1")]],
+    ["an IPv4-mapped address", true, [a(M), record(M, "AAAA", "::ffff:c633:6409")]],
+    ["a NAT64 address", true, [a(M), record(M, "AAAA", "64:ff9b::c633:6409")]],
+    ["an unlisted NAT64 address", false, [a(M), record(M, "AAAA", "64:ff9b::c000:201")]],
+    ["the second IPv4 hint", true, [hinted(M, 65, 4, "192.0.2.1", "198.51.100.9"), a(M)]],
+    ["an IPv6 hint in SVCB", true, [hinted(M, 64, 6, "2001:db8::1", "2001:db8:bad::1"), a(M)]],
+    ["unlisted hints", false, [hinted(M, 65, 4, "192.0.2.1"), hinted(M, 65, 6, "2001:db8::1"), a(M)]],
+    ["a blocked hint and an allowed one", false, [hinted(M, 65, 4, "198.51.100.9", "192.0.2.200"), a(M)]],
     ["a blocked hop with an allowed address", false, [...chain, a("e.example.org", "192.0.2.200")]],
     ["an allowed hop", false, [record(M, "CNAME", "fine.t.example.net"), a("fine.t.example.net")]],
   ])("%s: blocked is %p, on a miss and a hit", async (_, expected, answers) => {
@@ -85,6 +98,39 @@ describe("answers", () => {
       const reply = await resolver.ask(M);
       expect([reply.rcode, reply.answers[0].type === "HINFO"]).toEqual(["NOERROR", expected]);
     }
+    expect(resolver.upstream.count(M)).toBe(1);
+  });
+
+  test.each([
+    ["~CNAME", true, false],
+    ["A", true, false],
+    ["CNAME", false, true],
+    ["~A", false, true],
+  ])("$dnstype=%s blocks the name: %p, and an alias for it: %p", async (types, direct, aliased) => {
+    const target = "metrics.example.net";
+    const script = ({ name }) => ({ answers: name === M ? [record(M, "CNAME", target), a(target)] : [a(name)] });
+    await using resolver = await resolverWith(script, `[lists.ads]\nrules = ['||${target}^$dnstype=${types}']`);
+    for (let round = 0; round < 2; round++)
+      expect([await blocked(resolver, target), await blocked(resolver, M)]).toEqual([direct, aliased]);
+  });
+
+  test.each([
+    [a("mail.example.com", "198.51.100.9"), 0],
+    [hinted("mail.example.com", 65, 4, "198.51.100.9"), 0],
+    [a("mail.example.com", "192.0.2.9"), 2],
+  ])("additional records go if one has a blocked address, but stay in the cache: %#", async (extra, left) => {
+    const script = () => ({
+      answers: [record(M, "MX", { preference: 1, exchange: "mail.example.com" })],
+      authorities: [record("example.com", "NS", "ns.example.com")],
+      additionals: [a("ns.example.com"), extra],
+    });
+    await using resolver = await resolverWith(script, `${ADS}[clients.open]\nmatch = ['127.0.0.2']\nlists = []`);
+    const seen = async (from) => {
+      const { answers, additionals } = await resolver.ask(M, "MX", { from });
+      return [answers[0].type, additionals.filter(({ type }) => type !== "OPT").length];
+    };
+    for (let round = 0; round < 2; round++) expect(await seen("127.0.0.1")).toEqual(["MX", left]);
+    expect(await seen("127.0.0.2")).toEqual(["MX", 2]);
     expect(resolver.upstream.count(M)).toBe(1);
   });
 
@@ -172,7 +218,10 @@ describe("schedules", () => {
   const GAMES = "games.example.com";
   const MONDAY = 1;
   /** Local time, in a month that began on a Monday. */
-  const at = (day, hour, minute) => new Date(2026, 5, day, hour, minute).getTime();
+  const at = (day, hour, minute) => {
+    const asUtc = Date.UTC(2026, 5, day, hour, minute);
+    return asUtc - (localDate(asUtc).getTime() - asUtc);
+  };
   const forGroup = `[lists.games]\nrules = ['${GAMES}']\n[clients.default]\nschedules = { games = 'late' }\n`;
   const forRule = `[lists.games]\nrules = ['${GAMES} @late']\n`;
   const late = (after, before) => `[schedules.late]\nmon = [{ after = '${after}', before = '${before}' }]`;

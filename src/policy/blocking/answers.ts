@@ -1,12 +1,15 @@
 import type { Answer } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
-import { ADDRESS_WORDS, formatAddress, IPV4_BYTES, IPV6_BYTES, setIPv4 } from "../../wire/address.ts";
+import { ADDRESS_WORDS, formatAddress, IPV4_BYTES, IPV6_BYTES, type Network, setIPv4 } from "../../wire/address.ts";
 import { readU16, readU32 } from "../../wire/bytes.ts";
 import { RecordCursor } from "../../wire/cursor.ts";
+import { Header } from "../../wire/header.ts";
 import { Labels } from "../../wire/labels.ts";
 import { MALFORMED, MAX_NAME_BYTES, MAX_POINTER_TARGET, nameToText, POINTER_TAG, skipName } from "../../wire/name.ts";
+import { hintBytes, isServiceType, ParamCursor } from "../../wire/svcb.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import type { Match, Selection } from "../lists/types.ts";
+import { extract } from "../filters/nat64.ts";
+import type { Action, Match, Selection } from "../lists/types.ts";
 
 const PRIORITY_BYTES = 2;
 /** The priority of an SVCB or HTTPS record that is an alias (RFC 9460 §2.4.2). */
@@ -15,16 +18,20 @@ const ALIAS_MODE = 0;
 /** Looks up an answer's alias targets and addresses, without allocating. */
 export class AnswerScanner {
   readonly #record = new RecordCursor();
+  readonly #params = new ParamCursor();
   readonly #address = new Int32Array(ADDRESS_WORDS);
   readonly #target = new Uint8Array(MAX_NAME_BYTES);
   readonly #labels = new Labels();
   #matchedAddress = false;
 
+  /** An IPv6 address under one of the `nat64` prefixes also counts as the IPv4 address inside it. */
+  constructor(private readonly nat64: Network[]) {}
+
   /** The rule that decides: one that allows any address, or else the first that blocks a target or an address. */
   scan(query: Query, answer: Answer, rules: Selection): Match | undefined {
-    if (this.#firstBlock(query, answer, rules) === undefined) return undefined;
+    if (this.#first("block", query, answer, rules) === undefined) return undefined;
     // A match lasts only until the next lookup, so the block is found again.
-    return this.#allowedAddress(query, answer, rules) ?? this.#firstBlock(query, answer, rules);
+    return this.#first("allow", query, answer, rules) ?? this.#first("block", query, answer, rules);
   }
 
   /** The target or the address that the last scan's rule matched. */
@@ -32,44 +39,62 @@ export class AnswerScanner {
     return this.#matchedAddress ? formatAddress(this.#address) : nameToText(this.#target);
   }
 
-  #firstBlock(query: Query, answer: Answer, rules: Selection): Match | undefined {
-    const { bytes } = answer;
+  /** Where the additional section starts, if it holds a blocked address. */
+  blockedAdditionalsAt(query: Query, { bytes }: Answer, rules: Selection): number | undefined {
+    if (!rules.hasAddresses || readU16(bytes, Header.Additionals) === 0) return undefined;
+    this.#record.overAdditionals(bytes, query.questionEnd);
+    const start = this.#record.end;
+    while (this.#record.next(bytes)) if (this.#matchAddresses("block", bytes, rules) !== undefined) return start;
+    return undefined;
+  }
+
+  #first(action: Action, query: Query, { bytes }: Answer, rules: Selection): Match | undefined {
     for (this.#record.overAnswers(bytes, query.questionEnd); this.#record.next(bytes);) {
-      let match: Match | undefined;
-      this.#matchedAddress = rules.hasAddresses && this.#readAddress(bytes);
-      if (this.#matchedAddress) match = rules.matchAddress(this.#address);
-      else if (this.#readTarget(bytes)) match = rules.matchName(this.#labels.read(this.#target), query.type);
-      if (match?.action === "block") return match;
+      let match = rules.hasAddresses ? this.#matchAddresses(action, bytes, rules) : undefined;
+      this.#matchedAddress = match !== undefined;
+      // An allowed target exempts only itself. `$dnstype` goes by the record's own type, as in AdGuard.
+      if (match === undefined && action === "block" && this.#readTarget(bytes))
+        match = rules.matchName(this.#labels.read(this.#target), this.#record.type);
+      if (match?.action === action) return match;
     }
     return undefined;
   }
 
-  #allowedAddress(query: Query, { bytes }: Answer, rules: Selection): Match | undefined {
-    this.#matchedAddress = true;
-    for (this.#record.overAnswers(bytes, query.questionEnd); this.#record.next(bytes);) {
-      const match = this.#readAddress(bytes) ? rules.matchAddress(this.#address) : undefined;
-      if (match?.action === "allow") return match;
-    }
-    return undefined;
-  }
-
-  #readAddress(message: Uint8Array): boolean {
+  /** Tries the record's address, or each of its hints (RFC 9460 §7.3). */
+  #matchAddresses(action: Action, message: Uint8Array, rules: Selection): Match | undefined {
     const { type, dataAt, end } = this.#record;
-    if (this.#record.class !== RecordClass.IN) return false;
-    if (type === RecordType.A && end - dataAt === IPV4_BYTES) {
-      setIPv4(this.#address, readU32(message, dataAt));
-      return true;
+    if (this.#record.class !== RecordClass.IN) return undefined;
+    if (type === RecordType.A || type === RecordType.AAAA) {
+      const size = type === RecordType.A ? IPV4_BYTES : IPV6_BYTES;
+      const match = end - dataAt === size ? this.#matchAddress(message, dataAt, size, rules) : undefined;
+      return match?.action === action ? match : undefined;
     }
-    if (type !== RecordType.AAAA || end - dataAt !== IPV6_BYTES) return false;
-    for (let word = 0; word < ADDRESS_WORDS; word++) this.#address[word] = readU32(message, dataAt + 4 * word);
-    return true;
+    if (!isServiceType(type)) return undefined;
+    for (this.#params.over(message, dataAt, end); this.#params.next(message);) {
+      const size = hintBytes(this.#params.key);
+      for (let at = this.#params.valueAt; size > 0 && at < this.#params.end; at += size) {
+        const match = this.#matchAddress(message, at, size, rules);
+        if (match?.action === action) return match;
+      }
+    }
+    return undefined;
+  }
+
+  #matchAddress(message: Uint8Array, at: number, size: number, rules: Selection): Match | undefined {
+    const address = this.#address;
+    if (size === IPV4_BYTES) return rules.matchAddress(setIPv4(address, readU32(message, at)));
+    for (let word = 0; word < ADDRESS_WORDS; word++) address[word] = readU32(message, at + 4 * word);
+    let match = rules.matchAddress(address);
+    for (let prefix = 0; match === undefined && prefix < this.nat64.length; prefix++)
+      if (extract(this.nat64[prefix], message, at, address)) match = rules.matchAddress(address);
+    return match;
   }
 
   /** The root is no target: an alias to it says that the service does not exist. */
   #readTarget(message: Uint8Array): boolean {
     const { type, dataAt, end } = this.#record;
     let at = dataAt;
-    if (type === RecordType.SVCB || type === RecordType.HTTPS) {
+    if (isServiceType(type)) {
       if (readU16(message, at) !== ALIAS_MODE) return false;
       at += PRIORITY_BYTES;
     } else if (type !== RecordType.CNAME && type !== RecordType.DNAME) return false;

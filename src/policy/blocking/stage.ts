@@ -1,10 +1,13 @@
 /** Blocks by name on the way in, and by alias target and address on the way back. The cache holds no verdicts. */
-import type { Answer } from "../../query/answer.ts";
+import { Answer } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { type Judge, judged, type Stage } from "../../query/stage.ts";
+import { writeU16 } from "../../wire/bytes.ts";
+import { Header } from "../../wire/header.ts";
 import type { PolicyContext } from "../context.ts";
-import type { CompiledLists, Match } from "../lists/types.ts";
+import { WELL_KNOWN_PREFIX } from "../filters/nat64.ts";
+import type { CompiledLists, Match, Selection } from "../lists/types.ts";
 import { AnswerScanner } from "./answers.ts";
 import type { Group } from "./load.ts";
 import { PausedGroups } from "./pauses.ts";
@@ -30,7 +33,7 @@ class Blocking implements Resolver, Judge {
   readonly #rules: GroupRules;
   readonly #response: BlockedResponse;
   readonly #reasons: Map<string, string>;
-  readonly #scanner = new AnswerScanner();
+  readonly #scanner: AnswerScanner;
 
   constructor(
     context: PolicyContext,
@@ -41,6 +44,7 @@ class Blocking implements Resolver, Judge {
     private readonly next: Resolver,
   ) {
     this.#rules = new GroupRules(context, groups, lists);
+    this.#scanner = new AnswerScanner([...context.config.dns64.prefix, WELL_KNOWN_PREFIX]);
     this.#response = new BlockedResponse(context.config);
     this.#reasons = new Map(lists?.reports.map(({ name }) => [name, `blocked by list ${name}`]));
   }
@@ -64,10 +68,25 @@ class Blocking implements Resolver, Judge {
 
   judge(query: Query, answer: Answer): Answer {
     const rules = answer.isRemote ? this.#rules.of(query.group) : undefined;
-    const match = rules && this.#scanner.scan(query, answer, rules);
-    if (match === undefined) return answer;
+    if (rules === undefined) return answer;
+    const match = this.#scanner.scan(query, answer, rules);
+    if (match === undefined) return this.#withoutBlockedAdditionals(query, answer, rules);
     this.onMatch?.(query, match, this.#scanner.via());
     return match.action === "block" ? this.#block(query, match) : answer;
+  }
+
+  /** They were not asked for, so the answer stands without them, and so does its AD bit (RFC 4035 §3.2.3). */
+  #withoutBlockedAdditionals(query: Query, answer: Answer, rules: Selection): Answer {
+    const end = this.#scanner.blockedAdditionalsAt(query, answer, rules);
+    if (end === undefined) return answer;
+    query.trace?.("blocking", "the additional section holds a blocked address, and is removed");
+    const cut = Answer.of(answer.bytes.subarray(0, end), answer.source, answer.error);
+    writeU16(cut.bytes, Header.Additionals, 0);
+    cut.extendedRcode = answer.extendedRcode;
+    cut.scopeBits = answer.scopeBits;
+    cut.server = answer.server;
+    cut.security = answer.security;
+    return cut;
   }
 
   #block(query: Query, { list }: Match): Answer {
