@@ -4,7 +4,7 @@
  * Eviction is S3-FIFO. Once the main ring is full, a new name must earn a hit in the small probation ring, or come
  * back soon after leaving it, to get in. A scan of one-off names therefore churns the probation ring alone.
  */
-import type { Answer } from "../query/answer.ts";
+import { type Answer, NO_ENTRY } from "../query/answer.ts";
 import { type HashSeed, type QueryKey, randomSeed } from "../query/key.ts";
 import { copyWords } from "../query/packet.ts";
 import type { Query } from "../query/query.ts";
@@ -23,8 +23,6 @@ const MAX_REPRIEVES = 32;
 const READ_ATTEMPTS = 3;
 /** All the buckets of a cache of the default size. */
 const COUNTED_BUCKETS = 16_384;
-/** Real stamps are odd. */
-const ANY_STAMP = 0;
 
 /** Reprieved entries wait here while room is made for them, which may reprieve others: it is a stack. */
 const moving = new Int32Array(2 * MAX_ENTRY_WORDS);
@@ -77,30 +75,36 @@ export class CacheStore {
   }
 
   /** A fresh answer for a client. It counts as a use of the name even if the entry has expired. */
-  get(query: Query, stamp: number = ANY_STAMP): Answer | undefined {
-    return this.#read(query, 0, true, stamp);
+  get(query: Query): Answer | undefined {
+    return this.#read(query, 0, true);
   }
 
   /** An answer that expired at most `staleSeconds` ago. It does not count as a use. */
   peek(query: Query, staleSeconds: number = 0): Answer | undefined {
-    return this.#read(query, staleSeconds, false, ANY_STAMP);
+    return this.#read(query, staleSeconds, false);
   }
 
   /** When the entry for this key expires, or `-Infinity`. It is a hint: the entry may be gone a moment later. */
   expiryOf(key: QueryKey): number {
-    const at = this.identify(key);
+    const at = this.#slots.location(this.#find(key, key.hash(this.seed)));
     return at === GONE ? -Infinity : this.#words[at + Entry.ExpiresAt];
   }
 
-  /** A number for the key's present entry, which its next one will not have. */
-  identify(key: QueryKey): number {
-    return this.#slots.location(this.#find(key, key.hash(this.seed)));
+  /** Marks a hit's entry with an odd number in place of its last, unless the entry has been replaced. */
+  stamp(key: QueryKey, entry: number, stamp: number): void {
+    const slot = this.#slots.pointingTo(key.hash(this.seed), entry);
+    if (slot !== NO_SLOT) this.#slots.stamp(slot, entry, stamp);
   }
 
-  /** Lets `get` with this stamp find the entry, unless it has been replaced since it was identified. */
-  stamp(key: QueryKey, entry: number, stamp: number): void {
-    const slot = entry === GONE ? NO_SLOT : this.#slots.pointingTo(key.hash(this.seed), entry);
-    if (slot !== NO_SLOT) this.#slots.stamp(slot, entry, stamp);
+  /** The key's entry if it bears this stamp, or else `NO_ENTRY`. */
+  stamped(key: QueryKey, stamp: number): number {
+    const hash = key.hash(this.seed);
+    const version = this.#slots.version(hash);
+    const slot = this.#find(key, hash);
+    const at = this.#slots.location(slot);
+    return at !== GONE && this.#slots.hasStamp(slot, at, stamp) && this.#slots.version(hash) === version
+      ? at
+      : NO_ENTRY;
   }
 
   put(key: QueryKey, answer: Answer, seconds: number, now: number): void {
@@ -173,18 +177,18 @@ export class CacheStore {
     }
   }
 
-  #read(query: Query, staleSeconds: number, counts: boolean, stamp: number): Answer | undefined {
+  #read(query: Query, staleSeconds: number, counts: boolean): Answer | undefined {
     const hash = query.key.hash(this.seed);
     for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
       const version = this.#slots.version(hash);
       const slot = this.#find(query.key, hash);
       const at = this.#slots.location(slot);
-      if (at === GONE || (stamp !== ANY_STAMP && !this.#slots.hasStamp(slot, at, stamp))) return undefined;
+      if (at === GONE) return undefined;
       const usable = query.now - staleSeconds < this.#words[at + Entry.ExpiresAt];
       const answer = usable ? readEntry(this.#words, at, query) : undefined;
       if (this.#slots.version(hash) !== version) continue;
-      // With a stamp, a lookup that fails is followed by one without.
-      if (counts && (answer !== undefined || stamp === ANY_STAMP)) this.#slots.noteHit(slot, query.now);
+      if (counts) this.#slots.noteHit(slot, query.now);
+      if (counts && answer !== undefined) answer.entry = at;
       return answer;
     }
     return undefined;

@@ -34,7 +34,6 @@ import { zoneStage } from "../zones/stage.ts";
 import type { TsigKey } from "../zones/updates/keys.ts";
 import type { Zones } from "../zones/zones.ts";
 import { Misses } from "./miss.ts";
-import { Shortcut } from "./shortcut.ts";
 
 /** How many times over a stage may ask about another name on a query's behalf. */
 const MAX_DEPTH = 12;
@@ -90,12 +89,6 @@ export function buildStages(
     resolve: (query) => (query.depth > MAX_DEPTH ? failure(query, TOO_DEEP) : resolver.resolve(query)),
   };
   const context = { config, restart, clock, log };
-  const shortcut = {
-    store,
-    clock,
-    generation: () => generation ^ parts.paused.fingerprint,
-    scheduled: Object.keys(config.schedules).length > 0,
-  };
   const misses = new Misses({
     ...parts,
     config,
@@ -110,13 +103,11 @@ export function buildStages(
       routingStage(groups, routing.forwarded),
       rulesStage(context, rules, groups),
       ...pluginStages(context, parts.plugins, groups),
-      // A subnet changes the key further down, where the shortcut could not follow.
-      config.cache && lists !== undefined && !sendsSubnets(config) && ((next) => new Shortcut(shortcut, next)),
       zoneStage(parts.zones, restart, config),
       ...localStages(context, localNames),
       typeFilterStage(context),
       // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.
-      blockingStage(context, groups, lists, parts),
+      blockingStage(context, groups, lists, { ...parts, generation }),
       // After local names, which have their own answers to ANY, and after blocking.
       config.minimal_any && ((next) => new MinimalAny(next)),
       ...answerFilterStages(context),

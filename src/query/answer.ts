@@ -5,6 +5,9 @@ import { Packet } from "./packet.ts";
 
 const HEADER_RCODE_BITS = 4;
 
+/** No cache entry has this number. */
+export const NO_ENTRY = 0;
+
 /** Where an answer came from. */
 export enum Source {
   /** Nothing is sent. */
@@ -46,6 +49,8 @@ export class Answer extends Packet {
   records: RecordSpan[] | undefined = undefined;
   error: ExtendedError | undefined = undefined;
   security = Security.Unchecked;
+  /** The cache entry that it is an unchanged copy of, if it is a hit. */
+  entry = NO_ENTRY;
 
   static of(message: Uint8Array, source: Source, error?: ExtendedError): Answer {
     return new Answer(message.length).fill(message).from(source, error);
@@ -67,6 +72,7 @@ export class Answer extends Packet {
     this.security = Security.Unchecked;
     this.extendedRcode = 0;
     this.server = undefined;
+    this.entry = NO_ENTRY;
     return this;
   }
 }

@@ -1,4 +1,6 @@
 import { describe, expect, test } from "bun:test";
+import { CacheStore } from "../../src/cache/store.ts";
+import { PausedGroups } from "../../src/policy/blocking/pauses.ts";
 import { blockingStage } from "../../src/policy/blocking/stage.ts";
 import { Answer, Source } from "../../src/query/answer.ts";
 import { Packet } from "../../src/query/packet.ts";
@@ -167,7 +169,13 @@ test.each([
   const reply = encodeReply(readRequest(wire), { answers: [found, a("m.example.com")], additionals: [] });
   const seen = [];
   const onMatch = (_, match, hop) => void seen.push([match.list, match.rule(), hop]);
-  const stage = blockingStage({ config, clock: new Clock() }, groups, lists, { onMatch });
+  const store = new CacheStore(CacheStore.allocate(16), 1);
+  const stage = blockingStage({ config, clock: new Clock() }, groups, lists, {
+    onMatch,
+    store,
+    generation: 0,
+    paused: new PausedGroups(groups, []),
+  });
   expect(stage({ resolve: () => Answer.of(reply, Source.Stale) }).resolve(asked).source).toBe(Source.Blocked);
   expect(seen).toEqual([["ads", rule, via]]);
 });

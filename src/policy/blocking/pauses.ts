@@ -61,8 +61,6 @@ export class Pauses {
 
 /** A worker's view of them. */
 export class PausedGroups {
-  /** The same in all workers for the same pauses. */
-  fingerprint = 0;
   #byIndex: boolean[] = [];
 
   constructor(
@@ -74,7 +72,6 @@ export class PausedGroups {
 
   set(paused: string[]): void {
     this.#byIndex = this.groups.map(({ name }) => paused.includes(name) || paused.includes(EVERY_GROUP));
-    this.fingerprint = Bun.hash.crc32(this.#byIndex.join()) | 0;
   }
 
   has(group: number): boolean {

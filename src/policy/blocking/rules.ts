@@ -4,24 +4,30 @@ import type { CompiledLists, Selection } from "../lists/types.ts";
 import type { Group } from "./load.ts";
 import { Schedules } from "./schedules.ts";
 
+export interface RulesInForce extends Selection {
+  /** An odd number that stands for just these rules, and is the same in all workers. */
+  stamp: number;
+}
+
 /** The rules that are in force for each group, now. Whatever turns a list on or off is decided here. */
 export class GroupRules {
   readonly #matcher: ListMatcher | undefined;
   readonly #schedules: Schedules;
   #active: ReadonlySet<string> | undefined = undefined;
-  #selections: (Selection | undefined)[] = [];
+  #selections: (RulesInForce | undefined)[] = [];
 
   constructor(
     { config, clock }: PolicyContext,
     private readonly groups: Group[],
     lists: CompiledLists | undefined,
+    private readonly generation: number,
   ) {
     this.#matcher = lists && new ListMatcher(lists);
     this.#schedules = new Schedules(config.schedules, clock);
   }
 
   /** `undefined` while no list applies to the group. */
-  of(group: number): Selection | undefined {
+  of(group: number): RulesInForce | undefined {
     const active = this.#schedules.active();
     if (active !== this.#active) this.#select(active);
     return this.#selections[group];
@@ -29,10 +35,11 @@ export class GroupRules {
 
   #select(active: ReadonlySet<string>): void {
     const inForce = (schedule: string | undefined): boolean => schedule === undefined || active.has(schedule);
-    this.#selections = this.groups.map(({ lists }) => {
+    this.#selections = this.groups.map(({ lists }, group) => {
       const names = new Set(lists.filter(({ schedule }) => inForce(schedule)).map(({ name }) => name));
-      if (names.size === 0) return undefined;
-      return this.#matcher?.select((list, schedule) => names.has(list) && inForce(schedule));
+      if (names.size === 0 || this.#matcher === undefined) return undefined;
+      const stamp = Bun.hash.xxHash32(JSON.stringify([this.generation, group, ...active])) | 1;
+      return { ...this.#matcher.select((list, schedule) => names.has(list) && inForce(schedule)), stamp };
     });
     this.#active = active;
   }

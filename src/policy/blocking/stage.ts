@@ -1,5 +1,9 @@
-/** Blocks by name on the way in, and by alias target and address on the way back. The cache holds no verdicts. */
-import { Answer } from "../../query/answer.ts";
+/**
+ * Blocks by name on the way in, and by alias target and address on the way back. A cache entry that no rule matches is
+ * stamped, so that later hits under the same rules skip the lookups. They skip no other stage.
+ */
+import type { CacheStore } from "../../cache/store.ts";
+import { Answer, NO_ENTRY } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { type Judge, judged, type Stage } from "../../query/stage.ts";
@@ -10,12 +14,20 @@ import { WELL_KNOWN_PREFIX } from "../filters/nat64.ts";
 import type { CompiledLists, Match, Selection } from "../lists/types.ts";
 import { AnswerScanner } from "./answers.ts";
 import type { Group } from "./load.ts";
-import { PausedGroups } from "./pauses.ts";
+import type { PausedGroups } from "./pauses.ts";
 import { BlockedResponse } from "./response.ts";
 import { GroupRules } from "./rules.ts";
 
 /** `via` is the alias target or the address that matched, if it was not the query's own name. */
 export type OnMatch = (query: Query, match: Match, via: string | undefined) => void;
+
+export interface BlockingParts {
+  store: Pick<CacheStore, "stamp" | "stamped">;
+  /** New with each loading of the lists. */
+  generation: number;
+  paused: PausedGroups;
+  onMatch?: OnMatch;
+}
 
 const NOT_ALLOWED = "not on an allow list";
 
@@ -23,10 +35,10 @@ export function blockingStage(
   context: PolicyContext,
   groups: Group[],
   lists: CompiledLists | undefined,
-  { onMatch, paused = new PausedGroups(groups, []) }: { onMatch?: OnMatch; paused?: PausedGroups } = {},
+  parts: BlockingParts,
 ): Stage {
   const needed = groups.some((group) => group.allowOnly || (lists !== undefined && group.lists.length > 0));
-  return needed && ((next) => new Blocking(context, groups, lists, onMatch, paused, next));
+  return needed && ((next) => new Blocking(context, groups, lists, parts, next));
 }
 
 class Blocking implements Resolver, Judge {
@@ -39,22 +51,22 @@ class Blocking implements Resolver, Judge {
     context: PolicyContext,
     private readonly groups: Group[],
     lists: CompiledLists | undefined,
-    private readonly onMatch: OnMatch | undefined,
-    private readonly paused: PausedGroups,
+    private readonly parts: BlockingParts,
     private readonly next: Resolver,
   ) {
-    this.#rules = new GroupRules(context, groups, lists);
+    this.#rules = new GroupRules(context, groups, lists, parts.generation);
     this.#scanner = new AnswerScanner([...context.config.dns64.prefix, WELL_KNOWN_PREFIX]);
     this.#response = new BlockedResponse(context.config);
     this.#reasons = new Map(lists?.reports.map(({ name }) => [name, `blocked by list ${name}`]));
   }
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
-    if (query.allowed || this.paused.has(query.group)) return this.next.resolve(query);
+    if (query.allowed || this.parts.paused.has(query.group)) return this.next.resolve(query);
     const rules = this.#rules.of(query.group);
-    const match = rules?.matchName(query.labels, query.type);
+    const cleared = rules === undefined ? NO_ENTRY : this.parts.store.stamped(query.key, rules.stamp);
+    const match = cleared === NO_ENTRY ? rules?.matchName(query.labels, query.type) : undefined;
     if (match !== undefined) {
-      this.onMatch?.(query, match, undefined);
+      this.parts.onMatch?.(query, match, undefined);
       if (match.action === "block") return this.#block(query, match);
       query.allowed = true;
       return this.next.resolve(query);
@@ -63,22 +75,32 @@ class Blocking implements Resolver, Judge {
       query.trace?.("blocking", "the group is allow_only, and no allow rule matches the name");
       return this.#response.answer(query, NOT_ALLOWED);
     }
-    return judged(this, query, this.next.resolve(query));
+    const answer = this.next.resolve(query);
+    if (rules === undefined || !(answer instanceof Answer) || answer.entry === NO_ENTRY)
+      return judged(this, query, answer);
+    if (answer.entry === cleared) return answer;
+    const verdict = this.#verdict(query, answer, rules);
+    if (verdict === undefined) this.parts.store.stamp(query.key, answer.entry, rules.stamp);
+    return verdict ?? answer;
   }
 
   judge(query: Query, answer: Answer): Answer {
     const rules = answer.isRemote ? this.#rules.of(query.group) : undefined;
-    if (rules === undefined) return answer;
+    return (rules && this.#verdict(query, answer, rules)) ?? answer;
+  }
+
+  /** What the client gets, or `undefined` if no rule had a say. */
+  #verdict(query: Query, answer: Answer, rules: Selection): Answer | undefined {
     const match = this.#scanner.scan(query, answer, rules);
     if (match === undefined) return this.#withoutBlockedAdditionals(query, answer, rules);
-    this.onMatch?.(query, match, this.#scanner.via());
+    this.parts.onMatch?.(query, match, this.#scanner.via());
     return match.action === "block" ? this.#block(query, match) : answer;
   }
 
   /** They were not asked for, so the answer stands without them, and so does its AD bit (RFC 4035 §3.2.3). */
-  #withoutBlockedAdditionals(query: Query, answer: Answer, rules: Selection): Answer {
+  #withoutBlockedAdditionals(query: Query, answer: Answer, rules: Selection): Answer | undefined {
     const end = this.#scanner.blockedAdditionalsAt(query, answer, rules);
-    if (end === undefined) return answer;
+    if (end === undefined) return undefined;
     query.trace?.("blocking", "the additional section holds a blocked address, and is removed");
     const cut = Answer.of(answer.bytes.subarray(0, end), answer.source, answer.error);
     writeU16(cut.bytes, Header.Additionals, 0);

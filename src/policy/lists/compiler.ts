@@ -9,7 +9,6 @@ import { LineParser } from "./syntax.ts";
 import { TableBuilder } from "./table.ts";
 import {
   type CompiledLists,
-  Depth,
   type Effect,
   type Expression,
   type ListReport,
@@ -55,7 +54,6 @@ export function excerptOf(text: string): string {
 class Compiler {
   readonly #names = new TableBuilder();
   readonly #networks = new TableBuilder();
-  readonly #depths = new Uint8Array(MAX_NAME_BYTES);
   readonly #prefixLengths = new Set<number>();
   readonly #networkEffects = new Set<number>();
   readonly #expressions = new Map<string, { expression: Expression; effects: number[] }>();
@@ -72,7 +70,7 @@ class Compiler {
   add({ target, effect }: Rule): void {
     if (++this.#rules > MAX_RULES) throw new Error(`the lists have over ${MAX_RULES} rules`);
     const id = this.#idOf(effect);
-    if (target.kind === "name") this.#addName(target.text, id, effect.subdomains ? Depth.Subdomains : Depth.ExactOnly);
+    if (target.kind === "name") this.#addName(target.text, id);
     else if (target.kind === "network") {
       this.#key.setNetwork(target.network.address, target.network.bits);
       this.#networks.add(this.#key, id);
@@ -86,7 +84,6 @@ class Compiler {
       reports,
       effects: this.#effects,
       names: this.#names.finish(),
-      depths: this.#depths,
       networks: this.#networks.finish(),
       prefixLengths: [...this.#prefixLengths].toSorted((a, b) => b - a),
       networkEffects: [...this.#networkEffects],
@@ -108,7 +105,7 @@ class Compiler {
   }
 
   /** The text is a sound host name, so each dot need only become the length of the label after it. */
-  #addName(text: string, effect: number, depth: Depth): void {
+  #addName(text: string, effect: number): void {
     const wire = this.#wire;
     let label = 0;
     for (let at = 1; at <= text.length + 1; at++) {
@@ -118,10 +115,8 @@ class Compiler {
       label = at;
     }
     wire[label] = 0;
-    const { count } = this.#labels.read(wire);
-    this.#key.setName(this.#labels, 0);
+    this.#key.setName(this.#labels.read(wire), 0);
     this.#names.add(this.#key, effect);
-    this.#depths[count] = Math.max(this.#depths[count], depth);
   }
 
   #addExpression(expression: Expression, effect: number): void {

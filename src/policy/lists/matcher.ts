@@ -7,15 +7,7 @@ import { Expressions } from "./expressions.ts";
 import { Key } from "./key.ts";
 import { Table } from "./table.ts";
 import { networkToText } from "./targets.ts";
-import {
-  type Action,
-  type CompiledLists,
-  Depth,
-  type Effect,
-  type Match,
-  type Selection,
-  type Target,
-} from "./types.ts";
+import { type Action, type CompiledLists, type Effect, type Match, type Selection, type Target } from "./types.ts";
 
 export type { Match, Selection } from "./types.ts";
 
@@ -105,11 +97,9 @@ export class ListMatcher {
     labels: Labels,
     type: number,
   ): Match | undefined {
-    const { depths } = this.#compiled;
     const { count, hashes } = labels;
     this.#best.rank = 0;
     for (let suffix = 0; suffix < count; suffix++) {
-      if (depths[count - suffix] < (suffix === 0 ? Depth.ExactOnly : Depth.Subdomains)) continue;
       if (this.#names.mayHold(hashes[suffix])) this.#trySuffix(active, labels, suffix, type);
     }
     if (expressions !== undefined && count > 0) {

@@ -67,19 +67,11 @@ export interface SharedTable {
   filter: SharedArrayBuffer;
 }
 
-export const enum Depth {
-  Empty,
-  ExactOnly,
-  Subdomains,
-}
-
 /** It can be posted to a worker: the bulk is shared, not copied. */
 export interface CompiledLists {
   reports: ListReport[];
   effects: Effect[];
   names: SharedTable;
-  /** For each count of labels, the `Depth` of the names that have so many. */
-  depths: Uint8Array;
   networks: SharedTable;
   prefixLengths: number[];
   expressions: { expression: Expression; effects: number[] }[];
