@@ -1,6 +1,8 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { list, load } from "./support.ts";
+import { DottedName, Glob } from "../../src/policy/lists/glob.ts";
+import { Regex } from "../../src/policy/lists/regex.ts";
+import { labelsOf, list, load } from "./support.ts";
 
 const name = fc
   .array(fc.constantFrom("a", "b", "ab"), { minLength: 1, maxLength: 3 })
@@ -53,6 +55,39 @@ test("the matcher agrees with trying every rule in turn", async () => {
     for (const [query, type] of queries) expect(match(query, type)?.action).toBe(decide(rules, query, type));
   });
   await fc.assert(property, { seed: 4, numRuns: 200 });
+});
+
+test("ruling patterns out by their pairs of characters loses no match", async () => {
+  const pieces = [
+    "a",
+    "ab",
+    "B",
+    "1",
+    "\\.",
+    ".",
+    "b?",
+    "(ab)*",
+    "(ab)+",
+    "(ab|b1)",
+    "[ab]",
+    "a{2}",
+    "(b1){0,2}",
+    "|a1",
+  ];
+  const joined = (parts, maxLength, gap = "") =>
+    fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength }).map((chosen) => chosen.join(gap));
+  const names = fc.array(joined(["a", "ab", "aab", "b1", "abab1", "a1"], 3, "."), { minLength: 20, maxLength: 20 });
+  const globs = joined(["a", "ab", "1", ".", "*", "?", "[ab]", "[^a]"], 5);
+  const property = fc.property(joined(pieces, 4), globs, names, (source, glob, names) => {
+    const asRegex = glob.replaceAll(".", "\\.").replaceAll("?", ".").replaceAll("*", ".*");
+    const [regex, wildcard] = [new Regex(source), new Glob(glob)];
+    for (const name of names) {
+      const dotted = new DottedName().read(labelsOf(name));
+      expect(regex.matches(dotted)).toBe(new RegExp(source, "i").test(name));
+      expect(wildcard.matches(dotted)).toBe(new RegExp(`^${asRegex}$`).test(name));
+    }
+  });
+  await fc.assert(property, { seed: 5, numRuns: 500 });
 });
 
 test("answers stay right while the memo fills and starts again", () => {
