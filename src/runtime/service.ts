@@ -58,7 +58,8 @@ export class Service {
     try {
       await service.#start(inheritance.predecessor !== undefined);
     } catch (error) {
-      await service.stop();
+      // It saves nothing: its cache may be empty, and the snapshot may be that of a resolver that is running.
+      await service.#close();
       throw error;
     }
     log.notice(`listening on ${service.#ports.names.join(", ")}`);
@@ -116,13 +117,18 @@ export class Service {
   }
 
   async stop(): Promise<void> {
+    await this.#close();
+    await this.#cacheFile?.save();
+  }
+
+  async #close(): Promise<void> {
     clearInterval(this.#maintenance);
     this.#admin?.close();
     this.#fleet?.close();
     await this.#crew.each((worker) => worker.stop());
     this.#ports.close();
     this.#zones.close();
-    await Promise.all([this.#cacheFile?.save(), this.#logs.close()]);
+    await this.#logs.close();
   }
 
   async #start(succeeding: boolean): Promise<void> {

@@ -1,12 +1,12 @@
 /** `state_dir`, and the cache snapshot in it. */
-import { chownSync, existsSync, lchownSync, mkdirSync, readdirSync, statSync } from "node:fs";
-import { rename, writeFile } from "node:fs/promises";
+import { chownSync, existsSync, lchownSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { flushDomains } from "../cache/flush.ts";
 import { encodeSnapshot, restoreSnapshot } from "../cache/snapshot.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
+import { Draft } from "../system/draft.ts";
 import { messageOf } from "../system/errors.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import type { Name } from "../wire/name.ts";
@@ -81,10 +81,13 @@ export class CacheFile {
 
   async #write(): Promise<void> {
     try {
-      await writeFile(`${this.#path}.new`, encodeSnapshot(this.store, this.clock, this.routing()), {
-        mode: PRIVATE_FILE,
-      });
-      await rename(`${this.#path}.new`, this.#path);
+      // Earlier releases wrote here, and left what did not fit.
+      rmSync(`${this.#path}.new`, { force: true });
+      using draft = new Draft(this.#path, PRIVATE_FILE);
+      // In one turn, so that no update meets a disk that is full of a snapshot which will not fit.
+      draft.write(encodeSnapshot(this.store, this.clock, this.routing()));
+      await draft.flush();
+      draft.commit();
     } catch (error) {
       this.log.warn(`could not save the cache: ${messageOf(error)}`);
     }

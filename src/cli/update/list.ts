@@ -3,7 +3,7 @@ import type { ListSpec } from "../../policy/lists/types.ts";
 import { compileOffThread } from "../../runtime/compile.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Client, download, showUrl } from "./download.ts";
-import { Draft } from "./draft.ts";
+import { Draft } from "../../system/draft.ts";
 import { recallValidators, rememberValidators } from "./validators.ts";
 
 /** Ten million names as hosts lines take about 300 MiB. */

@@ -3,7 +3,7 @@ import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as v from "valibot";
 import type { Validators } from "./download.ts";
-import { replaceFile } from "./draft.ts";
+import { replaceFile } from "../../system/draft.ts";
 
 const VERSION = 1;
 

@@ -1,5 +1,5 @@
 /** Rotated files, named `<stem>-YYYY-MM-DDTHH-MM-SS.mmm<ext>.gz` in UTC. */
-import { createReadStream, createWriteStream } from "node:fs";
+import { createReadStream, createWriteStream, existsSync } from "node:fs";
 import { readdir, rm } from "node:fs/promises";
 import { join, parse } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -33,6 +33,13 @@ export async function tidyBackups(path: string, { maxAgeMs, maxBackups }: Rotati
 }
 
 async function compress(path: string): Promise<void> {
-  await pipeline(createReadStream(path), createGzip(), createWriteStream(`${path}.gz`, { mode: LOG_FILE_MODE }));
+  const packed = `${path}.gz`;
+  try {
+    await pipeline(createReadStream(path), createGzip(), createWriteStream(packed, { mode: LOG_FILE_MODE }));
+  } catch (error) {
+    // What did not fit would keep the disk full. Without the plain file, another process has packed it.
+    if (existsSync(path)) await rm(packed, { force: true });
+    throw error;
+  }
   await rm(path);
 }
