@@ -10,6 +10,7 @@ import { busyLoop, type Readable } from "../system/busy-loop.ts";
 import { BATCH, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { messageOf } from "../system/errors.ts";
 import { checked, libc } from "../system/libc.ts";
+import { lend, type Loan } from "../system/loans.ts";
 import { type Wait, whenReadable } from "../system/readable.ts";
 import { scopeOf } from "../system/sockaddr.ts";
 import { ADDRESS_WORDS, parseAddress } from "../wire/address.ts";
@@ -30,6 +31,7 @@ export class UdpListener implements Listener, Readable {
   readonly #overflow: Overflow;
   readonly #isWildcard: boolean;
   #socket: Bun.udp.Socket<"buffer"> | undefined;
+  #loan: Loan | undefined;
   /** What a wildcard has in place of Bun's socket. */
   #wait: Wait | undefined;
   #isBusy = false;
@@ -86,9 +88,9 @@ export class UdpListener implements Listener, Readable {
   }
 
   #setAside(): void {
-    this.#socket?.close();
+    this.#loan?.close();
     this.#wait?.close();
-    this.#socket = this.#wait = undefined;
+    this.#socket = this.#loan = this.#wait = undefined;
   }
 
   /** If there is no descriptor for Bun's socket, the queue is read on a timer until there is. */
@@ -102,7 +104,7 @@ export class UdpListener implements Listener, Readable {
 
   async #adopt(): Promise<void> {
     if (this.#isWildcard) this.#wait = await whenReadable(this.fd, this.#onReadable);
-    else this.#socket = await this.#openSocket();
+    else await this.#openSocket();
     if (this.#closed || this.#isBusy) this.#setAside();
   }
 
@@ -114,14 +116,17 @@ export class UdpListener implements Listener, Readable {
     this.#resume();
   };
 
-  #openSocket(): Promise<Bun.udp.Socket<"buffer">> {
+  async #openSocket(): Promise<void> {
     const socket: Bun.udp.SocketHandler<"buffer"> = {
       data: (_, data, port, host) => this.#onDatagram(data, port, host),
       // An ICMP error about one client lands here. Without a handler it would end the thread.
       error: () => {},
     };
+    const fd = checked(libc.dup(this.fd));
     // Bun's types leave out the `fd` option.
-    return Bun.udpSocket({ fd: checked(libc.dup(this.fd)), socket } as Bun.udp.SocketOptions<"buffer">);
+    const adopted = await Bun.udpSocket({ fd, socket } as Bun.udp.SocketOptions<"buffer">);
+    this.#socket = adopted;
+    this.#loan = lend(fd, () => adopted.close());
   }
 
   #onDatagram(data: Buffer, port: number, host: string): void {

@@ -27,6 +27,8 @@ export interface WorkerCalls {
   listen(doors: BoundDoor[]): Promise<DoorFault[]>;
   setZone(zone: ZoneData): Promise<void>;
   setPaused(groups: string[]): Promise<void>;
+  /** Shared memory that lists the descriptors which the thread has given to Bun. */
+  loans(): Int32Array;
   tops(): TopCounts | undefined;
   /** Takes no more queries, and resolves once those in flight are answered. */
   drain(): Promise<void>;

@@ -1,6 +1,7 @@
 import type { Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import { messageOf } from "../system/errors.ts";
+import { recallLoans } from "../system/loans.ts";
 import { Pulse } from "../system/pulse.ts";
 import { startThread } from "../system/threads.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
@@ -36,6 +37,7 @@ export class Supervisor {
   readonly #pulse: Pulse;
   #thread: Worker | undefined;
   #calls: Calls<WorkerCalls> | undefined;
+  #loans: Int32Array | undefined;
   #exited: Promise<void> = Promise.resolve();
   #giveUp = (): void => {};
   #cause = "";
@@ -97,6 +99,8 @@ export class Supervisor {
   /** Ends the thread wherever it is. Another takes its place. */
   kill(cause: string = "it was ended"): Promise<void> {
     this.#cause ||= cause;
+    if (this.#loans !== undefined) recallLoans(this.#loans);
+    this.#loans = undefined;
     this.#thread?.terminate();
     setTimeout(this.#giveUp, ABANDON_MS).unref();
     return this.#exited;
@@ -125,7 +129,8 @@ export class Supervisor {
     thread.addEventListener("close", this.#giveUp);
     [this.#thread, this.#calls, this.#cause] = [thread, calls, ""];
     try {
-      const [, faults] = await Promise.all([
+      const [, , faults] = await Promise.all([
+        calls.ask("loans").then((loans) => (this.#loans = loans)),
         calls.ask("configure", this.number, this.parts.setup()),
         calls.ask("listen", this.parts.ports.doorsOf(this.number)),
       ]);
@@ -152,7 +157,7 @@ export class Supervisor {
   #onExit(startedAt: number): void {
     const cause = this.#cause || "it exited";
     this.#calls?.abandon(new Error(cause));
-    this.#thread = this.#calls = undefined;
+    this.#thread = this.#calls = this.#loans = undefined;
     this.#listening = false;
     this.restarts++;
     this.#pulse.leave();

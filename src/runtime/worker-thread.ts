@@ -1,5 +1,6 @@
 /** The entry point of a worker thread. */
 import { messageOf } from "../system/errors.ts";
+import { forgetLoans, loans } from "../system/loans.ts";
 import { Level } from "../observe/log.ts";
 import { Calls, type Envelope } from "./calls.ts";
 import type { MainCalls, WorkerCalls } from "./messages.ts";
@@ -25,12 +26,14 @@ const calls: WorkerCalls = {
   listen: (doors) => inTurn(() => worker?.listeners.listen(doors) ?? []),
   setZone: (zone) => inTurn(() => worker?.setZone(zone)),
   setPaused: (groups) => inTurn(() => worker?.setPaused(groups)),
+  loans: () => loans,
   tops: () => worker?.tops(),
   drain: async () => worker?.drain(),
 };
 
 const main: Calls<MainCalls> = new Calls((envelope) => self.postMessage(envelope), calls);
 self.onmessage = ({ data }: MessageEvent<Envelope>): void => main.receive(data);
+process.on("exit", forgetLoans);
 // What a plugin's timer or forgotten promise throws must not cost the worker its connections.
 for (const event of ["uncaughtException", "unhandledRejection"]) {
   process.on(event, (error: unknown) => main.tell("log", Level.Error, `uncaught in a worker: ${messageOf(error)}`));

@@ -1,0 +1,51 @@
+/**
+ * The duplicates of listening sockets that a thread has given to Bun. Bun reads a ready socket until it is empty, and
+ * goes on doing so in a thread that has been terminated, where nothing answers. So before a thread is ended, its
+ * duplicates are turned into idle sockets, and the queries and connections that wait are left for the next thread.
+ */
+import { libc } from "./libc.ts";
+
+/** A socket past this many is served as usual, and is not recalled. */
+const MAX_LOANS = 4096;
+const FREE = -1;
+
+const AF_UNIX = 1;
+const SOCK_DGRAM = 2;
+const SOCK_NONBLOCK = 0o4000;
+
+/** A descriptor belongs to whichever thread takes it out of its slot, so none is touched once its number is reused. */
+export const loans = new Int32Array(new SharedArrayBuffer(MAX_LOANS * Int32Array.BYTES_PER_ELEMENT)).fill(FREE);
+
+export interface Loan {
+  close(): void;
+}
+
+/** Notes that Bun holds `fd` until `close`, which must from now on be called only through the result. */
+export function lend(fd: number, close: () => void): Loan {
+  const slot = loans.indexOf(FREE);
+  if (slot < 0) return { close };
+  Atomics.store(loans, slot, fd);
+  let isOpen = true;
+  return {
+    close(): void {
+      if (isOpen && Atomics.compareExchange(loans, slot, fd, FREE) === fd) close();
+      isOpen = false;
+    },
+  };
+}
+
+/** For a thread that exits by itself, since Bun then closes its descriptors. */
+export function forgetLoans(): void {
+  loans.fill(FREE);
+}
+
+/** Takes another thread's `loans`, once, just before it is terminated. Bun closes what they have become. */
+export function recallLoans(theirs: Int32Array): void {
+  const idle = libc.socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+  if (idle < 0) return;
+  for (const slot of theirs.keys()) {
+    const fd = Atomics.exchange(theirs, slot, FREE);
+    if (fd !== FREE) libc.dup2(idle, fd);
+  }
+  libc.close(idle);
+}
