@@ -12,6 +12,7 @@ import { eventually, freePort, lacks, scratchFolder } from "./support/harness.ts
 import { a, mockUpstream } from "./support/mock-upstream.ts";
 import { startPeer } from "./support/peers.ts";
 import { PASSWORD, startRedis } from "./support/redis.ts";
+import { tcpRelay } from "./support/relay.ts";
 import { configFor, problemsIn, resolverWith, startBinary, startResolver } from "./support/resolver.ts";
 import { nsupdate, txt, update, ZONE_FILES, zoneToml } from "./support/tsig.ts";
 
@@ -54,10 +55,41 @@ describe.skipIf(lacks("redis-server", "redis-cli", "nsupdate"))("a fleet", () =>
     using upstream = await mockUpstream();
     await using resolver = await startBinary(`[redis]\nurl = 'rediss://127.0.0.1:${port}'`, [upstream], {
       files: { "ca.pem": issuer.cert, "other.pem": issueCertificate("Other CA").cert },
-      wrap: (command) => ["env", `NODE_EXTRA_CA_CERTS=${trusted}`, ...command],
+      wrap: (command) => ["env", `NODE_EXTRA_CA_CERTS=${trusted}`, "NODE_TLS_REJECT_UNAUTHORIZED=0", ...command],
     });
     await resolver.logged(/Redis at/);
     expect(resolver.output()).toMatch(outcome);
+  });
+
+  test("follows a FAILOVER behind one address, and reads from the replica until the address moves", async () => {
+    await using old = await startRedis();
+    await using next = await startRedis();
+    for (const redis of [old, next])
+      await redis.cli("CONFIG", "SET", "masterauth", PASSWORD, "repl-diskless-sync-delay", "0");
+    await next.cli("REPLICAOF", "127.0.0.1", `${old.port}`);
+    using address = await tcpRelay(old.port);
+    const adminPort = await freePort();
+    const admin = `[admin]\nlisten_address = '127.0.0.1:${adminPort}'\n`;
+    await using instance = await zoneInstance({ toml: admin + old.toml.replace(old.port, address.port) });
+    const isUp = (value) =>
+      eventually(async () => {
+        expect(await (await fetch(`http://127.0.0.1:${adminPort}/metrics`)).text()).toContain(`redis_up ${value}\n`);
+      });
+    expect(await add(instance, "before")).toBe("NOERROR");
+
+    await eventually(async () => expect(await old.cli("FAILOVER")).toBe("OK"));
+    await instance.logged(/is read-only/);
+    await isUp(0);
+    expect(await add(instance, "refused")).toBe("SERVFAIL");
+    await using other = await zoneInstance(next);
+    expect(await add(other, "elsewhere")).toBe("NOERROR");
+    await serve([instance], ["before", "elsewhere"]);
+
+    address.targetPort = next.port;
+    await isUp(1);
+    expect(await add(instance, "after")).toBe("NOERROR");
+    await serve([instance, other], ["before", "elsewhere", "after"]);
+    await eventually(() => expect(address.open()).toBe(2));
   });
 
   test("shares answers as they arrive, and with a newcomer, aged", async () => {

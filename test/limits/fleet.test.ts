@@ -37,7 +37,7 @@ async function linked() {
   ]);
   const logs = [];
   const log = new Log((_, message) => logs.push(message));
-  const link = new Link({ url: `redis://127.0.0.1:${port}`, channels: {}, onUp() {}, log });
+  const link = new Link({ url: `redis://127.0.0.1:${port}`, probeKey: "probe", channels: {}, onUp() {}, log });
   await link.maintain();
   return {
     link,

@@ -9,6 +9,7 @@ export async function startRedis() {
   const options = ["--bind", "127.0.0.1", "--port", `${port}`, "--save", "", "--requirepass", PASSWORD];
   let peer;
   const redis = {
+    port,
     toml: `[redis]\nurl = 'redis://:${PASSWORD}@127.0.0.1:${port}'\n`,
     start: async () => void (peer = await startPeer(port, {}, () => ["redis-server", ...options])),
     kill: () => peer.stop(),

@@ -1,11 +1,11 @@
 /** A TCP relay on loopback that can lose connections, as a NAT box that forgets them does. */
 import net from "node:net";
 
-/** `blackHole()` discards the bytes of every open connection without closing it. `dark` does so for new ones. */
+/** `blackHole()` discards the bytes of every open connection without closing it. `dark` does so for new ones, and `targetPort` redirects them. */
 export async function tcpRelay(targetPort) {
   const links = new Set();
   const server = net.createServer({ noDelay: true }, (client) => {
-    const target = net.connect({ port: targetPort, host: "127.0.0.1", noDelay: true });
+    const target = net.connect({ port: relay.targetPort, host: "127.0.0.1", noDelay: true });
     const link = { client, target, lost: relay.dark };
     links.add(link);
     relay.accepted++;
@@ -22,6 +22,7 @@ export async function tcpRelay(targetPort) {
   };
   const relay = {
     port: server.address().port,
+    targetPort,
     accepted: 0,
     dark: false,
     open: () => links.size,

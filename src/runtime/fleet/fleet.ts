@@ -48,7 +48,8 @@ export class Fleet {
       [answers]: (message: string) => this.#answers.receive(message),
       [named("changes")]: () => void this.#reconcile(),
     };
-    const link = (this.#link = new Link({ url: redis.url, channels, onUp: () => this.#catchUp(), log }));
+    const probeKey = named("probe");
+    const link = (this.#link = new Link({ url: redis.url, probeKey, channels, onUp: () => this.#catchUp(), log }));
     const register = (name: string): Register => new Register(link, named(name), named("changes"));
     this.#answers = new SharedAnswers({ link, channel: answers, oldChannel: named("answers"), plan, store, clock });
     this.#pauses = new SharedPauses(register("pauses"), pauses, clock, log);
@@ -60,8 +61,9 @@ export class Fleet {
     this.#firstAttempt = link.maintain();
   }
 
+  /** Whether Redis is connected and takes writes. */
   get up(): boolean {
-    return this.#link.up;
+    return this.#link.up && !this.#link.readOnly;
   }
 
   share(entries: Int32Array[]): void {
@@ -77,7 +79,7 @@ export class Fleet {
   maintain(): void {
     void this.#link.maintain();
     void this.#reconcile();
-    if (this.up) void this.#attempt("read answers", this.#warm());
+    if (this.#link.up) void this.#attempt("read answers", this.#warm());
   }
 
   close(): void {
@@ -99,7 +101,7 @@ export class Fleet {
     this.#outOfDate = true;
     if (this.#reconciling) return;
     this.#reconciling = true;
-    while (this.#outOfDate && this.up) {
+    while (this.#outOfDate && this.#link.up) {
       this.#outOfDate = false;
       await Promise.all([
         this.#attempt("share pauses", this.#pauses.reconcile()),
@@ -109,7 +111,7 @@ export class Fleet {
     this.#reconciling = false;
   }
 
-  /** The link reports an outage itself. This is for the rest, such as a Redis that is full or read-only. */
+  /** The link reports an outage itself. This is for the rest, such as a Redis that is full. */
   async #attempt(task: string, work: Promise<void>): Promise<void> {
     try {
       await work;

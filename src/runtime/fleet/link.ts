@@ -6,6 +6,7 @@ import { messageOf } from "../../system/errors.ts";
 const TIMEOUT_MS = 2000;
 /** The client must not hold a command back for a later connection: by then it has been reported as failed. */
 const OPTIONS = { autoReconnect: false, enableOfflineQueue: false, connectionTimeout: TIMEOUT_MS };
+const TLS_SCHEMES = ["rediss:", "valkeys:"];
 
 /** A connection that subscribes can do nothing else, so there are two. They stand and fall together. */
 interface Connections {
@@ -15,6 +16,8 @@ interface Connections {
 
 export interface LinkParts {
   url: string;
+  /** A key that never exists. Deleting it changes nothing, and shows whether the server takes writes. */
+  probeKey: string;
   /** A listener for each channel. */
   channels: Record<string, (message: string) => void>;
   onUp: () => void;
@@ -24,6 +27,8 @@ export interface LinkParts {
 /** The way to Redis. Everything sent over it ends within the timeout. */
 export class Link {
   up = false;
+  /** The server is a replica, as a primary is after a failover. It is still read from. */
+  readOnly = false;
   #connections: Connections | undefined;
   #closed = false;
   #lastFault: string | undefined;
@@ -41,8 +46,7 @@ export class Link {
     if (this.#connections === undefined) return this.#connect();
     const connections = this.#connections;
     if (!this.up) return;
-    const pings = Promise.all([connections.commands.ping(), connections.subscriber.ping()]);
-    await this.#inTime(connections, pings).catch((error) => this.#drop(connections, error));
+    await this.#inTime(connections, this.#check(connections)).catch((error) => this.#drop(connections, error));
   }
 
   async run<Result>(commands: (redis: RedisClient) => Promise<Result>): Promise<Result> {
@@ -60,11 +64,51 @@ export class Link {
     this.#disconnect();
   }
 
+  #newClient(): RedisClient {
+    const { url } = this.parts;
+    // Stated, so that `NODE_TLS_REJECT_UNAUTHORIZED` cannot switch verification off.
+    const tls = TLS_SCHEMES.includes(new URL(url).protocol) && { rejectUnauthorized: true };
+    return new RedisClient(url, { ...OPTIONS, tls });
+  }
+
+  /** A failover leaves the connections open to the old primary, so only a new one can find where the address leads. */
+  async #check(connections: Connections): Promise<void> {
+    const { commands, subscriber } = connections;
+    const [readOnly] = await Promise.all([this.#isReadOnly(commands), commands.ping(), subscriber.ping()]);
+    if (this.#connections !== connections) return;
+    if (readOnly && !this.readOnly) this.parts.log.warn(`${this.#name} is read-only; dynamic updates will fail`);
+    if (!readOnly && this.readOnly) this.parts.log.notice(`${this.#name} takes writes again`);
+    this.readOnly = readOnly;
+    if (!readOnly || !(await this.#leadsToPrimary()) || this.#connections !== connections) return;
+    this.#disconnect();
+    void this.maintain();
+  }
+
+  async #leadsToPrimary(): Promise<boolean> {
+    const client = this.#newClient();
+    const timer = setTimeout(() => client.close(), TIMEOUT_MS);
+    try {
+      await client.connect();
+      return !(await this.#isReadOnly(client));
+    } finally {
+      clearTimeout(timer);
+      client.close();
+    }
+  }
+
+  /** Any other refusal, such as an access rule's, would be the same on a new connection. */
+  #isReadOnly(client: RedisClient): Promise<boolean> {
+    return client.del(this.parts.probeKey).then(
+      () => false,
+      (error: unknown) => messageOf(error).startsWith("READONLY"),
+    );
+  }
+
   async #connect(): Promise<void> {
-    const { url, onUp, log } = this.parts;
+    const { onUp, log } = this.parts;
     let connections: Connections | undefined;
     try {
-      connections = { commands: new RedisClient(url, OPTIONS), subscriber: new RedisClient(url, OPTIONS) };
+      connections = { commands: this.#newClient(), subscriber: this.#newClient() };
       this.#connections = connections;
       await this.#inTime(connections, this.#open(connections));
     } catch (error) {
@@ -108,7 +152,7 @@ export class Link {
   #disconnect(): void {
     const connections = this.#connections;
     this.#connections = undefined;
-    this.up = false;
+    this.up = this.readOnly = false;
     connections?.commands.close();
     connections?.subscriber.close();
   }
