@@ -3,6 +3,7 @@ import * as v from "valibot";
 import { messageOf } from "../system/errors.ts";
 import { formatAddress, parseAddress } from "../wire/address.ts";
 import { readText } from "./problems.ts";
+import { placeholderFault } from "./secrets.ts";
 import { flag, ipEndpoint, path, table, text } from "./values.ts";
 
 /** It travels in an HTTP header, and nothing slows down a guesser. */
@@ -44,6 +45,8 @@ function loadToken({ listen_address: { host }, token, token_file }: Admin): stri
     if (isLoopback(host)) return undefined;
     throw new Error(`${host} is not a loopback address, so it needs a token or a token_file; ${MAKE_ONE}`);
   }
+  const fault = placeholderFault(given);
+  if (fault !== undefined) throw new Error(`${token_file ?? "token"} ${fault}; ${MAKE_ONE}`);
   if (TOKEN.test(given)) return given;
   throw new Error(`${token_file ?? "token"} must hold 16 to 1024 ASCII characters, with no spaces; ${MAKE_ONE}`);
 }

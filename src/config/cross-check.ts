@@ -1,12 +1,14 @@
 /** What the schema cannot see in one value alone. */
 import type { Problems } from "./problems.ts";
 import type { Config } from "./schema.ts";
+import { checkSecrets } from "./secrets.ts";
 
 /** dnscrypt-proxy's example file has these, so they show no wish of the operator's. */
 const USUAL_LOAD_REDUCTION = 0.75;
 const USUAL_NETPROBE_SECONDS = 60;
 
 export function crossCheck(config: Config, problems: Problems): void {
+  checkSecrets(config, problems);
   if (config.allowed_clients.length === 0) problems.warn("allowed_clients", "is empty, so every client is refused");
   if (config.odoh_servers) problems.warn("odoh_servers", "Oblivious DoH is not supported; its servers are left out");
   if (config.monitoring_ui?.enabled) {

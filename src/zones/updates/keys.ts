@@ -1,6 +1,7 @@
 /** `[keys]`, read and checked. No message here may quote a secret. */
 import { type Problems, readText } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
+import { placeholderFault } from "../../config/secrets.ts";
 import { nameFromText, nameToText } from "../../wire/name.ts";
 import type { SharedSecret } from "../../wire/tsig.ts";
 import { RecordType } from "../../wire/types.ts";
@@ -44,10 +45,13 @@ function secretOf({ secret, secret_file: file }: KeySettings): Uint8Array {
   const text = file === undefined ? secret : readText(file);
   if (text === undefined) throw new Error(`needs secret or secret_file; ${MAKE_ONE}`);
   const base64 = text.replaceAll(/\s/g, "");
+  const bytes = Buffer.from(base64, "base64");
+  const fault = placeholderFault(text) ?? placeholderFault(bytes.toString("latin1"));
+  if (fault !== undefined) throw new Error(`${file ?? "secret"} ${fault}; ${MAKE_ONE}`);
   if (!/^[A-Za-z0-9+/]{2,}={0,2}$/.test(base64)) {
     throw new Error(`${file ?? "secret"} must hold base64 text and nothing else; ${MAKE_ONE}`);
   }
-  return Uint8Array.from(Buffer.from(base64, "base64"));
+  return Uint8Array.from(bytes);
 }
 
 function grantOf(id: string, { names, types }: KeySettings, problems: Problems): Grant {
