@@ -42,7 +42,7 @@ const packets = fc.oneof(
   fc.uint8Array({ maxLength: 40 }),
 );
 
-test("nothing of one packet is left when the next has been read, whatever that holds", () => {
+test("nothing of one packet is left when the next has been read, whatever that holds", async () => {
   const property = fc.property(packets, (wire) => {
     const reused = parsed(query("a.private.example", "TXT", { flags: RD | CD, dnssecOk: true }));
     view(reused);
@@ -51,7 +51,7 @@ test("nothing of one packet is left when the next has been read, whatever that h
     expect(view(parsed(wire, reused))).toEqual(view(parsed(wire)));
     expect(reused.keep()).not.toBe(kept);
   });
-  fc.assert(property, { seed: 1, numRuns: 1000 });
+  await fc.assert(property, { seed: 1, numRuns: 1000 });
 });
 
 test("a kept query has every field of its packet", () => {
