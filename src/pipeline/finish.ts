@@ -26,6 +26,7 @@ import {
   rcodeOf,
 } from "../wire/header.ts";
 import { locateRecords, type RecordSpan } from "../wire/records.ts";
+import { hasInDomainGlue } from "../wire/referral.ts";
 import { RecordType } from "../wire/types.ts";
 
 const ECHOED_FLAGS = Flag.OpcodeMask | Flag.RecursionDesired | Flag.CheckingDisabled;
@@ -133,6 +134,7 @@ function fittedLength(query: Query, answer: Answer, room: number): number {
 /** What the client did not ask for can go unannounced (RFC 2181 §9). If that is not enough, only the question is left. */
 function shortenedLength(query: Query, answer: Answer, room: number): number {
   const records = locateRecords(answer.bytes, answer.length);
+  if (hasInDomainGlue(answer.bytes, records)) return query.questionEnd; // RFC 9471 §3.1
   const extras = records.find((record) => record.section === "additionals");
   if (extras !== undefined && extras.start <= room) return extras.start;
   const authority = records.find((record) => record.section === "authorities");

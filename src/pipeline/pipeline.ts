@@ -6,21 +6,19 @@ import type { AbuseMemory } from "../policy/abuse/memory.ts";
 import { RateLimit } from "../policy/abuse/rate-limit.ts";
 import { Groups } from "../policy/blocking/groups.ts";
 import { NetworkSet } from "../policy/networks.ts";
-import { rulesStage } from "../policy/rules/stage.ts";
 import { Answer, DROPPED, Source } from "../query/answer.ts";
 import { Later, type Waiter } from "../query/later.ts";
 import type { Query } from "../query/query.ts";
 import { emptyAnswer, internalFailure } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
-import { chain } from "../query/stage.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Address } from "../wire/address.ts";
 import { Flag, Opcode, Rcode } from "../wire/header.ts";
-import { publicAuthority } from "../zones/stage.ts";
 import type { TsigKey } from "../zones/updates/keys.ts";
 import type { SubmitUpdate } from "../zones/updates/request.ts";
 import type { Zones } from "../zones/zones.ts";
 import { finish, type FinishSettings } from "./finish.ts";
+import { buildPublicStages } from "./public-stages.ts";
 import { answerUpdate, isUpdate, signReply, Verifier } from "./signed.ts";
 import type { Policy } from "./stages.ts";
 import { vet } from "./vet.ts";
@@ -51,22 +49,17 @@ export class Pipeline implements Resolver {
   readonly #settings: FinishSettings;
 
   constructor(
-    { config, groups, keys, rules }: Policy,
+    policy: Policy,
     private readonly parts: PipelineParts,
   ) {
+    const { config, groups, keys } = policy;
     this.#verifier = new Verifier(keys, parts.clock, parts.log);
     this.#allowed = new NetworkSet(config.allowed_clients);
     this.#groups = new Groups(groups);
     this.#groupNames = groups.map(({ name }) => name);
     this.#roaming = groups.map(({ roaming }) => roaming);
     const { abuse, clock, log } = parts;
-    // Any other action would ask upstreams on an outsider's behalf, or show it private addresses.
-    const denials = rules.filter(({ action }) => !["alias", "addresses", "forward"].includes(action.kind));
-    const authority = publicAuthority(parts.zones);
-    const ruled = chain([rulesStage({ config, restart: authority, clock, log }, denials, groups)], authority);
-    this.#publicZones = {
-      resolve: (query) => (parts.zones.closest(query.labels)?.data.public ? ruled : authority).resolve(query),
-    };
+    this.#publicZones = buildPublicStages(policy, parts);
     const cookies = config.cookies ? new Cookies(config.cookie_secret ?? abuse.cookieSecret, clock) : undefined;
     this.#cookies = cookies;
     this.#rateLimit = config.rate_limit && new RateLimit(config.rate_limit, abuse, clock, log);

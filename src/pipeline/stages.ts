@@ -16,6 +16,8 @@ import type { Match } from "../policy/lists/matcher.ts";
 import type { CompiledLists } from "../policy/lists/types.ts";
 import { LoadLimit } from "../policy/load-limit.ts";
 import type { LocalNames } from "../policy/local/load.ts";
+import { ownNames, parentsStage } from "../policy/local/parents.ts";
+import { hasPublicParent } from "../policy/local/reserved.ts";
 import { localStages } from "../policy/local/stages.ts";
 import { pluginStages } from "../policy/plugins/stages.ts";
 import type { Plugins } from "../policy/plugins/start.ts";
@@ -80,10 +82,8 @@ export interface Stages {
   misses: Misses;
 }
 
-export function buildStages(
-  { config, routing, groups, lists, localNames, rules, generation }: Policy,
-  parts: StageParts,
-): Stages {
+export function buildStages(policy: Policy, parts: StageParts): Stages {
+  const { config, routing, groups, lists, localNames, rules, generation } = policy;
   const { capacity, store, clock, log } = parts;
   const restart: Resolver = {
     resolve: (query) => (query.depth > MAX_DEPTH ? failure(query, TOO_DEEP) : resolver.resolve(query)),
@@ -103,7 +103,8 @@ export function buildStages(
       routingStage(groups, routing.forwarded),
       rulesStage(context, rules, groups),
       ...pluginStages(context, parts.plugins, groups),
-      zoneStage(parts.zones, restart, config),
+      parentsStage(ownNames(policy, parts.zones)),
+      zoneStage(parts.zones, restart, config, hasPublicParent),
       ...localStages(context, localNames),
       typeFilterStage(context),
       // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.

@@ -5,6 +5,7 @@ import { Field } from "./records.ts";
 
 /** Steps through the records of a message that is known to be sound, without allocating. */
 export class RecordCursor {
+  start = 0;
   type = 0;
   class = 0;
   dataAt = 0;
@@ -32,7 +33,7 @@ export class RecordCursor {
   next(message: Uint8Array): boolean {
     if (this.#left === 0) return false;
     this.#left--;
-    let at = this.end;
+    let at = (this.start = this.end);
     while (message[at] !== 0 && message[at] < POINTER_TAG >> 8) at += message[at] + 1;
     at += message[at] === 0 ? 1 : 2;
     this.type = readU16(message, at + Field.Type);

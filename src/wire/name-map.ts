@@ -37,9 +37,9 @@ export class NameMap<Value> {
     return this.#find(labels, suffix)?.value;
   }
 
-  /** The value of the name itself or, failing that, of its nearest ancestor that has one. */
-  closest(labels: Labels): Value | undefined {
-    for (let suffix = Math.max(0, labels.count - this.#depth); suffix <= labels.count; suffix++) {
+  /** The value of the name or its suffix `from` or, failing that, of its nearest ancestor that has one. */
+  closest(labels: Labels, from: number = 0): Value | undefined {
+    for (let suffix = Math.max(from, labels.count - this.#depth); suffix <= labels.count; suffix++) {
       const item = this.#find(labels, suffix);
       if (item !== undefined) return item.value;
     }

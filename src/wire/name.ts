@@ -76,6 +76,16 @@ export function readName(message: Uint8Array, start: number, end: number = messa
   return Uint8Array.from(bytes);
 }
 
+/** Copies the sound name at `start`, following its pointers. */
+export function expandName(message: Uint8Array, start: number, into: Uint8Array): void {
+  let length = 0;
+  for (let at = start; message[at] !== 0;) {
+    if (message[at] >= POINTER_BYTE) at = readU16(message, at) & MAX_POINTER_TARGET;
+    else for (const next = at + message[at] + 1; at < next; at++) into[length++] = message[at];
+  }
+  into[length] = 0;
+}
+
 export function sameName(a: Name, b: Name): boolean {
   return a.length === b.length && a.every((byte, at) => foldByte(byte) === foldByte(b[at]));
 }

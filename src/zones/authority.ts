@@ -22,6 +22,8 @@ export interface Audience {
   watchesHops: boolean;
   /** Resolves an alias's target. */
   restart: Resolver;
+  /** Whether a DS query for a zone's origin may go to the upstreams. */
+  asksParent?: (query: Query) => boolean;
 }
 
 const scratch = new Labels();
@@ -35,8 +37,8 @@ export class Authority implements Resolver {
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
     const { labels, type } = query;
-    const zone = (type === RecordType.DS ? this.#delegator(labels) : undefined) ?? this.zones.closest(labels);
-    if (zone === undefined || !this.#shows(zone)) return this.next.resolve(query);
+    const zone = this.zoneOf(query);
+    if (zone === undefined) return this.next.resolve(query);
     if (query.class !== RecordClass.IN) {
       query.trace?.("zone", `${zone.toString()} is in class IN only`);
       return emptyAnswer(query, Rcode.Refused, Source.Rejected);
@@ -47,6 +49,10 @@ export class Authority implements Resolver {
     if (node.delegation !== undefined && !(exact && type === RecordType.DS)) {
       return this.#delegated(query, zone, node, node.delegation);
     }
+    if (exact && type === RecordType.DS && node === zone.tree.apex && this.#asksParent(query)) {
+      query.trace?.("zone", `the parent of ${zone.toString()} holds its DS records: passed on`);
+      return this.next.resolve(query);
+    }
     if (exact) return this.#answer(query, zone, node);
     const dname = node.find(RecordType.DNAME);
     if (dname !== undefined) return this.#redirect(query, zone, dname.records[0]);
@@ -55,6 +61,18 @@ export class Authority implements Resolver {
     }
     query.trace?.("zone", `${zone.toString()} has no such name`);
     return zone.noName.answer(query);
+  }
+
+  /** The zone that answers a query, if these clients may see it. */
+  zoneOf({ labels, type }: Query): Zone | undefined {
+    const zone = (type === RecordType.DS ? this.#delegator(labels) : undefined) ?? this.zones.closest(labels);
+    return zone !== undefined && this.#shows(zone) ? zone : undefined;
+  }
+
+  /** RFC 4035 §3.1.4.1: the child denies its own DS records only where it does not recurse. */
+  #asksParent(query: Query): boolean {
+    const recurses = (query.flags & Flag.RecursionDesired) !== 0 && this.zones.above(query.labels) === undefined;
+    return recurses && this.audience.asksParent?.(query) === true;
   }
 
   #shows(zone: Zone): boolean {

@@ -27,10 +27,6 @@ export class Zones {
 
   /** The nearest zone strictly above a name. */
   above(labels: Labels): Zone | undefined {
-    for (let suffix = 1; suffix <= labels.count; suffix++) {
-      const zone = this.#byOrigin.get(labels, suffix);
-      if (zone !== undefined) return zone;
-    }
-    return undefined;
+    return this.#byOrigin.closest(labels, 1);
   }
 }

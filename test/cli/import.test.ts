@@ -141,13 +141,37 @@ test("an imported KittenDNS serves", async () => {
     "secret.toml": `key = 'acme.'\nsignature = '${btoa("0123456789abcdef")}'`,
   });
   expect(result.stderr).toContain("left out: plugin[1]");
-  expect(result.config.zone[0]).toMatchObject({ public: false, update_keys: ["acme"] });
+  expect(result.config.zone[0]).toMatchObject({ public: true, update_keys: ["acme"] });
   await using server = await serve(result);
   expect(await data(server, "www.example.com")).toEqual(["example.com", "10.0.0.1"]);
   expect(await data(server, "hidden.example.com")).toEqual([]);
   expect(await data(server, "hidden.example.org")).toEqual(["192.0.2.1"]);
   expect(String(await data(server, "note.example.com", "TXT"))).toBe(`it's "so"; é`);
   expect(await data(server, "_sip._tcp.example.com", "SRV")).toMatchObject([{ port: 5060, target: "www.example.com" }]);
+});
+
+test("an imported KittenDNS zone serves outsiders, within its rules", async () => {
+  const result = await imported({
+    "config.toml": `
+      rule = [
+        { condition = "host startsWith 'hidden.'", action = 'drop' },
+        { condition = "host startsWith 'moved.'", action = "rewrite '10.0.0.9'" },
+      ]
+      [[zone]]
+      origin = 'example.com.'
+      record = [
+        { host = 'hidden', ipv4 = '10.0.0.2' }, { host = 'moved', ipv4 = '10.0.0.3' },
+        { host = 'www', aliased = 'hidden' }, { text = '_acme-challenge', target = 'token' },
+      ]`,
+  });
+  expect(result.stderr).toMatch(/changed: rule\[2\].action.*REFUSED/);
+  await using server = await serve({ stdout: `allowed_clients = ['127.0.0.1']\n${result.stdout}` });
+  const outside = { from: "127.0.0.2" };
+  expect(String(await data(server, "_acme-challenge.example.com", "TXT", outside))).toBe("token");
+  expect(await data(server, "hidden.example.com", "A", outside)).toEqual([]);
+  expect(await data(server, "www.example.com", "A", outside)).toEqual(["hidden.example.com"]);
+  expect((await server.ask("moved.example.com", "A", outside)).rcode).toBe("REFUSED");
+  expect(await data(server, "moved.example.com")).toEqual(["10.0.0.9"]);
 });
 
 test("any text survives quoting", async () => {

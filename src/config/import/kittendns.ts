@@ -19,13 +19,11 @@ export function fromKittenDns(root: Setting, secret: Setting, draft: Draft): voi
   const [flatten, rotates] = [settings.get("flatten"), settings.get("loadbalance").flag()];
   if (flatten.flag()) flatten.changed("now takes effect: aliases are answered with addresses alone");
   if (settings.get("lazy").flag()) settings.get("lazy").leaveOut("an alias is always followed");
-  if (rules.length > 0)
-    root.get("zone").changed("not public, since clients outside allowed_clients would bypass the rules");
   for (const zone of zones) {
     draft.append("zone", "Missing names get NXDOMAIN", {
       origin: originOf(zone),
       ttl: zone.get("TTL").integer(),
-      public: rules.length === 0,
+      public: true,
       flatten: flatten.flag() || undefined,
       rotate: rotates ? "one" : undefined,
       update_keys: key === undefined ? undefined : [key],
@@ -75,6 +73,10 @@ function importRules(rules: Setting[], origins: string[], draft: Draft): void {
     }
     draft.append("rule", "Confined to the zones, as in KittenDNS", { condition, action });
     rule.changed("applies to every query in the zones, even for a name without records, and over TCP too");
+    if (!action.startsWith("rewrite")) continue;
+    // A rewrite is skipped for outsiders, who would then get the very records that it replaces.
+    draft.append("rule", "Clients outside allowed_clients skip the rewrite above", { condition, action: "refuse" });
+    rule.get("action").changed("clients outside allowed_clients get REFUSED in place of the rewritten address");
   }
 }
 

@@ -5,7 +5,7 @@ import { readU16, readU32 } from "../../wire/bytes.ts";
 import { RecordCursor } from "../../wire/cursor.ts";
 import { Header } from "../../wire/header.ts";
 import { Labels } from "../../wire/labels.ts";
-import { MALFORMED, MAX_NAME_BYTES, MAX_POINTER_TARGET, nameToText, POINTER_TAG, skipName } from "../../wire/name.ts";
+import { expandName, MALFORMED, MAX_NAME_BYTES, nameToText, skipName } from "../../wire/name.ts";
 import { hintBytes, isServiceType, ParamCursor } from "../../wire/svcb.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { extract } from "../filters/nat64.ts";
@@ -102,14 +102,4 @@ export class AnswerScanner {
     expandName(message, at, this.#target);
     return this.#target[0] !== 0;
   }
-}
-
-/** Copies the sound name at `start`, following its pointers. */
-function expandName(message: Uint8Array, start: number, into: Uint8Array): void {
-  let length = 0;
-  for (let at = start; message[at] !== 0;) {
-    if (message[at] >= POINTER_TAG >> 8) at = readU16(message, at) & MAX_POINTER_TARGET;
-    else for (const next = at + message[at] + 1; at < next; at++) into[length++] = message[at];
-  }
-  into[length] = 0;
 }

@@ -1,4 +1,8 @@
 /** Domains that the public DNS has no answer for. */
+import type { Query } from "../../query/query.ts";
+import type { Labels } from "../../wire/labels.ts";
+import { NameMap } from "../../wire/name-map.ts";
+import { nameFromText } from "../../wire/name.ts";
 
 function numbered(first: number, last: number, parent: string): string[] {
   return Array.from({ length: last - first + 1 }, (_, index) => `${first + index}.${parent}`);
@@ -28,3 +32,20 @@ export const UNDELEGATED_DOMAINS = [
     home hub internal intra intranet ksyun lan loc localdomain localnet mail modem mynet myrouter novalocal
     openstacklocal priv private prv router telus test totolink wlan_ap workgroup zghjccbob3n0`.split(/\s+/),
 ];
+
+const mapOf = (domains: string[]): NameMap<true> => new NameMap(domains.map((text) => [nameFromText(text), true]));
+const DELEGATED = mapOf(PRIVATE_ZONES);
+const RESERVED = mapOf([...SPECIAL_DOMAINS, ...PRIVATE_ZONES, ...UNDELEGATED_DOMAINS]);
+
+/** Whether a name, or one of its suffixes, lies in one of these domains. */
+export function isReserved(labels: Labels, suffix: number = 0): boolean {
+  return RESERVED.closest(labels, suffix) === true;
+}
+
+/** Whether public servers may be asked for the DS records of a domain that is otherwise kept from them. */
+export function hasPublicParent({ labels, dnssecOk }: Query): boolean {
+  // RFC 8375 §4: a client that validates needs the parent's proof that the zone is unsigned.
+  if (dnssecOk && DELEGATED.get(labels)) return true;
+  // A top-level domain of the operator's own is nearly always made up.
+  return labels.count > 1 && !isReserved(labels);
+}

@@ -12,7 +12,9 @@ import { Pattern } from "./pattern.ts";
 import type { Scalar } from "./syntax.ts";
 
 type Value = Scalar | Value[];
-export type Evaluate = (query: Query) => Value;
+/** What a condition can see of a query. */
+export type Subject = Pick<Query, "packet" | "labels" | "type" | "class" | "client" | "group" | "protocol">;
+export type Evaluate = (query: Subject) => Value;
 
 /** Past this many names or networks, an index beats trying each. */
 const MAX_SCANNED = 8;
@@ -28,7 +30,7 @@ export class Evaluator {
     this.#hostRead = false;
   }
 
-  host(query: Query): HostText {
+  host(query: Subject): HostText {
     if (!this.#hostRead) this.#host.read(query.packet.bytes, HEADER_BYTES);
     this.#hostRead = true;
     return this.#host;

@@ -33,6 +33,19 @@ const REWRITE_TTL = 3600;
 const DENIAL_TTL = 60;
 const MAX_ADDRESSES = 100;
 
+export function describeRule({ key, text }: Rule): string {
+  return `${key}: ${text}`;
+}
+
+export function denies({ action: { kind } }: Rule): boolean {
+  return kind === "drop" || kind === "inspect" || kind === "nxdomain" || kind === "refuse" || kind === "silence";
+}
+
+/** Whether a query that it matches never gets the name's own records. */
+export function hides({ action: { kind } }: Rule): boolean {
+  return kind !== "allow" && kind !== "forward";
+}
+
 export function loadRules(config: Config, routes: Routes, problems: Problems): Rule[] {
   const groups = [...new Set(["default", ...Object.keys(config.clients)])];
   return config.rule.flatMap((written, index) => {

@@ -4,7 +4,7 @@ import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import { emptyAnswer } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import type { Stage } from "../../query/stage.ts";
+import { type Judge, judged, type Stage } from "../../query/stage.ts";
 import { formatAddress } from "../../wire/address.ts";
 import { ErrorCode } from "../../wire/edns.ts";
 import { Rcode } from "../../wire/header.ts";
@@ -14,8 +14,9 @@ import type { Group } from "../blocking/load.ts";
 import type { PolicyContext } from "../context.ts";
 import { LocalRecords } from "../local/records.ts";
 import { Alias } from "./alias.ts";
-import { type Evaluate, Evaluator } from "./evaluate.ts";
-import type { Rule } from "./load.ts";
+import { AnswerRules, NO_RULE } from "./answers.ts";
+import { type Evaluate, Evaluator, type Subject } from "./evaluate.ts";
+import { describeRule, hides, type Rule } from "./load.ts";
 
 type Act = (query: Query) => Answer | PromiseLike<Answer>;
 
@@ -25,10 +26,12 @@ export function rulesStage(context: PolicyContext, rules: Rule[], groups: Group[
   return rules.length > 0 && ((next) => new Rules(context, rules, groups, next));
 }
 
-class Rules implements Resolver {
+class Rules implements Resolver, Judge {
   readonly #evaluator: Evaluator;
   readonly #conditions: Evaluate[];
   readonly #acts: Act[];
+  readonly #answers: AnswerRules;
+  readonly #hidesNames: boolean;
 
   constructor(
     private readonly context: PolicyContext,
@@ -39,40 +42,60 @@ class Rules implements Resolver {
     this.#evaluator = new Evaluator(groups.map(({ name }) => name));
     this.#conditions = rules.map((rule) => this.#conditionOf(rule));
     this.#acts = rules.map((rule) => this.#actOf(rule));
+    this.#answers = new AnswerRules(rules, (subject) => this.#firstMatch(subject));
+    this.#hidesNames = rules.some(hides);
   }
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
+    const index = this.#firstMatch(query);
+    if (index === NO_RULE) return this.#pass(query);
+    query.trace?.("rule", describeRule(this.rules[index]));
+    return this.#acts[index](query);
+  }
+
+  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
+    if (answer.source === Source.Dropped) return answer;
+    const denial = this.#answers.denialOfTarget(query, answer);
+    if (denial === NO_RULE) return this.#answers.withoutHidden(query, answer);
+    query.trace?.("rule", `${describeRule(this.rules[denial])}, for an alias's target`);
+    return this.#acts[denial](query);
+  }
+
+  #pass(query: Query, judge: Judge = this): Answer | PromiseLike<Answer> {
+    const answer = this.next.resolve(query);
+    return this.#hidesNames ? judged(judge, query, answer) : answer;
+  }
+
+  #firstMatch(subject: Subject): number {
     const conditions = this.#conditions;
     this.#evaluator.reset();
-    for (let index = 0; index < conditions.length; index++) {
-      if (conditions[index](query) !== true) continue;
-      query.trace?.("rule", `${this.rules[index].key}: ${this.rules[index].text}`);
-      return this.#acts[index](query);
-    }
-    return this.next.resolve(query);
+    for (let index = 0; index < conditions.length; index++) if (conditions[index](subject) === true) return index;
+    return NO_RULE;
   }
 
   #conditionOf({ condition, action }: Rule): Evaluate {
     const holds = this.#evaluator.compile(condition);
     if (action.kind !== "alias" && action.kind !== "addresses") return holds;
     // A target often meets the condition too, and must not become its own alias.
-    const isTarget = (query: Query): boolean => action.kind === "alias" && query.labels.suffixIs(0, action.target);
+    const isTarget = (query: Subject): boolean => action.kind === "alias" && query.labels.suffixIs(0, action.target);
     return (query) => holds(query) && query.class === RecordClass.IN && !isTarget(query);
   }
 
   #actOf({ key, action }: Rule): Act {
     const error = { code: ErrorCode.Blocked, text: `blocked by ${key}` };
     switch (action.kind) {
-      case "allow":
+      case "allow": {
+        const trusting: Judge = { judge: (query, answer) => this.#answers.withoutHidden(query, answer) };
         return (query) => {
           query.allowed = true;
-          return this.next.resolve(query);
+          return this.#pass(query, trusting);
         };
+      }
       case "forward":
         return (query) => {
           query.key.upstreamSet = action.upstreamSet;
           query.forwarded = true;
-          return this.next.resolve(query);
+          return this.#pass(query);
         };
       case "silence":
         return () => DROPPED;
