@@ -39,6 +39,7 @@ await shell(`ip link set lo up
   ip addr add 10.0.1.53/24 dev here1; ip addr add fd00:1::53/64 dev here1 nodad preferred_lft 0
   ip route add local 10.9.0.0/16 dev lo; ${THERE} ip route add 10.9.0.0/16 via 10.0.1.1
   ip route add local fd00:9::/64 dev lo; ${THERE} ip route add fd00:9::/64 via fd00:2::1 dev there2
+  ip addr add fd00:7::1/128 dev lo; ${THERE} ip route add fd00:7::1 via fd00:2::1 dev there2
   ip addr add 127.0.0.53/8 dev lo`);
 
 const ADDRESS = "192.0.2.1\n";
@@ -56,6 +57,7 @@ describe.each(["udp_batching = true", "udp_batching = false"])("%s", (batching) 
     ["a link-local address on the second link", "@fe80::1%there2"],
     ["a global address, by a link-local client on the first link", "-b fe80::2%there1 @fd00:1::1"],
     ["a global address, by a link-local client on the second link", "-b fe80::2%there2 @fd00:2::1"],
+    ["an address of another interface, by a link-local client", "-b fe80::2%there2 @fd00:7::1"],
     ["an address that is local by a route, by a link-local client", "-b fe80::2%there2 @fd00:9::7"],
   ])("a miss and a hit are answered at %s", async (_, words) => {
     await using resolver = await resolverWith(undefined, `${ANY}\n${batching}`);
