@@ -47,6 +47,12 @@ const ANY = "listen_addresses = ['[::]:53']";
 const dig = (words) => shell(`${THERE} dig +short +tries=1 +time=4 ${words}`);
 const descriptors = (pid) => readdirSync(`/proc/${pid}/fd`).length;
 
+function overDoq(host, { folder }) {
+  const trust = `+tls-ca=${folder.path("ca.pem")} +tls-hostname=dns.test`;
+  const kdig = `${THERE} kdig +short +time=1 +retry=0 ${trust} +quic @${host} a.test`;
+  return eventually(async () => expect(await shell(kdig)).toBe(ADDRESS));
+}
+
 describe.each(["udp_batching = true", "udp_batching = false"])("%s", (batching) => {
   test.each([
     ["a second IPv4 address", "@10.0.1.53"],
@@ -98,6 +104,15 @@ test("a path's MTU fragments no reply", async () => {
   expect(readFileSync("/proc/net/snmp6", "utf8")).toMatch(/Ip6FragCreates\s+0\n/);
 });
 
+test("a replaced worker serves the same addresses", async () => {
+  const { ca, cert, key } = testCertificates();
+  const toml = `${ANY}\n[local_doq]\nlisten_addresses = ['[::]:853']\ncert_file = 'pair.pem'`;
+  await using resolver = await resolverWith(undefined, toml, { files: { "pair.pem": cert + key, "ca.pem": ca } });
+  await resolver.service.workers[0].kill();
+  expect(await dig("@10.9.8.7 a.test")).toBe(ADDRESS);
+  await overDoq("10.0.1.53", resolver);
+});
+
 function dualStackSocket() {
   const fd = libc.socket(Family.IPv6, SocketType.Udp, 0);
   libc.bind(fd, encodeSockaddr("::", new Uint8Array(16), 53), 28);
@@ -132,11 +147,6 @@ test("QUIC replies from the address that was asked, old or new, and after a take
   await shell("ip addr add fd00:1::54/64 dev here1 preferred_lft 0");
   using upstream = await mockUpstream();
   await using resolver = await startBinary(toml, [upstream], { files: { "pair.pem": cert + key, "ca.pem": ca } });
-  const trust = `+tls-ca=${resolver.folder.path("ca.pem")} +tls-hostname=dns.test`;
-  const overDoq = (host) =>
-    eventually(async () =>
-      expect(await shell(`${THERE} kdig +short +time=1 +retry=0 ${trust} +quic @${host} a.test`)).toBe(ADDRESS),
-    );
   // The client's packets to these addresses come from 127.0.0.1, which is where a wildcard socket would reply from.
   const overHttp3 = (host) =>
     eventually(async () => {
@@ -149,16 +159,17 @@ test("QUIC replies from the address that was asked, old or new, and after a take
       expect(decode(reply).data).toEqual(["192.0.2.1"]);
     });
   await overHttp3("127.0.0.53");
-  for (const host of ["10.0.1.1", "10.0.1.53", "fd00:1::53", "fd00:1::54", "fe80::1%there1"]) await overDoq(host);
+  for (const host of ["10.0.1.1", "10.0.1.53", "fd00:1::53", "fd00:1::54", "fe80::1%there1"])
+    await overDoq(host, resolver);
   await shell("ip addr add 10.0.1.55/24 dev here1; ip addr add 127.0.0.55/8 dev lo");
-  await overDoq("10.0.1.55");
+  await overDoq("10.0.1.55", resolver);
   await overHttp3("127.0.0.55");
 
   resolver.child.kill("SIGUSR2");
   await resolver.child.exited;
   const successor = Number(await shell("pgrep -n -x resolver"));
   try {
-    await overDoq("10.0.1.53");
+    await overDoq("10.0.1.53", resolver);
     await overHttp3("127.0.0.53");
     expect(await dig("@10.9.8.7 a.test")).toBe(ADDRESS);
   } finally {
