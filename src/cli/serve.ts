@@ -64,13 +64,14 @@ Commands:
 async function serve(configFile: string, pidFile: string | undefined): Promise<void> {
   let sink = consoleSink();
   const log = new Log((level, message) => sink(level, message));
+  let restorePidFile: (() => void) | undefined;
   const load = async (): Promise<Plan> => {
     const plan = await loadPlan(configFile);
     sink = applicationSink({ ...plan.config, log_file_latest: plan.config.log_file_latest && !isSuccessor() });
-    if (pidFile) (await import("./compat/pidfile.ts")).keepPidFile(pidFile, log);
+    if (pidFile) restorePidFile = (await import("./compat/pidfile.ts")).keepPidFile(pidFile, log);
     return plan;
   };
-  await runUntilStopped(load, log);
+  await runUntilStopped(load, log, () => restorePidFile?.());
   // A thread that is stuck in a system call would keep the process alive.
   process.exit(0);
 }

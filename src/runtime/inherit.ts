@@ -1,9 +1,13 @@
 /** Sockets that come from another process: from systemd's socket activation, or from the resolver being replaced. */
+import { readFileSync } from "node:fs";
 import { describeSocket } from "../listeners/bind.ts";
 import type { Pause } from "../policy/blocking/pauses.ts";
+import type { Predecessor } from "../zones/updates/database.ts";
 import type { Door } from "./doors.ts";
 
+const STANDARD_INPUT = 0;
 const FIRST_FD = 3;
+const EXIT_CHECK_MS = 10;
 /** Set by a resolver for its successor: its own process ID. `LISTEN_PID` cannot be known before the start. */
 export const PREDECESSOR = "RESOLVER_PREDECESSOR";
 const PAUSES = "RESOLVER_PAUSES";
@@ -20,6 +24,8 @@ export interface Inherited extends Door {
 export interface Bequest {
   sockets: Inherited[];
   pauses: Pause[];
+  /** The database of dynamic records, if it is in memory. It goes by standard input. */
+  image?: Uint8Array;
 }
 
 export interface Inheritance extends Bequest {
@@ -48,11 +54,21 @@ export function inherit(): Inheritance {
   });
   // The predecessor wrote this from the same type.
   const pauses = predecessor === undefined ? [] : (JSON.parse(process.env[PAUSES] ?? "[]") as Pause[]);
-  return { sockets, pauses, predecessor };
+  const input = predecessor === undefined ? undefined : readFileSync(STANDARD_INPUT);
+  return { sockets, pauses, predecessor, image: input?.length ? input : undefined };
+}
+
+export function predecessorIn({ predecessor: pid, image }: Inheritance): Predecessor | undefined {
+  return pid === undefined ? undefined : { pid, image, exited: exitOfParent(pid) };
+}
+
+/** A process gets another parent once its own has exited. */
+async function exitOfParent(pid: number): Promise<void> {
+  while (process.ppid === pid) await Bun.sleep(EXIT_CHECK_MS);
 }
 
 /** Starts the binary that is now at this one's path, with the same arguments and these sockets. */
-export function startSuccessor({ sockets, pauses }: Bequest): Bun.Subprocess {
+export function startSuccessor({ sockets, pauses, image }: Bequest): Bun.Subprocess {
   const script = Bun.isStandaloneExecutable ? [] : [...process.execArgv, Bun.main];
   const env = {
     ...process.env,
@@ -61,8 +77,8 @@ export function startSuccessor({ sockets, pauses }: Bequest): Bun.Subprocess {
     LISTEN_FDS: String(sockets.length),
     LISTEN_FDNAMES: sockets.map(({ kind, standing }) => (standing ? `${kind}.standing` : kind)).join(":"),
   };
-  const stdio: Bun.SpawnOptions.OptionsObject<"ignore", "inherit", "inherit">["stdio"] = [
-    "ignore",
+  const stdio: Bun.SpawnOptions.OptionsObject<Uint8Array | "ignore", "inherit", "inherit">["stdio"] = [
+    image ?? "ignore",
     "inherit",
     "inherit",
     ...sockets.map(({ fd }) => fd),

@@ -7,9 +7,10 @@ import { notifyServiceManager } from "../system/notify.ts";
 import { type Bequest, inherit, startSuccessor } from "./inherit.ts";
 import type { Plan } from "./plan.ts";
 import { Service } from "./service.ts";
+import { watchSuccessor } from "./successor.ts";
 
 /** Serves until SIGINT or SIGTERM. SIGHUP reloads, and SIGUSR2 hands over to the binary now at this one's path. */
-export async function runUntilStopped(load: () => Promise<Plan>, log: Log): Promise<void> {
+export async function runUntilStopped(load: () => Promise<Plan>, log: Log, onCarryingOn: () => void): Promise<void> {
   const inheritance = inherit();
   // No variable holds the first plan, so that a reload frees its lists.
   const started = load().then((plan) => Service.start(plan, new Clock(), log, inheritance));
@@ -21,7 +22,10 @@ export async function runUntilStopped(load: () => Promise<Plan>, log: Log): Prom
   const succeed = async (bequest: Bequest): Promise<void> => {
     const successor = startSuccessor(bequest);
     log.notice(`handing over to process ${successor.pid}`);
-    throw new Error(`the new process exited with ${await successor.exited}; this one carries on`);
+    const fault = await watchSuccessor(successor, stopped);
+    log.error(`SIGUSR2: the new process ${fault}; this one carries on`);
+    notifyServiceManager(`MAINPID=${process.pid}`);
+    onCarryingOn();
   };
   onSignal("SIGHUP", (service) => service.reload());
   onSignal("SIGUSR2", (service) => (handover ??= service.handOver(succeed).finally(() => (handover = undefined))));

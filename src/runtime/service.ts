@@ -7,12 +7,12 @@ import { LogWriter } from "../observe/logs/writer.ts";
 import { Pauses } from "../policy/blocking/pauses.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Routing } from "../upstreams/routes.ts";
-import { Rcode } from "../wire/header.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
+import type { ZoneData } from "../zones/zone-data.ts";
 import { Crew } from "./crew.ts";
 import { bindsAsRoot, doorsOf, nameOf } from "./doors.ts";
 import type { Fleet } from "./fleet/fleet.ts";
-import { type Bequest, type Inheritance, NOTHING_INHERITED } from "./inherit.ts";
+import { type Bequest, type Inheritance, NOTHING_INHERITED, predecessorIn } from "./inherit.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { Ports } from "./ports.ts";
@@ -37,6 +37,8 @@ export class Service {
   readonly #pauses: Pauses;
   readonly #logs: LogWriter;
   readonly #reloader: Reloader;
+  /** Workers answer a little before this, and an update that they pass on waits for it. */
+  readonly #started = Promise.withResolvers<void>();
   #plan: Plan;
   #shared: Shared;
   #admin: { close(): void } | undefined;
@@ -82,7 +84,8 @@ export class Service {
     this.#store = new CacheStore(this.#shared.cache, MAIN_THREAD);
     const routing = (): Routing => this.#plan.routing;
     this.#cacheFile = state_dir === undefined ? undefined : new CacheFile(state_dir, this.#store, routing, clock, log);
-    this.#zones = new ZoneKeeper(state_dir, (zone) => this.#crew.each((worker) => worker.setZone(zone)), log);
+    const publish = (zone: ZoneData): Promise<void> => this.#crew.each((worker) => worker.setZone(zone));
+    this.#zones = new ZoneKeeper(state_dir, publish, log, predecessorIn(inheritance));
     this.#pauses = new Pauses(clock, (groups) => this.#crew.each((worker) => worker.setPaused(groups)));
     void this.#pauses.adopt(inheritance.pauses);
     this.#logs = new LogWriter(this.#shared.logs, clock, log);
@@ -98,16 +101,17 @@ export class Service {
     return this.#reloader.reload();
   }
 
-  /**
-   * Lets `succeed` start another resolver on these sockets. Until it settles, which it does only if that one fails,
-   * updates are turned away: the other would not learn of them.
-   */
+  /** Lets `succeed` start another resolver on these sockets. It settles only if that one fails. */
   async handOver(succeed: (bequest: Bequest) => Promise<void>): Promise<void> {
     const lost = this.#plan.user && doorsOf(this.#plan.config).find(bindsAsRoot);
     if (lost) throw new Error(`under user_name, a new process could not bind ${nameOf(lost)}; restart instead`);
+    if (!this.#serving) throw new Error("the resolver is stopping");
     this.#serving = false;
-    await this.#cacheFile?.save();
-    await succeed({ sockets: this.#ports.bequest, pauses: this.#pauses.current }).finally(() => (this.#serving = true));
+    const bequeath = async (image: Bequest["image"]): Promise<void> => {
+      await this.#cacheFile?.save();
+      await succeed({ sockets: this.#ports.bequest, pauses: this.#pauses.current, image });
+    };
+    await this.#zones.handOver(bequeath).finally(() => (this.#serving = true));
   }
 
   /** Takes no more queries, and answers those in flight. */
@@ -127,7 +131,7 @@ export class Service {
     this.#fleet?.close();
     await this.#crew.each((worker) => worker.stop());
     this.#ports.close();
-    this.#zones.close();
+    await this.#zones.close();
     await this.#logs.close();
   }
 
@@ -156,6 +160,7 @@ export class Service {
     // Last, so that the files belong to the user who must rotate them. Lines wait in memory until then.
     await this.#logs.configure(config);
     this.#serving = true;
+    this.#started.resolve();
   }
 
   #setup(): WorkerSetup {
@@ -165,7 +170,7 @@ export class Service {
   #mainCalls(): MainCalls {
     return {
       log: this.log.write,
-      update: async (request) => (this.#serving ? (this.#fleet ?? this.#zones).update(request) : Rcode.ServFail),
+      update: (request) => this.#started.promise.then(() => (this.#fleet ?? this.#zones).update(request)),
       share: (entries) => this.#fleet?.share(entries),
     };
   }

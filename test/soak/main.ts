@@ -7,6 +7,7 @@ import { freePort } from "../support/harness.ts";
 import { startBinary } from "../support/resolver.ts";
 import { connectors, sendGarbage } from "./clients.ts";
 import { below, faultIn, listFile, nextQuestion, zoneFile } from "./names.ts";
+import { takeOverUnderUpdates } from "./takeovers.ts";
 import { startUpstreams } from "./upstreams.ts";
 import { growthIn, typical, usageOf } from "./usage.ts";
 
@@ -109,6 +110,7 @@ async function soak(minutes) {
     ),
     repeat("garbage", PAUSE_MS.garbage, () => sendGarbage(server.ports)),
     repeat("reload", PAUSE_MS.reload, reload),
+    repeat("takeovers", PAUSE_MS.reload, () => takeOverUnderUpdates(running)),
     repeat("upstreams", PAUSE_MS.upstream, () => upstreams.step()),
     repeat("usage", PAUSE_MS.sample, () => samples.push({ minute: elapsed(), ...usageOf(server.child.pid) })),
   ]);

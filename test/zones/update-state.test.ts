@@ -83,6 +83,31 @@ describe("the database", () => {
     await expect(start(`state_dir = '${newer.root}'`)).rejects.toThrow("it has format 2");
   });
 
+  test("waits for a reader, and answers queries and reloads meanwhile", async () => {
+    await using resolver = await start("state_dir = 'state'");
+    using reader = new Database(resolver.folder.path(`state/${DATABASE}`));
+    reader.run("BEGIN; SELECT * FROM zones");
+    expect((await resolver.service.reload()).errors).toEqual([]);
+    const outcome = update(resolver.port, [txt("new.dyn.test", "x")]);
+    expect(await Promise.race([outcome, Bun.sleep(300)])).toBeUndefined();
+    expect(await values(resolver, "new.dyn.test", "TXT")).toEqual([]);
+    reader.run("COMMIT");
+    expect(await outcome).toBe("NOERROR");
+  });
+
+  test.skipIf(lacks("sqlite3"))("can be backed up under updates as the docs say, and restored", async () => {
+    await using resolver = await start("state_dir = 'state'");
+    using backup = scratchFolder();
+    expect(await update(resolver.port, [txt("new.dyn.test", "x")])).toBe("NOERROR");
+    const updates = Promise.all(times(30, (n) => update(resolver.port, [txt(`${n}.dyn.test`, "x")])));
+    const file = resolver.folder.path(`state/${DATABASE}`);
+    const copy = await run(["sqlite3", "-readonly", file, ".timeout 10000", `VACUUM INTO '${backup.path(DATABASE)}'`]);
+    expect(copy).toMatchObject({ status: 0, stderr: "" });
+    expect(await updates).toEqual(times(30, () => "NOERROR"));
+    await using restored = await start(`state_dir = '${backup.root}'`);
+    expect(await values(restored, "new.dyn.test", "TXT")).toEqual(["x"]);
+  });
+
   test("fails an update that it cannot store, which is then not served", async () => {
     await using resolver = await start("state_dir = 'state'");
     using other = new Database(resolver.folder.path(`state/${DATABASE}`));

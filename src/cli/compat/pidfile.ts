@@ -3,8 +3,11 @@ import type { Log } from "../../observe/log.ts";
 import { PREDECESSOR } from "../../runtime/inherit.ts";
 import { messageOf } from "../../system/errors.ts";
 
-/** Writes the process ID now, and takes it back on exit unless a successor has written its own. */
-export function keepPidFile(file: string, log: Log): void {
+/**
+ * Writes the process ID now, and takes it back on exit unless a successor has written its own. Returns a way to write
+ * it again, for when that successor was killed.
+ */
+export function keepPidFile(file: string, log: Log): (() => void) | undefined {
   const ours = `${process.pid}\n`;
   const read = (): string | undefined => (existsSync(file) ? readFileSync(file, "utf8") : undefined);
   let earlier: string | undefined;
@@ -14,7 +17,7 @@ export function keepPidFile(file: string, log: Log): void {
   } catch (error) {
     const problem = `cannot write the PID file: ${messageOf(error)}`;
     // A successor starts without the privileges that made the file, and must serve all the same.
-    if (process.env[PREDECESSOR] !== undefined) return log.warn(problem);
+    if (process.env[PREDECESSOR] !== undefined) return void log.warn(problem);
     throw new Error(problem, { cause: error });
   }
   process.once("exit", (status) => {
@@ -27,6 +30,9 @@ export function keepPidFile(file: string, log: Log): void {
       log.warn(`cannot remove the PID file: ${messageOf(error)}`);
     }
   });
+  return () => {
+    if (read() !== ours) writeFileSync(file, ours);
+  };
 }
 
 function isRunning(pid: string): boolean {

@@ -20,7 +20,9 @@ export class SharedZones {
     private readonly keeper: ZoneKeeper,
     private readonly clock: Clock,
     private readonly log: Log,
-  ) {}
+  ) {
+    for (const [origin, zone] of keeper.dynamic) checkReplica(origin, zone);
+  }
 
   update(request: UpdateRequest): Promise<Rcode> {
     return this.keeper.update(request, this.#settle);
@@ -77,6 +79,16 @@ export class SharedZones {
       this.#damaged = stored;
       return undefined;
     }
+  }
+}
+
+/** A zone that an earlier release stored has no checksum to vouch for its replica. */
+function checkReplica(origin: string, { data, overlay }: DynamicZone): void {
+  try {
+    if (overlay.replica !== undefined) decodeReplica(overlay.replica, data.origin);
+  } catch (error) {
+    const fix = "restore a backup, or remove it to take the records from Redis";
+    throw new Error(`dynamic-records.sqlite is damaged (the fleet's copy of ${origin}); ${fix}`, { cause: error });
   }
 }
 

@@ -1,102 +1,121 @@
-/** The overlays, in SQLite. */
+/** Where the overlays are kept: a file in `state_dir` that one process writes, or else memory. */
 import type { Database } from "bun:sqlite";
-import { closeSync, openSync } from "node:fs";
-import { messageOf } from "../../system/errors.ts";
-import { RecordClass } from "../../wire/types.ts";
-import { type Edit, type Overlay, sameEdit } from "./overlay.ts";
-import { identityOf } from "./records.ts";
+import { existsSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { hasCode, messageOf } from "../../system/errors.ts";
+import { FileLock } from "../../system/file-lock.ts";
+import type { Overlay } from "./overlay.ts";
+import { Damage, readOverlays, SCHEMA, writeOverlay } from "./tables.ts";
 
-const FORMAT_VERSION = 1;
+const DATABASE_FILE = "dynamic-records.sqlite";
+const LOCK_FILE = "dynamic-records.lock";
 const PRIVATE_FILE = 0o600;
+const RETRY_MS = 10;
 
-const SCHEMA = `
-  CREATE TABLE zones (origin TEXT PRIMARY KEY, serial INTEGER NOT NULL, fingerprint TEXT NOT NULL) STRICT;
-  CREATE TABLE edits (
-    origin TEXT NOT NULL, identity TEXT NOT NULL,
-    kind TEXT NOT NULL CHECK (kind IN ('added', 'deleted', 'retimed')),
-    name BLOB NOT NULL, type INTEGER NOT NULL, ttl INTEGER NOT NULL, data BLOB NOT NULL,
-    PRIMARY KEY (origin, identity)
-  ) STRICT;
-  PRAGMA user_version = ${FORMAT_VERSION};`;
+/** The resolver that this one is replacing. */
+export interface Predecessor {
+  pid: number;
+  exited: Promise<void>;
+  /** Its database, if that was in memory. */
+  image: Uint8Array | undefined;
+}
 
-/** Optional in this format: a file without it is that of an instance that has shared nothing. */
-const REPLICAS = "CREATE TABLE IF NOT EXISTS replicas (origin TEXT PRIMARY KEY, replica TEXT NOT NULL) STRICT";
-
-type ZoneRow = Pick<Overlay, "serial" | "fingerprint"> & { replica: string | null };
-type EditRow = Pick<Edit, "kind"> & Omit<Edit["record"], "class">;
-
+/** Each `deadline` is by `performance.now()`, and ends the wait for another program that has the file open. */
 export class OverlayDatabase {
-  private constructor(private readonly database: Database) {}
+  private constructor(
+    private readonly database: Database,
+    private readonly place: string,
+    private readonly lock?: FileLock,
+  ) {}
 
-  /** A file that cannot be read is an error: starting without it would lose acknowledged updates. */
-  static async open(path: string): Promise<OverlayDatabase> {
+  /** Throws if any process but the predecessor keeps its records in this directory. */
+  static async open(directory: string | undefined, predecessor: Predecessor | undefined): Promise<OverlayDatabase> {
     const sqlite = await import("bun:sqlite");
-    let database: Database | undefined;
+    using blank = new sqlite.Database(":memory:");
+    blank.run(SCHEMA);
+    const image = predecessor?.image ?? blank.serialize();
+    if (directory === undefined) return new OverlayDatabase(sqlite.Database.deserialize(image), "memory");
+    const path = join(directory, DATABASE_FILE);
+    let lock: FileLock | undefined;
     try {
-      closeSync(openSync(path, "a", PRIVATE_FILE));
-      database = new sqlite.Database(path);
-      prepare(database);
-      return new OverlayDatabase(database);
+      lock = new FileLock(join(directory, LOCK_FILE));
+      take(lock, predecessor?.pid);
+      if (!existsSync(path)) create(path, image);
+      return new OverlayDatabase(new sqlite.Database(path), path, lock);
     } catch (error) {
-      database?.close();
-      throw new Error(`cannot keep dynamic records in ${path}: ${messageOf(error)}`, { cause: error });
+      lock?.close();
+      throw explained(error, path);
     }
   }
 
-  load(origin: string): Overlay | undefined {
-    const zone = this.database
-      .query<ZoneRow, [string]>(
-        "SELECT serial, fingerprint, replica FROM zones LEFT JOIN replicas USING (origin) WHERE origin = ?",
-      )
-      .get(origin);
-    if (zone === null) return undefined;
-    const rows = this.database
-      .query<EditRow, [string]>("SELECT kind, name, type, ttl, data FROM edits WHERE origin = ? ORDER BY rowid")
-      .all(origin);
-    const edits = rows.map(({ kind, ...fields }): Edit => ({ kind, record: { ...fields, class: RecordClass.IN } }));
-    return {
-      ...zone,
-      replica: zone.replica ?? undefined,
-      edits: new Map(edits.map((edit) => [identityOf(edit.record), edit])),
-    };
+  /** For a successor, which can only read the file until its predecessor has gone. */
+  claim(): void {
+    try {
+      if (this.lock) take(this.lock);
+    } catch (error) {
+      throw explained(error, this.place);
+    }
   }
 
-  /** Returns once all of them are on the disk, or throws having stored none. */
-  save(overlays: ReadonlyMap<string, Overlay>): void {
-    this.database.transaction(() => overlays.forEach((overlay, origin) => this.#write(origin, overlay)))();
+  /** A file that cannot be read is an error: starting without it would lose acknowledged updates. */
+  load(deadline: number): Promise<Map<string, Overlay>> {
+    return this.#whenFree(deadline, () => this.database.transaction(readOverlays)(this.database));
+  }
+
+  /** Resolves once all of them are on the disk, or rejects having stored none. */
+  async save(overlays: ReadonlyMap<string, Overlay>, deadline: number): Promise<void> {
+    if (overlays.size === 0) return;
+    const { database } = this;
+    const write = (): void => overlays.forEach((overlay, origin) => writeOverlay(database, origin, overlay));
+    await this.#whenFree(deadline, () => {
+      // EXTRA syncs the directory too, without which a power cut could undo the last commit.
+      database.run("PRAGMA synchronous = EXTRA");
+      database.transaction(write).exclusive();
+    });
+  }
+
+  /** All that a successor needs, unless it is in a file. */
+  get image(): Uint8Array | undefined {
+    return this.lock ? undefined : this.database.serialize();
   }
 
   close(): void {
     this.database.close();
+    this.lock?.close();
   }
 
-  #write(origin: string, { serial, fingerprint, replica, edits }: Overlay): void {
-    const { database } = this;
-    const stored = this.load(origin)?.edits;
-    database.query("REPLACE INTO zones VALUES (?, ?, ?)").run(origin, serial, fingerprint);
-    if (replica === undefined) database.query("DELETE FROM replicas WHERE origin = ?").run(origin);
-    else database.query("REPLACE INTO replicas VALUES (?, ?)").run(origin, replica);
-    for (const identity of stored?.keys() ?? []) {
-      if (!edits.has(identity))
-        database.query("DELETE FROM edits WHERE origin = ? AND identity = ?").run(origin, identity);
-    }
-    for (const [identity, edit] of edits) {
-      if (sameEdit(edit, stored?.get(identity))) continue;
-      const { name, type, ttl, data } = edit.record;
-      database
-        .query("REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)")
-        .run(origin, identity, edit.kind, name, type, ttl, data);
+  /** SQLite's own wait would block the thread that supervises the workers. */
+  async #whenFree<Result>(deadline: number, work: () => Result): Promise<Result> {
+    for (;;) {
+      try {
+        return work();
+      } catch (error) {
+        if (!hasCode(error, "SQLITE_BUSY") || performance.now() >= deadline) throw explained(error, this.place);
+      }
+      await Bun.sleep(RETRY_MS);
     }
   }
 }
 
-function prepare(database: Database): void {
-  // EXTRA syncs the directory too, without which a power cut could undo the last commit.
-  database.run("PRAGMA synchronous = EXTRA");
-  const version = database.query<{ user_version: number }, []>("PRAGMA user_version").get()?.user_version;
-  if (version === 0) database.transaction(() => database.run(SCHEMA))();
-  else if (version !== FORMAT_VERSION) {
-    throw new Error(`it has format ${version}, and this version of resolver reads format ${FORMAT_VERSION}`);
-  }
-  database.run(REPLICAS);
+function take(lock: FileLock, predecessor?: number): void {
+  const holder = lock.takeOrFindHolder();
+  if (holder === undefined || holder === predecessor) return;
+  const other = holder > 0 ? `process ${holder}` : "in another container";
+  throw new Error(`another resolver, ${other}, keeps its own there; stop it, or give each its own state_dir`);
+}
+
+/** The file appears whole, so an empty one is always damage. */
+function create(path: string, image: Uint8Array): void {
+  // SQLite would apply the journal of a removed database to this one.
+  for (const leftover of [`${path}.new`, `${path}-journal`]) rmSync(leftover, { force: true });
+  writeFileSync(`${path}.new`, image, { mode: PRIVATE_FILE, flag: "wx", flush: true });
+  renameSync(`${path}.new`, path);
+}
+
+function explained(error: unknown, place: string): Error {
+  const cause =
+    error instanceof Damage || hasCode(error, "SQLITE_CORRUPT", "SQLITE_NOTADB")
+      ? `it is damaged (${messageOf(error)}); restore a backup, or remove it to start with no dynamic records`
+      : messageOf(error);
+  return new Error(`cannot keep dynamic records in ${place}: ${cause}`, { cause: error });
 }

@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import type { Log } from "../../observe/log.ts";
 import { messageOf } from "../../system/errors.ts";
 import { Rcode } from "../../wire/header.ts";
@@ -6,14 +5,15 @@ import { nameToText } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import type { ZoneData } from "../zone-data.ts";
 import { isWithin } from "./apply.ts";
-import { OverlayDatabase } from "./database.ts";
+import { OverlayDatabase, type Predecessor } from "./database.ts";
 import { DynamicZone } from "./dynamic-zone.ts";
 import type { Overlay } from "./overlay.ts";
 import { describe } from "./records.ts";
 import { Rejection, type UpdateRequest } from "./request.ts";
 
-const DATABASE_FILE = "dynamic-records.sqlite";
 const MAX_WAITING_UPDATES = 256;
+/** For a reader of the database, or for the predecessor. It counts from when the work was asked for. */
+const MAX_WAIT_MS = 5000;
 
 /**
  * Makes a change count. It may first bring the zone up to date with other instances, and may try the change more
@@ -23,27 +23,35 @@ export type Referee = (zone: DynamicZone, change: (zone: DynamicZone) => Dynamic
 
 const ALONE: Referee = (zone, change) => Promise.try(change, zone);
 
-/** Holds the zones for the main thread, and is the only writer of their dynamic records. */
+/**
+ * Holds the zones for the main thread, and is the only writer of their dynamic records. A successor writes nothing
+ * until its predecessor has exited, and then reads the database again, so two processes never write from two views.
+ */
 export class ZoneKeeper {
   /** Maps here are by origin, as text. */
   #configured = new Map<string, ZoneData>();
   #dynamic = new Map<string, DynamicZone>();
-  /** Stands in for the database if there is no `state_dir`. */
-  readonly #inMemory = new Map<string, Overlay>();
   #database: OverlayDatabase | undefined;
   #lastTurn: Promise<unknown> = Promise.resolve();
   #waiting = 0;
   #closed = false;
+  #handingOver = false;
 
   constructor(
     private readonly stateDirectory: string | undefined,
     private readonly publish: (zone: ZoneData) => Promise<void>,
     private readonly log: Log,
-  ) {}
+    /** Until this has taken over from it. */
+    private predecessor?: Predecessor,
+  ) {
+    void predecessor?.exited
+      .then(() => this.#inTurn((deadline) => this.#takeOver(deadline)))
+      .catch((error: unknown) => log.error(messageOf(error)));
+  }
 
   /** Takes the configured zones, and publishes nothing. If it throws, nothing has changed. */
   configure(zones: ZoneData[]): Promise<void> {
-    return this.#inTurn(() => this.#configure(zones));
+    return this.#inTurn((deadline) => this.#configure(zones, deadline, this.predecessor === undefined));
   }
 
   /** The zones with their dynamic records. */
@@ -58,11 +66,12 @@ export class ZoneKeeper {
 
   /** Takes in what other instances have changed. */
   reconcile(origin: string, referee: Referee): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#inTurn(async (deadline) => {
+      await this.#takeOver(deadline);
       const zone = this.#dynamic.get(origin);
       if (zone === undefined) return;
       const next = await referee(zone, (same) => same);
-      if (next !== zone) await this.#commit(origin, next);
+      if (next !== zone) await this.#commit(origin, next, deadline);
     });
   }
 
@@ -71,7 +80,8 @@ export class ZoneKeeper {
     this.#waiting++;
     try {
       if (this.#waiting > MAX_WAITING_UPDATES) throw new Error("too many updates are waiting");
-      await this.#inTurn(() => this.#update(request, referee));
+      if (this.#handingOver) throw new Error("a new process is taking over");
+      await this.#inTurn((deadline) => this.#update(request, referee, deadline));
       return Rcode.NoError;
     } catch (error) {
       const rcode = error instanceof Rejection ? error.rcode : Rcode.ServFail;
@@ -84,31 +94,55 @@ export class ZoneKeeper {
     }
   }
 
-  close(): void {
+  /** Finishes the updates that wait. It then turns others away until `succeed` settles: a successor would miss them. */
+  async handOver(succeed: (image: Uint8Array | undefined) => Promise<void>): Promise<void> {
+    this.#handingOver = true;
+    try {
+      await this.#inTurn((deadline) => this.#takeOver(deadline));
+      await succeed(this.#database?.image);
+    } finally {
+      this.#handingOver = false;
+    }
+  }
+
+  async close(): Promise<void> {
     this.#closed = true;
+    await this.#lastTurn;
     this.#database?.close();
   }
 
-  #inTurn(work: () => Promise<void>): Promise<void> {
+  #inTurn(work: (deadline: number) => Promise<void>): Promise<void> {
+    const deadline = performance.now() + MAX_WAIT_MS;
     const turn = this.#lastTurn.then(() => {
       if (this.#closed) throw new Error("the resolver is stopping");
-      return work();
+      return work(deadline);
     });
     this.#lastTurn = turn.catch(() => {});
     return turn;
   }
 
-  async #configure(zones: ZoneData[]): Promise<void> {
+  async #takeOver(deadline: number): Promise<void> {
+    if (this.predecessor === undefined) return;
+    const { pid, exited } = this.predecessor;
+    const late = Bun.sleep(Math.max(0, deadline - performance.now())).then(() => true);
+    if (await Promise.race([exited, late])) throw new Error(`the old process, ${pid}, has not exited yet`);
+    this.#database?.claim();
+    await this.#configure([...this.#configured.values()], deadline, true);
+    for (const { data } of this.#dynamic.values()) await this.publish(data);
+    this.predecessor = undefined;
+  }
+
+  async #configure(zones: ZoneData[], deadline: number, mayWrite: boolean): Promise<void> {
     const configured = new Map(zones.map((zone) => [nameToText(zone.origin), zone]));
     const updatable = [...configured].filter(([, zone]) => zone.updateKeys.length > 0);
-    if (updatable.length > 0 && this.stateDirectory !== undefined) {
-      this.#database ??= await OverlayDatabase.open(join(this.stateDirectory, DATABASE_FILE));
-    }
+    if (updatable.length > 0 || this.predecessor?.image !== undefined)
+      this.#database ??= await OverlayDatabase.open(this.stateDirectory, this.predecessor);
+    const kept = updatable.length > 0 ? await this.#database?.load(deadline) : undefined;
     const dynamic = new Map<string, DynamicZone>();
     const overlays = new Map<string, Overlay>();
     const lost: string[] = [];
     for (const [origin, data] of updatable) {
-      const stored = this.#database ? this.#database.load(origin) : this.#inMemory.get(origin);
+      const stored = kept?.get(origin);
       const { zone, displaced } = DynamicZone.of(data, stored);
       dynamic.set(origin, zone);
       lost.push(...displaced.map(describe));
@@ -117,10 +151,11 @@ export class ZoneKeeper {
       if (stored && (stored.fingerprint !== fingerprint || stored.serial !== serial))
         overlays.set(origin, zone.overlay);
     }
-    this.#save(overlays);
-
-    for (const record of lost)
-      this.log.warn(`dropped the dynamic record ${record}: it conflicts with the configured zone`);
+    if (mayWrite) {
+      await this.#database?.save(overlays, deadline);
+      for (const record of lost)
+        this.log.warn(`dropped the dynamic record ${record}: it conflicts with the configured zone`);
+    }
     if (this.stateDirectory === undefined && dynamic.size > 0 && this.#dynamic.size === 0) {
       this.log.warn("dynamic updates live in memory, and a restart loses them; set state_dir to keep them");
     }
@@ -128,19 +163,20 @@ export class ZoneKeeper {
     this.#dynamic = dynamic;
   }
 
-  async #update(request: UpdateRequest, referee: Referee): Promise<void> {
+  async #update(request: UpdateRequest, referee: Referee, deadline: number): Promise<void> {
+    await this.#takeOver(deadline);
     const origin = nameToText(request.zone.name);
     const zone = this.#zoneFor(origin, request);
     const next = await referee(zone, (latest) => latest.updated(request));
     if (next === zone) return;
-    await this.#commit(origin, next);
+    await this.#commit(origin, next, deadline);
     this.log.notice(`${headline(request)}: applied; the serial is ${next.overlay.serial}`);
   }
 
-  #commit(origin: string, zone: DynamicZone): Promise<void> {
-    this.#save(new Map([[origin, zone.overlay]]));
+  async #commit(origin: string, zone: DynamicZone, deadline: number): Promise<void> {
+    await this.#database?.save(new Map([[origin, zone.overlay]]), deadline);
     this.#dynamic.set(origin, zone);
-    return this.publish(zone.data);
+    await this.publish(zone.data);
   }
 
   /** RFC 2136 §3.1. */
@@ -161,11 +197,6 @@ export class ZoneKeeper {
       if (hidden) throw new Rejection(Rcode.NotZone, `${nameToText(hidden.name)} belongs to the zone ${inner}`);
     }
     return zone;
-  }
-
-  #save(overlays: Map<string, Overlay>): void {
-    if (this.#database) this.#database.save(overlays);
-    else for (const [origin, overlay] of overlays) this.#inMemory.set(origin, overlay);
   }
 }
 

@@ -1,0 +1,114 @@
+/** The overlays as SQLite tables, and the checks that they are as they were written. */
+import type { Database } from "bun:sqlite";
+import { skipPlainName } from "../../wire/name.ts";
+import { RecordClass } from "../../wire/types.ts";
+import type { Edit, Overlay } from "./overlay.ts";
+import { identityOf } from "./records.ts";
+
+const FORMAT_VERSION = 1;
+
+export const SCHEMA = `
+  CREATE TABLE zones (origin TEXT PRIMARY KEY, serial INTEGER NOT NULL, fingerprint TEXT NOT NULL) STRICT;
+  CREATE TABLE edits (
+    origin TEXT NOT NULL, identity TEXT NOT NULL,
+    kind TEXT NOT NULL CHECK (kind IN ('added', 'deleted', 'retimed')),
+    name BLOB NOT NULL, type INTEGER NOT NULL, ttl INTEGER NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (origin, identity)
+  ) STRICT;
+  PRAGMA user_version = ${FORMAT_VERSION};`;
+
+/**
+ * Optional in this format, and made by the first write. A release that knows no checksums can still write the file:
+ * every write replaces the zone's row, and the trigger then drops the checksum that would be out of date.
+ */
+const OPTIONAL_SCHEMA = `
+  CREATE TABLE IF NOT EXISTS replicas (origin TEXT PRIMARY KEY, replica TEXT NOT NULL) STRICT;
+  CREATE TABLE IF NOT EXISTS checksums (origin TEXT PRIMARY KEY, checksum TEXT NOT NULL) STRICT;
+  CREATE TRIGGER IF NOT EXISTS drop_checksum AFTER INSERT ON zones
+    BEGIN DELETE FROM checksums WHERE origin = new.origin; END;`;
+
+type ZoneRow = Pick<Overlay, "serial" | "fingerprint"> & { origin: string };
+type EditRow = Pick<Edit, "kind"> & Omit<Edit["record"], "class"> & { identity: string };
+
+export class Damage extends Error {}
+
+/** Every overlay, by origin. Throws rather than give one that is not as it was written. */
+export function readOverlays(database: Database): Map<string, Overlay> {
+  checkFile(database);
+  const replicas = readOptional(database, "replicas", "replica");
+  const checksums = readOptional(database, "checksums", "checksum");
+  const overlays = new Map<string, Overlay>();
+  for (const { origin, ...zone } of database
+    .query<ZoneRow, []>("SELECT origin, serial, fingerprint FROM zones")
+    .all()) {
+    const overlay = { ...zone, replica: replicas.get(origin), edits: readEdits(database, origin) };
+    if (!overlay.edits.entries().every(isSound)) throw new Damage(`a record of ${origin} has been altered`);
+    if (checksums.has(origin) && checksums.get(origin) !== checksumOf(overlay))
+      throw new Damage(`the records of ${origin} do not match their checksum`);
+    overlays.set(origin, overlay);
+  }
+  return overlays;
+}
+
+export function writeOverlay(database: Database, origin: string, overlay: Overlay): void {
+  const { serial, fingerprint, replica, edits } = overlay;
+  const stored = readEdits(database, origin);
+  database.run(OPTIONAL_SCHEMA);
+  database.query("REPLACE INTO zones VALUES (?, ?, ?)").run(origin, serial, fingerprint);
+  database.query("REPLACE INTO checksums VALUES (?, ?)").run(origin, checksumOf(overlay));
+  if (replica === undefined) database.query("DELETE FROM replicas WHERE origin = ?").run(origin);
+  else database.query("REPLACE INTO replicas VALUES (?, ?)").run(origin, replica);
+  for (const identity of stored.keys()) {
+    if (!edits.has(identity))
+      database.query("DELETE FROM edits WHERE origin = ? AND identity = ?").run(origin, identity);
+  }
+  for (const [identity, edit] of edits) {
+    const before = stored.get(identity);
+    if (before !== undefined && textOf(before) === textOf(edit)) continue;
+    const { name, type, ttl, data } = edit.record;
+    database
+      .query("REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)")
+      .run(origin, identity, edit.kind, name, type, ttl, data);
+  }
+}
+
+function checkFile(database: Database): void {
+  const [[version]] = database.query("PRAGMA user_version").values();
+  if (version === 0) throw new Damage("it is empty, or has lost its header");
+  if (version !== FORMAT_VERSION)
+    throw new Error(`it has format ${String(version)}, and this version of resolver reads format ${FORMAT_VERSION}`);
+  const [[verdict]] = database.query("PRAGMA integrity_check(1)").values();
+  if (verdict !== "ok") throw new Damage(String(verdict).replaceAll("\n", " "));
+  if (database.query("SELECT 1 FROM edits WHERE origin NOT IN (SELECT origin FROM zones)").get() !== null)
+    throw new Damage("it has records that belong to no zone");
+}
+
+function readEdits(database: Database, origin: string): Map<string, Edit> {
+  const rows = database
+    .query<EditRow, [string]>("SELECT identity, kind, name, type, ttl, data FROM edits WHERE origin = ? ORDER BY rowid")
+    .all(origin);
+  return new Map(
+    rows.map(({ identity, kind, ...fields }) => [identity, { kind, record: { ...fields, class: RecordClass.IN } }]),
+  );
+}
+
+function readOptional(database: Database, table: string, column: string): Map<string, string> {
+  if (database.query("SELECT 1 FROM sqlite_schema WHERE name = ?").get(table) === null) return new Map();
+  const rows = database.query<{ origin: string; text: string }, []>(`SELECT origin, ${column} AS text FROM ${table}`);
+  return new Map(rows.all().map(({ origin, text }) => [origin, text]));
+}
+
+/** The identity repeats the name, type and data, so it vouches for them even where there is no checksum. */
+function isSound([identity, { record }]: [string, Edit]): boolean {
+  return skipPlainName(record.name, 0, record.name.length) === record.name.length && identityOf(record) === identity;
+}
+
+/** What the identity leaves out. */
+function textOf({ kind, record }: Edit): string {
+  return `${kind} ${record.ttl} ${record.data.toBase64()}`;
+}
+
+function checksumOf({ serial, fingerprint, replica = "", edits }: Overlay): string {
+  const lines = Array.from(edits, ([identity, edit]) => `${identity} ${textOf(edit)}`);
+  return Bun.SHA256.hash([serial, fingerprint, replica, ...lines.toSorted()].join("\n"), "hex");
+}
