@@ -26,10 +26,11 @@ export function familyBits({ address }: Network): number {
   return isIPv4(address) ? IPV4_MAPPED_BITS : 0;
 }
 
-export function encodeSubnet(subnet: Network, scopeBits: number = familyBits(subnet)): Uint8Array {
+/** The option for a query, whose scope is always 0. */
+export function encodeSubnet(subnet: Network): Uint8Array {
   const base = familyBits(subnet);
   const prefix = addressToBytes(subnet.address).subarray(base / 8, Math.ceil(subnet.bits / 8));
-  return Uint8Array.of(0, base === 0 ? Family.IPv6 : Family.IPv4, subnet.bits - base, scopeBits - base, ...prefix);
+  return Uint8Array.of(0, base === 0 ? Family.IPv6 : Family.IPv4, subnet.bits - base, 0, ...prefix);
 }
 
 /** The option for a reply: the client's own bytes (§7.2.1), with a scope of 0. */

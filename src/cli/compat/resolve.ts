@@ -94,7 +94,7 @@ async function describeName(transport: Transport, asked: Name): Promise<void> {
 
 async function ask(transport: Transport, name: Name, type: RecordType, subnet?: Network): Promise<Message> {
   const bare = encodeQuery({ name, type, class: RecordClass.IN }, Flag.RecursionDesired, true);
-  const query = subnet ? withOption(bare, OptionCode.ClientSubnet, encodeSubnet(subnet, 0)) : bare;
+  const query = subnet ? withOption(bare, OptionCode.ClientSubnet, encodeSubnet(subnet)) : bare;
   let cause: unknown;
   for (const timeoutMs of TRIES_MS) {
     try {
