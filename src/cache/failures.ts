@@ -9,6 +9,8 @@ const PLACES = 16_384;
 const enum Word {
   Hash,
   FailedAt,
+  /** 1 if an upstream said that validation failed. */
+  Bogus,
   Count,
 }
 
@@ -27,15 +29,20 @@ export class Failures {
     this.#words = new Int32Array(memory);
   }
 
-  note(hash: number, failed: boolean): void {
+  note(hash: number, failed: boolean, isBogus: boolean): void {
     const at = placeOf(hash);
-    if (failed) this.#words.set([hash, this.clock.seconds()], at);
+    if (failed) this.#words.set([hash, this.clock.seconds(), Number(isBogus)], at);
     else if (this.#words[at + Word.Hash] === hash) this.#words[at + Word.Hash] = 0;
   }
 
   failedWithin(hash: number, seconds: number): boolean {
     const at = placeOf(hash);
     return this.#words[at + Word.Hash] === hash && this.clock.seconds() - this.#words[at + Word.FailedAt] < seconds;
+  }
+
+  /** For a hash that has failed. */
+  wasBogus(hash: number): boolean {
+    return this.#words[placeOf(hash) + Word.Bogus] === 1;
   }
 }
 

@@ -14,11 +14,12 @@ import type { Asker, Resolver, Upstreams } from "../query/resolver.ts";
 import { type Deadlines, Timed } from "../system/deadlines.ts";
 import { noteMiss } from "../system/garbage.ts";
 import { IntMap } from "../system/int-map.ts";
-import { ErrorCode } from "../wire/edns.ts";
+import { ErrorCode, isDnssecError } from "../wire/edns.ts";
 
 /** RFC 8767 §5: how long a client waits for a fresh answer when there is a stale one. */
 const STALE_WAIT_MS = 1800;
 const CACHED_ERROR = { code: ErrorCode.CachedError, text: "no upstream could answer this a moment ago" };
+const CACHED_BOGUS = { code: ErrorCode.DnssecBogus, text: "a validating upstream rejected this a moment ago" };
 
 export interface MissParts {
   config: Pick<Config, "cache" | "cache_failure_ttl" | "timeout">;
@@ -136,7 +137,7 @@ class Miss extends Timed implements Asker {
   #exchange(): void {
     const { config, failures, upstreams, deadlines, log } = this.parts;
     if (config.cache && failures.failedWithin(this.hash, config.cache_failure_ttl))
-      return this.#wake(failure(this.query, CACHED_ERROR));
+      return this.#wake(failure(this.query, failures.wasBogus(this.hash) ? CACHED_BOGUS : CACHED_ERROR));
     const leftMs = config.timeout - (performance.now() - this.query.keptAt);
     this.#hasFairChance = leftMs > config.timeout / 2;
     try {
@@ -151,7 +152,7 @@ class Miss extends Timed implements Asker {
     const { config, failures, keeping, log } = this.parts;
     const failed = answer.source === Source.Failed;
     try {
-      if (config.cache && this.#hasFairChance) failures.note(this.hash, failed);
+      if (config.cache && this.#hasFairChance) failures.note(this.hash, failed, isDnssecError(answer.error));
       if (this.#mayCache && !failed) keeping.keep(this.query, answer);
     } catch (error) {
       return this.#wake(internalFailure(this.query, error, log));

@@ -11,7 +11,7 @@ import type { Group } from "../policy/blocking/load.ts";
 import type { PausedGroups } from "../policy/blocking/pauses.ts";
 import { blockingStage } from "../policy/blocking/stage.ts";
 import { ClientSubnet, sendsSubnets, SubnetEcho } from "../policy/client-subnet.ts";
-import { answerFilterStages, typeFilterStage } from "../policy/filters/stages.ts";
+import { answerFilterStages, dns64Stages, typeFilterStage } from "../policy/filters/stages.ts";
 import type { Match } from "../policy/lists/matcher.ts";
 import type { CompiledLists } from "../policy/lists/types.ts";
 import { LoadLimit } from "../policy/load-limit.ts";
@@ -89,6 +89,7 @@ export function buildStages(policy: Policy, parts: StageParts): Stages {
     resolve: (query) => (query.depth > MAX_DEPTH ? failure(query, TOO_DEEP) : resolver.resolve(query)),
   };
   const context = { config, restart, clock, log };
+  const dns64 = dns64Stages(context, parts.deadlines);
   const misses = new Misses({
     ...parts,
     config,
@@ -105,12 +106,14 @@ export function buildStages(policy: Policy, parts: StageParts): Stages {
       ...pluginStages(context, parts.plugins, groups),
       parentsStage(ownNames(policy, parts.zones)),
       zoneStage(parts.zones, restart, config, hasPublicParent),
-      ...localStages(context, localNames),
+      ...localStages(context, localNames, dns64.names),
       typeFilterStage(context),
       // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.
       blockingStage(context, groups, lists, { ...parts, generation }),
       // After local names, which have their own answers to ANY, and after blocking.
       config.minimal_any && ((next) => new MinimalAny(next)),
+      // Outside the rebinding guard, since the operator's own prefix may be a private one.
+      dns64.answers,
       ...answerFilterStages(context),
       sendsSubnets(config) && ((next) => new ClientSubnet(config, store, next)),
       config.cache && ((next) => new CacheLookup(store, next)),

@@ -60,6 +60,13 @@ export interface ExtendedError {
   text: string;
 }
 
+/** The extended errors that a failed validation gives (RFC 8914 §4.2, §4.3, §4.6 to §4.13). */
+const DNSSEC_ERRORS = new Set([1, 2, 5, 6, 7, 8, 9, 10, 11, 12]);
+
+export function isDnssecError(error: ExtendedError | undefined): boolean {
+  return error !== undefined && DNSSEC_ERRORS.has(error.code);
+}
+
 /** Writes an OPT record with no options at `at`, counts it in the header, and returns the new length. */
 export function appendOpt(message: Uint8Array, at: number, udpSize: number, dnssecOk: boolean): number {
   message[at] = 0;

@@ -1,10 +1,11 @@
 import { describe, expect, test } from "bun:test";
 import * as fc from "fast-check";
+import { addressToBytes, parseAddress, reverseName } from "../../src/wire/address.ts";
 import { ParamCursor, withoutParams } from "../../src/wire/svcb.ts";
 import { typeFromText, typeToText } from "../../src/wire/types.ts";
 import { AD, ask, CD, RD } from "../support/dns.ts";
-import { freePort, lacks } from "../support/harness.ts";
-import { a, mockUpstream, NXDOMAIN, rrsig, SERVFAIL, soa } from "../support/mock-upstream.ts";
+import { eventually, freePort, lacks } from "../support/harness.ts";
+import { a, gated, mockUpstream, NXDOMAIN, rrsig, SERVFAIL, soa } from "../support/mock-upstream.ts";
 import { startPeer } from "../support/peers.ts";
 import { problemsIn, resolverWith } from "../support/resolver.ts";
 
@@ -131,6 +132,7 @@ const EXAMPLES = [
   ["2001:db8:122:344::/64", "2001:db8:122:344:c0:2:2100:0"],
   ["2001:db8:122:344::/96", "2001:db8:122:344::c000:221"],
 ];
+const ip6Arpa = (ip) => reverseName(addressToBytes(parseAddress(ip)));
 const canonical = (reply) => reply.data.map((ip) => new URL(`http://[${ip}]`).hostname.slice(1, -1));
 
 describe("DNS64", () => {
@@ -169,6 +171,78 @@ describe("DNS64", () => {
       const { error } = await resolver.ask(NAME);
       expect(error).toBeDefined();
       for (const reply of replies) expect([reply.data, reply.error]).toEqual([[], error]);
+    },
+  );
+
+  test("translates after silence, within the timeout", async () => {
+    const script = ({ questionType }) => (questionType === "A" ? { answers: [a(NAME)] } : undefined);
+    await using resolver = await resolverWith(script, `timeout = 900\n${WELL_KNOWN}`);
+    for (let round = 0; round < 2; round++)
+      expect((await resolver.ask(NAME, "AAAA")).data).toEqual(["64:ff9b::c000:201"]);
+  });
+
+  test("a slow real address wins over a translated one", async () => {
+    const real = gated(() => ({ answers: [aaaa(NAME, "2001:db8::1")] }));
+    const script = (request) => (request.questionType === "A" ? { answers: [a(NAME)] } : real(request));
+    await using resolver = await resolverWith(script, `timeout = 60000\n${WELL_KNOWN}`);
+    const types = () => [...new Set(resolver.upstream.requests.map(({ questionType }) => questionType))];
+    const reply = resolver.ask(NAME, "AAAA");
+    await eventually(() => expect(types()).toEqual(["AAAA"]));
+    resolver.clock.advance(21);
+    await eventually(() => expect(types()).toEqual(["AAAA", "A"]));
+    real.open();
+    expect((await reply).data).toEqual(["2001:db8::1"]);
+  });
+
+  test("a DNSSEC failure is not translated away, nor is its repeat", async () => {
+    const bogus = {
+      rcode: SERVFAIL,
+      additionals: [{ type: "OPT", name: ".", options: [{ code: 15, data: hex("0006") }] }],
+    };
+    const script = ({ questionType }) => (questionType === "A" ? { answers: [a(NAME)] } : bogus);
+    await using resolver = await resolverWith(script, `cache_failure_ttl = 30\n${WELL_KNOWN}`);
+    for (let round = 0; round < 2; round++)
+      expect(await resolver.ask(NAME, "AAAA")).toMatchObject({ rcode: "SERVFAIL", error: { code: 6 } });
+    expect(resolver.upstream.count(NAME)).toBe(1);
+  });
+
+  const sections = { authorities: [{ name: "example.com", type: "NS", data: "ns.test" }], additionals: [a("ns.test")] };
+  test.each([
+    ["NXDOMAIN", { rcode: NXDOMAIN, authorities: [soa("com")] }, { rcode: "NXDOMAIN", authorities: [{ name: "com" }] }],
+    ["other sections", { answers: [a(NAME)], ...sections }, { data: ["64:ff9b::c000:201"], ...sections }],
+    ...["10.0.0.1", "198.18.0.1", "224.0.0.1"].map((ip) => [ip, { answers: [a(NAME, ip)] }, { answers: [] }]),
+  ])("an A answer with %s", async (_, reply, expected) => {
+    await using resolver = await resolverWith(({ questionType }) => (questionType === "A" ? reply : {}), WELL_KNOWN);
+    expect(await resolver.ask(NAME, "AAAA", { edns: false })).toMatchObject(expected);
+  });
+
+  test("ipv4only.arpa is answered without an upstream, but for its DS", async () => {
+    await using resolver = await resolverWith(undefined, WELL_KNOWN);
+    expect((await resolver.ask("IPv4only.ARPA")).data).toEqual(["192.0.0.170", "192.0.0.171"]);
+    expect((await resolver.ask("ipv4only.arpa", "AAAA")).data).toEqual(["64:ff9b::c000:aa", "64:ff9b::c000:ab"]);
+    expect((await resolver.ask(ip6Arpa("64:ff9b::c000:ab"), "PTR")).data).toEqual(["ipv4only.arpa"]);
+    expectNoData(await resolver.ask("ipv4only.arpa", "TXT"));
+    expect((await resolver.ask("x.ipv4only.arpa")).rcode).toBe("NXDOMAIN");
+    await resolver.ask("ipv4only.arpa", "DS");
+    expect(resolver.upstream.requests.map(({ questionType }) => questionType)).toEqual(["DS"]);
+  });
+
+  test.each([...EXAMPLES, ["fd00:64::/96", "fd00:64::c000:221"]])(
+    "an address in %s has its IPv4 name",
+    async (prefix, ip) => {
+      const [name, owner] = ["33.2.0.192.in-addr.arpa", "33.32-63.2.0.192.in-addr.arpa"];
+      const answers = [
+        { name, type: "CNAME", ttl: 300, data: owner },
+        { name: owner, type: "PTR", ttl: 300, data: NAME },
+      ];
+      const script = (request) => (request.name === name ? { answers } : { rcode: NXDOMAIN });
+      await using resolver = await resolverWith(script, `[dns64]\nprefix = ['${prefix}']`);
+      for (const each of [ip, ip, "64:ff9b::c000:221"])
+        expect((await resolver.ask(ip6Arpa(each).replace("c.", "C."), "PTR")).data).toEqual([owner, NAME]);
+      expect(await resolver.ask(ip6Arpa("64:ff9b::c000:222"), "PTR")).toMatchObject({ rcode: "NXDOMAIN", answers: [] });
+      await resolver.ask(ip6Arpa("3fff::1"), "PTR");
+      const asked = resolver.upstream.requests.map((request) => request.name);
+      expect(asked).toEqual([name, "34.2.0.192.in-addr.arpa", ip6Arpa("3fff::1")]);
     },
   );
 

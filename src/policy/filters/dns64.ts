@@ -4,43 +4,88 @@ import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer, emptyAnswer } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { type Judge, judged } from "../../query/stage.ts";
+import { judged } from "../../query/stage.ts";
+import { type Deadlines, Timed } from "../../system/deadlines.ts";
 import { addressFromBytes, IPV4_BYTES, IPV6_BYTES, type Network } from "../../wire/address.ts";
 import { readU32 } from "../../wire/bytes.ts";
 import { RecordCursor } from "../../wire/cursor.ts";
+import { isDnssecError } from "../../wire/edns.ts";
 import { Flag, Rcode, rcodeOf } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
+import { NetworkSet } from "../networks.ts";
 import type { Nat64Prefixes } from "./nat64-prefixes.ts";
-import { embed, WELL_KNOWN_PREFIX } from "./nat64.ts";
-import { PRIVATE_ADDRESSES } from "./private-addresses.ts";
+import { embed, validatesItself, WELL_KNOWN_PREFIX } from "./nat64.ts";
+import { networks, PRIVATE_ADDRESSES } from "./private-addresses.ts";
 import { DENIAL_TTL, rewritten, subjectOf } from "./rewriting.ts";
 
 /** §5.1.7: the longest TTL, when no SOA says how long the name goes without an AAAA record. */
 const DEFAULT_TTL = 600;
+/** The share of `timeout` for which an AAAA query is out alone. */
+const HEAD_START_SHARE = 1 / 3;
+/** The networks for documentation are left out, since the RFCs' own examples translate them. */
+const RESERVED_ADDRESSES = new NetworkSet(networks("192.0.0.0/24", "198.18.0.0/15", "224.0.0.0/3"));
 const NO_DATA = new Canned({ source: Source.Blocked, ttl: DENIAL_TTL });
 const NO_NAME = new Canned({ source: Source.Blocked, ttl: DENIAL_TTL, rcode: Rcode.NxDomain });
 
 const records = new RecordCursor();
 
-export class Dns64 implements Resolver, Judge {
+export interface Dns64Parts {
+  prefixes: Nat64Prefixes;
+  restart: Resolver;
+  deadlines: Deadlines;
+  timeoutMs: number;
+}
+
+/** The A query for an AAAA one. It is asked when its answer is wanted, or when it falls due. */
+class Ipv4Lookup extends Timed {
+  #early: Promise<Answer> | undefined = undefined;
+
   constructor(
-    private readonly prefixes: Nat64Prefixes,
+    private readonly query: Query,
     private readonly restart: Resolver,
+  ) {
+    super();
+  }
+
+  answer(): Answer | PromiseLike<Answer> {
+    return this.#early ?? this.restart.resolve(this.query.about(this.query.key.name, RecordType.A));
+  }
+
+  onDue(): void {
+    this.#early = Promise.try(() => this.answer());
+    // Nobody awaits it if the name has an IPv6 address after all.
+    this.#early.catch(() => {});
+  }
+}
+
+export class Dns64 implements Resolver {
+  constructor(
+    private readonly parts: Dns64Parts,
     private readonly next: Resolver,
   ) {}
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
-    // §5.5: a client that validates for itself would reject a made-up record.
-    const validates = query.dnssecOk && (query.flags & Flag.CheckingDisabled) !== 0;
-    const applies = query.type === RecordType.AAAA && query.class === RecordClass.IN && !validates;
-    return applies ? judged(this, query, this.next.resolve(query)) : this.next.resolve(query);
+    const applies = query.type === RecordType.AAAA && query.class === RecordClass.IN && !validatesItself(query);
+    const answer = this.next.resolve(query);
+    if (!applies) return answer;
+    return answer instanceof Answer ? this.#judge(query, answer) : this.#judgeLater(query.keep(), answer);
   }
 
-  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
-    // §5.1.2: every error but NXDOMAIN counts as an empty answer.
-    if (!(answer.isRemote || answer.source === Source.Failed) || rcodeOf(answer.bytes) === Rcode.NxDomain)
-      return answer;
+  /** §5.1.3, §5.1.8: silence counts as no address, but uses up the query's time, so the A query cannot wait for it. */
+  async #judgeLater(query: Query, late: PromiseLike<Answer>): Promise<Answer> {
+    const { restart, deadlines, timeoutMs } = this.parts;
+    const lookup = new Ipv4Lookup(query, restart);
+    deadlines.set(lookup, deadlines.clock.now() + timeoutMs * HEAD_START_SHARE);
+    const answer = await late;
+    deadlines.clear(lookup);
+    return this.#judge(query, answer, lookup);
+  }
+
+  #judge(query: Query, answer: Answer, lookup?: Ipv4Lookup): Answer | PromiseLike<Answer> {
+    // §5.1.2: every error but NXDOMAIN counts as an empty answer. §5.5: not so a forgery, which may hide a real address.
+    const mayLack = answer.isRemote || (answer.source === Source.Failed && !isDnssecError(answer.error));
+    if (!mayLack || rcodeOf(answer.bytes) === Rcode.NxDomain) return answer;
     let usable = false;
     let excluded = false;
     records.overAnswers(answer.bytes, query.questionEnd);
@@ -50,24 +95,23 @@ export class Dns64 implements Resolver, Judge {
       else usable = true;
     }
     const native = excluded ? withoutExcluded(query, answer) : answer;
+    if (usable) return native;
     // Copied, since the listener takes back the buffer that it lent.
-    return usable ? native : this.#whenReady(query.keep(), Answer.of(native.message, native.source, native.error));
+    const empty = Answer.of(native.message, native.source, native.error);
+    return this.#translate(query.keep(), empty, lookup ?? new Ipv4Lookup(query.keep(), this.parts.restart));
   }
 
-  #whenReady(query: Query, empty: Answer): Answer | PromiseLike<Answer> {
-    const search = query.trace === undefined ? this.prefixes.refresh(query.now) : undefined;
-    return search === undefined ? this.#translate(query, empty) : search.then(() => this.#translate(query, empty));
-  }
-
-  #translate(query: Query, empty: Answer): Answer | PromiseLike<Answer> {
-    const prefixes = this.prefixes.known;
-    if (prefixes.length === 0) {
-      query.trace?.("dns64", "a running server would use the prefix that dns64.resolver reveals");
-      return empty;
-    }
-    query.trace?.("dns64", "the name has no IPv6 address, so its A records are looked up and translated");
-    const judge = (_: Query, ipv4: Answer): Answer => rewritten(query, () => synthesize(query, empty, ipv4, prefixes));
-    return judged({ judge }, query, this.restart.resolve(query.about(query.key.name, RecordType.A)));
+  #translate(query: Query, empty: Answer, lookup: Ipv4Lookup): Answer | PromiseLike<Answer> {
+    return this.parts.prefixes.whenKnown(query, (_, prefixes) => {
+      if (prefixes.length === 0) {
+        query.trace?.("dns64", "a running server would use the prefix that dns64.resolver reveals");
+        return empty;
+      }
+      query.trace?.("dns64", "the name has no IPv6 address, so its A records are looked up and translated");
+      const judge = (kept: Query, ipv4: Answer): Answer =>
+        rewritten(kept, () => synthesize(kept, empty, ipv4, prefixes));
+      return judged({ judge }, query, lookup.answer());
+    });
   }
 }
 
@@ -96,24 +140,27 @@ function synthesize(query: Query, empty: Answer, ipv4: Answer, prefixes: Network
   if (ipv4.source === Source.Blocked) return blockedLike(query, ipv4);
   // An empty answer would be cached by the client, though the name may well have an IPv4 address.
   if (ipv4.source === Source.Failed) return emptyAnswer(query, Rcode.ServFail, Source.Failed, ipv4.error);
-  const { flags, answers } = decodeMessage(ipv4.bytes, ipv4.length);
+  const message = decodeMessage(ipv4.bytes, ipv4.length);
   const { authorities } = decodeMessage(empty.bytes, empty.length);
   const maxTtl = authorities.find(({ type }) => type === RecordType.SOA)?.ttl ?? DEFAULT_TTL;
-  const made = answers.flatMap((record) => translations(record, prefixes, maxTtl));
-  if (made.length === 0) return empty;
-  const aliases = answers.filter((record) => [RecordType.CNAME, RecordType.DNAME].includes(subjectOf(record)));
-  const draft = { flags: flags & ~(Flag.AuthenticData | Flag.Authoritative), answers: [...aliases, ...made] };
+  const made = message.answers.flatMap((record) => translations(record, prefixes, maxTtl));
+  // §5.1.6, §5.4: without an address the first answer stands, but an error such as NXDOMAIN is passed on.
+  if (made.length === 0 && ipv4.rcode === Rcode.NoError) return empty;
+  const aliases = message.answers.filter((record) => [RecordType.CNAME, RecordType.DNAME].includes(subjectOf(record)));
+  const flags = message.flags & ~(Flag.AuthenticData | Flag.Authoritative);
+  const draft = { ...message, flags, answers: [...aliases, ...made] };
   const stalest = empty.source === Source.Stale ? empty : ipv4;
   return builtAnswer(query, draft, stalest.source, stalest.error);
 }
 
 function translations(record: ResourceRecord, prefixes: Network[], maxTtl: number): ResourceRecord[] {
   if (record.type !== RecordType.A || record.data.length !== IPV4_BYTES) return [];
-  // RFC 6052 §3.1: the well-known prefix is not for private addresses.
-  const isPrivate = PRIVATE_ADDRESSES.has(addressFromBytes(record.data));
+  // RFC 6052 §3.1: the well-known prefix is only for global addresses.
+  const address = addressFromBytes(record.data);
+  const isGlobal = !PRIVATE_ADDRESSES.has(address) && !RESERVED_ADDRESSES.has(address);
   const ttl = Math.min(record.ttl, maxTtl);
   return prefixes
-    .filter((prefix) => !(isPrivate && Bun.deepEquals(prefix, WELL_KNOWN_PREFIX)))
+    .filter((prefix) => isGlobal || !Bun.deepEquals(prefix, WELL_KNOWN_PREFIX))
     .map((prefix) => ({ ...record, type: RecordType.AAAA, ttl, data: embed(prefix, record.data) }));
 }
 

@@ -1,5 +1,7 @@
 /** The NAT64 prefixes: those of the configuration, or else those that a DNS64 server reveals (RFC 7050). */
 import { NAT64_PREFIX_BITS } from "../../config/filters.ts";
+import type { Answer } from "../../query/answer.ts";
+import type { Query } from "../../query/query.ts";
 import { messageOf } from "../../system/errors.ts";
 import { PlainTransport } from "../../upstreams/plain.ts";
 import { addressFromBytes, type Endpoint, formatAddress, formatEndpoint, IPV6_BYTES } from "../../wire/address.ts";
@@ -7,13 +9,11 @@ import { type Network, prefixMask } from "../../wire/address.ts";
 import { encodeQuery } from "../../wire/edns.ts";
 import { Flag } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
-import { nameFromText } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import type { PolicyContext } from "../context.ts";
-import { embed } from "./nat64.ts";
+import { embed, IPV4_ONLY, WELL_KNOWN_ADDRESSES } from "./nat64.ts";
 
-const QUESTION = { name: nameFromText("ipv4only.arpa"), type: RecordType.AAAA, class: RecordClass.IN };
-const WELL_KNOWN_ADDRESSES = [Uint8Array.of(192, 0, 0, 170), Uint8Array.of(192, 0, 0, 171)];
+const QUESTION = { name: IPV4_ONLY, type: RecordType.AAAA, class: RecordClass.IN };
 const MAX_PREFIXES = 8;
 const MAX_WAITING = 1024;
 const MAX_EXCHANGE_MS = 1000;
@@ -23,24 +23,35 @@ const MAX_REFRESH_SECONDS = 3600;
 
 export class Nat64Prefixes {
   /** The last that were found. They outlast a failed refresh. */
-  known: Network[];
+  #known: Network[];
   #dueAt: number;
   #retrySeconds = 1;
   #search: Promise<void> | undefined;
   #waiting = 0;
 
   constructor(private readonly context: PolicyContext) {
-    this.known = context.config.dns64.prefix;
-    this.#dueAt = this.known.length > 0 ? Infinity : 0;
+    this.#known = context.config.dns64.prefix;
+    this.#dueAt = this.#known.length > 0 ? Infinity : 0;
+  }
+
+  /** Answers a query once there are prefixes, or a search has failed to find any. */
+  whenKnown(
+    query: Query,
+    answer: (query: Query, prefixes: Network[]) => Answer | PromiseLike<Answer>,
+  ): Answer | PromiseLike<Answer> {
+    const search = query.trace === undefined ? this.#refresh(query.now) : undefined;
+    if (search === undefined) return answer(query, this.#known);
+    const kept = query.keep();
+    return search.then(() => answer(kept, this.#known));
   }
 
   /** Starts a search if one is due. Returns it if the caller should wait, having no prefix to go on with. */
-  refresh(now: number): Promise<void> | undefined {
+  #refresh(now: number): Promise<void> | undefined {
     if (this.#search === undefined && now >= this.#dueAt) {
       this.#waiting = 0;
       this.#search = this.#discover().finally(() => (this.#search = undefined));
     }
-    if (this.#search === undefined || this.known.length > 0) return undefined;
+    if (this.#search === undefined || this.#known.length > 0) return undefined;
     return this.#waiting++ < MAX_WAITING ? this.#search : undefined;
   }
 
@@ -81,8 +92,8 @@ export class Nat64Prefixes {
     if (found.length === 0) throw new Error("it gives ipv4only.arpa no NAT64 address");
     const unique = new Map(found.map((prefix) => [`${formatAddress(prefix.address)}/${prefix.bits}`, prefix]));
     const kept = new Map([...unique].slice(0, MAX_PREFIXES));
-    if (this.known.length === 0) this.context.log.notice(`dns64: found ${[...kept.keys()].join(", ")}`);
-    this.known = [...kept.values()];
+    if (this.#known.length === 0) this.context.log.notice(`dns64: found ${[...kept.keys()].join(", ")}`);
+    this.#known = [...kept.values()];
   }
 }
 

@@ -1,4 +1,5 @@
-/** IPv4 addresses inside IPv6 ones (RFC 6052 §2.2). */
+/** IPv4 addresses inside IPv6 ones (RFC 6052 §2.2), and what the DNS64 stages share. */
+import type { Query } from "../../query/query.ts";
 import {
   type Address,
   ADDRESS_WORDS,
@@ -9,11 +10,21 @@ import {
   setIPv4,
 } from "../../wire/address.ts";
 import { readU32 } from "../../wire/bytes.ts";
+import { Flag } from "../../wire/header.ts";
+import { nameFromText } from "../../wire/name.ts";
 import { networks } from "./private-addresses.ts";
 
 export const [WELL_KNOWN_PREFIX] = networks("64:ff9b::/96");
+/** RFC 7050 §2.2. */
+export const IPV4_ONLY = nameFromText("ipv4only.arpa");
+export const WELL_KNOWN_ADDRESSES = [Uint8Array.of(192, 0, 0, 170), Uint8Array.of(192, 0, 0, 171)];
 /** Bits 64 to 71 stay zero, and the IPv4 address flows around them. */
 const RESERVED_BYTE = 8;
+
+/** RFC 6147 §5.5: such a client would reject a made-up record. */
+export function validatesItself({ dnssecOk, flags }: Query): boolean {
+  return dnssecOk && (flags & Flag.CheckingDisabled) !== 0;
+}
 
 function placeOf(byte: number, prefixBits: number): number {
   const start = prefixBits / 8;

@@ -2,10 +2,12 @@
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Stage } from "../../query/stage.ts";
+import type { Deadlines } from "../../system/deadlines.ts";
 import { RecordType } from "../../wire/types.ts";
 import type { PolicyContext } from "../context.ts";
 import { Dns64 } from "./dns64.ts";
 import { HintFilter } from "./hints.ts";
+import { Nat64Names } from "./nat64-names.ts";
 import { Nat64Prefixes } from "./nat64-prefixes.ts";
 import { RebindingGuard } from "./rebinding.ts";
 import { TypeFilter } from "./type-filter.ts";
@@ -15,12 +17,20 @@ export function typeFilterStage({ config }: PolicyContext): Stage {
   return types.size > 0 && ((next) => new TypeFilter(types, next));
 }
 
-export function answerFilterStages(context: PolicyContext): Stage[] {
+/** One stage for the names that DNS64 answers for, and one for the answers that it translates. */
+export function dns64Stages(context: PolicyContext, deadlines: Deadlines): { names: Stage; answers: Stage } {
   const { config, restart } = context;
+  if (!usesDns64(config)) return { names: false, answers: false };
+  const prefixes = new Nat64Prefixes(context);
+  return {
+    names: (next) => new Nat64Names(prefixes, restart, next),
+    answers: (next) => new Dns64({ prefixes, restart, deadlines, timeoutMs: config.timeout }, next),
+  };
+}
+
+export function answerFilterStages({ config }: PolicyContext): Stage[] {
   const addressTypes = [RecordType.A, RecordType.AAAA].filter((type) => blockedTypes(config).has(type));
   return [
-    // Outside the guard, since the operator's own prefix may be a private one.
-    usesDns64(config) && ((next) => new Dns64(new Nat64Prefixes(context), restart, next)),
     config.block_rebinding && ((next) => new RebindingGuard(config, next)),
     // Inside the guard, which need not refuse an answer for a hint that the client will never see.
     addressTypes.length > 0 && ((next) => new HintFilter(addressTypes, next)),

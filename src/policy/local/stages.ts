@@ -10,13 +10,15 @@ import type { NamedEntry } from "./table.ts";
 /** These addresses are only for getting through a portal, so clients should not keep them. */
 const PORTAL_TTL = 1;
 
-export function localStages({ config, restart }: PolicyContext, names: LocalNames): Stage[] {
+export function localStages({ config, restart }: PolicyContext, names: LocalNames, nat64Names: Stage): Stage[] {
   return [
     exact("captive_portals", names.portals, PORTAL_TTL),
     exact("hosts", names.hosts, config.hosts_ttl),
     exact("cloaking", names.cloakReverse, config.cloak_ttl),
     names.cloaks.length > 0 && ((next) => new Cloaking(names.cloaks, config.cloak_ttl, restart, next)),
     (next) => refusingChaos(next),
+    // Before the guards, since the NAT64 prefix may be a private one.
+    nat64Names,
     // Last, so that the operator's own names under `lan` or `home.arpa` are answered.
     (next) => new Guards(config, next),
   ];

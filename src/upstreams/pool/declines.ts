@@ -1,7 +1,7 @@
 /** Replies such as SERVFAIL and REFUSED: what they mean for another server's answer, and for the client. */
 import type { Answer } from "../../query/answer.ts";
 import { copyOf, writeU16 } from "../../wire/bytes.ts";
-import { ErrorCode, type ExtendedError } from "../../wire/edns.ts";
+import { ErrorCode, type ExtendedError, isDnssecError } from "../../wire/edns.ts";
 import { Flag, flagsOf, Header, isTruncated, Rcode } from "../../wire/header.ts";
 import { isUsable } from "./reply.ts";
 import type { Upstream } from "./upstream.ts";
@@ -11,8 +11,6 @@ export interface Decline {
   answer: Answer;
 }
 
-/** The extended errors that a failed validation gives (RFC 8914 §4.2, §4.3, §4.6 to §4.13). */
-const DNSSEC_ERRORS = new Set([1, 2, 5, 6, 7, 8, 9, 10, 11, 12]);
 const BOGUS = { code: ErrorCode.DnssecBogus, text: "a validating upstream rejected the answer" };
 const NO_ANSWER = { code: ErrorCode.NoReachableAuthority, text: "no upstream answered" };
 
@@ -28,7 +26,7 @@ export async function dnssecFailure(
   timeoutMs: number,
 ): Promise<ExtendedError | undefined> {
   const failures = declines.filter(isServFail);
-  const stated = failures.find(({ answer }) => DNSSEC_ERRORS.has(answer.error?.code ?? ErrorCode.Other));
+  const stated = failures.find(({ answer }) => isDnssecError(answer.error));
   if (stated !== undefined) return stated.answer.error;
   const silent = failures.find(({ upstream, answer }) => upstream.server.validates && answer.error === undefined);
   if (silent === undefined || flagsOf(query) & Flag.CheckingDisabled) return undefined;
