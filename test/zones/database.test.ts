@@ -101,3 +101,12 @@ test("a flipped bit is named, or changes nothing", async () => {
   }
   expect(named).toBeGreaterThan(used.length / 10);
 });
+
+test("a column whose name has changed case is still read", async () => {
+  using state = scratchFolder({ [DATABASE]: released("fleet") });
+  const whole = await load(state);
+  const text = released("fleet").toString("latin1");
+  const altered = text.replaceAll(/\w+ (TEXT|BLOB|INTEGER)\b/g, (column) => column.toUpperCase());
+  state.write(DATABASE, Buffer.from(altered, "latin1"));
+  expect(await load(state)).toEqual(whole);
+});

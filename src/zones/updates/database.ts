@@ -1,7 +1,8 @@
 /** Where the overlays are kept: a file in `state_dir` that one process writes, or else memory. */
 import type { Database } from "bun:sqlite";
-import { existsSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { Draft } from "../../system/draft.ts";
 import { hasCode, messageOf } from "../../system/errors.ts";
 import { FileLock } from "../../system/file-lock.ts";
 import type { Overlay } from "./overlay.ts";
@@ -107,14 +108,16 @@ function take(lock: FileLock, predecessor?: number): void {
 /** The file appears whole, so an empty one is always damage. */
 function create(path: string, image: Uint8Array): void {
   // SQLite would apply the journal of a removed database to this one.
-  for (const leftover of [`${path}.new`, `${path}-journal`]) rmSync(leftover, { force: true });
-  writeFileSync(`${path}.new`, image, { mode: PRIVATE_FILE, flag: "wx", flush: true });
-  renameSync(`${path}.new`, path);
+  rmSync(`${path}-journal`, { force: true });
+  using draft = new Draft(path, PRIVATE_FILE);
+  draft.write(image);
+  draft.commit();
 }
 
+/** The statements are fixed, so a plain `SQLITE_ERROR` means that the tables are not as they were made. */
 function explained(error: unknown, place: string): Error {
   const cause =
-    error instanceof Damage || hasCode(error, "SQLITE_CORRUPT", "SQLITE_NOTADB")
+    error instanceof Damage || hasCode(error, "SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
       ? `it is damaged (${messageOf(error)}); restore a backup, or remove it to start with no dynamic records`
       : messageOf(error);
   return new Error(`cannot keep dynamic records in ${place}: ${cause}`, { cause: error });

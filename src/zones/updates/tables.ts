@@ -27,8 +27,8 @@ const OPTIONAL_SCHEMA = `
   CREATE TRIGGER IF NOT EXISTS drop_checksum AFTER INSERT ON zones
     BEGIN DELETE FROM checksums WHERE origin = new.origin; END;`;
 
-type ZoneRow = Pick<Overlay, "serial" | "fingerprint"> & { origin: string };
-type EditRow = Pick<Edit, "kind"> & Omit<Edit["record"], "class"> & { identity: string };
+type ZoneRow = [origin: string, serial: number, fingerprint: string];
+type EditRow = [identity: string, kind: Edit["kind"], name: Uint8Array, type: number, ttl: number, data: Uint8Array];
 
 export class Damage extends Error {}
 
@@ -38,10 +38,11 @@ export function readOverlays(database: Database): Map<string, Overlay> {
   const replicas = readOptional(database, "replicas", "replica");
   const checksums = readOptional(database, "checksums", "checksum");
   const overlays = new Map<string, Overlay>();
-  for (const { origin, ...zone } of database
-    .query<ZoneRow, []>("SELECT origin, serial, fingerprint FROM zones")
-    .all()) {
-    const overlay = { ...zone, replica: replicas.get(origin), edits: readEdits(database, origin) };
+  for (const [origin, serial, fingerprint] of rows<ZoneRow>(
+    database,
+    "SELECT origin, serial, fingerprint FROM zones",
+  )) {
+    const overlay = { serial, fingerprint, replica: replicas.get(origin), edits: readEdits(database, origin) };
     if (!overlay.edits.entries().every(isSound)) throw new Damage(`a record of ${origin} has been altered`);
     if (checksums.has(origin) && checksums.get(origin) !== checksumOf(overlay))
       throw new Damage(`the records of ${origin} do not match their checksum`);
@@ -84,18 +85,22 @@ function checkFile(database: Database): void {
 }
 
 function readEdits(database: Database, origin: string): Map<string, Edit> {
-  const rows = database
-    .query<EditRow, [string]>("SELECT identity, kind, name, type, ttl, data FROM edits WHERE origin = ? ORDER BY rowid")
-    .all(origin);
-  return new Map(
-    rows.map(({ identity, kind, ...fields }) => [identity, { kind, record: { ...fields, class: RecordClass.IN } }]),
-  );
+  const select = "SELECT identity, kind, name, type, ttl, data FROM edits WHERE origin = ? ORDER BY rowid";
+  const edits = new Map<string, Edit>();
+  for (const [identity, kind, name, type, ttl, data] of rows<EditRow>(database, select, origin))
+    edits.set(identity, { kind, record: { name, type, class: RecordClass.IN, ttl, data } });
+  return edits;
 }
 
 function readOptional(database: Database, table: string, column: string): Map<string, string> {
-  if (database.query("SELECT 1 FROM sqlite_schema WHERE name = ?").get(table) === null) return new Map();
-  const rows = database.query<{ origin: string; text: string }, []>(`SELECT origin, ${column} AS text FROM ${table}`);
-  return new Map(rows.all().map(({ origin, text }) => [origin, text]));
+  if (rows(database, "SELECT 1 FROM pragma_table_info(?)", table).length === 0) return new Map();
+  return new Map(rows<[string, string]>(database, `SELECT origin, ${column} FROM ${table}`));
+}
+
+/** By position. Columns' names come from the file, where a flipped bit can change their case unnoticed by SQLite. */
+function rows<Row extends unknown[]>(database: Database, select: string, ...parameters: string[]): Row[] {
+  // The tables are STRICT, and `integrity_check` holds them to their types.
+  return database.query(select).values(...parameters) as Row[];
 }
 
 /** The identity repeats the name, type and data, so it vouches for them even where there is no checksum. */
