@@ -12,6 +12,9 @@ export async function engineFor(toml, upstreams) {
   const plan = await loadPlan(folder.path("resolver.toml"));
   const [clock, log] = [new Clock(), new Log(() => {})];
   const setup = { plan, shared: allocateShared(plan, clock), zones: plan.zones, paused: [] };
-  const engine = await buildEngine(setup, { number: 1, main: { tell() {} }, log });
-  return { ...engine, config: plan.config, clock, log, [Symbol.dispose]: () => engine.forwarder.close() };
+  const parts = { number: 1, main: { tell() {} }, log };
+  const engine = await buildEngine(setup, parts);
+  /** The engine that a reload puts in the place of `previous`. */
+  const rebuild = (previous) => buildEngine({ ...setup, plan: { ...plan } }, { ...parts, previous });
+  return { ...engine, rebuild, config: plan.config, clock, log, [Symbol.dispose]: () => engine.forwarder.close() };
 }
