@@ -67,7 +67,7 @@ function processMetrics({ status, version, uptimeSeconds }: Reading): string[] {
     counter("reloads_total", "Reloads of the configuration.", reloads),
     gauge("workers", "Workers that are listening.", status.workers),
     counter("worker_restarts_total", "Workers that were replaced.", status.workerRestarts),
-    counter("log_lines_dropped_total", "Query log lines that could not be written.", status.droppedLogLines),
+    counter("log_lines_dropped_total", "Log lines that could not be written.", status.droppedLogLines),
     gauge("redis_up", "1 while Redis can be reached. Absent without [redis].", redis),
     gauge("resident_memory_bytes", "The process's resident memory.", process.memoryUsage.rss()),
     gauge("uptime_seconds", "Time since the process started.", uptimeSeconds),

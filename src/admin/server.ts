@@ -1,5 +1,6 @@
 /** The admin listener. It runs on the main thread, so no request here delays a query. */
 import { tokenOf } from "../config/admin.ts";
+import { announceListener } from "../listeners/https/tcp-socket.ts";
 import { messageOf } from "../system/errors.ts";
 import { type Endpoint, formatEndpoint } from "../wire/address.ts";
 import { type Failure, type Route, ROUTES } from "./api.ts";
@@ -28,6 +29,7 @@ export function startAdmin(control: Control, succeeding: boolean): { close(): vo
   const bind = (at: Endpoint, tries: number): void => {
     try {
       server = serve(at, control);
+      announceListener();
       control.log.notice(`admin API at http://${formatEndpoint(at)}`);
     } catch (error) {
       const fault = `admin.listen_address: cannot listen on ${formatEndpoint(at)}: ${messageOf(error)}`;

@@ -1,6 +1,6 @@
 import { version } from "../../package.json";
 import { setFromCommandLine } from "../config/load.ts";
-import { applicationSink, consoleSink } from "../observe/console.ts";
+import { applicationSink, consoleSink, settleConsole } from "../observe/console.ts";
 import { Log } from "../observe/log.ts";
 import { isSuccessor } from "../runtime/inherit.ts";
 import { loadPlan, type Plan } from "../runtime/plan.ts";
@@ -71,7 +71,7 @@ async function serve(configFile: string, pidFile: string | undefined): Promise<v
     if (pidFile) restorePidFile = (await import("./compat/pidfile.ts")).keepPidFile(pidFile, log);
     return plan;
   };
-  await runUntilStopped(load, log, () => restorePidFile?.());
+  await runUntilStopped(load, log, () => restorePidFile?.()).finally(settleConsole);
   // A thread that is stuck in a system call would keep the process alive.
   process.exit(0);
 }

@@ -1,5 +1,6 @@
-import { readFileSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { messageOf } from "../system/errors.ts";
+import { chunksOf } from "../system/files.ts";
 import { versionOf } from "./watched.ts";
 
 const MAX_TEXT_BYTES = 64 << 20;
@@ -58,5 +59,12 @@ export class Problems {
 export function readText(path: string): string {
   const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
   if (size > MAX_TEXT_BYTES) throw new Error(`${path} has ${size} bytes; the limit is ${MAX_TEXT_BYTES}`);
-  return new TextDecoder().decode(readFileSync(path));
+  const chunks: Uint8Array[] = [];
+  let length = 0;
+  for (const chunk of chunksOf(path)) {
+    length += chunk.length;
+    if (length > MAX_TEXT_BYTES) throw new Error(`${path} supplies more than the limit of ${MAX_TEXT_BYTES} bytes`);
+    chunks.push(chunk.slice());
+  }
+  return new TextDecoder().decode(Buffer.concat(chunks));
 }

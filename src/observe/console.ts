@@ -5,10 +5,12 @@ import { messageOf } from "../system/errors.ts";
 import { localDate } from "../system/local-time.ts";
 import { sendToUnix } from "../system/notify.ts";
 import { Level, type LogSink } from "./log.ts";
+import { StandardStream } from "./standard-stream.ts";
 
 const QUIET_MS = 10_000;
 const MAX_REMEMBERED = 256;
 const STDERR = 2;
+const SETTLE_MS = 1000;
 const DAEMON_FACILITY = 3 << 3; // RFC 5424 §6.2.1
 const SEVERITY = { [Level.Debug]: 7, [Level.Info]: 6, [Level.Notice]: 5, [Level.Warning]: 4, [Level.Error]: 3 };
 
@@ -18,6 +20,17 @@ export const STANDARD_STREAMS = new Map([
   ["/dev/stdout", 1],
   ["/dev/stderr", STDERR],
 ]);
+
+const streams = new Map<number, StandardStream>();
+
+export function droppedConsoleLines(): number {
+  return streams.values().reduce((sum, { dropped }) => sum + dropped, 0);
+}
+
+/** Call it before exiting. It gives a slow reader a moment to take what is left. */
+export async function settleConsole(): Promise<void> {
+  await Promise.all(streams.values().map((stream) => stream.settle(SETTLE_MS)));
+}
 
 export function consoleSink(): LogSink {
   return withoutRepeats(standardError());
@@ -33,8 +46,19 @@ export function applicationSink(
 }
 
 function standardError(): LogSink {
-  if (!isJournal()) return (level, message) => console.error("%s", stamped(level, message));
-  return (level, message) => console.error("%s", `<${SEVERITY[level]}>${printable(message)}`);
+  return standardStream(
+    STDERR,
+    isJournal() ? (level, message) => `<${SEVERITY[level]}>${printable(message)}` : stamped,
+  );
+}
+
+function standardStream(fd: number, format: typeof stamped): LogSink {
+  const report = (dropped: number): void =>
+    sink(Level.Warning, `dropped ${dropped} log lines that were not read in time`);
+  const stream = streams.get(fd) ?? new StandardStream(fd, report);
+  streams.set(fd, stream);
+  const sink: LogSink = (level, message) => stream.write(format(level, message));
+  return sink;
 }
 
 /** The variable is inherited even where standard error is redirected, so it names the stream: systemd.exec(5). */
@@ -52,11 +76,13 @@ function syslog(socket: string, fallback: LogSink): LogSink {
 }
 
 function file(path: string, emptied: boolean, fallback: LogSink): LogSink {
+  const standard = STANDARD_STREAMS.get(path);
+  if (standard !== undefined) return standardStream(standard, stamped);
   const { O_WRONLY, O_CREAT, O_APPEND, O_NONBLOCK, O_TRUNC } = constants;
   const flags = O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | (emptied ? O_TRUNC : 0);
   let fd: number;
   try {
-    fd = STANDARD_STREAMS.get(path) ?? openSync(path, flags, LOG_FILE_MODE);
+    fd = openSync(path, flags, LOG_FILE_MODE);
   } catch (error) {
     throw new Error(`cannot open log_file: ${messageOf(error)}`, { cause: error });
   }

@@ -1,5 +1,15 @@
 import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
+import { pipeWaitMs } from "../system/files.ts";
 import { startThread } from "../system/threads.ts";
+
+/** Far more than the largest lists take. It ends the wait for a read that hangs, as on a lost network mount. */
+const MAX_MINUTES = 10;
+
+export interface CompileOrder {
+  specs: ListSpec[];
+  schedules: string[];
+  pipeWaitMs: number;
+}
 
 /** Compiles in a thread of its own, which holds up no query and takes its garbage with it when it ends. */
 export function compileOffThread(specs: ListSpec[], schedules: string[]): Promise<CompiledLists> {
@@ -11,11 +21,18 @@ export function compileOffThread(specs: ListSpec[], schedules: string[]): Promis
     thread.terminate();
   };
   thread.onerror = ({ message }): void => void (cause = message);
-  thread.postMessage({ specs, schedules });
+  thread.postMessage({ specs, schedules, pipeWaitMs } satisfies CompileOrder);
   // A thread that started before this one had gone would take over its memory, and never give it back.
   return new Promise((resolve, reject) => {
-    thread.addEventListener("close", () =>
-      compiled === undefined ? reject(new Error(`the lists could not be compiled: ${cause}`)) : resolve(compiled),
-    );
+    const fail = (why: string): void => reject(new Error(`the lists could not be compiled: ${why}`));
+    const deadline = setTimeout(() => {
+      thread.terminate();
+      fail(`they were not read within ${MAX_MINUTES} minutes; check their disk`);
+    }, MAX_MINUTES * 60_000);
+    thread.addEventListener("close", () => {
+      clearTimeout(deadline);
+      if (compiled === undefined) fail(cause);
+      else resolve(compiled);
+    });
   });
 }

@@ -1,12 +1,7 @@
 import type { Status } from "../admin/control.ts";
-import { limitConnections } from "../listeners/https/census.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import { messageOf } from "../system/errors.ts";
-import { descriptorLimit } from "../system/libc.ts";
 import { Supervisor, type SupervisorParts } from "./supervisor.ts";
-
-/** Of the descriptors that the process may open. */
-const HTTPS_SHARE = 0.25;
 
 /** All the workers, and the sockets that they listen on. */
 export class Crew {
@@ -42,19 +37,10 @@ export class Crew {
   maintain(): void {
     for (const worker of this.workers) worker.checkPulse();
     try {
-      this.#limitHttps();
       const changed = this.parts.ports.followAddresses();
       for (const worker of this.workers) if (changed || worker.lacksDoors) void worker.updateDoors();
     } catch (error) {
       this.parts.log.warn(`cannot look over the sockets: ${messageOf(error)}`);
     }
-  }
-
-  #limitHttps(): void {
-    const { local_doh, max_clients } = this.parts.setup().plan.config;
-    const ports = local_doh.listen_addresses.map(({ port }) => port);
-    const limit = Math.min(max_clients, Math.floor(descriptorLimit() * HTTPS_SHARE));
-    if (ports.length > 0 && limitConnections(ports, limit) > 0)
-      this.parts.log.warn(`over ${limit} DoH connections; closing some`);
   }
 }

@@ -3,11 +3,15 @@ import type { Log } from "../observe/log.ts";
 import { Source } from "../query/answer.ts";
 import { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
+import { limitPipeWait } from "../system/files.ts";
 import { notifyServiceManager } from "../system/notify.ts";
 import { type Bequest, inherit, startSuccessor } from "./inherit.ts";
 import type { Plan } from "./plan.ts";
 import { Service } from "./service.ts";
 import { watchSuccessor } from "./successor.ts";
+
+/** The start may wait for a pipe as long as it takes. A reload holds up this thread, or the next reload. */
+const RELOAD_PIPE_WAIT_MS = 2000;
 
 /** Serves until SIGINT or SIGTERM. SIGHUP reloads, and SIGUSR2 hands over to the binary now at this one's path. */
 export async function runUntilStopped(load: () => Promise<Plan>, log: Log, onCarryingOn: () => void): Promise<void> {
@@ -29,9 +33,12 @@ export async function runUntilStopped(load: () => Promise<Plan>, log: Log, onCar
   };
   onSignal("SIGHUP", (service) => service.reload());
   onSignal("SIGUSR2", (service) => (handover ??= service.handOver(succeed).finally(() => (handover = undefined))));
+  // Log rotation scripts send it to many daemons, and by default it kills.
+  process.on("SIGUSR1", () => log.notice("SIGUSR1 is ignored; SIGHUP reloads, and reopens the query logs"));
   const stopped = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
 
   const service = await started;
+  limitPipeWait(RELOAD_PIPE_WAIT_MS);
   notifyServiceManager(`READY=1\nMAINPID=${process.pid}`);
   if (inheritance.predecessor !== undefined) process.kill(inheritance.predecessor, "SIGTERM");
   await stopped;

@@ -1,6 +1,8 @@
 import type { Control, ReloadOutcome, Status } from "../admin/control.ts";
 import { flushDomains } from "../cache/flush.ts";
 import { CacheStore } from "../cache/store.ts";
+import { Census } from "../listeners/https/census.ts";
+import { droppedConsoleLines } from "../observe/console.ts";
 import { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
 import { LogWriter } from "../observe/logs/writer.ts";
@@ -10,6 +12,7 @@ import type { Routing } from "../upstreams/routes.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { Crew } from "./crew.ts";
+import { httpQuotas } from "./descriptor-shares.ts";
 import { bindsAsRoot, doorsOf, nameOf } from "./doors.ts";
 import type { Fleet } from "./fleet/fleet.ts";
 import { type Bequest, type Inheritance, NOTHING_INHERITED, predecessorIn } from "./inherit.ts";
@@ -42,6 +45,7 @@ export class Service {
   #plan: Plan;
   #shared: Shared;
   #admin: { close(): void } | undefined;
+  #census: Census | undefined;
   #fleet: Fleet | undefined;
   #maintenance: Timer | undefined;
   #serving = false;
@@ -127,6 +131,8 @@ export class Service {
 
   async #close(): Promise<void> {
     clearInterval(this.#maintenance);
+    this.#census?.close();
+    this.#census = undefined;
     this.#admin?.close();
     this.#fleet?.close();
     await this.#crew.each((worker) => worker.stop());
@@ -138,6 +144,7 @@ export class Service {
   async #start(succeeding: boolean): Promise<void> {
     const { config, zones, user } = this.#plan;
     const { clock, log } = this;
+    this.#census = Census.start(() => httpQuotas(this.#plan.config), log);
     if (config.admin !== undefined)
       this.#admin = (await import("../admin/server.ts")).startAdmin(this.#control(), succeeding);
     if (user !== undefined && !doorsOf(config).some(bindsAsRoot)) becomeUser(user);
@@ -179,7 +186,7 @@ export class Service {
     const status = (): Status => ({
       ...this.#crew.status,
       ...this.#reloader.tally,
-      droppedLogLines: this.#logs.dropped,
+      droppedLogLines: this.#logs.dropped + droppedConsoleLines(),
       redisUp: this.#fleet?.up,
       serving: this.#serving,
     });
@@ -224,6 +231,7 @@ export class Service {
 
   #maintain(): void {
     this.clock.maintain();
+    this.#census?.count();
     this.#crew.maintain();
     this.#cacheFile?.maintain();
     this.#pauses.expire();

@@ -4,16 +4,14 @@ import { type Level, Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import { NetworkSet } from "../policy/networks.ts";
 import { Clock } from "../system/clock.ts";
-import { descriptorLimit } from "../system/libc.ts";
 import { Pulse } from "../system/pulse.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Calls } from "./calls.ts";
+import { streamDescriptors } from "./descriptor-shares.ts";
 import { buildEngine, capacityOf, type Engine, type EngineParts } from "./engine.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
 import { WorkerListeners } from "./worker-listeners.ts";
 
-/** Of the descriptors that the process may open. The rest are for upstreams. */
-const CLIENT_SHARE = 0.5;
 const MAINTENANCE_MS = 200;
 /** A client that has just connected gets this long to send its query. */
 const GRACE_MS = 200;
@@ -92,7 +90,7 @@ function logThrough(main: Calls<MainCalls>, least: Level): Log {
 
 function listenerSettings({ plan, pipeline }: Engine): Omit<ListenerContext, "clock" | "log"> {
   const { config } = plan;
-  const descriptors = Math.floor((descriptorLimit() * CLIENT_SHARE) / config.workers);
+  const descriptors = streamDescriptors(config);
   const proxies = new NetworkSet(config.proxy_protocol_from);
   return { pipeline, config, proxies, connectionLimit: Math.min(capacityOf(plan), descriptors) };
 }

@@ -1,8 +1,8 @@
 import { isIP } from "node:net";
-import { readText } from "../config/problems.ts";
 import type { Log } from "../observe/log.ts";
 import type { Asker, Upstreams } from "../query/resolver.ts";
 import { messageOf } from "../system/errors.ts";
+import { readBounded } from "../system/files.ts";
 import { type Endpoint, parseEndpoint } from "../wire/address.ts";
 import { DNS_PORT } from "../wire/ports.ts";
 import { plainServer } from "./plain-server.ts";
@@ -10,6 +10,7 @@ import type { Pool } from "./pool/pool.ts";
 import type { Server } from "./server.ts";
 
 const MAX_NAMESERVERS = 8;
+const MAX_FILE_BYTES = 1 << 20;
 
 /** The servers of a resolv.conf, which DHCP and VPN clients rewrite. It is read again at most once a second. */
 export class ResolvConfPool implements Upstreams {
@@ -34,7 +35,7 @@ export class ResolvConfPool implements Upstreams {
   #read(): void {
     let text = "";
     try {
-      text = readText(this.file);
+      text = new TextDecoder().decode(readBounded(this.file, MAX_FILE_BYTES));
     } catch (error) {
       this.log.warn(`$RESOLVCONF: ${messageOf(error)}`);
     }

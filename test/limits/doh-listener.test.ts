@@ -45,8 +45,7 @@ function finish({ stream, status }) {
 test("connections may take a quarter of the descriptor limit, and the one past that is closed", async () => {
   using upstream = await mockUpstream();
   await using resolver = await startBinary(`max_clients = 1000\n${DOH}`, [upstream], { wrap: withDescriptors(200) });
-  // The kernel holds a silent connection back for a second.
-  using clients = await connectMany(51, resolver.port, { header: "G" });
+  using clients = await connectMany(51, resolver.port);
   await resolver.logged(/over 50 DoH connections/);
   await eventually(() => expect(closedAmong(clients)).toBe(1));
 });

@@ -1,29 +1,136 @@
 /**
- * Bun's HTTP server shows no connections, so it cannot limit them. This counts them from outside, among the process's
- * descriptors, and shuts down the excess. Bun then closes those as it would any that their clients had left.
+ * Bun's HTTP server accepts every connection and shows none, so it cannot limit them. This counts them from outside
+ * as they arrive, shuts down the excess, and has the kernel hold back new ones while too many are still open.
  */
-import { readdirSync } from "node:fs";
-import { libc } from "../../system/libc.ts";
-import { addressFromBytes } from "../../wire/address.ts";
-import { holderOf } from "../holder.ts";
-import { peerOf, socketNameOf } from "../socket-names.ts";
+import type { Log } from "../../observe/log.ts";
+import { Descriptors } from "../../system/descriptors.ts";
+import { messageOf } from "../../system/errors.ts";
+import { descriptorLimit } from "../../system/libc.ts";
+import { type Endpoint, sameHost } from "../../wire/address.ts";
+import {
+  ARRIVAL_SIGNAL,
+  holdBackHandshakes,
+  setBacklog,
+  shutDown,
+  signalArrivals,
+  type TcpSocket,
+  tcpSocketAt,
+} from "./tcp-socket.ts";
 
-const SHUT_RDWR = 2;
+/** Of the descriptors that the process may open: how many past a limit may be waiting to be closed. */
+const MARGIN_SHARE = 1 / 32;
+/** How many may wait to be accepted. Fewer would make a fair burst repeat its handshakes for many seconds. */
+const BACKLOG_SHARE = 1 / 8;
+const BACKLOG = { least: 8, most: 512 };
+/** About the most that Bun accepts. A count is due before the margin could be used up at this rate. */
+const ACCEPTS_PER_MS = 100;
+const MAX_DELAY_MS = 250;
 
-/** Past `limit`, the clients that hold the most give way. Returns how many connections were ended. */
-export function limitConnections(ports: number[], limit: number): number {
-  const descriptors = readdirSync("/proc/self/fd").map(Number);
-  if (descriptors.length <= limit) return 0;
-  const held = new Map<string, number>();
-  const connections = descriptors.flatMap((fd) => {
-    const peer = ports.includes(socketNameOf(fd)?.port ?? 0) ? peerOf(fd) : undefined;
-    if (peer === undefined) return [];
-    const client = holderOf(addressFromBytes(peer.address));
-    const nth = (held.get(client) ?? 0) + 1;
-    held.set(client, nth);
-    return { fd, nth };
+/** An HTTP service, and how many connections it may have. */
+export interface Quota {
+  name: string;
+  endpoints: Endpoint[];
+  limit: number;
+}
+
+interface Found {
+  fd: number;
+  socket: TcpSocket;
+}
+
+export class Census {
+  readonly #descriptors = new Descriptors();
+  readonly #margin = Math.ceil(descriptorLimit() * MARGIN_SHARE);
+  #due: Timer | undefined;
+  #last: { descriptors: number; listeners: Found[] } = { descriptors: 0, listeners: [] };
+
+  /** `undefined` if there is nothing to count, or no way to. */
+  static start(quotas: () => Quota[], log: Log): Census | undefined {
+    try {
+      return quotas().length === 0 ? undefined : new Census(quotas, log);
+    } catch (error) {
+      log.warn(`HTTP connections are not limited without /proc: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+
+  private constructor(
+    private readonly quotas: () => Quota[],
+    private readonly log: Log,
+  ) {
+    process.on(ARRIVAL_SIGNAL, this.#countSoon);
+  }
+
+  /** Call it once a second too, since a connection may be accepted well after it arrived. */
+  count(): void {
+    clearTimeout(this.#due);
+    this.#due = undefined;
+    const open = this.#descriptors.list();
+    // In a burst, hundreds more would be accepted while these are looked over.
+    if (open.length > this.#last.descriptors + this.#margin)
+      this.#actOn(this.#last.listeners, (fd) => holdBackHandshakes(fd, true));
+    this.#last = { descriptors: open.length, listeners: [] };
+    const found = open.flatMap((fd) => {
+      const socket = tcpSocketAt(fd);
+      return socket === undefined ? [] : { fd, socket };
+    });
+    for (const quota of this.quotas()) {
+      const own = found.filter(({ socket }) => quota.endpoints.some((endpoint) => covers(endpoint, socket.local)));
+      this.#enforce(quota, own);
+    }
+  }
+
+  close(): void {
+    process.off(ARRIVAL_SIGNAL, this.#countSoon);
+    clearTimeout(this.#due);
+    this.#descriptors.close();
+  }
+
+  readonly #countSoon = (): void => {
+    this.#due ??= setTimeout(() => this.count(), Math.min(this.#margin / ACCEPTS_PER_MS, MAX_DELAY_MS));
+  };
+
+  #enforce({ name, limit }: Quota, found: Found[]): void {
+    const listeners = found.filter(({ socket }) => socket.listening);
+    this.#last.listeners.push(...listeners);
+    const connections = found.filter(({ socket }) => !socket.listening);
+    const crowded = connections.length > limit + this.#margin;
+    // Bun accepts all that waits, even once handshakes are held back.
+    const room = Math.min(limit + this.#margin - connections.length, descriptorLimit() * BACKLOG_SHARE);
+    const backlog = Math.min(Math.max(Math.floor(room / listeners.length), BACKLOG.least), BACKLOG.most);
+    this.#actOn(listeners, (fd) => {
+      holdBackHandshakes(fd, crowded);
+      setBacklog(fd, backlog);
+      signalArrivals(fd);
+    });
+    if (connections.length <= limit) return;
+    this.#actOn(byClaim(connections).slice(limit), shutDown);
+    this.log.warn(`over ${limit} ${name} connections; closing some`);
+    // No arrival will prompt the count that lets clients in again.
+    if (crowded) this.#countSoon();
+  }
+
+  /** Passes over any whose descriptor has come to stand for something else. */
+  #actOn(found: Found[], act: (fd: number) => void): void {
+    for (const { fd, socket } of found) {
+      this.#descriptors.withDuplicate(fd, (duplicate) => {
+        if (Bun.deepEquals(tcpSocketAt(duplicate), socket)) act(duplicate);
+      });
+    }
+  }
+}
+
+function covers({ host, port }: Endpoint, local: Endpoint): boolean {
+  return port === local.port && [local.host, "0.0.0.0", "::"].some((each) => sameHost(each, host.split("%")[0]));
+}
+
+/** Every client's first connection, then every client's second, and so on. Those that are closing come last. */
+function byClaim(connections: Found[]): Found[] {
+  const held = new Map<string | undefined, number>([[undefined, connections.length]]);
+  const ranked = connections.map((connection) => {
+    const nth = (held.get(connection.socket.holder) ?? 0) + 1;
+    held.set(connection.socket.holder, nth);
+    return { connection, nth };
   });
-  const excess = connections.sort((a, b) => a.nth - b.nth).slice(limit);
-  for (const { fd } of excess) libc.shutdown(fd, SHUT_RDWR);
-  return excess.length;
+  return ranked.sort((a, b) => a.nth - b.nth).map(({ connection }) => connection);
 }

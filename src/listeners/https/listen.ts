@@ -6,6 +6,7 @@ import type { Certificate } from "../certificates.ts";
 import type { Listener, ListenerContext } from "../listener.ts";
 import { Handler, type Server } from "./handler.ts";
 import { refusal, Status } from "./responses.ts";
+import { announceListener } from "./tcp-socket.ts";
 import { bunTimeout } from "./timeout.ts";
 
 /**
@@ -48,6 +49,7 @@ export function listenHttps(
     });
 
   let server = serve(certificate);
+  announceListener();
   /** With the time at which each was replaced. */
   const replaced = new Map<Server, number>();
   return {
@@ -67,6 +69,7 @@ export function listenHttps(
     renew(next) {
       const old = server;
       server = serve(next);
+      announceListener();
       replaced.set(old, context.clock.now());
     },
   };

@@ -1,10 +1,9 @@
 /** The lines of a list. Files are read a piece at a time, since one can be far larger than what it compiles to. */
-import { closeSync, openSync, readSync } from "node:fs";
 import { messageOf } from "../../system/errors.ts";
+import { chunksOf } from "../../system/files.ts";
 import { MAX_LINE_LENGTH } from "./syntax.ts";
 import { INLINE, type ListSpec } from "./types.ts";
 
-const CHUNK_BYTES = 64 * 1024;
 const LINE_END = /\r\n|\r|\n/;
 
 /** Visits every line, and returns why any file could not be read. */
@@ -23,24 +22,20 @@ export function readList(spec: ListSpec, visit: (text: string, file: string, lin
 }
 
 function readLines(file: string, visit: (text: string) => void): void {
-  const chunk = new Uint8Array(CHUNK_BYTES);
   const decoder = new TextDecoder();
-  const descriptor = openSync(file, "r");
-  try {
-    let rest = "";
-    let afterReturn = false;
-    for (let first = true, size; (size = readSync(descriptor, chunk)) > 0; first = false) {
-      const text = decoder.decode(chunk.subarray(0, size), { stream: true });
-      if (first) refuseOtherFormats(text);
-      const lines = (rest + (afterReturn ? text.replace(/^\n/, "") : text)).split(LINE_END);
-      afterReturn = text.endsWith("\r");
-      rest = (lines.pop() ?? "").slice(0, MAX_LINE_LENGTH + 1);
-      for (const line of lines) visit(line);
-    }
-    visit(rest + decoder.decode());
-  } finally {
-    closeSync(descriptor);
+  let rest = "";
+  let first = true;
+  let afterReturn = false;
+  for (const chunk of chunksOf(file)) {
+    const text = decoder.decode(chunk, { stream: true });
+    if (first) refuseOtherFormats(text);
+    first = false;
+    const lines = (rest + (afterReturn ? text.replace(/^\n/, "") : text)).split(LINE_END);
+    afterReturn = text.endsWith("\r");
+    rest = (lines.pop() ?? "").slice(0, MAX_LINE_LENGTH + 1);
+    for (const line of lines) visit(line);
   }
+  visit(rest + decoder.decode());
 }
 
 function refuseOtherFormats(start: string): void {

@@ -1,5 +1,5 @@
 /** Bundles each plugin and tries it out, so that a bad one is found before any worker depends on it. */
-import { accessSync, constants } from "node:fs";
+import { accessSync, constants, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
@@ -40,6 +40,7 @@ export async function loadPlugins(config: Config, problems: Problems): Promise<P
 async function bundle(path: string, problems: Problems): Promise<string> {
   accessSync(path, constants.R_OK);
   if (!/\.[cm]?[jt]s$/.test(path)) throw new Error("expected a TypeScript or JavaScript file, ending in .ts or .js");
+  if (!statSync(path).isFile()) throw new Error("it is not a regular file");
   const directory = JSON.stringify(dirname(path));
   const { success, logs, outputs, metafile } = await Bun.build({
     entrypoints: [path],
