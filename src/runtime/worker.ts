@@ -3,6 +3,7 @@ import type { ListenerContext } from "../listeners/listener.ts";
 import { type Level, Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import { NetworkSet } from "../policy/networks.ts";
+import { busyLoop } from "../system/busy-loop.ts";
 import { Clock } from "../system/clock.ts";
 import { Pulse } from "../system/pulse.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
@@ -72,6 +73,8 @@ export class ServingWorker {
     await Bun.sleep(GRACE_MS);
     do await Bun.sleep(DRAIN_CHECK_MS);
     while (this.#engine.pipeline.waiting > 0 && performance.now() < deadline);
+    // The last replies over UDP are still in their batch, and the thread is ended as soon as this returns.
+    await new Promise<void>((resolve) => busyLoop.beforeWaiting(resolve));
   }
 
   #maintain(): void {
