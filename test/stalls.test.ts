@@ -56,8 +56,8 @@ test("a reader that catches up gets whole lines, and the number that it missed",
   });
   const lines = log.trimEnd().split("\n");
   expect(lines.filter((line) => !/^\[[\d :-]+\] \[\w+\] [^[]*$/.test(line))).toEqual([]);
-  // One more line says that the reload failed.
-  expect(lines.filter((line) => line.includes("[ERROR]")).length + dropped).toBe(1001);
+  // One more line says that the reload failed, and a warning that the upstream is down may be among those dropped.
+  expect(lines.filter((line) => line.includes("[ERROR]")).length + dropped).toBeOneOf([1001, 1002]);
 });
 
 const FILES = { list: "ads.example\n", cloak: "a.example 192.0.2.1\n", "hook.ts": "export function pre() {}" };

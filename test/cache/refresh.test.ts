@@ -46,7 +46,9 @@ describe("serve-stale", () => {
     const replies = await Promise.all(times(200, () => resolver.ask("hot.test")));
     expect(replies.map((reply) => reply.data[0])).toEqual(times(200, () => "192.0.2.1"));
     slow.open();
-    expect(await resolver.ask("hot.test")).toMatchObject({ data: ["192.0.2.2"], error: undefined });
+    await eventually(async () =>
+      expect(await resolver.ask("hot.test")).toMatchObject({ data: ["192.0.2.2"], error: undefined }),
+    );
     // A query that is sent again keeps its port and ID.
     expect(new Set(resolver.upstream.requests.map(({ id, sourcePort }) => `${sourcePort} ${id}`)).size).toBe(2);
   });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { decode, framed, query, times } from "../support/dns.ts";
 import { eventually } from "../support/harness.ts";
-import { gated, texts } from "../support/mock-upstream.ts";
+import { encodeReply, gated, texts } from "../support/mock-upstream.ts";
 import { proxyHeader, streamResolver } from "./streams.ts";
 
 describe.each(["tcp", "tls"])("%s", (protocol) => {
@@ -47,8 +47,13 @@ describe.each(["tcp", "tls"])("%s", (protocol) => {
   });
 
   test("an answer of exactly 65,535 bytes arrives whole, on a miss and on a hit", async () => {
-    const filler = { type: "NULL", ttl: 60, data: Buffer.alloc(65_535 - 24 - 18 - 11, 7) };
-    await using resolver = await start(({ name }) => ({ answers: [{ name, ...filler }] }));
+    const filler = { type: "NULL", ttl: 60, data: Buffer.alloc(65_535 - 24 - 12 - 11, 7) };
+    // The mock compresses nothing, so the root's one byte is swapped for a pointer to the question.
+    const withCompressedOwner = (reply) =>
+      Buffer.concat([reply.subarray(0, 24), Buffer.of(0xc0, 12), reply.subarray(25)]);
+    await using resolver = await start((request) =>
+      withCompressedOwner(encodeReply(request, { answers: [{ name: ".", ...filler }] })),
+    );
     for (let round = 0; round < 2; round++) {
       const reply = await resolver.ask("t.test", "NULL", { tcp: true });
       expect([reply.bytes.length, reply.data[0]]).toEqual([65_535, filler.data]);
