@@ -3,14 +3,13 @@ import type { Config } from "../config/schema.ts";
 import { type Answer, Security } from "../query/answer.ts";
 import type { Clock } from "../system/clock.ts";
 import { readU16, readU32, writeU32 } from "../wire/bytes.ts";
+import { Rrsig } from "../wire/dnssec.ts";
 import { isTruncated, QUESTION_TAIL_BYTES, Rcode, rcodeOf } from "../wire/header.ts";
 import { locateRecords, MAX_TTL, type RecordSpan, SOA_MINIMUM_BYTES } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
 
 /** Two root names and five numbers, of which MINIMUM is the last. */
 const MIN_SOA_BYTES = 22;
-/** In an RRSIG's data (RFC 4034 §3.1). */
-const SIGNATURE_EXPIRATION_AT = 8;
 /** What a TTL with its top bit set is taken for (RFC 8767 §4). */
 const WEEK_SECONDS = 604_800;
 /** A failed validation is remembered, but not for long (RFC 4035 §4.7). */
@@ -47,7 +46,7 @@ export class TtlPolicy {
     if ((rcode === Rcode.NxDomain || !hasData(bytes, records)) && !records.some(isDenial)) return 0;
 
     const { cache_min_ttl, cache_max_ttl, cache_neg_ttl, cache_neg_min_ttl, cache_neg_max_ttl } = this.settings;
-    const signed = this.#signedSeconds(bytes, records);
+    const signed = Math.min(answer.maxTtl, this.#signedSeconds(bytes, records));
     let seconds = MAX_TTL;
     for (const record of records) {
       const denies = isDenial(record);
@@ -66,7 +65,7 @@ export class TtlPolicy {
     let seconds = MAX_TTL;
     for (const { type, dataAt } of records) {
       if (type !== RecordType.RRSIG) continue;
-      const left = (readU32(bytes, dataAt + SIGNATURE_EXPIRATION_AT) - Math.ceil(this.clock.wall() / 1000)) | 0;
+      const left = (readU32(bytes, dataAt + Rrsig.Expiration) - Math.ceil(this.clock.wall() / 1000)) | 0;
       seconds = Math.min(seconds, left);
     }
     return seconds;

@@ -6,6 +6,7 @@ import { SAFE_UDP_BYTES, CLASSIC_UDP_BYTES } from "../wire/edns.ts";
 import { abuseSettings } from "./abuse.ts";
 import { adminSettings } from "./admin.ts";
 import { blockingSettings } from "./blocking.ts";
+import { dnssecSettings } from "./dnssec.ts";
 import { filterSettings } from "./filters.ts";
 import { listenerSettings } from "./listeners.ts";
 import { localSettings } from "./local.ts";
@@ -176,6 +177,7 @@ export const configSchema = table({
   ...exchanges,
   ...privacy,
   ...caching,
+  ...dnssecSettings,
   ...blockingSettings,
   ...localSettings,
   ...filterSettings,

@@ -1,6 +1,6 @@
 import type { ExtendedError } from "../wire/edns.ts";
 import { type Rcode, rcodeOf } from "../wire/header.ts";
-import type { RecordSpan } from "../wire/records.ts";
+import { MAX_TTL, type RecordSpan } from "../wire/records.ts";
 import { Packet } from "./packet.ts";
 
 const HEADER_RCODE_BITS = 4;
@@ -49,6 +49,8 @@ export class Answer extends Packet {
   records: RecordSpan[] | undefined = undefined;
   error: ExtendedError | undefined = undefined;
   security = Security.Unchecked;
+  /** From validation: the most that its signatures allow any TTL to be raised to (RFC 4035 §5.3.3). */
+  maxTtl = MAX_TTL;
   /** The cache entry that it is an unchanged copy of, if it is a hit. */
   entry = NO_ENTRY;
 

@@ -10,6 +10,10 @@ export interface Resolver {
 export interface Asker {
   /** A kept one. */
   readonly query: Query;
+  /** Whether it validates, and so needs signatures and the upstream's own checking off (RFC 6840 §5.9). */
+  readonly wantsProofs?: boolean;
+  /** The servers whose answers to this it has rejected. */
+  readonly avoid?: readonly string[];
   /** Called once, perhaps at once, and with SERVFAIL if nothing better came. */
   settle(answer: Answer): void;
 }

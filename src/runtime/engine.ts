@@ -18,6 +18,7 @@ import type { Calls } from "./calls.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { cachePartsOf } from "./shared.ts";
+import { validating } from "./validation.ts";
 
 /** The worker that does the jobs that one can do for all. */
 const FIRST_WORKER = 1;
@@ -83,7 +84,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
     onStored,
     onMatch: queryLog?.onMatch,
     capacity: capacityOf(plan),
-    upstreams: forwarder,
+    upstreams: validating(forwarder, setup, { number, deadlines, log }),
     deadlines,
     zones,
     plugins,

@@ -2,6 +2,7 @@
 import { loadConfig } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
+import { type Anchor, fingerprintOf } from "../dnssec/anchors.ts";
 import { type Certificates, loadCertificates } from "../listeners/certificates.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import { listSpecs, loadGroups } from "../policy/blocking/load.ts";
@@ -16,6 +17,7 @@ import { Routes } from "../upstreams/routes.ts";
 import { loadZones } from "../zones/load.ts";
 import { loadKeys } from "../zones/updates/keys.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
+import { loadAnchors } from "./anchors.ts";
 import { compileOffThread } from "./compile.ts";
 import { checkDoors } from "./doors.ts";
 import { findUser, mayRead, type User } from "./privileges.ts";
@@ -25,6 +27,7 @@ import { checkStateDirectory } from "./state.ts";
 export interface Plan extends Policy {
   file: string;
   user: User | undefined;
+  anchors: Anchor[];
   listSpecs: ListSpec[];
   certificates: Certificates;
   zones: ZoneData[];
@@ -38,13 +41,16 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
   const config = loadConfig(problems);
   const { user_name: userName, state_dir: stateDirectory } = config;
   const specs = listSpecs(config, problems);
-  const routes = new Routes(loadServers(config, problems), config, problems);
+  const anchors = loadAnchors(config, problems);
+  const trust = config.dnssec.validate ? fingerprintOf(anchors, config.dnssec.allow_sha1) : undefined;
+  const routes = new Routes(loadServers(config, problems), config, problems, trust);
   const plan: Plan = {
     file,
     generation: crypto.getRandomValues(new Int32Array(1))[0],
     config,
     user: userName ? problems.attempt("user_name", () => findUser(userName)) : undefined,
     routing: routes.routing,
+    anchors,
     groups: loadGroups(config, routes, problems),
     localNames: loadLocalNames(config, problems),
     rules: loadRules(config, routes, problems),

@@ -2,6 +2,7 @@
 import { Claims } from "../cache/claims.ts";
 import { Failures } from "../cache/failures.ts";
 import { type CacheMemory, CacheStore } from "../cache/store.ts";
+import { SignatureDates } from "../dnssec/dates.ts";
 import { Counters } from "../observe/counters.ts";
 import { allocateLogs, type LogMemory } from "../observe/logs/memory.ts";
 import type { CacheParts } from "../pipeline/stages.ts";
@@ -13,11 +14,16 @@ import { Health } from "../upstreams/pool/health.ts";
 import type { Plan } from "./plan.ts";
 
 const HANDOVER_ENTRIES = 1024;
+/** The chain of trust has about one link for every few cached answers, and is kept even without a cache. */
+const LINKS_PER_ANSWER = 0.5;
+const MIN_LINKS = 16_384;
 
 export interface Shared {
   clock: SharedArrayBuffer;
   cache: CacheMemory;
   handovers: CacheMemory;
+  links: CacheMemory;
+  signatureDates: SharedArrayBuffer;
   claims: SharedArrayBuffer;
   failures: SharedArrayBuffer;
   abuse: AbuseMemory;
@@ -33,6 +39,8 @@ export function allocateShared({ config, routing }: Plan, clock: Clock): Shared 
     clock: clock.memory,
     cache: CacheStore.allocate(config.cache_size),
     handovers: CacheStore.allocate(HANDOVER_ENTRIES),
+    links: CacheStore.allocate(Math.max(MIN_LINKS, Math.ceil(config.cache_size * LINKS_PER_ANSWER))),
+    signatureDates: SignatureDates.allocate(),
     claims: Claims.allocate(),
     failures: Failures.allocate(),
     abuse: allocateAbuseMemory(),
@@ -54,7 +62,7 @@ export function healthFor(plan: Plan, before: Plan, health: Shared["health"]): S
 
 /** Frees whatever a worker held when it died. */
 export function releaseHoldings(shared: Shared, worker: number): void {
-  for (const { lock } of [shared.cache, shared.handovers]) new Lock(lock).release(worker);
+  for (const { lock } of [shared.cache, shared.handovers, shared.links]) new Lock(lock).release(worker);
   new Claims(shared.claims, worker).releaseAll();
 }
 

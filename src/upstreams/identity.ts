@@ -3,15 +3,24 @@ import type { Config } from "../config/schema.ts";
 import { type Endpoint, formatEndpoint } from "../wire/address.ts";
 import type { Server, Target } from "./server.ts";
 
+/** A general set answers for any name. The default one is general too, and the others serve forwarded domains. */
+export type Role = "default" | "general" | "forwarded";
+
 /**
  * The number in a cache key, and so in snapshots and in Redis. It is a hash of all that decides what a set answers,
- * and of no label. Whatever else comes to decide that, such as trust anchors, belongs in `identity`.
+ * and of no label. `trust` stands for the trust anchors, if answers are validated.
  */
-export function numberOfSet(steps: (Server[] | { resolvConf: string })[], isDefault: boolean, config: Config): number {
+export function numberOfSet(
+  steps: (Server[] | { resolvConf: string })[],
+  role: Role,
+  config: Config,
+  trust?: string,
+): number {
   const identity = {
     steps: steps.map((step) => (Array.isArray(step) ? identifyServers(step, config) : step.resolvConf)),
     // Only the default set sends it, and a server may choose its filters by it.
-    meta: isDefault ? config.query_meta : undefined,
+    meta: role === "default" ? config.query_meta : undefined,
+    validation: trust && { trust, fromRoot: role !== "forwarded" },
   };
   return Bun.hash.xxHash32(JSON.stringify(identity)) | 1;
 }

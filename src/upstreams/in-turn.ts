@@ -9,15 +9,15 @@ export function inTurn([step, ...later]: Upstreams[], clock: Clock): Upstreams {
   const rest = inTurn(later, clock);
   return {
     ask(asker: Asker, deadline: number): void {
-      const { query } = asker;
+      const { query, wantsProofs, avoid } = asker;
       const settle = (answer: Answer): void => {
         if (answer.source !== Source.Failed && answer.rcode !== Rcode.NxDomain) return asker.settle(answer);
         const better = (next: Answer): Answer =>
           next.source === Source.Failed && answer.source !== Source.Failed ? answer : next;
-        rest.ask({ query, settle: (next) => asker.settle(better(next)) }, deadline);
+        rest.ask({ query, wantsProofs, avoid, settle: (next) => asker.settle(better(next)) }, deadline);
       };
       const now = clock.now();
-      step.ask({ query, settle }, now + (deadline - now) / (later.length + 1));
+      step.ask({ query, wantsProofs, avoid, settle }, now + (deadline - now) / (later.length + 1));
     },
   };
 }

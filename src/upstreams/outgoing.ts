@@ -1,6 +1,6 @@
 /** What goes upstream: the folded question, DO and CD, and nothing else of the client's. */
 import type { Answer } from "../query/answer.ts";
-import type { Query } from "../query/query.ts";
+import type { Asker } from "../query/resolver.ts";
 import { encodeQuery, OptionCode, withOption } from "../wire/edns.ts";
 import { Flag, Rcode } from "../wire/header.ts";
 import { decodeMessage, encodeMessage } from "../wire/message.ts";
@@ -12,6 +12,8 @@ import type { Target } from "./server.ts";
 
 const META_TTL = 86_400;
 
+type Asking = Pick<Asker, "query" | "wantsProofs">;
+
 /** Ever plainer ways to ask, for a server that dislikes what we add. */
 export const enum Form {
   Full,
@@ -21,30 +23,41 @@ export const enum Form {
 }
 
 /** `meta` is `query_meta`. */
-export function outgoingQuery(query: Query, meta: string[], form: Form = Form.Full): Uint8Array {
-  const flags = Flag.RecursionDesired | (query.flags & Flag.CheckingDisabled);
+export function outgoingQuery(
+  { query, wantsProofs = false }: Asking,
+  meta: string[],
+  form: Form = Form.Full,
+): Uint8Array {
+  const flags = Flag.RecursionDesired | (wantsProofs ? Flag.CheckingDisabled : query.flags & Flag.CheckingDisabled);
   if (form === Form.Bare) return encodeMessage({ flags, question: query.key.question });
   // RFC 6840 §5.7: AD in a query asks whether the answer was validated.
-  let wire = encodeQuery(query.key.question, flags | Flag.AuthenticData, query.dnssecOk);
+  let wire = encodeQuery(query.key.question, flags | Flag.AuthenticData, wantsProofs || query.dnssecOk);
   if (query.subnet !== undefined && form === Form.Full)
     wire = withOption(wire, OptionCode.ClientSubnet, encodeSubnet(query.subnet));
   return meta.length === 0 ? wire : withMeta(wire, meta);
 }
 
 /** A server that refused an address may still heed a client's wish that none be added (RFC 7871 §7.1.2). */
-export function firstForm(remembered: Form, { subnet }: Query): Form {
+export function firstForm(remembered: Form, { query: { subnet }, wantsProofs }: Asking): Form {
+  if (wantsProofs && remembered === Form.Bare) return Form.NoSubnet;
   const optsOut = subnet !== undefined && subnet.bits === familyBits(subnet);
   return optsOut && remembered === Form.NoSubnet ? Form.Full : remembered;
 }
 
 /** The form to try after this answer to this one, if there is any (RFC 7871 §7.1.3, RFC 6891 §7). */
-export function plainerForm(form: Form, query: Query, { rcode }: Answer, { protocol }: Target): Form | undefined {
+export function plainerForm(
+  form: Form,
+  { query, wantsProofs }: Asking,
+  { rcode }: Answer,
+  { protocol }: Target,
+): Form | undefined {
   const misunderstood = rcode === Rcode.FormErr || rcode === Rcode.NotImp || rcode === Rcode.BadVers;
   const hadSubnet = form === Form.Full && query.subnet !== undefined;
   if (hadSubnet && (misunderstood || rcode === Rcode.Refused)) return Form.NoSubnet;
   // The other protocols hide a query's length with an EDNS option.
   const needsNoEdns = protocol === "udp" || protocol === "tcp" || protocol === "dnscrypt";
-  return misunderstood && needsNoEdns && form !== Form.Bare ? Form.Bare : undefined;
+  // Without EDNS there are no signatures.
+  return misunderstood && needsNoEdns && !wantsProofs && form !== Form.Bare ? Form.Bare : undefined;
 }
 
 function withMeta(wire: Uint8Array, meta: string[]): Uint8Array {

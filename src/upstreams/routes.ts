@@ -7,11 +7,11 @@ import type { Config } from "../config/schema.ts";
 import { parseEndpoint } from "../wire/address.ts";
 import { Labels } from "../wire/labels.ts";
 import { NameMap } from "../wire/name-map.ts";
-import type { Name } from "../wire/name.ts";
+import { type Name, ROOT, sameName } from "../wire/name.ts";
 import { DNS_PORT } from "../wire/ports.ts";
 import { proxyOf } from "./catalog/proxy.ts";
 import type { Servers } from "./catalog/servers.ts";
-import { numberOfSet } from "./identity.ts";
+import { numberOfSet, type Role } from "./identity.ts";
 import { plainServer } from "./plain-server.ts";
 import type { Server } from "./server.ts";
 
@@ -26,6 +26,8 @@ export interface Routing {
   defaultSet: number;
   /** Each set's steps, by the number that the cache key holds. */
   sets: Map<number, Step[]>;
+  /** The sets that answer for any name. */
+  generalSets: Set<number>;
   /** `forwarding_rules`: a domain and its set. */
   forwarded: [Name, number][];
 }
@@ -36,20 +38,28 @@ export function defaultNames({ sets, defaultSet }: Routing): string[] {
 
 /** Builds the `Routing` while the configuration loads. */
 export class Routes {
-  readonly routing: Routing = { servers: new Map(), defaultSet: 0, sets: new Map(), forwarded: [] };
+  readonly routing: Routing = {
+    servers: new Map(),
+    defaultSet: 0,
+    sets: new Map(),
+    generalSets: new Set(),
+    forwarded: [],
+  };
 
+  /** `trust` stands for the trust anchors, if answers are validated. */
   constructor(
     private readonly catalog: Servers,
     private readonly config: Config,
     private readonly problems: Problems,
+    private readonly trust?: string,
   ) {
-    this.routing.defaultSet = this.#add([this.#step(catalog.defaults)], true);
+    this.routing.defaultSet = this.#add([this.#step(catalog.defaults)], "default");
     if (config.forwarding_rules !== undefined) this.#readForwarding(config.forwarding_rules);
   }
 
   /** The number of the set made of these items: addresses, server names and keywords. */
-  setOf(items: string[]): number {
-    const set = this.#setOf(items, dirname(this.problems.configFile));
+  setOf(items: string[], role: Role): number {
+    const set = this.#setOf(items, role, dirname(this.problems.configFile));
     // Only a forwarding rule, which is for a network's own names, may go around the proxy.
     const isDirect = (step: Step): boolean =>
       !Array.isArray(step) || step.some((name) => !Reflect.get(this.routing.servers.get(name)?.target ?? {}, "proxy"));
@@ -59,7 +69,7 @@ export class Routes {
     return set;
   }
 
-  #setOf(items: string[], directory: string): number {
+  #setOf(items: string[], role: Role, directory: string): number {
     if (items.length === 0) throw new Error("expected at least one server");
     const proxied = /^\$PROXY:/i.test(items[0]);
     const steps: Step[] = [];
@@ -72,18 +82,19 @@ export class Routes {
       if (listed.length === 0) steps.push(listed);
       listed.push(...this.#step([proxied ? this.#proxied(item) : this.#server(item)]));
     }
-    return this.#add(steps, false);
+    return this.#add(steps, role);
   }
 
-  #add(steps: Step[], isDefault: boolean): number {
+  #add(steps: Step[], role: Role): number {
     const { servers, sets } = this.routing;
     const resolved = steps.map((step) =>
       Array.isArray(step) ? step.flatMap((name) => servers.get(name) ?? []) : step,
     );
-    let set = numberOfSet(resolved, isDefault, this.config);
+    let set = numberOfSet(resolved, role, this.config, this.trust);
     // The same servers under other names are counted and logged under those, so they take the next number.
     while (sets.has(set) && !Bun.deepEquals(sets.get(set), steps)) set = (set + 2) | 0;
     sets.set(set, steps);
+    if (role !== "forwarded") this.routing.generalSets.add(set);
     return set;
   }
 
@@ -96,7 +107,7 @@ export class Routes {
         .filter(Boolean);
       if (items.length === 0) throw new Error("expected a domain and its servers, such as 'lan 192.168.1.1'");
       const domain = domainFrom(written);
-      const set = this.#setOf(items, dirname(file));
+      const set = this.#setOf(items, sameName(domain, ROOT) ? "general" : "forwarded", dirname(file));
       // The first line that matches wins. Without those that can never win, that is also the closest.
       const covering = earlier.closest(new Labels().read(domain));
       if (covering !== undefined) {

@@ -5,6 +5,8 @@ export interface Server {
   name: string;
   /** Whether it says that it validates DNSSEC. */
   validates: boolean;
+  /** Whether its stamp says that it blocks some names. */
+  filters?: boolean;
   target: Target;
 }
 

@@ -41,15 +41,25 @@ export interface EdnsOption {
 /** Extended error codes (RFC 8914 §4). */
 export const enum ErrorCode {
   Other = 0,
+  UnsupportedDnskeyAlgorithm = 1,
+  UnsupportedDsDigest = 2,
   StaleAnswer = 3,
   ForgedAnswer = 4,
   DnssecBogus = 6,
+  SignatureExpired = 7,
+  SignatureNotYetValid = 8,
+  DnskeyMissing = 9,
+  RrsigsMissing = 10,
+  NoZoneKeyBitSet = 11,
+  NsecMissing = 12,
   CachedError = 13,
   Blocked = 15,
+  Censored = 16,
   Filtered = 17,
   StaleNxDomain = 19,
   NoReachableAuthority = 22,
   NetworkError = 23,
+  UnsupportedNsec3Iterations = 27,
 }
 
 const ERROR_CODE_BYTES = 2;

@@ -1,7 +1,16 @@
 /** Whole messages, for the paths that must build or edit one. Record data stays bytes, with its names expanded. */
 import { copyOf, MalformedMessage, readU16, writeU16, writeU32 } from "./bytes.ts";
 import { flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES, QUESTION_TAIL_BYTES } from "./header.ts";
-import { MAX_POINTER_TARGET, type Name, nameToText, POINTER_TAG, readName, skipName, skipPlainName } from "./name.ts";
+import {
+  foldByte,
+  MAX_POINTER_TARGET,
+  type Name,
+  nameToText,
+  POINTER_TAG,
+  readName,
+  skipName,
+  skipPlainName,
+} from "./name.ts";
 import { Field, locateRecords, type RecordSpan, SECTIONS } from "./records.ts";
 import { RecordType } from "./types.ts";
 
@@ -44,6 +53,7 @@ const NAMES_IN_DATA = new Map<number, NamesInData>([
   ...[AFSDB, RT, KX].map((type) => [type, { at: 2, count: 1, compress: false }] as const),
   [MX, { at: 2, count: 1, compress: true }],
   [RP, { at: 0, count: 2, compress: false }],
+  [RecordType.PX, { at: 2, count: 2, compress: false }],
   [SRV, { at: 6, count: 1, compress: false }],
   [RecordType.NAPTR, { at: 4, strings: 3, count: 1, compress: false }],
   [DNAME, { at: 0, count: 1, compress: false }],
@@ -73,14 +83,30 @@ export function readRecord(bytes: Uint8Array, span: RecordSpan): ResourceRecord 
 function readData(bytes: Uint8Array, { type, dataAt, end }: RecordSpan): Uint8Array {
   const names = NAMES_IN_DATA.get(type);
   if (names === undefined || dataAt === end) return copyOf(bytes, dataAt, end);
-  let at = dataAt + names.at;
-  for (let left = names.strings ?? 0; left > 0 && at < end; left--) at += bytes[at] + 1;
+  let at = firstNameAt(bytes, dataAt, end, names);
   const parts = [copyOf(bytes, dataAt, at)];
   for (let left = names.count; left > 0; left--) {
     parts.push(readName(bytes, at, end));
     at = skipName(bytes, at, end);
   }
   return Buffer.concat([...parts, copyOf(bytes, at, end)]);
+}
+
+function firstNameAt(bytes: Uint8Array, dataAt: number, end: number, names: NamesInData): number {
+  let at = dataAt + names.at;
+  for (let left = names.strings ?? 0; left > 0 && at < end; left--) at += bytes[at] + 1;
+  return at;
+}
+
+/** A record's data with its names in lower case, as it is signed. The types are those of RFC 4034 §6.2 still in use. */
+export function foldNamesInData({ type, data }: ResourceRecord): Uint8Array {
+  const names = NAMES_IN_DATA.get(type);
+  if (names === undefined) return data;
+  const folded = copyOf(data);
+  let at = firstNameAt(data, 0, data.length, names);
+  for (let left = names.count; left > 0; left--)
+    for (const end = skipPlainName(data, at, data.length); at < end; at++) folded[at] = foldByte(data[at]);
+  return folded;
 }
 
 /** Encodes with name compression. Throws `MalformedMessage` if the result cannot fit in a message. */

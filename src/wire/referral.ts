@@ -1,4 +1,5 @@
-import { sameName, type Name, readName } from "./name.ts";
+import { isWithin } from "./ancestry.ts";
+import { readName } from "./name.ts";
 import type { RecordSpan } from "./records.ts";
 import { RecordType } from "./types.ts";
 
@@ -13,10 +14,4 @@ export function hasInDomainGlue(message: Uint8Array, records: RecordSpan[]): boo
 /** Data or a denial. The NS records beside either are for information only. */
 function endsSearch({ section, type }: RecordSpan): boolean {
   return section === "answers" ? type !== RecordType.CNAME && type !== RecordType.DNAME : type === RecordType.SOA;
-}
-
-function isWithin(name: Name, domain: Name): boolean {
-  let at = 0;
-  while (name.length - at > domain.length) at += name[at] + 1;
-  return sameName(name.subarray(at), domain);
 }

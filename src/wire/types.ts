@@ -19,6 +19,7 @@ export enum RecordType {
   RP = 17,
   AFSDB = 18,
   RT = 21,
+  PX = 26,
   AAAA = 28,
   LOC = 29,
   SRV = 33,

@@ -99,7 +99,7 @@ describe("a set's number", () => {
   const crypt = { protocol: "dnscrypt", endpoint, providerName: "p", providerKey: Uint8Array.of(1) };
   const https = { protocol: "https", endpoint, address: undefined, path: "/", pins: [], ca: undefined };
   const numberOf = (targets, config = {}) =>
-    numberOfSet([targets.map((target) => ({ target }))], true, { query_meta: [], ...config });
+    numberOfSet([targets.map((target) => ({ target }))], "default", { query_meta: [], ...config });
 
   test("changes with whatever decides who answers", () => {
     const numbers = [

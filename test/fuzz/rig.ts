@@ -77,7 +77,7 @@ export async function buildRig(upstream, settings = "") {
   await resetZones();
 
   function forward(query) {
-    const wire = outgoingQuery(query, []);
+    const wire = outgoingQuery({ query }, []);
     const reply = upstream(wire);
     try {
       const answer = isReplyTo(wire, reply) && readReply(withQuestion(wire, reply), query.subnet);

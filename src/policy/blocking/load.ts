@@ -87,7 +87,8 @@ export function loadGroups(config: Config, routes: Routes, problems: Problems): 
       lists: listsOf(key, client, config, problems),
       allowOnly: client.allow_only,
       upstreamSet:
-        (servers && problems.attempt(`${key}.servers`, () => routes.setOf(servers))) ?? routes.routing.defaultSet,
+        (servers && problems.attempt(`${key}.servers`, () => routes.setOf(servers, "general"))) ??
+        routes.routing.defaultSet,
     };
   });
 }

@@ -68,7 +68,7 @@ function actionOf(text: string, ttl: number | undefined, routes: Routes): Action
   const kind = VERBS.find((verb) => verb === word.toLowerCase());
   if (kind === undefined) throw new Error(`there is no action '${word}'; ${hint(word, VERBS)}`);
   if (kind === "rewrite") return rewriteOf(values, ttl ?? REWRITE_TTL);
-  if (kind === "forward") return { kind, upstreamSet: routes.setOf(values) };
+  if (kind === "forward") return { kind, upstreamSet: routes.setOf(values, "forwarded") };
   if (values.length > 0) throw new Error(`${kind} takes nothing after it; remove '${values.join(" ")}'`);
   return kind === "allow" || kind === "refuse" || kind === "silence" ? { kind } : { kind, ttl: ttl ?? DENIAL_TTL };
 }

@@ -8,6 +8,7 @@ import type { Entry, Variant } from "./entry.ts";
 import { exclusionOf } from "./filters.ts";
 import { loadProxies } from "./proxy.ts";
 import { applyRoutes } from "./relays.ts";
+import { NO_CLAIMS } from "./stamp.ts";
 import { addressOf } from "./route.ts";
 import { hasName, type Outfit, targetOf } from "./target.ts";
 import { loadTuning } from "./tuning.ts";
@@ -67,7 +68,12 @@ export class Judge {
     if ("refused" in target) return { kind: "refused", reason: target.refused };
     if (addressOf(route) === undefined && !this.#canLookUp(target))
       return { kind: "unlocatable", host: route.endpoint.host };
-    const direct = { name: entry.name, validates: claims.dnssec, target };
+    const direct = {
+      name: entry.name,
+      validates: claims.dnssec,
+      filters: claims !== NO_CLAIMS && !claims.noFilter,
+      target,
+    };
     const server = applyRoutes(direct, this.catalog, this.config, this.problems);
     return "unusable" in server ? { kind: "unrouted", reason: server.unusable } : { kind: "usable", server };
   }

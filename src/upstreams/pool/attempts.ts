@@ -22,6 +22,7 @@ const MAX_PATIENCE_MS = 1000;
 /** With less time than this left, another attempt would only count against its server. */
 const MIN_ATTEMPT_MS = 3;
 const NO_DECLINES: readonly Decline[] = [];
+const NO_SERVERS: readonly string[] = [];
 
 /** One server, asked in one form. */
 class Attempt implements Exchange {
@@ -96,14 +97,14 @@ export class Attempts extends Timed {
     const mayAsk = this.deadline - now >= MIN_ATTEMPT_MS && this.#attempts.length < this.#maxAttempts;
     const upstream = mayAsk ? this.#choose(now) : undefined;
     if (upstream !== undefined)
-      this.#ask(upstream, firstForm(upstream.health.formAt(now), this.asker.query), this.#attempts.length, now);
+      this.#ask(upstream, firstForm(upstream.health.formAt(now), this.asker), this.#attempts.length, now);
     else if (!this.#attempts.some(isOut)) this.#settle(failure(this.asker.query, reasonFor(this.#declines)));
   }
 
   /** A healthy server that has not been asked, else any that has not, else once more one that could not be reached. */
   #choose(now: number): Upstream | undefined {
     const { pool } = this;
-    if (this.#attempts.length === 0) return pool.first(now);
+    if (this.#attempts.length === 0 && this.#avoided.length === 0) return pool.first(now);
     const unasked = this.#unasked(now);
     const healthy = unasked.filter(isHealthy);
     if (unasked.length > 0) return pool.strategy.choose(healthy.length > 0 ? healthy : unasked);
@@ -112,13 +113,19 @@ export class Attempts extends Timed {
   }
 
   #unasked(now: number): Upstream[] {
-    return this.pool.ranked(now).filter((upstream) => !this.#attempts.some((each) => each.upstream === upstream));
+    const isAsked = (upstream: Upstream): boolean =>
+      this.#avoided.includes(upstream.server.name) || this.#attempts.some((each) => each.upstream === upstream);
+    return this.pool.ranked(now).filter((upstream) => !isAsked(upstream));
+  }
+
+  get #avoided(): readonly string[] {
+    return this.asker.avoid ?? NO_SERVERS;
   }
 
   #ask(upstream: Upstream, form: Form, index: number, now: number): void {
     const { health, transport } = upstream;
     const { strategy, meta } = this.pool;
-    const query = outgoingQuery(this.asker.query, meta, form);
+    const query = outgoingQuery(this.asker, meta, form);
     const attempt = new Attempt(this, upstream, form, query, now, this.deadline - now);
     // An empty array would grow by more than one.
     if (this.#attempts.length === 0) this.#attempts = [attempt];
@@ -156,7 +163,7 @@ export class Attempts extends Timed {
   }
 
   get #othersLeft(): boolean {
-    return this.#attempts.length < Math.min(this.pool.size, this.#maxAttempts);
+    return this.#attempts.length < Math.min(this.pool.size - this.#avoided.length, this.#maxAttempts);
   }
 
   /** An attempt that has lost goes on to its end, which tells of its server's health. */
@@ -197,7 +204,7 @@ export class Attempts extends Timed {
     const { upstream } = attempt;
     attempt.isFinal = true;
     upstream.health.traffic.failed();
-    const form = plainerForm(attempt.form, this.asker.query, answer, upstream.server.target);
+    const form = plainerForm(attempt.form, this.asker, answer, upstream.server.target);
     if (form !== undefined && !this.#isSettled) return this.#ask(upstream, form, this.#attempts.indexOf(attempt), now);
     this.#declines = [...this.#declines, { upstream, answer }];
     this.#advance(now);
@@ -209,7 +216,7 @@ export class Attempts extends Timed {
     this.#isSettled = true;
     this.#schedule();
     const declines = this.#declines;
-    const validated = upstream.server.validates || flagsOf(answer.bytes) & Flag.AuthenticData;
+    const validated = this.asker.wantsProofs || upstream.server.validates || flagsOf(answer.bytes) & Flag.AuthenticData;
     const timeoutMs = Math.max(MIN_ATTEMPT_MS, Math.min(this.deadline - now, this.#patienceMs));
     const bogus = validated ? undefined : await dnssecFailure(declines, query, timeoutMs);
     // Only now is it clear that their failure was their own, and not the name's.

@@ -1,0 +1,14 @@
+import * as v from "valibot";
+import { domain, flag, list, path, table } from "./values.ts";
+
+export const dnssecSettings = {
+  dnssec: v.optional(
+    table({
+      validate: flag(false),
+      trust_anchor_file: v.optional(path),
+      insecure: list(domain),
+      allow_sha1: flag(false),
+    }),
+    {},
+  ),
+};

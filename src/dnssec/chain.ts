@@ -1,0 +1,113 @@
+/** The chain of trust. A forwarder sees no referrals, so it asks for DS records label by label, from the anchor down. */
+import { labelCount, parentOf } from "../wire/ancestry.ts";
+import type { Name } from "../wire/name.ts";
+import { MAX_TTL } from "../wire/records.ts";
+import { RecordType } from "../wire/types.ts";
+import type { Anchor } from "./anchors.ts";
+import { cutWith, type Delegation, readDelegation, readZoneKeys } from "./delegation.ts";
+import { Bogus, OverBudget } from "./failures.ts";
+import type { Lasting, Link, LinkStore, SecureZone, Trust } from "./link.ts";
+import type { Inquiry, Validation } from "./validation.ts";
+
+/** A zone with TTLs of zero must not have its keys fetched for every query. */
+const MIN_LINK_SECONDS = 5;
+const MAX_LINK_SECONDS = 86_400;
+/** RFC 4035 §4.7. */
+const BOGUS_SECONDS = 60;
+/** Names of up to this many labels are asked about before their parents are known, if the data was signed or not. */
+const EARLY_LABELS_IF_SIGNED = 4;
+const EARLY_LABELS_IF_UNSIGNED = 2;
+
+/** One way down, and whose it is. */
+export interface Descent {
+  validation: Validation;
+  anchor: Anchor;
+  /** The zone that claims to have signed the data, if any does. It tells which links are worth fetching at once. */
+  signer: Name | undefined;
+}
+
+/** A link is checked against the one above it and nothing else, so none can wait for itself. */
+export class Chain {
+  readonly #pending = new Map<string, Promise<Trust>>();
+
+  constructor(private readonly store: LinkStore) {}
+
+  /** The standing of the zone that holds a name. The name is in lower case, and at or below the anchor. */
+  trustAt(name: Name, descent: Descent): Trust | Promise<Trust> {
+    const { validation, anchor } = descent;
+    const known = this.store.get(name, validation);
+    if (known !== undefined && known.kind !== "no cut") return known;
+    const above = name.length === anchor.name.length ? undefined : this.trustAt(parentOf(name), descent);
+    if (above !== undefined && (known !== undefined || !(above instanceof Promise || above.kind === "secure")))
+      return above;
+
+    const id = `${validation.upstreamSet} ${validation.ignoresDates} ${name.toHex()}`;
+    const shared = this.#pending.get(id);
+    if (shared === undefined) {
+      const own = this.#fetch(name, above, descent).finally(() => this.#pending.delete(id));
+      this.#pending.set(id, own);
+      return own;
+    }
+    // Another query's budget is not this one's.
+    return Promise.all([shared, above]).then(
+      ([trust]) => trust,
+      (error: unknown) =>
+        error instanceof OverBudget && !validation.budget.isSpent ? this.trustAt(name, descent) : Promise.reject(error),
+    );
+  }
+
+  /** `above` is absent at the anchor. */
+  async #fetch(name: Name, above: Trust | Promise<Trust> | undefined, descent: Descent): Promise<Trust> {
+    const { validation, anchor, signer } = descent;
+    const labels = labelCount(name);
+    const isLikelyZone =
+      signer === undefined ? labels <= 1 : labels <= EARLY_LABELS_IF_SIGNED || name.length === signer.length;
+    const asksEarly = above !== undefined && (isLikelyZone || labels <= EARLY_LABELS_IF_UNSIGNED);
+    const ds = asksEarly ? validation.askAbout(name, RecordType.DS) : undefined;
+    const keys = isLikelyZone ? validation.askAbout(name, RecordType.DNSKEY) : undefined;
+
+    const parent = await above;
+    if (parent !== undefined && parent.kind !== "secure") return parent;
+    const link = await this.#remember(name, validation, async () => {
+      const cut =
+        parent === undefined
+          ? { link: cutWith(anchor.signers, name, validation.allowSha1), ttl: MAX_TTL }
+          : await delegationOf(name, parent, ds ?? validation.askAbout(name, RecordType.DS), validation);
+      return withKeys(name, cut, keys, validation);
+    });
+    // Only a parent can say that there is no cut.
+    return link.kind === "no cut" ? (parent ?? { kind: "insecure" }) : link;
+  }
+
+  async #remember(name: Name, validation: Validation, find: () => Promise<Lasting>): Promise<Link> {
+    const { link, ttl } = await find().catch((error: unknown): Lasting => {
+      if (!(error instanceof Bogus) || error instanceof OverBudget) throw error;
+      return { link: { kind: "bogus", reason: error.reason }, ttl: BOGUS_SECONDS };
+    });
+    const most = validation.ignoresDates ? MIN_LINK_SECONDS : MAX_LINK_SECONDS;
+    this.store.put(name, validation, link, Math.max(MIN_LINK_SECONDS, Math.min(most, ttl)));
+    return link;
+  }
+}
+
+function delegationOf(
+  name: Name,
+  parent: SecureZone,
+  ds: Inquiry,
+  validation: Validation,
+): Promise<Lasting<Delegation>> {
+  return validation.judged(ds, (reply) => validation.paced(() => readDelegation(reply, name, parent, validation)));
+}
+
+async function withKeys(
+  name: Name,
+  { link: cut, ttl }: Lasting<Delegation>,
+  keys: Inquiry | undefined,
+  validation: Validation,
+): Promise<Lasting> {
+  if (cut.kind !== "signed cut") return { link: cut, ttl };
+  const zone = await validation.judged(keys ?? validation.askAbout(name, RecordType.DNSKEY), (reply) =>
+    validation.paced(() => readZoneKeys(reply, name, cut, validation)),
+  );
+  return { link: zone.link, ttl: Math.min(ttl, zone.ttl) };
+}

@@ -1,0 +1,114 @@
+/** One step down the chain of trust: the parent's word on a name, and then that zone's keys (RFC 4035 §5.2). */
+import { isBelow } from "../wire/ancestry.ts";
+import { type DelegationSigner, type DnsKey, KeyFlag, readDelegationSigner, readKey } from "../wire/dnssec.ts";
+import { ErrorCode } from "../wire/edns.ts";
+import type { Message } from "../wire/message.ts";
+import { type Name, nameToText } from "../wire/name.ts";
+import { RecordType } from "../wire/types.ts";
+import { digestOf, DigestType, supportsAlgorithm, supportsDigest } from "./algorithms.ts";
+import { Cut, cutWithoutDs } from "./denial.ts";
+import { Bogus, zoneError } from "./failures.ts";
+import type { InsecureZone, Lasting, NoCut, SecureZone } from "./link.ts";
+import { unproven, verifyProofs } from "./proofs.ts";
+import { findRRset, groupRecords, type RRset } from "./rrset.ts";
+import { type Checks, verifyRRset, wildcardParent, type ZoneKeys } from "./signatures.ts";
+
+/** Keys that have a DS record's tag and not its digest, in all. */
+const MAX_DIGEST_FAILURES = 4;
+/** A zone in the middle of changing both its algorithm and its provider has about eight. */
+const MAX_ZONE_KEYS = 64;
+
+/** The parent vouches for these keys, and we can check them. */
+export interface SignedCut {
+  kind: "signed cut";
+  signers: DelegationSigner[];
+}
+
+export type Delegation = SignedCut | InsecureZone | NoCut;
+
+/** Reads the reply to `name DS`, which only the zone above can have signed. Throws `Bogus`. */
+export function readDelegation(reply: Message, name: Name, parent: ZoneKeys, checks: Checks): Lasting<Delegation> {
+  const answers = groupRecords(reply.answers);
+  const ds = findRRset(answers, name, RecordType.DS);
+  if (ds !== undefined) {
+    verifyUnexpanded(ds, parent, checks);
+    const signers = ds.records.flatMap(({ data }) => readDelegationSigner(data) ?? []);
+    return { link: cutWith(signers, name, checks.allowSha1), ttl: ds.ttl };
+  }
+  // An alias is not a zone cut. Were it a lie, what lies below would fail for want of the parent's signature.
+  const alias =
+    answers.find((each) => each.type === RecordType.DNAME && each.records.length > 0 && isBelow(name, each.name)) ??
+    findRRset(answers, name, RecordType.CNAME);
+  if (alias !== undefined) {
+    verifyRRset(alias, parent, checks);
+    return { link: { kind: "no cut" }, ttl: alias.ttl };
+  }
+  const proofs = verifyProofs(groupRecords(reply.authorities), parent, checks);
+  const { ttl, tooCostly } = proofs;
+  if (tooCostly !== undefined) return { link: { kind: "insecure", reason: tooCostly }, ttl };
+  const cut = cutWithoutDs(proofs.existence, name);
+  if (cut === Cut.Unproven) throw unproven(parent.name, proofs, `${nameToText(name)} has no DS record`);
+  return { link: cut === Cut.Unsigned ? { kind: "insecure" } : { kind: "no cut" }, ttl };
+}
+
+/** A zone is insecure only if none of its DS records is one that we can follow. */
+export function cutWith(all: DelegationSigner[], zone: Name, allowSha1: boolean): SignedCut | InsecureZone {
+  const known = all.filter(({ algorithm }) => supportsAlgorithm(algorithm, allowSha1));
+  const usable = known.filter(({ digestType }) => supportsDigest(digestType));
+  // RFC 4509 §3: SHA-1 is ignored beside anything better.
+  const strong = usable.filter(({ digestType }) => digestType !== DigestType.Sha1);
+  if (usable.length > 0) return { kind: "signed cut", signers: strong.length > 0 ? strong : usable };
+  const reason =
+    known.length > 0
+      ? zoneError(ErrorCode.UnsupportedDsDigest, zone, `DS digest type ${known[0].digestType} is not supported`)
+      : zoneError(
+          ErrorCode.UnsupportedDnskeyAlgorithm,
+          zone,
+          `algorithm ${all.at(0)?.algorithm ?? 0} is not validated`,
+        );
+  return { kind: "insecure", reason };
+}
+
+/** Reads the reply to `name DNSKEY`. A key that the parent vouches for must have signed the set. Throws `Bogus`. */
+export function readZoneKeys(reply: Message, name: Name, cut: SignedCut, checks: Checks): Lasting<SecureZone> {
+  const rrset = findRRset(groupRecords(reply.answers), name, RecordType.DNSKEY);
+  if (rrset === undefined) throw new Bogus(zoneError(ErrorCode.DnskeyMissing, name, "it has no DNSKEY record"));
+  if (rrset.records.length > MAX_ZONE_KEYS)
+    throw new Bogus(zoneError(ErrorCode.DnssecBogus, name, `it has over ${MAX_ZONE_KEYS} keys`));
+  const published = rrset.records.flatMap(({ data }) => readKey(data) ?? []);
+  const vouched = keysMatching(cut.signers, published, name);
+  if (!vouched.some(isZoneKey))
+    throw new Bogus(
+      zoneError(ErrorCode.NoZoneKeyBitSet, name, `key ${vouched[0].tag} is not a zone key, or is revoked`),
+    );
+  verifyUnexpanded(rrset, { name, keys: vouched.filter(isZoneKey) }, checks);
+  const keys = published.filter((key) => isZoneKey(key) && supportsAlgorithm(key.algorithm, checks.allowSha1));
+  return { link: { kind: "secure", name, keys }, ttl: rrset.ttl };
+}
+
+/** At least one. */
+function keysMatching(signers: DelegationSigner[], keys: DnsKey[], zone: Name): DnsKey[] {
+  const matching = new Set<DnsKey>();
+  let failures = 0;
+  for (const { keyTag, algorithm, digestType, digest } of signers) {
+    for (const key of keys) {
+      if (key.tag !== keyTag || key.algorithm !== algorithm || matching.has(key)) continue;
+      if (Buffer.compare(digestOf(zone, key, digestType), digest) === 0) matching.add(key);
+      else if (++failures > MAX_DIGEST_FAILURES)
+        throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone, "too many of its keys have the same tag"));
+    }
+  }
+  if (matching.size > 0) return [...matching];
+  const tags = [...new Set(signers.map(({ keyTag }) => keyTag))].join(" or ");
+  throw new Bogus(zoneError(ErrorCode.DnskeyMissing, zone, `no DNSKEY matches the DS record for key ${tags}`));
+}
+
+/** RFC 4034 §2.1.1, RFC 5011 §2.1. */
+function isZoneKey({ flags }: DnsKey): boolean {
+  return (flags & (KeyFlag.Zone | KeyFlag.Revoked)) === KeyFlag.Zone;
+}
+
+function verifyUnexpanded(rrset: RRset, zone: ZoneKeys, checks: Checks): void {
+  if (wildcardParent(rrset, verifyRRset(rrset, zone, checks)) !== undefined)
+    throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, `${rrset.label} comes from a wildcard`));
+}

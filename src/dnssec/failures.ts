@@ -1,0 +1,31 @@
+/** The ways in which a validation ends without an answer. */
+import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
+import { type Name, nameToText } from "../wire/name.ts";
+
+/** A reply failed validation. Another server's may pass. */
+export class Bogus extends Error {
+  constructor(readonly reason: ExtendedError) {
+    super(reason.text);
+  }
+}
+
+/** It failed for a cause that asking another server the same question would not mend, or must not. */
+export class FinalBogus extends Bogus {}
+
+/** The query has used up its allowance. That says nothing about the zone at which it happened. */
+export class OverBudget extends FinalBogus {
+  constructor(what: string) {
+    super({ code: ErrorCode.DnssecBogus, text: `validating this answer takes too many ${what}` });
+  }
+}
+
+/** No upstream answered, so nothing is known. */
+export class Unanswered extends Error {
+  constructor(readonly reason: ExtendedError) {
+    super(reason.text);
+  }
+}
+
+export function zoneError(code: ErrorCode, zone: Name, cause: string): ExtendedError {
+  return { code, text: `${zone.length === 1 ? "the root zone" : `zone ${nameToText(zone)}`}: ${cause}` };
+}

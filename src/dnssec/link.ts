@@ -1,0 +1,44 @@
+/** What is known about one name on the way down from a trust anchor. */
+import type { ExtendedError } from "../wire/edns.ts";
+import type { Name } from "../wire/name.ts";
+import type { ZoneKeys } from "./signatures.ts";
+
+export interface SecureZone extends ZoneKeys {
+  kind: "secure";
+}
+
+/** It is provably unsigned, and so is all below it. `reason` is given if it is signed in a way that we cannot check. */
+export interface InsecureZone {
+  kind: "insecure";
+  reason?: ExtendedError;
+}
+
+export interface BogusZone {
+  kind: "bogus";
+  reason: ExtendedError;
+}
+
+/** The name is in the same zone as its parent. */
+export interface NoCut {
+  kind: "no cut";
+}
+
+export type Trust = SecureZone | InsecureZone | BogusZone;
+export type Link = Trust | NoCut;
+
+/** A link, and for how many seconds it holds. */
+export interface Lasting<Kind = Link> {
+  link: Kind;
+  ttl: number;
+}
+
+/** Links are kept apart by the servers that gave them, and by whether the dates in their signatures were checked. */
+export interface LinkScope {
+  readonly upstreamSet: number;
+  readonly ignoresDates: boolean;
+}
+
+export interface LinkStore {
+  get(name: Name, scope: LinkScope): Link | undefined;
+  put(name: Name, scope: LinkScope, link: Link, seconds: number): void;
+}

@@ -1,0 +1,65 @@
+/** From a reply's NSEC and NSEC3 records to what they show. */
+import { parentOf } from "../wire/ancestry.ts";
+import { readNsec, readNsec3 } from "../wire/dnssec.ts";
+import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
+import { type Name, sameName } from "../wire/name.ts";
+import { MAX_TTL } from "../wire/records.ts";
+import { RecordType } from "../wire/types.ts";
+import type { Existence } from "./existence.ts";
+import { Bogus, zoneError } from "./failures.ts";
+import { NsecExistence } from "./nsec.ts";
+import { MAX_ITERATIONS, Nsec3Existence } from "./nsec3.ts";
+import type { RRset } from "./rrset.ts";
+import { type Checks, verifyRRset, wildcardParent, type ZoneKeys } from "./signatures.ts";
+
+/** From one zone. A denial takes three at most, and each wildcard among the aliases before it one more. */
+const MAX_PROOF_RECORDS = 16;
+
+export interface Proofs {
+  rrsets: RRset[];
+  ttl: number;
+  existence: Existence;
+  /** Present if the records are sound but too costly to use. What they would prove is then insecure. */
+  tooCostly?: ExtendedError;
+}
+
+export function isProof({ type, records }: RRset): boolean {
+  return (type === RecordType.NSEC || type === RecordType.NSEC3) && records.length > 0;
+}
+
+export function proofsSignedBy(zone: Name, authorities: RRset[]): RRset[] {
+  return authorities.filter((rrset) => isProof(rrset) && rrset.signatures.some(({ signer }) => sameName(signer, zone)));
+}
+
+/** Verifies those of `authorities` that the zone has signed. Throws `Bogus`. */
+export function verifyProofs(authorities: RRset[], zone: ZoneKeys, checks: Checks): Proofs {
+  const candidates = proofsSignedBy(zone.name, authorities);
+  if (candidates.reduce((sum, { records }) => sum + records.length, 0) > MAX_PROOF_RECORDS)
+    throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, "the reply has too many NSEC or NSEC3 records"));
+  // A wildcard's own NSEC record, under another name, proves nothing about that name.
+  const rrsets = candidates.filter((rrset) => wildcardParent(rrset, verifyRRset(rrset, zone, checks)) === undefined);
+  const ttl = rrsets.reduce((least, rrset) => Math.min(least, rrset.ttl), MAX_TTL);
+
+  const hashed = rrsets
+    .filter(({ type, name }) => type === RecordType.NSEC3 && sameName(parentOf(name), zone.name))
+    .flatMap(({ name, records }) => records.flatMap(({ data }) => readNsec3(name, data) ?? []));
+  const plain = rrsets
+    .filter(({ type }) => type === RecordType.NSEC)
+    .flatMap(({ name, records }) => records.flatMap(({ data }) => readNsec(name, data) ?? []));
+  if (plain.length > 0 || hashed.length === 0) return { rrsets, ttl, existence: new NsecExistence(plain) };
+
+  const affordable = hashed.filter(({ iterations }) => iterations <= MAX_ITERATIONS);
+  if (affordable.length > 0)
+    return { rrsets, ttl, existence: new Nsec3Existence(zone.name, affordable, checks.budget) };
+  const cause = `${hashed[0].iterations} NSEC3 iterations are over the limit of ${MAX_ITERATIONS}`;
+  const tooCostly = zoneError(ErrorCode.UnsupportedNsec3Iterations, zone.name, cause);
+  return { rrsets, ttl, existence: new NsecExistence([]), tooCostly };
+}
+
+export function unproven(zone: Name, { rrsets }: Proofs, claim: string): Bogus {
+  return new Bogus(
+    rrsets.length === 0
+      ? zoneError(ErrorCode.NsecMissing, zone, `no signed NSEC or NSEC3 record proves that ${claim}`)
+      : zoneError(ErrorCode.DnssecBogus, zone, `the NSEC or NSEC3 records do not prove that ${claim}`),
+  );
+}

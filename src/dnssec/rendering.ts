@@ -1,0 +1,45 @@
+/** From what validation left of a reply to the answer for one kind of client (RFC 4035 §3.2). */
+import { Answer, Security, Source } from "../query/answer.ts";
+import type { Query } from "../query/query.ts";
+import { builtAnswer } from "../query/replies.ts";
+import { writeU16 } from "../wire/bytes.ts";
+import { Flag, Header, Rcode } from "../wire/header.ts";
+import type { Message, ResourceRecord } from "../wire/message.ts";
+import { MAX_TTL } from "../wire/records.ts";
+import { RecordType } from "../wire/types.ts";
+import type { Findings } from "./judgement.ts";
+import type { RRset } from "./rrset.ts";
+
+/** `reply` is the upstream's, and `message` the same decoded. The additional section, which no proof covers, is dropped. */
+export function render(query: Query, findings: Findings, reply: Answer, message: Message): Answer {
+  const { dnssecOk } = query;
+  const { isSecure } = findings;
+  const shown = [...findings.authorities].filter(({ type }) => dnssecOk || type === RecordType.SOA);
+  const answers = findings.answers.flatMap((rrset) => recordsOf(rrset, dnssecOk));
+  const authorities = shown.flatMap((rrset) => recordsOf(rrset, dnssecOk));
+  // RFC 9824 §5: a client that gets no proof has only the code to go by.
+  const rcode = findings.isCompactDenial && !dnssecOk ? Rcode.NxDomain : findings.rcode;
+  const flags = (message.flags & ~(Flag.AuthenticData | Flag.RcodeMask)) | (isSecure ? Flag.AuthenticData : 0) | rcode;
+
+  const isWhole =
+    message.additionals.length === 0 && areSame(answers, message.answers) && areSame(authorities, message.authorities);
+  const answer = isWhole ? reply : builtAnswer(query, { flags, answers, authorities }, Source.Upstream);
+  writeU16(answer.bytes, Header.Flags, flags);
+  answer.error = reply.error ?? findings.reason;
+  answer.server = reply.server;
+  answer.scopeBits = reply.scopeBits;
+  answer.security = isSecure ? Security.Secure : Security.Insecure;
+  answer.maxTtl = [...findings.answers, ...shown].reduce((least, { maxTtl }) => Math.min(least, maxTtl), MAX_TTL);
+  return answer;
+}
+
+function recordsOf(rrset: RRset, withSignatures: boolean): ResourceRecord[] {
+  const records = withSignatures ? [...rrset.records, ...rrset.signatureRecords] : rrset.records;
+  if (rrset.maxTtl === MAX_TTL) return records;
+  const { ttl } = rrset;
+  return records.map((record) => (record.ttl > ttl ? { ...record, ttl } : record));
+}
+
+function areSame(kept: ResourceRecord[], given: ResourceRecord[]): boolean {
+  return kept.length === given.length && kept.every((record, index) => record === given[index]);
+}

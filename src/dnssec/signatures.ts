@@ -1,0 +1,95 @@
+/** Whether a zone's keys have signed a record set (RFC 4035 §5.3). */
+import { ancestorOf, isWildcard, isWithin, labelCount, wildcardOf } from "../wire/ancestry.ts";
+import { copyOf } from "../wire/bytes.ts";
+import { type DnsKey, Rrsig, type Signature } from "../wire/dnssec.ts";
+import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
+import { type Name, nameToText, ROOT, sameName } from "../wire/name.ts";
+import { RecordType } from "../wire/types.ts";
+import { verifies } from "./algorithms.ts";
+import type { Budget } from "./budget.ts";
+import { dateOf, type SignatureDates } from "./dates.ts";
+import { Bogus, zoneError } from "./failures.ts";
+import { type RRset, signedBytes } from "./rrset.ts";
+
+/** Pairs of a signature and a key with its tag. Colliding tags could otherwise make thousands (CVE-2023-50387). */
+const MAX_ATTEMPTS = 8;
+
+/** A zone, and the keys that are trusted to sign for it. */
+export interface ZoneKeys {
+  name: Name;
+  keys: DnsKey[];
+}
+
+/** What checking takes besides the records. */
+export interface Checks {
+  budget: Budget;
+  dates: SignatureDates;
+  allowSha1: boolean;
+}
+
+/** Gives the signature that holds, and limits the set's TTL by it. One is enough (RFC 6840 §5.4). Throws `Bogus`. */
+export function verifyRRset(rrset: RRset, zone: ZoneKeys, { budget, dates }: Checks): Signature {
+  const isRoot = sameName(zone.name, ROOT);
+  let attempts = 0;
+  let fault: ExtendedError | undefined;
+  for (const signature of rrset.signatures) {
+    if (!couldCover(signature, rrset, zone.name)) continue;
+    for (const key of zone.keys) {
+      if (key.tag !== signature.keyTag || key.algorithm !== signature.algorithm) continue;
+      if (++attempts > MAX_ATTEMPTS)
+        throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, `${rrset.label} has too many failing signatures`));
+      const isCurrent = dates.secondsLeft(signature) >= 0 && !dates.isEarly(signature);
+      if (!isCurrent && !dates.areIgnored && !(isRoot && dates.isClockUntested)) {
+        fault ??= dateFault(signature, rrset, dates);
+        continue;
+      }
+      budget.spendVerification();
+      if (!isSignedBy(key, signature, rrset)) {
+        fault = zoneError(ErrorCode.DnssecBogus, zone.name, `key ${key.tag}'s signature does not match ${rrset.label}`);
+        continue;
+      }
+      if (!isCurrent) dates.doubtClock(signature);
+      // The root's keys are signed for weeks at a time, and say less about the date than its other records.
+      else if (isRoot && rrset.type !== RecordType.DNSKEY) dates.confirmClock();
+      rrset.limitTtl(isCurrent ? Math.min(signature.originalTtl, dates.secondsLeft(signature)) : signature.originalTtl);
+      return signature;
+    }
+  }
+  throw new Bogus(fault ?? unverifiable(rrset, zone.name));
+}
+
+/** The parent of the wildcard that a set was made from, if it was (RFC 4035 §5.3.4). */
+export function wildcardParent({ name }: RRset, { labels }: Signature): Name | undefined {
+  return labels < labelCount(name) - (isWildcard(name) ? 1 : 0) ? ancestorOf(name, labels) : undefined;
+}
+
+/** RFC 4035 §5.3.1. */
+function couldCover({ signer, labels }: Signature, { name }: RRset, zone: Name): boolean {
+  return sameName(signer, zone) && isWithin(name, zone) && labels <= labelCount(name) && labels >= labelCount(zone);
+}
+
+export function isSignedBy(key: DnsKey, signature: Signature, rrset: RRset): boolean {
+  const parent = wildcardParent(rrset, signature);
+  const signed = signedBytes(rrset, parent === undefined ? rrset.name : wildcardOf(parent), signature);
+  return verifies(key, signed, copyOf(signature.data, Rrsig.Signer + signature.signer.length));
+}
+
+function dateFault(signature: Signature, rrset: RRset, dates: SignatureDates): ExtendedError {
+  const { signer, keyTag, inception, expiration } = signature;
+  const subject = `key ${keyTag}'s signature of ${rrset.label}`;
+  return dates.secondsLeft(signature) < 0
+    ? zoneError(ErrorCode.SignatureExpired, signer, `${subject} expired on ${dateOf(expiration)}`)
+    : zoneError(ErrorCode.SignatureNotYetValid, signer, `${subject} is not valid until ${dateOf(inception)}`);
+}
+
+/** Why there was nothing to try. */
+function unverifiable(rrset: RRset, zone: Name): ExtendedError {
+  const signature = rrset.signatures.find((each) => couldCover(each, rrset, zone));
+  if (signature !== undefined) {
+    const cause = `${rrset.label} is signed by key ${signature.keyTag} (algorithm ${signature.algorithm}), which is not a trusted one`;
+    return zoneError(ErrorCode.DnskeyMissing, zone, cause);
+  }
+  if (rrset.signatures.length === 0) return zoneError(ErrorCode.RrsigsMissing, zone, `${rrset.label} has no signature`);
+  const signer = nameToText(rrset.signatures[0].signer);
+  return zoneError(ErrorCode.DnssecBogus, zone, `the signature by ${signer} cannot be for ${rrset.label}`);
+}

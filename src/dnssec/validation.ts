@@ -1,0 +1,126 @@
+/** One client's question as it is validated: its deadline, its budget, and the questions asked on its behalf. */
+import { type Answer, Source } from "../query/answer.ts";
+import type { Query } from "../query/query.ts";
+import type { Upstreams } from "../query/resolver.ts";
+import { busyLoop } from "../system/busy-loop.ts";
+import type { Clock } from "../system/clock.ts";
+import { MalformedMessage } from "../wire/bytes.ts";
+import { ErrorCode } from "../wire/edns.ts";
+import { decodeMessage, type Message } from "../wire/message.ts";
+import { type Name, nameToText } from "../wire/name.ts";
+import { typeToText } from "../wire/types.ts";
+import type { Anchors } from "./anchors.ts";
+import { Budget } from "./budget.ts";
+import type { SignatureDates } from "./dates.ts";
+import { Bogus, FinalBogus, OverBudget, Unanswered } from "./failures.ts";
+import type { LinkScope } from "./link.ts";
+import type { Pacer } from "./pacer.ts";
+import type { Checks } from "./signatures.ts";
+
+/** How many servers may give a bogus reply to one question before it is the zone that is blamed. */
+const MAX_SERVERS = 3;
+export const OUT_OF_TIME = { code: ErrorCode.NoReachableAuthority, text: "validation did not finish in time" };
+
+export interface ValidationParts {
+  upstreams: Upstreams;
+  dates: SignatureDates;
+  pacer: Pacer;
+  allowSha1: boolean;
+  clock: Clock;
+}
+
+/** A question that is on its way. It has no reply if the budget did not allow it. */
+export interface Inquiry {
+  query: Query;
+  reply: Promise<Answer> | undefined;
+}
+
+export class Validation implements Checks, LinkScope {
+  readonly budget = new Budget();
+  readonly dates: SignatureDates;
+  readonly allowSha1: boolean;
+  readonly upstreamSet: number;
+  #ignoresDates: boolean;
+
+  constructor(
+    private readonly parts: ValidationParts,
+    readonly query: Query,
+    readonly anchors: Anchors,
+    private readonly deadline: number,
+  ) {
+    this.dates = parts.dates;
+    this.allowSha1 = parts.allowSha1;
+    this.upstreamSet = query.key.upstreamSet;
+    this.#ignoresDates = parts.dates.areIgnored;
+  }
+
+  /** Once true it stays so, since what it has relied on by then was not checked in full. */
+  get ignoresDates(): boolean {
+    return (this.#ignoresDates ||= this.dates.areIgnored);
+  }
+
+  ask(query: Query): Inquiry {
+    return { query, reply: this.#send(query, []) };
+  }
+
+  /** It goes to the same servers, without a client subnet, and passes no rule, list or filter. */
+  askAbout(name: Name, type: number): Inquiry {
+    const query = this.query.about(name, type);
+    query.key.upstreamSet = this.upstreamSet;
+    return this.ask(query);
+  }
+
+  /** Gives what `judge` makes of the reply. If that is bogus, another server is asked. */
+  async judged<Result>(
+    { query, reply }: Inquiry,
+    judge: (message: Message, answer: Answer) => Result | Promise<Result>,
+  ): Promise<Result> {
+    const rejected: string[] = [];
+    let firstFault: Bogus | undefined;
+    for (let next = reply; next !== undefined; next = this.#send(query, rejected)) {
+      const answer = await next;
+      if (answer.source === Source.Failed) throw firstFault ?? this.#unanswered(query, answer);
+      try {
+        return await judge(decodeMessage(answer.bytes, answer.length), answer);
+      } catch (error) {
+        const fault = error instanceof MalformedMessage ? malformed(query, error) : error;
+        if (!(fault instanceof Bogus) || fault instanceof FinalBogus) throw fault;
+        firstFault ??= fault;
+        if (rejected.push(answer.server ?? "") === MAX_SERVERS) throw firstFault;
+      }
+    }
+    throw new OverBudget("questions");
+  }
+
+  /** For all that verifies or hashes. */
+  paced<Result>(work: () => Result): Result | Promise<Result> {
+    return this.parts.pacer.run(this.budget, () => {
+      if (this.parts.clock.now() > this.deadline) throw new Unanswered(OUT_OF_TIME);
+      return work();
+    });
+  }
+
+  #send(query: Query, avoid: string[]): Promise<Answer> | undefined {
+    if (!this.budget.trySpendQuestion()) return undefined;
+    const { promise, resolve } = Promise.withResolvers<Answer>();
+    const settle = (answer: Answer): void => {
+      resolve(answer);
+      busyLoop.noteResolved();
+    };
+    this.parts.upstreams.ask({ query, wantsProofs: true, avoid, settle }, this.deadline);
+    return promise;
+  }
+
+  #unanswered(query: Query, { error = OUT_OF_TIME }: Answer): Unanswered {
+    if (query === this.query) return new Unanswered(error);
+    return new Unanswered({ code: error.code, text: `could not fetch ${questionOf(query)}: ${error.text}` });
+  }
+}
+
+function malformed(query: Query, { message }: MalformedMessage): Bogus {
+  return new Bogus({ code: ErrorCode.DnssecBogus, text: `the reply to ${questionOf(query)} is malformed: ${message}` });
+}
+
+function questionOf({ key, type }: Query): string {
+  return `${nameToText(key.name)} ${typeToText(type)}`;
+}

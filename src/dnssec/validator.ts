@@ -1,0 +1,135 @@
+/** Stands between the cache and the upstreams, and lets through only what is secure or provably unsigned. */
+import type { Log } from "../observe/log.ts";
+import { type Answer, Security, Source } from "../query/answer.ts";
+import type { Query } from "../query/query.ts";
+import { emptyAnswer, failure, internalFailure } from "../query/replies.ts";
+import type { Asker, Upstreams } from "../query/resolver.ts";
+import { type Deadlines, Timed } from "../system/deadlines.ts";
+import { writeU16 } from "../wire/bytes.ts";
+import { ErrorCode } from "../wire/edns.ts";
+import { Flag, flagsOf, Header, Rcode } from "../wire/header.ts";
+import type { Message } from "../wire/message.ts";
+import { nameToText, ROOT, sameName } from "../wire/name.ts";
+import { RecordClass, typeToText } from "../wire/types.ts";
+import { type Anchor, Anchors } from "./anchors.ts";
+import { blockIn } from "./blocks.ts";
+import { Chain } from "./chain.ts";
+import { Bogus, FinalBogus, Unanswered } from "./failures.ts";
+import { type Findings, Judgement } from "./judgement.ts";
+import type { LinkStore } from "./link.ts";
+import { render } from "./rendering.ts";
+import { OUT_OF_TIME, Validation, type ValidationParts } from "./validation.ts";
+
+/** The exchanges end at the deadline too, and know better what went wrong. */
+const DEADLINE_MARGIN_MS = 20;
+/** Soon after the clock is set, nothing is left that was let through without it. */
+const UNDATED_TTL = 5;
+const UNDATED = { code: ErrorCode.Other, text: "DNSSEC dates are not checked, since this host's clock is wrong" };
+
+export interface ValidatorParts extends ValidationParts {
+  anchors: Anchor[];
+  /** The upstream sets that answer for any name. The others serve forwarded domains, which the root knows nothing of. */
+  generalSets: ReadonlySet<number>;
+  /** The servers that say that they block names. */
+  filteringServers: ReadonlySet<string>;
+  links: LinkStore;
+  deadlines: Deadlines;
+  log: Log;
+}
+
+export class Validator implements Upstreams {
+  readonly #anchors: Anchors;
+  readonly #forwardedAnchors: Anchors;
+  readonly #chain: Chain;
+
+  constructor(private readonly parts: ValidatorParts) {
+    this.#anchors = new Anchors(parts.anchors);
+    this.#forwardedAnchors = new Anchors(parts.anchors.filter(({ name }) => !sameName(name, ROOT)));
+    this.#chain = new Chain(parts.links);
+  }
+
+  ask(asker: Asker, deadline: number): void {
+    const { query } = asker;
+    const { upstreams, deadlines } = this.parts;
+    const anchors = this.#anchorsFor(query);
+    if (anchors === undefined)
+      return upstreams.ask({ query, settle: (answer) => asker.settle(withoutAd(answer)) }, deadline);
+    const waiting = new WaitingAsker(asker, deadlines, deadline + DEADLINE_MARGIN_MS);
+    void this.#validate(new Validation(this.parts, query, anchors, deadline)).then((answer) => waiting.settle(answer));
+  }
+
+  /** None if the answer is not to be validated. A client that sets CD does that itself (RFC 4035 §3.2.2). */
+  #anchorsFor(query: Query): Anchors | undefined {
+    if (query.flags & Flag.CheckingDisabled || query.class !== RecordClass.IN) return undefined;
+    if (this.parts.generalSets.has(query.key.upstreamSet)) return this.#anchors;
+    return this.#forwardedAnchors.above(query.key.name) && this.#forwardedAnchors;
+  }
+
+  async #validate(validation: Validation): Promise<Answer> {
+    const { query } = validation;
+    try {
+      return await validation.judged(validation.ask(query), (message, reply) =>
+        this.#judge(validation, message, reply),
+      );
+    } catch (error) {
+      if (error instanceof Unanswered) return failure(query, error.reason);
+      return error instanceof Bogus ? this.#bogusAnswer(query, error) : internalFailure(query, error, this.parts.log);
+    }
+  }
+
+  async #judge(validation: Validation, message: Message, reply: Answer): Promise<Answer> {
+    try {
+      const findings = await Judgement.of(message, this.#chain, validation);
+      return render(validation.query, validation.ignoresDates ? undated(findings) : findings, reply, message);
+    } catch (error) {
+      const filters = this.parts.filteringServers.has(reply.server ?? "");
+      const block = error instanceof Bogus ? blockIn(message, reply, error.reason, filters) : undefined;
+      throw block === undefined ? error : new FinalBogus(block);
+    }
+  }
+
+  /** It counts as the upstream's word, so it is cached, and no stale answer takes its place. */
+  #bogusAnswer(query: Query, { reason }: Bogus): Answer {
+    this.parts.log.info(`${nameToText(query.key.name)} ${typeToText(query.type)} failed validation: ${reason.text}`);
+    const answer = emptyAnswer(query, Rcode.ServFail, Source.Upstream, reason);
+    answer.security = Security.Bogus;
+    answer.scopeBits = query.subnet?.bits ?? 0;
+    return answer;
+  }
+}
+
+/** A validation may wait for links that a later query fetches, or for its turn, but not past its own deadline. */
+class WaitingAsker extends Timed {
+  #isSettled = false;
+
+  constructor(
+    private readonly asker: Asker,
+    private readonly deadlines: Deadlines,
+    dueAt: number,
+  ) {
+    super();
+    deadlines.set(this, dueAt);
+  }
+
+  onDue(): void {
+    this.settle(failure(this.asker.query, OUT_OF_TIME));
+  }
+
+  settle(answer: Answer): void {
+    if (this.#isSettled) return;
+    this.#isSettled = true;
+    this.deadlines.clear(this);
+    this.asker.settle(answer);
+  }
+}
+
+/** AD is ours alone to give. */
+function withoutAd(answer: Answer): Answer {
+  writeU16(answer.bytes, Header.Flags, flagsOf(answer.bytes) & ~Flag.AuthenticData);
+  return answer;
+}
+
+function undated(findings: Findings): Findings {
+  for (const rrset of [...findings.answers, ...findings.authorities]) rrset.limitTtl(UNDATED_TTL);
+  return { ...findings, isSecure: false, reason: UNDATED };
+}

@@ -1,0 +1,86 @@
+/** How names stand to one another in the tree. */
+import { copyOf } from "./bytes.ts";
+import { foldByte, type Name } from "./name.ts";
+
+const ASTERISK = 0x2a;
+
+export function foldName(name: Name): Name {
+  const folded = new Uint8Array(name.length);
+  for (let at = 0; at < name.length; at++) folded[at] = foldByte(name[at]);
+  return folded;
+}
+
+/** Not counting the root. */
+export function labelCount(name: Name): number {
+  let count = 0;
+  for (let at = 0; name[at] !== 0; at += name[at] + 1) count++;
+  return count;
+}
+
+/** The root is its own parent. */
+export function parentOf(name: Name): Name {
+  return name[0] === 0 ? name : copyOf(name, name[0] + 1);
+}
+
+/** The last `labels` labels of a name. */
+export function ancestorOf(name: Name, labels: number): Name {
+  let at = 0;
+  for (let extra = labelCount(name) - labels; extra > 0; extra--) at += name[at] + 1;
+  return copyOf(name, at);
+}
+
+/** Whether a name is the domain itself, or below it. */
+export function isWithin(name: Name, domain: Name): boolean {
+  let start = 0;
+  while (name.length - start > domain.length) start += name[start] + 1;
+  if (name.length - start !== domain.length) return false;
+  for (let at = 0; at < domain.length; at++) if (foldByte(name[start + at]) !== foldByte(domain[at])) return false;
+  return true;
+}
+
+export function isBelow(name: Name, domain: Name): boolean {
+  return name.length > domain.length && isWithin(name, domain);
+}
+
+export function commonAncestor(a: Name, b: Name): Name {
+  let ancestor = a;
+  while (!isWithin(b, ancestor)) ancestor = parentOf(ancestor);
+  return ancestor;
+}
+
+export function wildcardOf(parent: Name): Name {
+  const name = new Uint8Array(2 + parent.length);
+  name[0] = 1;
+  name[1] = ASTERISK;
+  name.set(parent, 2);
+  return name;
+}
+
+export function isWildcard(name: Name): boolean {
+  return name[0] === 1 && name[1] === ASTERISK;
+}
+
+/** The canonical order (RFC 4034 §6.1): label by label from the root, without regard to case. */
+export function compareNames(a: Name, b: Name): number {
+  const startsOfA = labelStarts(a);
+  const startsOfB = labelStarts(b);
+  for (let i = startsOfA.length - 1, j = startsOfB.length - 1; i >= 0 && j >= 0; i--, j--) {
+    const order = compareLabels(a, startsOfA[i], b, startsOfB[j]);
+    if (order !== 0) return order;
+  }
+  return startsOfA.length - startsOfB.length;
+}
+
+function labelStarts(name: Name): number[] {
+  const starts: number[] = [];
+  for (let at = 0; name[at] !== 0; at += name[at] + 1) starts.push(at);
+  return starts;
+}
+
+function compareLabels(a: Name, startInA: number, b: Name, startInB: number): number {
+  for (let at = 1; at <= a[startInA] && at <= b[startInB]; at++) {
+    const order = foldByte(a[startInA + at]) - foldByte(b[startInB + at]);
+    if (order !== 0) return order;
+  }
+  return a[startInA] - b[startInB];
+}
