@@ -32,5 +32,16 @@ export function copyOf(bytes: Uint8Array, start: number = 0, end: number = bytes
   return copy;
 }
 
+/** The parts end to end. For small ones it is far cheaper than `Buffer.concat`. */
+export function joined(parts: Uint8Array[]): Uint8Array {
+  const whole = new Uint8Array(parts.reduce((sum, { length }) => sum + length, 0));
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole;
+}
+
 /** Thrown for bytes that are not a well-formed DNS message. */
 export class MalformedMessage extends Error {}

@@ -187,14 +187,18 @@ export function readNsec3(owner: Name, data: Uint8Array): Nsec3 | undefined {
 }
 
 const BASE32_BITS = 5;
+/** By character, or -1. */
+const DIGIT_VALUES = Int8Array.from({ length: 256 }, (_, byte) =>
+  "0123456789abcdefghijklmnopqrstuv".indexOf(String.fromCharCode(foldByte(byte))),
+);
 
-/** The first label is in base32hex (RFC 4648 §7), whose digits are those of base 32. */
+/** The first label is in base32hex (RFC 4648 §7). */
 function hashInLabel(owner: Name): Uint8Array | undefined {
   if (owner[0] * BASE32_BITS !== NSEC3_HASH_BYTES * 8) return undefined;
   const hash = new Uint8Array(NSEC3_HASH_BYTES);
   for (let at = 1, pending = 0, bits = 0, length = 0; at <= owner[0]; at++) {
-    const digit = Number.parseInt(String.fromCharCode(foldByte(owner[at])), 1 << BASE32_BITS);
-    if (Number.isNaN(digit)) return undefined;
+    const digit = DIGIT_VALUES[owner[at]];
+    if (digit < 0) return undefined;
     pending = (pending << BASE32_BITS) | digit;
     bits += BASE32_BITS;
     if (bits >= 8) hash[length++] = pending >> (bits -= 8);

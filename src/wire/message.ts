@@ -1,11 +1,13 @@
 /** Whole messages, for the paths that must build or edit one. Record data stays bytes, with its names expanded. */
-import { copyOf, MalformedMessage, readU16, writeU16, writeU32 } from "./bytes.ts";
+import { foldName } from "./ancestry.ts";
+import { copyOf, joined, MalformedMessage, readU16, writeU16, writeU32 } from "./bytes.ts";
 import { flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES, QUESTION_TAIL_BYTES } from "./header.ts";
+import { Labels } from "./labels.ts";
 import {
   foldByte,
+  MALFORMED,
   MAX_POINTER_TARGET,
   type Name,
-  nameToText,
   POINTER_TAG,
   readName,
   skipName,
@@ -89,7 +91,7 @@ function readData(bytes: Uint8Array, { type, dataAt, end }: RecordSpan): Uint8Ar
     parts.push(readName(bytes, at, end));
     at = skipName(bytes, at, end);
   }
-  return Buffer.concat([...parts, copyOf(bytes, at, end)]);
+  return joined([...parts, copyOf(bytes, at, end)]);
 }
 
 function firstNameAt(bytes: Uint8Array, dataAt: number, end: number, names: NamesInData): number {
@@ -125,10 +127,12 @@ export function encodeMessage(draft: Draft): Uint8Array {
 }
 
 const scratch = new Uint8Array(MAX_MESSAGE_BYTES);
+const labels = new Labels();
 
 class MessageWriter {
   length = HEADER_BYTES;
-  readonly #suffixes = new Map<string, number>();
+  /** Where each was written, by its hash. */
+  readonly #suffixes = new Map<number, number>();
 
   question(question: Question): void {
     this.#name(question.name);
@@ -149,29 +153,30 @@ class MessageWriter {
     const names = NAMES_IN_DATA.get(type);
     if (!names?.compress || data.length === 0) return this.#append(data);
     let at = names.at;
-    this.#append(copyOf(data, 0, at));
+    this.#append(data, 0, at);
     for (let left = names.count; left > 0; left--) {
       const end = skipPlainName(data, at, data.length);
       if (end < at) throw new MalformedMessage("bad name in record data");
-      this.#name(copyOf(data, at, end));
+      this.#name(data, at);
       at = end;
     }
-    this.#append(copyOf(data, at));
+    this.#append(data, at);
   }
 
-  #name(name: Name): void {
-    for (let at = 0; name[at] !== 0; at += name[at] + 1) {
-      const suffix = nameToText(name, at);
-      const earlier = this.#suffixes.get(suffix);
-      if (earlier !== undefined) return writeU16(scratch, this.#reserve(2), POINTER_TAG | earlier);
-      if (this.length <= MAX_POINTER_TARGET) this.#suffixes.set(suffix, this.length);
-      this.#append(copyOf(name, at, at + name[at] + 1));
+  #name(source: Uint8Array, start: number = 0): void {
+    const { count, starts, hashes } = labels.read(source, start);
+    for (let suffix = 0; suffix < count; suffix++) {
+      const earlier = this.#suffixes.get(hashes[suffix]);
+      if (earlier !== undefined && isWrittenAt(earlier, suffix, this.length))
+        return writeU16(scratch, this.#reserve(2), POINTER_TAG | earlier);
+      if (this.length <= MAX_POINTER_TARGET) this.#suffixes.set(hashes[suffix], this.length);
+      this.#append(source, start + starts[suffix], start + starts[suffix + 1]);
     }
     scratch[this.#reserve(1)] = 0;
   }
 
-  #append(bytes: Uint8Array): void {
-    scratch.set(bytes, this.#reserve(bytes.length));
+  #append(bytes: Uint8Array, start: number = 0, end: number = bytes.length): void {
+    for (let from = start, to = this.#reserve(end - start); from < end;) scratch[to++] = bytes[from++];
   }
 
   #reserve(bytes: number): number {
@@ -179,4 +184,9 @@ class MessageWriter {
     this.length += bytes;
     return this.length - bytes;
   }
+}
+
+/** Two suffixes may share a hash. */
+function isWrittenAt(at: number, suffix: number, end: number): boolean {
+  return skipName(scratch, at, end) !== MALFORMED && labels.suffixIs(suffix, foldName(readName(scratch, at, end)));
 }

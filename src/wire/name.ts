@@ -1,5 +1,5 @@
 /** Domain names. A `Name` is the uncompressed wire form: length-prefixed labels, then a zero. */
-import { MalformedMessage, readU16 } from "./bytes.ts";
+import { copyOf, MalformedMessage, readU16 } from "./bytes.ts";
 import { HEADER_BYTES } from "./header.ts";
 
 export type Name = Uint8Array;
@@ -64,30 +64,29 @@ export function skipName(message: Uint8Array, start: number, end: number): numbe
   return MALFORMED;
 }
 
+const expanded = new Uint8Array(MAX_NAME_BYTES);
+
 /** The name at `start`, with its pointers expanded. */
 export function readName(message: Uint8Array, start: number, end: number = message.length): Name {
   if (skipName(message, start, end) === MALFORMED) throw new MalformedMessage("bad name");
-  const bytes: number[] = [];
-  for (let at = start; message[at] !== 0;) {
-    if (message[at] >= POINTER_BYTE) at = readU16(message, at) & MAX_POINTER_TARGET;
-    else for (const next = at + message[at] + 1; at < next; at++) bytes.push(message[at]);
-  }
-  bytes.push(0);
-  return Uint8Array.from(bytes);
+  return copyOf(expanded, 0, expandName(message, start, expanded));
 }
 
-/** Copies the sound name at `start`, following its pointers. */
-export function expandName(message: Uint8Array, start: number, into: Uint8Array): void {
+/** Copies the sound name at `start`, following its pointers, and gives its length. */
+export function expandName(message: Uint8Array, start: number, into: Uint8Array): number {
   let length = 0;
   for (let at = start; message[at] !== 0;) {
     if (message[at] >= POINTER_BYTE) at = readU16(message, at) & MAX_POINTER_TARGET;
     else for (const next = at + message[at] + 1; at < next; at++) into[length++] = message[at];
   }
   into[length] = 0;
+  return length + 1;
 }
 
 export function sameName(a: Name, b: Name): boolean {
-  return a.length === b.length && a.every((byte, at) => foldByte(byte) === foldByte(b[at]));
+  if (a.length !== b.length) return false;
+  for (let at = 0; at < a.length; at++) if (a[at] !== b[at] && foldByte(a[at]) !== foldByte(b[at])) return false;
+  return true;
 }
 
 /** Lower-case text without the final dot; the root is `.`. Odd bytes are escaped, so it is safe to print. */
