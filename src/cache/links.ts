@@ -9,6 +9,8 @@ import { type DnsKey, readKey } from "../wire/dnssec.ts";
 import { CLASSIC_UDP_BYTES, encodeQuery, ErrorCode } from "../wire/edns.ts";
 import { frame, LENGTH_PREFIX_BYTES } from "../wire/framing.ts";
 import { Flag } from "../wire/header.ts";
+import { Labels } from "../wire/labels.ts";
+import { NameMap } from "../wire/name-map.ts";
 import type { Name } from "../wire/name.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
 import type { CacheStore } from "./store.ts";
@@ -21,9 +23,14 @@ const SECURITY_OF: Record<Link["kind"], Security> = {
 };
 const NO_REASON = { code: ErrorCode.DnssecBogus, text: "" };
 
+const labels = new Labels();
+
 /** An entry's message is the zone's keys, each behind its length. */
 export class SharedLinks implements LinkStore {
   readonly #query = new Query("tcp", new Packet(CLASSIC_UDP_BYTES));
+  /** By scope, the links that have been read in this second. Entries expire only as a second ends. */
+  readonly #recent = new Map<number, NameMap<Link>>();
+  #recentAt = 0;
 
   constructor(
     private readonly store: CacheStore,
@@ -31,6 +38,22 @@ export class SharedLinks implements LinkStore {
   ) {}
 
   get(name: Name, scope: LinkScope): Link | undefined {
+    const recent = this.#recentIn(scope);
+    let link = recent.get(labels.read(name));
+    if (link !== undefined) return link;
+    link = this.#read(name, scope);
+    if (link !== undefined) recent.set(name, link);
+    return link;
+  }
+
+  #recentIn({ upstreamSet, ignoresDates }: LinkScope): NameMap<Link> {
+    const now = this.clock.seconds();
+    if (now !== this.#recentAt) this.#recent.clear();
+    this.#recentAt = now;
+    return this.#recent.getOrInsertComputed(2 * upstreamSet + Number(ignoresDates), () => new NameMap());
+  }
+
+  #read(name: Name, scope: LinkScope): Link | undefined {
     const entry = this.store.get(this.#queryFor(name, scope));
     switch (entry?.security) {
       case undefined:
@@ -52,6 +75,7 @@ export class SharedLinks implements LinkStore {
     entry.security = SECURITY_OF[link.kind];
     const { key, now } = this.#queryFor(name, scope);
     this.store.put(key, entry, seconds, now);
+    this.#recent.clear();
   }
 
   #queryFor(name: Name, { upstreamSet, ignoresDates }: LinkScope): Query {

@@ -85,6 +85,7 @@ export function signedBytes(rrset: RRset, owner: Name, signature: Signature): Ui
 }
 
 function canonicalData({ records }: RRset): Uint8Array[] {
+  if (records.length === 1) return [foldNamesInData(records[0])];
   const sorted = records.map(foldNamesInData).toSorted((a, b) => Buffer.compare(a, b));
   return sorted.filter((data, index) => index === 0 || Buffer.compare(data, sorted[index - 1]) !== 0);
 }

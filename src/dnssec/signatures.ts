@@ -10,9 +10,12 @@ import type { Budget } from "./budget.ts";
 import { dateOf, type SignatureDates } from "./dates.ts";
 import { Bogus, zoneError } from "./failures.ts";
 import { type RRset, signedBytes } from "./rrset.ts";
+import { verifiesOnce } from "./verified.ts";
 
 /** Pairs of a signature and a key with its tag. Colliding tags could otherwise make thousands (CVE-2023-50387). */
 const MAX_ATTEMPTS = 8;
+/** These come again with other names. Other records come again only when their answer has left the cache. */
+const IN_DENIALS: number[] = [RecordType.SOA, RecordType.NSEC, RecordType.NSEC3];
 
 /** A zone, and the keys that are trusted to sign for it. */
 export interface ZoneKeys {
@@ -71,7 +74,8 @@ function couldCover({ signer, labels }: Signature, { name }: RRset, zone: Name):
 export function isSignedBy(key: DnsKey, signature: Signature, rrset: RRset): boolean {
   const parent = wildcardParent(rrset, signature);
   const signed = signedBytes(rrset, parent === undefined ? rrset.name : wildcardOf(parent), signature);
-  return verifies(key, signed, copyOf(signature.data, Rrsig.Signer + signature.signer.length));
+  const check = IN_DENIALS.includes(rrset.type) ? verifiesOnce : verifies;
+  return check(key, signed, copyOf(signature.data, Rrsig.Signer + signature.signer.length));
 }
 
 function dateFault(signature: Signature, rrset: RRset, dates: SignatureDates): ExtendedError {
