@@ -5,6 +5,7 @@ import { claimCores, describeMachine } from "./harness/machine.ts";
 import { markdownTable } from "./harness/report.ts";
 import type { Scenario, Series, Settings } from "./harness/rounds.ts";
 import { cached } from "./scenarios/cached.ts";
+import { DNSSEC } from "./scenarios/dnssec.ts";
 import { everything } from "./scenarios/everything.ts";
 import { flood } from "./scenarios/flood.ts";
 import { lists } from "./scenarios/lists.ts";
@@ -32,6 +33,7 @@ const USUAL: Record<string, Scenario> = {
   everything,
   uncached,
   ...MISSES,
+  ...DNSSEC,
   mix,
   scale,
   tail,
@@ -43,7 +45,15 @@ const USUAL: Record<string, Scenario> = {
 };
 const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000) };
 
-const COMPARE_BUILDS = ["cached", "everything", "uncached", ...Object.keys(MISSES), "mix", "flood"];
+const COMPARE_BUILDS = [
+  "cached",
+  "everything",
+  "uncached",
+  ...Object.keys(MISSES),
+  ...Object.keys(DNSSEC).filter((name) => name !== "dnssec-cold"),
+  "mix",
+  "flood",
+];
 
 const JSON_VERSION = 1;
 const MAX_ROUNDS = 100;

@@ -4,6 +4,7 @@ import type { Column } from "./report.ts";
 import { interleave, type Series, type Settings } from "./rounds.ts";
 import { queriesSeenBy, type Running, start, startUpstream } from "./running.ts";
 import type { Server } from "./servers.ts";
+import type { Tree } from "./signed.ts";
 
 /** A shared host's speed changes from one second to the next, so turns at saturation are short and many. */
 const TURN_SECONDS = 0.1;
@@ -43,14 +44,17 @@ export interface Saturation extends Throughput {
 
 /** Puts each member under `load` in short turns. */
 export function takeTurns<Entrant extends Member>(
-  fleet: { members: Entrant[]; upstream: Running },
+  fleet: { members: Entrant[]; upstream: Running | Tree },
   { rounds, seconds }: Settings,
   load: (server: Running, seconds: number, member: Entrant) => Promise<Throughput>,
 ): Promise<Series<Saturation>[]> {
+  const { upstream } = fleet;
+  const queriesSeen = (): Promise<number> =>
+    "queriesSeen" in upstream ? upstream.queriesSeen() : queriesSeenBy(upstream);
   return interleave(fleet.members, Math.ceil((rounds * seconds) / TURN_SECONDS), async (member) => {
-    const before = await queriesSeenBy(fleet.upstream);
+    const before = await queriesSeen();
     const throughput = await load(member.running, TURN_SECONDS, member);
-    return { ...throughput, misses: (await queriesSeenBy(fleet.upstream)) - before };
+    return { ...throughput, misses: (await queriesSeen()) - before };
   });
 }
 

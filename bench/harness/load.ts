@@ -1,6 +1,7 @@
 /** The load tools in bench/tools, as functions. */
 import { outputOf, pinned, toolPath } from "./processes.ts";
 import { queriesSeenBy, type Running } from "./running.ts";
+import type { Server } from "./servers.ts";
 
 interface Outcome {
   good: number;
@@ -39,6 +40,9 @@ export interface PacedLoad extends Omit<Load, "names"> {
   names: number | "new";
 }
 
+/** "absent" is even too, over names that must not exist. */
+export type Order = "even" | "mix" | "absent";
+
 export type Transport = "tcp" | "dot" | "doh";
 
 export interface StreamLoad extends Load {
@@ -66,6 +70,11 @@ const WARMING_SECONDS = 0.2;
 const STEADYING_SECONDS = 1;
 /** What the resolver's compiler needs, under the very load to be measured, to reach its last tier. */
 export const JIT_SECONDS = 3;
+/** The compiler goes by calls, not by time, so behind a slow upstream it needs longer than `JIT_SECONDS`. */
+const JIT_QUERIES = 60_000;
+const MOST_EXTRA_SECONDS = 7;
+/** A peer has no compiler to wait for. */
+const PEER_WARMING_SECONDS = 0.5;
 const MAX_BURST_SECONDS = 10;
 const WARMING_PATIENCE_SECONDS = 60;
 
@@ -95,12 +104,26 @@ async function runTool<Result>(
 export async function blast(
   server: Running,
   { core, seconds, names }: Load,
-  order: "even" | "mix" = "even",
+  order: Order = "even",
 ): Promise<Throughput> {
   const first = blastedAt(server);
   const result = await runTool<Throughput>("blast", core, server, [seconds, names, IN_FLIGHT, first, order]);
   blasted.set(server, first + result.good + result.bad + result.lost);
   return result;
+}
+
+export const warmingSeconds = ({ role }: Server): number => (role === "subject" ? JIT_SECONDS : PEER_WARMING_SECONDS);
+
+/** Loads a server until its compiler, if it has one, has done its work. */
+export async function warmCompiler(
+  running: Running,
+  server: Server,
+  load: Omit<Load, "seconds">,
+  order?: Order,
+): Promise<void> {
+  await blast(running, { ...load, seconds: warmingSeconds(server) }, order);
+  for (let extra = 0; server.role === "subject" && extra < MOST_EXTRA_SECONDS; extra++)
+    if (blastedAt(running) < JIT_QUERIES) await blast(running, { ...load, seconds: 1 }, order);
 }
 
 /** The Zipf mix at a fixed rate, from position `first` of its sequence on. */

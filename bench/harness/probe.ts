@@ -1,5 +1,5 @@
 /** Single queries, outside the measured load. */
-import { decode, encode, RECURSION_DESIRED, type RecordType } from "dns-packet";
+import { AUTHENTIC_DATA, decode, type DecodedPacket, encode, RECURSION_DESIRED, type RecordType } from "dns-packet";
 
 const PATIENCE_MS = 60_000;
 const RETRY_MS = 1;
@@ -37,6 +37,19 @@ export async function firstAnswer(
   } finally {
     socket.close();
   }
+}
+
+/** Asks once for an address, and for the AD bit (RFC 6840 §5.7). */
+export async function ask(port: number, name: string): Promise<DecodedPacket> {
+  const { promise, resolve, reject } = Promise.withResolvers<DecodedPacket>();
+  const socket = await Bun.udpSocket({ hostname: "127.0.0.1", socket: { data: (_, reply) => resolve(decode(reply)) } });
+  const timer = setTimeout(() => reject(new Error(`no reply for ${name}`)), PATIENCE_MS);
+  const flags = RECURSION_DESIRED | AUTHENTIC_DATA;
+  socket.send(encode({ type: "query", id: 1, flags, questions: [{ name, type: "A" }] }), port, "127.0.0.1");
+  return promise.finally(() => {
+    clearTimeout(timer);
+    socket.close();
+  });
 }
 
 /** A list that did not load would cost nothing. */

@@ -33,7 +33,7 @@ const megabytesOf = (pid: number, field: string): number => (parseInt(statusFiel
 const takenPorts = new Set<number>();
 
 /** A loopback port free for UDP and TCP, below the range that the kernel hands to clients. */
-async function freePort(): Promise<number> {
+export async function freePort(): Promise<number> {
   for (let tries = 0; tries < 100; tries++) {
     const address = { hostname: "127.0.0.1", port: randomInt(10_000, 32_000) };
     if (takenPorts.has(address.port)) continue;

@@ -92,7 +92,7 @@ export function dnsdist(name: string, lua: Extra = ""): Server {
   };
 }
 
-/** One thread, forwarding everything, without the validator. `settings` go in the `server:` clause. */
+/** One thread, forwarding everything, without the validator. `settings` go in the `server:` clause, and win. */
 export function unbound(name: string, settings: string = ""): Server {
   return {
     name,

@@ -1,7 +1,7 @@
 /** What the miss path costs by itself, one way of forwarding at a time. */
 import { startEncrypted, startTls } from "../harness/encrypted.ts";
 import { type Member, MISSES, type Saturation, takeTurns } from "../harness/fleet.ts";
-import { ALL_NAMES, blast, blastedAt, JIT_SECONDS, warm } from "../harness/load.ts";
+import { ALL_NAMES, blast, warm, warmCompiler, warmingSeconds } from "../harness/load.ts";
 import { comparison } from "../harness/report.ts";
 import type { Scenario, Series, Settings } from "../harness/rounds.ts";
 import { type Running, start, startUpstream } from "../harness/running.ts";
@@ -9,11 +9,6 @@ import { BATCHED, dnsdist, eachBuild, resolver, type Server, unbound } from "../
 
 const CACHED_NAMES = 10_000;
 const MANY_UPSTREAMS = 500;
-/** A peer has no compiler to wait for. */
-const PEER_WARMING_SECONDS = 0.5;
-/** The compiler goes by calls, not by time, so behind a slow upstream it needs longer than `JIT_SECONDS`. */
-const JIT_QUERIES = 60_000;
-const MOST_EXTRA_SECONDS = 7;
 
 const NO_CACHE = "cache = false";
 const NO_PACKET_CACHE = 'getPool(""):unsetCache()';
@@ -39,11 +34,8 @@ async function measure(entrants: Entrant[], upstream: Running, settings: Setting
   const members: (Member & { names: number })[] = [];
   for (const { server, upstreamPorts, hits } of entrants) {
     const running = stack.use(await start(server, serverCore, ...upstreamPorts));
-    const seconds = server.role === "subject" ? JIT_SECONDS : PEER_WARMING_SECONDS;
-    const load = { core, seconds, names: hits ? CACHED_NAMES : ALL_NAMES };
-    await (hits ? warm(running, upstream, load, blast, seconds) : blast(running, load));
-    for (let extra = 0; server.role === "subject" && extra < MOST_EXTRA_SECONDS; extra++)
-      if (blastedAt(running) < JIT_QUERIES) await blast(running, { ...load, seconds: 1 });
+    const load = { core, seconds: warmingSeconds(server), names: hits ? CACHED_NAMES : ALL_NAMES };
+    await (hits ? warm(running, upstream, load, blast, load.seconds) : warmCompiler(running, server, load));
     members.push({ name: server.name, role: server.role, running, names: load.names });
   }
   return await takeTurns({ members, upstream }, settings, (running, seconds, { names }) =>

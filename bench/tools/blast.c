@@ -1,12 +1,12 @@
 // Saturating closed-loop UDP load. It sends with UDP_SEGMENT, so that one core of it outruns one core of a server.
 // WINDOW queries stay in flight, for NAMES names in a scattered order or as the Zipf mix, from position FIRST of that
-// sequence on. Prints one JSON object.
+// sequence on. With "absent", none of the names may exist. Prints one JSON object.
 #include "load.h"
 #include <netinet/udp.h>
 
 enum { BATCH = 64 };
 static const double LOST_AFTER_SECONDS = 1;  // Any sooner, and a slow server is sent more than the window.
-static const char USAGE[] = "usage: blast PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) WINDOW(16..1024) FIRST even|mix\n";
+static const char USAGE[] = "usage: blast PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) WINDOW(16..1024) FIRST even|mix|absent\n";
 
 struct client {
   int fd, in_flight;
@@ -14,7 +14,7 @@ struct client {
 };
 
 static unsigned long first, sent, good, bad;
-static int mixed;
+static int mixed, absent;
 static double last_reply_at;
 
 static void collect(struct client *client, double now) {
@@ -43,6 +43,7 @@ static void refill(struct client *client, int window, int names, double now) {
     unsigned long position = first + sent + i;
     if (mixed) write_mixed_query(queries + i * QUERY_BYTES, position, position, names);
     else write_query(queries + i * QUERY_BYTES, position, position * STRIDE % names);
+    if (absent) queries[i * QUERY_BYTES + LABEL_AT] = NEGATIVE;
   }
   if (send(client->fd, queries, count * QUERY_BYTES, 0) < 0) fail("send");
   sent += count, client->in_flight += count, client->active_at = now;
@@ -52,7 +53,7 @@ int main(int argc, char **argv) {
   if (argc != 8) return fputs(USAGE, stderr), 2;
   double duration = atof(argv[3]);
   int names = atoi(argv[4]), window = atoi(argv[5]) / SOCKETS, segment = QUERY_BYTES;
-  first = atol(argv[6]), mixed = !strcmp(argv[7], "mix");
+  first = atol(argv[6]), mixed = !strcmp(argv[7], "mix"), absent = !strcmp(argv[7], "absent");
   if (!(duration > 0 && duration <= MAX_SECONDS) || names < 1 || names > MAX_NAMES || window < 1 || window > BATCH)
     return fputs(USAGE, stderr), 2;
 
