@@ -46,6 +46,8 @@ export interface Control {
   tops(): Promise<TopCounts[]>;
   reload(): Promise<ReloadOutcome>;
   explain(question: Question, client: Address): Promise<Explanation>;
+  /** Has every worker forget its NSEC and NSEC3 ranges. */
+  flushRanges(): void;
   pauses: Pauses;
   counters: Counters;
   store: CacheStore;

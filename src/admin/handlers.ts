@@ -58,8 +58,10 @@ export const HANDLERS: Handlers = {
     return blockingOf(control);
   },
 
-  flush({ store, log }, body) {
+  flush(control, body) {
+    const { store, log } = control;
     const { name = ROOT } = read(body, { name: v.optional(domain) });
+    control.flushRanges();
     const flushed = flushDomains(store, [name]);
     log.notice(`flushed ${flushed} cached answers at and below '${nameToText(name)}'`);
     return { flushed };

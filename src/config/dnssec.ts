@@ -8,6 +8,7 @@ export const dnssecSettings = {
       trust_anchor_file: v.optional(path),
       insecure: list(domain),
       allow_sha1: flag(false),
+      aggressive_nsec: flag(true),
     }),
     {},
   ),

@@ -29,6 +29,8 @@ export interface Findings {
   answers: RRset[];
   /** The SOA record and the proofs. */
   authorities: Set<RRset>;
+  /** The verified records, if it ends in a denial by a secure zone. */
+  denial?: { zone: Name; soa: RRset; proofs: Proofs };
 }
 
 export class Judgement implements Findings {
@@ -36,6 +38,7 @@ export class Judgement implements Findings {
   reason: ExtendedError | undefined = undefined;
   rcode: Rcode;
   isCompactDenial = false;
+  denial: Findings["denial"] = undefined;
   readonly answers: RRset[] = [];
   readonly authorities = new Set<RRset>();
   readonly #givenAnswers: RRset[];
@@ -151,7 +154,9 @@ export class Judgement implements Findings {
     if (zone === undefined) return;
     await this.validation.paced(() => {
       if (soa !== undefined) verifyRRset(soa, zone, this.validation);
-      this.#proveDenial(name, zone, this.#proofsOf(zone, soa));
+      const proofs = this.#proofsOf(zone, soa);
+      this.#proveDenial(name, zone, proofs);
+      this.denial = soa && { zone: zone.name, soa, proofs };
     });
   }
 
@@ -204,7 +209,7 @@ export class Judgement implements Findings {
 }
 
 /** The name whose zone holds a record. A DS record is on the parent's side of its cut. */
-function holderOf(name: Name, type: number): Name {
+export function holderOf(name: Name, type: number): Name {
   return type === RecordType.DS ? parentOf(name) : name;
 }
 

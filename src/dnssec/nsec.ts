@@ -11,9 +11,9 @@ export class NsecExistence implements Existence {
 
   /** An empty non-terminal has no record of its own: it shows by the next name being below it. */
   typesAt(name: Name): TypeBitmap | undefined {
-    const own = this.records.find(({ owner }) => sameName(owner, name));
+    const own = this.find(name, ({ owner }) => sameName(owner, name));
     if (own !== undefined) return own.types;
-    return this.records.some((nsec) => isBelow(nsec.next, name) && spans(nsec, name)) ? NO_TYPES : undefined;
+    return this.find(name, (nsec) => isBelow(nsec.next, name) && spans(nsec, name)) ? NO_TYPES : undefined;
   }
 
   gapAround(name: Name): Gap | undefined {
@@ -21,11 +21,16 @@ export class NsecExistence implements Existence {
   }
 
   absenceOf(name: Name): Absence | undefined {
-    const nsec = this.records.find((each) => !isBelow(each.next, name) && spans(each, name));
+    const nsec = this.find(name, (each) => !isBelow(each.next, name) && spans(each, name));
     if (nsec === undefined) return undefined;
     const before = commonAncestor(name, nsec.owner);
     const after = commonAncestor(name, nsec.next);
     return { closestEncloser: before.length > after.length ? before : after, optOut: false };
+  }
+
+  /** A record that shows something of a name. One who keeps them in order can search by that name. */
+  protected find(_name: Name, shows: (record: Nsec) => boolean): Nsec | undefined {
+    return this.records.find(shows);
   }
 }
 

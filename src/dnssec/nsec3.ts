@@ -24,12 +24,12 @@ export class Nsec3Existence implements Existence {
 
   typesAt(name: Name): TypeBitmap | undefined {
     const hash = this.#hashOf(name);
-    return this.#records.find((record) => Buffer.compare(record.hash, hash) === 0)?.types;
+    return this.find(hash, (record) => Buffer.compare(record.hash, hash) === 0)?.types;
   }
 
   gapAround(name: Name): Gap | undefined {
     const hash = this.#hashOf(name);
-    return this.#records.find((record) => spans(record, hash));
+    return this.find(hash, (record) => spans(record, hash));
   }
 
   /** The closest encloser proof (§8.3). */
@@ -42,6 +42,11 @@ export class Nsec3Existence implements Existence {
       return gap && { closestEncloser, optOut: gap.optOut };
     }
     return undefined;
+  }
+
+  /** A record that shows something of a hash. One who keeps them in order can search by that hash. */
+  protected find(_hash: Uint8Array, shows: (record: Nsec3) => boolean): Nsec3 | undefined {
+    return this.#records.find(shows);
   }
 
   #hashOf(name: Name): Uint8Array {

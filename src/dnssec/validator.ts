@@ -17,6 +17,7 @@ import { Chain } from "./chain.ts";
 import { Bogus, FinalBogus, Unanswered } from "./failures.ts";
 import { type Findings, Judgement } from "./judgement.ts";
 import type { LinkStore } from "./link.ts";
+import type { Ranges } from "./ranges/ranges.ts";
 import { render } from "./rendering.ts";
 import { OUT_OF_TIME, Validation, type ValidationParts } from "./validation.ts";
 
@@ -33,6 +34,7 @@ export interface ValidatorParts extends ValidationParts {
   /** The servers that say that they block names. */
   filteringServers: ReadonlySet<string>;
   links: LinkStore;
+  ranges: Ranges | undefined;
   deadlines: Deadlines;
   log: Log;
 }
@@ -68,6 +70,9 @@ export class Validator implements Upstreams {
   async #validate(validation: Validation): Promise<Answer> {
     const { query } = validation;
     try {
+      const attempt = this.parts.ranges?.deny(validation);
+      const denial = attempt instanceof Promise ? await attempt : attempt;
+      if (denial !== undefined) return denial;
       return await validation.judged(validation.ask(query), (message, reply) =>
         this.#judge(validation, message, reply),
       );
@@ -80,6 +85,7 @@ export class Validator implements Upstreams {
   async #judge(validation: Validation, message: Message, reply: Answer): Promise<Answer> {
     try {
       const findings = await Judgement.of(message, this.#chain, validation);
+      this.parts.ranges?.keep(validation, findings, reply);
       return render(validation.query, validation.ignoresDates ? undated(findings) : findings, reply, message);
     } catch (error) {
       const filters = this.parts.filteringServers.has(reply.server ?? "");

@@ -3,12 +3,16 @@ import { SharedLinks } from "../cache/links.ts";
 import { CacheStore } from "../cache/store.ts";
 import { SignatureDates } from "../dnssec/dates.ts";
 import { Pacer } from "../dnssec/pacer.ts";
+import { Ranges } from "../dnssec/ranges/ranges.ts";
 import { Validator } from "../dnssec/validator.ts";
 import type { Log } from "../observe/log.ts";
 import type { Upstreams } from "../query/resolver.ts";
+import type { Clock } from "../system/clock.ts";
 import type { Deadlines } from "../system/deadlines.ts";
+import { NameMap } from "../wire/name-map.ts";
 import { withOwnDomains } from "./anchors.ts";
 import type { WorkerSetup } from "./messages.ts";
+import type { Plan } from "./plan.ts";
 
 export interface ValidatingParts {
   /** The worker's. */
@@ -32,9 +36,25 @@ export function validating(upstreams: Upstreams, { plan, shared }: WorkerSetup, 
     filteringServers: new Set(filtering.map(({ name }) => name)),
     links: new SharedLinks(new CacheStore(shared.links, number), clock),
     dates: new SignatureDates(shared.signatureDates, clock, log),
+    ranges: rangesFor(plan, shared.rangeFlushes, clock),
     pacer: new Pacer(),
     deadlines,
     clock,
     log,
+  });
+}
+
+/** They are a cache, and follow its settings. Every reload starts with none. */
+function rangesFor({ config, routing }: Plan, flushes: SharedArrayBuffer, clock: Clock): Ranges | undefined {
+  if (!config.cache || !config.dnssec.aggressive_nsec) return undefined;
+  const excluded = new NameMap(config.cache_exclude.map((name) => [name, true] as const));
+  return new Ranges({
+    covers: (query) =>
+      !query.forwarded &&
+      routing.generalSets.has(query.key.upstreamSet) &&
+      (excluded.isEmpty || !excluded.closest(query.labels)),
+    maxSeconds: config.cache_neg_ttl || config.cache_neg_max_ttl,
+    flushes,
+    clock,
   });
 }

@@ -137,9 +137,10 @@ export async function startTree(zones) {
       });
       return Object.assign(relay, { tamper });
     },
-    /** A resolver that validates from this tree's root. `dnssec` adds to that table. */
+    /** A resolver that validates from this tree's root. `dnssec` adds to that table, in which ranges are off unless it sets them. */
     validator(toml = "", upstreams = [recursor], { dnssec = "", files = {}, start = startResolver, ...options } = {}) {
-      const table = `[dnssec]\nvalidate = true\ntrust_anchor_file = 'anchors'\n${dnssec}`;
+      const ranges = dnssec.includes("aggressive_nsec") ? "" : "aggressive_nsec = false\n";
+      const table = `[dnssec]\nvalidate = true\ntrust_anchor_file = 'anchors'\n${ranges}${dnssec}`;
       return start(`${toml}\n${table}`, upstreams, { ...options, files: { anchors: anchor, ...files } });
     },
     [Symbol.asyncDispose]: () => owned.disposeAsync(),

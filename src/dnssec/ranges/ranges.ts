@@ -1,0 +1,95 @@
+/** Denies names from the NSEC and NSEC3 records that came with earlier denials (RFC 8198). */
+import type { Answer } from "../../query/answer.ts";
+import type { Query } from "../../query/query.ts";
+import type { Clock } from "../../system/clock.ts";
+import { readU32 } from "../../wire/bytes.ts";
+import { type Name, sameName } from "../../wire/name.ts";
+import { SOA_MINIMUM_BYTES } from "../../wire/records.ts";
+import { RecordType } from "../../wire/types.ts";
+import { type Findings, holderOf } from "../judgement.ts";
+import type { RRset } from "../rrset.ts";
+import type { Validation } from "../validation.ts";
+import { lifetimeOf, rangeOf, signedOf } from "./range.ts";
+import { synthesise } from "./synthesis.ts";
+import { RangeTable } from "./table.ts";
+
+/** RFC 8198 §5.4. */
+const MAX_SECONDS = 10_800;
+/** From here to ANY, a type stands for others or for a transfer, and no bitmap lists it (RFC 6895 §3.1). */
+const FIRST_META_TYPE = 128;
+
+export interface RangesParts {
+  /** Whether ranges may be used for a query, and kept from its answer. */
+  covers(query: Query): boolean;
+  /** The longest that a denial may be cached. */
+  maxSeconds: number;
+  /** From `Ranges.allocate()`. */
+  flushes: SharedArrayBuffer;
+  clock: Clock;
+}
+
+export class Ranges {
+  readonly #table = new RangeTable();
+  readonly #flushes: Int32Array;
+  #flushesSeen = 0;
+
+  /** Each worker has its own table. They share a count of flushes. */
+  static allocate(): SharedArrayBuffer {
+    return new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT);
+  }
+
+  static flush(flushes: SharedArrayBuffer): void {
+    Atomics.add(new Int32Array(flushes), 0, 1);
+  }
+
+  constructor(private readonly parts: RangesParts) {
+    this.#flushes = new Int32Array(parts.flushes);
+  }
+
+  /** None if the upstream must be asked. */
+  deny(validation: Validation): Answer | undefined | Promise<Answer | undefined> {
+    const { query, anchors, budget } = validation;
+    const { type } = query;
+    if (!this.#applyTo(validation) || (type >= FIRST_META_TYPE && type < RecordType.ANY)) return undefined;
+    const { clock } = this.parts;
+    const { name } = query.key;
+    const zone = this.#current().closest(validation.upstreamSet, holderOf(name, type), clock.seconds());
+    // A zone has no say over a name that has another anchor, or a negative one.
+    if (zone === undefined || zone.anchor !== anchors.above(name)) return undefined;
+    const attempt = (): Answer | undefined => synthesise(query, zone, budget, clock.seconds());
+    return zone.hashing === undefined ? attempt() : validation.paced(attempt);
+  }
+
+  /** A reply that was made for one client subnet says nothing to the others. */
+  keep(validation: Validation, { denial, isSecure, isCompactDenial }: Findings, reply: Answer): void {
+    if (denial === undefined || !isSecure || isCompactDenial || reply.scopeBits > 0) return;
+    const { zone, proofs } = denial;
+    const anchor = validation.anchors.above(zone);
+    if (anchor === undefined || !this.#applyTo(validation)) return;
+    const { maxSeconds, clock } = this.parts;
+    const ttl = Math.min(negativeTtl(denial.soa, zone), proofs.ttl, maxSeconds, MAX_SECONDS);
+    const lifetime = lifetimeOf(ttl, clock.seconds());
+    const ranges = proofs.rrsets.flatMap((rrset) => rangeOf(rrset, zone, lifetime) ?? []);
+    // If one of the records is of no use, the zone's other proofs would lack one too.
+    if (ttl === 0 || ranges.length === 0 || ranges.length < proofs.rrsets.length) return;
+    const soa = signedOf(denial.soa, lifetime);
+    if (soa !== undefined) this.#current().add(validation.upstreamSet, { zone, anchor, soa, ranges });
+  }
+
+  #applyTo({ query, ignoresDates }: Validation): boolean {
+    return !ignoresDates && this.parts.covers(query);
+  }
+
+  #current(): RangeTable {
+    const flushes = Atomics.load(this.#flushes, 0);
+    if (flushes !== this.#flushesSeen) this.#table.clear();
+    this.#flushesSeen = flushes;
+    return this.#table;
+  }
+}
+
+/** RFC 9077 §3.4. It is zero unless the record is the zone's own. */
+function negativeTtl({ name, ttl, records: [{ data }] }: RRset, zone: Name): number {
+  if (!sameName(name, zone) || data.length < SOA_MINIMUM_BYTES) return 0;
+  return Math.min(ttl, readU32(data, data.length - SOA_MINIMUM_BYTES));
+}
