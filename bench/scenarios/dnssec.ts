@@ -32,7 +32,7 @@ const ANCESTORS: Zone[] = [
 
 /** Neither answers from NSEC ranges (RFC 8198), so each denial is fetched and proved. */
 function validators({ anchorFile }: Tree, cache = { toml: "", unbound: "" }): [Server, Server] {
-  const dnssec = `[dnssec]\nvalidate = true\ntrust_anchor_file = '${anchorFile}'`;
+  const dnssec = `[dnssec]\nvalidate = true\naggressive_nsec = false\ntrust_anchor_file = '${anchorFile}'`;
   const validator = `
     module-config: "validator iterator"
     trust-anchor-file: "${anchorFile}"

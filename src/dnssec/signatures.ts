@@ -10,12 +10,10 @@ import type { Budget } from "./budget.ts";
 import { dateOf, type SignatureDates } from "./dates.ts";
 import { Bogus, zoneError } from "./failures.ts";
 import { type RRset, signedBytes } from "./rrset.ts";
-import { verifiesOnce } from "./verified.ts";
+import { noteVerified, wasVerified } from "./verified.ts";
 
 /** Pairs of a signature and a key with its tag. Colliding tags could otherwise make thousands (CVE-2023-50387). */
 const MAX_ATTEMPTS = 8;
-/** These come again with other names. Other records come again only when their answer has left the cache. */
-const IN_DENIALS: number[] = [RecordType.SOA, RecordType.NSEC, RecordType.NSEC3];
 
 /** A zone, and the keys that are trusted to sign for it. */
 export interface ZoneKeys {
@@ -72,10 +70,12 @@ function couldCover({ signer, labels }: Signature, { name }: RRset, zone: Name):
 }
 
 export function isSignedBy(key: DnsKey, signature: Signature, rrset: RRset): boolean {
+  if (wasVerified(key, signature, rrset)) return true;
   const parent = wildcardParent(rrset, signature);
   const signed = signedBytes(rrset, parent === undefined ? rrset.name : wildcardOf(parent), signature);
-  const check = IN_DENIALS.includes(rrset.type) ? verifiesOnce : verifies;
-  return check(key, signed, copyOf(signature.data, Rrsig.Signer + signature.signer.length));
+  const holds = verifies(key, signed, copyOf(signature.data, Rrsig.Signer + signature.signer.length));
+  if (holds) noteVerified(key, signature, rrset);
+  return holds;
 }
 
 function dateFault(signature: Signature, rrset: RRset, dates: SignatureDates): ExtendedError {

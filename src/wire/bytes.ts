@@ -25,8 +25,12 @@ export function wordsFor(bytes: number): number {
   return (bytes + 3) >> 2;
 }
 
+/** From this size on, a call to `slice` costs less than a loop. */
+const SLICE_BYTES = 32;
+
 /** A copy that shares no memory, which `Buffer.slice` does not give. */
 export function copyOf(bytes: Uint8Array, start: number = 0, end: number = bytes.length): Uint8Array {
+  if (end - start >= SLICE_BYTES && end <= bytes.length && !(bytes instanceof Buffer)) return bytes.slice(start, end);
   const copy = new Uint8Array(end - start);
   for (let at = start; at < end; at++) copy[at - start] = bytes[at];
   return copy;

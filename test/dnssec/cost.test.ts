@@ -1,22 +1,35 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { generateKeyPairSync, sign } from "node:crypto";
-import { verifiesOnce } from "../../src/dnssec/verified.ts";
-import { readKey } from "../../src/wire/dnssec.ts";
+import { groupRecords, signedBytes } from "../../src/dnssec/rrset.ts";
+import { isSignedBy } from "../../src/dnssec/signatures.ts";
+import { readKey, readSignature } from "../../src/wire/dnssec.ts";
+import { nameFromText, ROOT } from "../../src/wire/name.ts";
+import { RecordType } from "../../src/wire/types.ts";
 import { eventually } from "../support/harness.ts";
 import { lacksSigningPeers, NSEC3, startTree } from "../support/signed-zones.ts";
 
-test("a remembered signature vouches for no other key, data or signature", () => {
+test("a remembered signature vouches for no other key, signature, owner or data", () => {
   const { publicKey, privateKey } = generateKeyPairSync("ed25519");
-  const key = Buffer.concat([Buffer.of(1, 0, 3, 15), Buffer.from(publicKey.export({ format: "jwk" }).x, "base64url")]);
-  const data = Buffer.from("signed data");
-  const signature = sign(null, data, privateKey);
-  const holds = (...parts) => verifiesOnce(readKey(parts[0]), parts[1], parts[2]);
+  const key = Uint8Array.of(1, 0, 3, 15, ...Buffer.from(publicKey.export({ format: "jwk" }).x, "base64url"));
+  const name = nameFromText("a");
+  const data = Uint8Array.of(...nameFromText("b"), 0, 1, 0x40);
+  const header = Uint8Array.of(0, RecordType.NSEC, 15, 1, ...new Uint8Array(14), ...ROOT);
+  const setOf = (owner, bytes, rrsig) =>
+    groupRecords([
+      { name: owner, type: RecordType.NSEC, class: 1, ttl: 0, data: bytes },
+      { name: owner, type: RecordType.RRSIG, class: 1, ttl: 0, data: rrsig },
+    ])[0];
+  const signed = signedBytes(setOf(name, data, header), name, readSignature(header));
+  const parts = [key, name, data, Uint8Array.of(...header, ...sign(null, signed, privateKey))];
+  const holds = ([keyData, ...rest]) => {
+    const [dnskey, rrset] = [readKey(keyData), setOf(...rest)];
+    return rrset.signatures.some((signature) => isSignedBy(dnskey, signature, rrset));
+  };
+  const changeable = [[...key.keys()].slice(3), [1], [...data.keys()], [...parts[3].keys()]];
   for (let round = 0; round < 2; round++) {
-    expect(holds(key, data, signature)).toBe(true);
-    for (let at = 3; at < key.length; at++) expect(holds(key.with(at, key[at] ^ 1), data, signature)).toBe(false);
-    for (const at of data.keys()) expect(holds(key, data.with(at, data[at] ^ 1), signature)).toBe(false);
-    for (const at of signature.keys()) expect(holds(key, data, signature.with(at, signature[at] ^ 1))).toBe(false);
-    expect(holds(key, data.subarray(1), Buffer.concat([signature, data.subarray(0, 1)]))).toBe(false);
+    expect(holds(parts)).toBe(true);
+    for (const [index, part] of parts.entries())
+      for (const at of changeable[index]) expect(holds(parts.with(index, part.with(at, part[at] ^ 2)))).toBe(false);
   }
 });
 
