@@ -6,6 +6,8 @@ import type { Name } from "../wire/name.ts";
 
 /** RFC 3110 §2 and RFC 5702 §2. A longer key would only be a way to waste our time. */
 const MAX_RSA_MODULUS_BYTES = 512;
+/** No longer exponent verifies, and the key would stay in memory. */
+const MAX_RSA_EXPONENT_BYTES = 8;
 const MAX_IMPORTED_KEYS = 4096;
 
 type JsonWebKey = webcrypto.JsonWebKey;
@@ -21,7 +23,8 @@ const base64url = (bytes: Uint8Array): string => bytes.toBase64({ alphabet: "bas
 function rsaKey(key: Uint8Array): JsonWebKey {
   const exponentAt = key[0] === 0 ? 3 : 1;
   const modulusAt = exponentAt + (key[0] || readU16(key, 1));
-  if (key.length - modulusAt > MAX_RSA_MODULUS_BYTES) throw new Error("the key is too long");
+  if (modulusAt - exponentAt > MAX_RSA_EXPONENT_BYTES || key.length - modulusAt > MAX_RSA_MODULUS_BYTES)
+    throw new Error("the key is too long");
   return { kty: "RSA", e: base64url(key.subarray(exponentAt, modulusAt)), n: base64url(key.subarray(modulusAt)) };
 }
 

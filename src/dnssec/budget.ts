@@ -2,6 +2,8 @@ import { OverBudget } from "./failures.ts";
 
 /** Enough for a long chain of aliases, each in a zone of its own whose keys are not yet known. */
 const MAX_VERIFICATIONS = 64;
+/** A sound zone causes one only where two of its keys have the same tag. */
+const MAX_FAILURES = 16;
 const MAX_HASHES = 128;
 /** A reverse name in ip6.arpa has 34 labels, and each may be a zone cut. */
 const MAX_QUESTIONS = 64;
@@ -11,15 +13,25 @@ export class Budget {
   /** The processor time that it has taken. */
   spentMs = 0;
   #verifications = 0;
+  #failures = 0;
   #hashes = 0;
   #questions = 0;
 
   get isSpent(): boolean {
-    return this.#verifications > MAX_VERIFICATIONS || this.#hashes > MAX_HASHES || this.#questions > MAX_QUESTIONS;
+    return (
+      this.#verifications > MAX_VERIFICATIONS ||
+      this.#failures > MAX_FAILURES ||
+      this.#hashes > MAX_HASHES ||
+      this.#questions > MAX_QUESTIONS
+    );
   }
 
   spendVerification(): void {
     if (++this.#verifications > MAX_VERIFICATIONS) throw new OverBudget("signature checks");
+  }
+
+  spendFailure(): void {
+    if (++this.#failures > MAX_FAILURES) throw new OverBudget("failed signature checks");
   }
 
   spendHash(): void {

@@ -28,7 +28,7 @@ export interface Descent {
 
 /** A link is checked against the one above it and nothing else, so none can wait for itself. */
 export class Chain {
-  readonly #pending = new Map<string, Promise<Trust>>();
+  readonly #pending = new Map<string, { trust: Promise<Trust>; owner: Validation }>();
 
   constructor(private readonly store: LinkStore) {}
 
@@ -45,14 +45,14 @@ export class Chain {
     const shared = this.#pending.get(id);
     if (shared === undefined) {
       const own = this.#fetch(name, above, descent).finally(() => this.#pending.delete(id));
-      this.#pending.set(id, own);
+      this.#pending.set(id, { trust: own, owner: validation });
       return own;
     }
-    // Another query's budget is not this one's.
-    return Promise.all([shared, above]).then(
+    // Another query's budget and deadline are not this one's.
+    return Promise.all([shared.trust, above]).then(
       ([trust]) => trust,
       (error: unknown) =>
-        error instanceof OverBudget && !validation.budget.isSpent ? this.trustAt(name, descent) : Promise.reject(error),
+        shared.owner.isExhausted && !validation.isExhausted ? this.trustAt(name, descent) : Promise.reject(error),
     );
   }
 

@@ -2,29 +2,27 @@
 import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Signature } from "../wire/dnssec.ts";
+import { RecordType } from "../wire/types.ts";
 
 /** A signature may start this far in the future: a tenth of its life, within these bounds, as in Unbound. */
 const EARLY_SHARE = 0.1;
 const MIN_EARLY_SECONDS = 3600;
 const MAX_EARLY_SECONDS = 86_400;
 /** How long a wrong clock is put up with, so that the host can find its time server. */
-const GRACE_MS = 3_600_000;
-
-/** Any other state is the time, by `Clock.now()`, at which the grace ends. */
-const enum State {
-  Untested = 0,
-  Confirmed = -1,
-}
+const GRACE_SECONDS = 3600;
+/** Otherwise the state is the end of the grace by `Clock.seconds()`, negated once the clock is known to be right. */
+const UNTESTED = 0;
+const RIGHT_FROM_THE_START = -1;
 
 /**
  * The root zone's signatures are always current. If a true one seems out of date before any has seemed current, it is
  * the clock that is wrong. Dates are then ignored until one does seem current, once, and for an hour at most.
  */
 export class SignatureDates {
-  readonly #state: Float64Array;
+  readonly #state: Int32Array;
 
   static allocate(): SharedArrayBuffer {
-    return new SharedArrayBuffer(Float64Array.BYTES_PER_ELEMENT);
+    return new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT);
   }
 
   constructor(
@@ -32,15 +30,20 @@ export class SignatureDates {
     private readonly clock: Clock,
     private readonly log: Log,
   ) {
-    this.#state = new Float64Array(memory);
+    this.#state = new Int32Array(memory);
   }
 
   get areIgnored(): boolean {
-    return this.#state[0] > 0 && this.clock.now() < this.#state[0];
+    return this.clock.seconds() < this.#state[0];
+  }
+
+  /** Whether they have been at any moment from this one on, which is by `Clock.seconds()`. */
+  wereIgnoredSince(second: number): boolean {
+    return second < Math.abs(this.#state[0]);
   }
 
   get isClockUntested(): boolean {
-    return this.#state[0] === State.Untested;
+    return this.#state[0] === UNTESTED;
   }
 
   /** Negative once it has expired. Times are compared in serial arithmetic (RFC 4034 §3.1.5). */
@@ -54,18 +57,34 @@ export class SignatureDates {
     return life < 0 || ((inception - this.#now) | 0) > tolerance;
   }
 
-  confirmClock(): void {
-    if (this.#state[0] > 0) this.log.notice("the clock now agrees with the root zone, so DNSSEC dates are checked");
-    this.#state[0] = State.Confirmed;
+  /** Tests the clock by a signature that the root zone truly made. */
+  compareWithRoot(signature: Signature): void {
+    const state = this.#state[0];
+    if (state < 0) return;
+    // A clock that needs the whole tolerance here would fail in zones that were signed more recently.
+    const isAhead = ((signature.inception - this.#now) | 0) > MIN_EARLY_SECONDS;
+    if (isAhead || this.secondsLeft(signature) < 0) this.#doubtClock(signature);
+    // The root's keys are signed for weeks at a time, and say less about the date than its other records.
+    else if (signature.typeCovered !== RecordType.DNSKEY) this.#confirmClock(state);
   }
 
-  doubtClock({ inception }: Signature): void {
-    if (!this.isClockUntested) return;
-    this.#state[0] = this.clock.now() + GRACE_MS;
+  #confirmClock(state: number): void {
+    if (state === UNTESTED) this.#change(state, RIGHT_FROM_THE_START);
+    else if (this.#change(state, -Math.min(state, this.clock.seconds() + 1)))
+      this.log.notice("the clock now agrees with the root zone, so DNSSEC dates are checked");
+  }
+
+  #doubtClock({ inception }: Signature): void {
+    if (!this.#change(UNTESTED, this.clock.seconds() + GRACE_SECONDS)) return;
     this.log.warn(
       `this host's clock says ${dateOf(this.#now)}, but the root zone was signed on ${dateOf(inception)}; ` +
         "set it within an hour: until then DNSSEC dates are not checked, and after that signed names fail",
     );
+  }
+
+  /** False if another worker changed it first. */
+  #change(from: number, to: number): boolean {
+    return Atomics.compareExchange(this.#state, 0, from, to) === from;
   }
 
   get #now(): number {

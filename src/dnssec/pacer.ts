@@ -1,29 +1,43 @@
+import type { Clock } from "../system/clock.ts";
 import type { Budget } from "./budget.ts";
 
 /** After this much cryptography, the worker's sockets get a turn. */
 const SLICE_MS = 1;
 /** An ordinary answer takes far less. A query that has taken more waits behind those that have not. */
 const COSTLY_MS = 1;
+/** But only behind those that come this soon after it, or a steady flow of them would keep it in memory for ever. */
+const MAX_OVERTAKING_MS = 250;
+
+interface Turn {
+  dueAt: number;
+  start(): void;
+}
 
 /** Shares a worker's time between validation and everything else, so that a costly zone cannot hold up cache hits. */
 export class Pacer {
-  readonly #ordinary: (() => void)[] = [];
-  readonly #costly: (() => void)[] = [];
+  readonly #ordinary: Turn[] = [];
+  readonly #costly: Turn[] = [];
   #spentMs = 0;
   #isResting = false;
 
+  constructor(private readonly clock: Clock) {}
+
   run<Result>(budget: Budget, work: () => Result): Result | Promise<Result> {
     if (!this.#isResting) return this.#timed(budget, work);
-    const queue = budget.spentMs < COSTLY_MS ? this.#ordinary : this.#costly;
-    return new Promise((resolve) => queue.push(() => resolve(Promise.try(() => this.#timed(budget, work)))));
+    const isCostly = budget.spentMs >= COSTLY_MS;
+    const queue = isCostly ? this.#costly : this.#ordinary;
+    const dueAt = this.clock.now() + (isCostly ? MAX_OVERTAKING_MS : 0);
+    return new Promise((resolve) =>
+      queue.push({ dueAt, start: () => resolve(Promise.try(() => this.#timed(budget, work))) }),
+    );
   }
 
   #timed<Result>(budget: Budget, work: () => Result): Result {
-    const startedAt = performance.now();
+    const startedAt = this.clock.now();
     try {
       return work();
     } finally {
-      const ms = performance.now() - startedAt;
+      const ms = this.clock.now() - startedAt;
       budget.spentMs += ms;
       this.#spentMs += ms;
       this.#isResting = this.#spentMs >= SLICE_MS;
@@ -35,9 +49,13 @@ export class Pacer {
     this.#spentMs = 0;
     this.#isResting = false;
     while (!this.#isResting) {
-      const next = this.#ordinary.shift() ?? this.#costly.shift();
+      const next = (firstDueAt(this.#costly) < firstDueAt(this.#ordinary) ? this.#costly : this.#ordinary).shift();
       if (next === undefined) return;
-      next();
+      next.start();
     }
   };
+}
+
+function firstDueAt(queue: Turn[]): number {
+  return queue.at(0)?.dueAt ?? Infinity;
 }

@@ -4,7 +4,6 @@ import { copyOf } from "../wire/bytes.ts";
 import { type DnsKey, Rrsig, type Signature } from "../wire/dnssec.ts";
 import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import { type Name, nameToText, ROOT, sameName } from "../wire/name.ts";
-import { RecordType } from "../wire/types.ts";
 import { verifies } from "./algorithms.ts";
 import type { Budget } from "./budget.ts";
 import { dateOf, type SignatureDates } from "./dates.ts";
@@ -46,12 +45,13 @@ export function verifyRRset(rrset: RRset, zone: ZoneKeys, { budget, dates }: Che
       }
       budget.spendVerification();
       if (!isSignedBy(key, signature, rrset)) {
+        budget.spendFailure();
         fault = zoneError(ErrorCode.DnssecBogus, zone.name, `key ${key.tag}'s signature does not match ${rrset.label}`);
         continue;
       }
-      if (!isCurrent) dates.doubtClock(signature);
-      // The root's keys are signed for weeks at a time, and say less about the date than its other records.
-      else if (isRoot && rrset.type !== RecordType.DNSKEY) dates.confirmClock();
+      if (isRoot) dates.compareWithRoot(signature);
+      // Another worker may have found the clock right meanwhile.
+      if (!isCurrent && !dates.areIgnored) throw new Bogus(dateFault(signature, rrset, dates));
       rrset.limitTtl(isCurrent ? Math.min(signature.originalTtl, dates.secondsLeft(signature)) : signature.originalTtl);
       return signature;
     }

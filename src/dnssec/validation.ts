@@ -40,7 +40,7 @@ export class Validation implements Checks, LinkScope {
   readonly dates: SignatureDates;
   readonly allowSha1: boolean;
   readonly upstreamSet: number;
-  #ignoresDates: boolean;
+  readonly #startedAt: number;
 
   constructor(
     private readonly parts: ValidationParts,
@@ -51,12 +51,17 @@ export class Validation implements Checks, LinkScope {
     this.dates = parts.dates;
     this.allowSha1 = parts.allowSha1;
     this.upstreamSet = query.key.upstreamSet;
-    this.#ignoresDates = parts.dates.areIgnored;
+    this.#startedAt = parts.clock.seconds();
   }
 
   /** Once true it stays so, since what it has relied on by then was not checked in full. */
   get ignoresDates(): boolean {
-    return (this.#ignoresDates ||= this.dates.areIgnored);
+    return this.dates.wereIgnoredSince(this.#startedAt);
+  }
+
+  /** Whether it has used up its budget or its time. */
+  get isExhausted(): boolean {
+    return this.budget.isSpent || this.parts.clock.now() >= this.deadline;
   }
 
   ask(query: Query): Inquiry {
