@@ -67,7 +67,7 @@ describe("metrics", () => {
   });
 
   test("include every one that the dashboard uses", async () => {
-    await using resolver = await withAdmin();
+    await using resolver = await withAdmin(`${ADS}\n[dnssec]\nvalidate = true`);
     const served = Object.keys(await resolver.metrics()).map((key) => `resolver_${key.split("{")[0]}`);
     const used = JSON.stringify(dashboard).match(/resolver_\w+/g);
     expect(used.length).toBeGreaterThan(15);

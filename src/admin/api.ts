@@ -73,6 +73,8 @@ export interface Stats {
   outcomes: Record<string, number>;
   protocols: Record<string, number>;
   rcodes: Record<string, number>;
+  /** Answers that this resolver validated, cached ones included. Null without `validate = true`. */
+  dnssec: Record<"secure" | "insecure" | "bogus", number> | null;
   latency: Latency;
   cache: { entries: number; capacity: number; hits: number; misses: number };
   upstreams: UpstreamStats[];

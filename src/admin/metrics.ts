@@ -20,11 +20,12 @@ function by(label: string, counts: Record<string, number>): Series {
   return Object.entries(counts).map(([value, count]) => [{ [label]: value }, count]);
 }
 
-function queryMetrics({ outcomes, protocols, rcodes, latency, cache }: Reading): string[] {
+function queryMetrics({ outcomes, protocols, rcodes, dnssec, latency, cache }: Reading): string[] {
   return [
     counter("queries_total", "Queries, by what became of them.", by("outcome", outcomes)),
     counter("queries_by_protocol_total", "Queries, by how they came.", by("protocol", protocols)),
     counter("responses_total", "Replies, by response code.", by("rcode", rcodes)),
+    counter("dnssec_answers_total", "Validated answers, cached ones included.", by("status", dnssec ?? {})),
     histogram("query_duration_seconds", "How long replies waited. An immediate one counts as zero.", [[{}, latency]]),
     counter("cache_hits_total", "Queries answered from the cache, fresh or stale.", cache.hits),
     counter("cache_misses_total", "Queries that were forwarded or failed.", cache.misses),

@@ -1,7 +1,7 @@
 /** One reading of everything that is counted. */
 import { version } from "../../package.json";
 import { type Counters, LAST_RCODE } from "../observe/counters.ts";
-import { Source } from "../query/answer.ts";
+import { Security, Source } from "../query/answer.ts";
 import type { Protocol } from "../query/query.ts";
 import { Health } from "../upstreams/pool/health.ts";
 import { Rcode } from "../wire/header.ts";
@@ -37,6 +37,7 @@ export function readStats(control: Control): Reading {
     outcomes,
     protocols: Object.fromEntries(PROTOCOLS.map((protocol) => [protocol, counters.totalOver(protocol)])),
     rcodes: rcodesOf(counters),
+    dnssec: config.dnssec.validate ? dnssecOf(counters) : null,
     latency: counters.latency,
     cache: {
       entries: store.countEntries(),
@@ -56,6 +57,14 @@ function rcodesOf(counters: Counters): Record<string, number> {
     counts[name] = (counts[name] ?? 0) + counters.totalWith(rcode);
   }
   return counts;
+}
+
+function dnssecOf(counters: Counters): Stats["dnssec"] {
+  return {
+    secure: counters.totalJudged(Security.Secure),
+    insecure: counters.totalJudged(Security.Insecure),
+    bogus: counters.totalJudged(Security.Bogus),
+  };
 }
 
 function upstreamOf(name: string, { down, measuredRtt, traffic }: Health): UpstreamStats {

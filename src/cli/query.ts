@@ -3,19 +3,24 @@ import { isIP } from "node:net";
 import { loadConfig } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
+import { loadPlan } from "../runtime/plan.ts";
 import { messageOf } from "../system/errors.ts";
 import { loadServers } from "../upstreams/catalog/servers.ts";
 import { plainServer } from "../upstreams/plain-server.ts";
 import type { Server } from "../upstreams/server.ts";
+import type { Transport } from "../upstreams/transport.ts";
 import { addressToBytes, IPV4_BYTES, parseAddress, reverseName } from "../wire/address.ts";
-import { decodeExtendedError, encodeQuery, type ExtendedError, findOption, Opt, OptionCode } from "../wire/edns.ts";
+import { encodeQuery, type ExtendedError, Opt } from "../wire/edns.ts";
 import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
 import { decodeMessage, type Question, type ResourceRecord } from "../wire/message.ts";
 import { dataToText } from "../wire/presentation.ts";
 import { locateRecords } from "../wire/records.ts";
 import { absolute } from "../wire/text/words.ts";
 import { RecordType, typeToText } from "../wire/types.ts";
-import { addressedOrOwn, withTransport } from "./asking.ts";
+import { addressedOrOwn, reachable, withTransport } from "./asking.ts";
+import { followChain } from "./chain/follow.ts";
+import { chainLines, isBroken } from "./chain/lines.ts";
+import { extendedErrorIn } from "./chain/one-server.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printJson } from "./print.ts";
 import { questionFrom } from "./question.ts";
@@ -64,6 +69,7 @@ Asks the running resolver, and prints its reply. An IP address is looked up in r
   --upstream NAME   Ask one configured upstream directly, past the cache and the lists
   --tcp             Use TCP
   --dnssec          Ask for signatures
+  --chain           Validate the answer here, and print its chain of trust
   --json            Print JSON
   --config FILE     The configuration`,
 
@@ -73,6 +79,7 @@ Asks the running resolver, and prints its reply. An IP address is looked up in r
       upstream: { type: "string" },
       tcp: { type: "boolean" },
       dnssec: { type: "boolean" },
+      chain: { type: "boolean" },
       json: { type: "boolean" },
       reverse: { type: "boolean", short: "x" },
     });
@@ -83,15 +90,25 @@ Asks the running resolver, and prints its reply. An IP address is looked up in r
       throw new UsageError("name one server: @ADDRESS, --server or --upstream");
     if (values.reverse && isIP(words[0] ?? "") === 0) throw new UsageError("-x takes an IP address");
 
-    // RFC 6840 §5.7: AD in a query asks whether the answer was validated.
-    const query = encodeQuery(questionIn(words), Flag.RecursionDesired | Flag.AuthenticData, values.dnssec);
-    const [server, config] =
+    const question = questionIn(words);
+    const [named, loaded] =
       values.upstream === undefined
         ? addressedOrOwn(addresses.at(0), configFile)
         : upstreamNamed(values.upstream, configFile());
-    const report = await (values.tcp
-      ? ask(overTcp(server), { ...config, force_tcp: true }, query)
-      : ask(server, config, query));
+    const [server, config] = values.tcp ? [overTcp(named), { ...loaded, force_tcp: true }] : [named, loaded];
+    if (values.chain) {
+      const isOwn = values.upstream === undefined && addresses.length === 0;
+      const ownHost = isOwn ? reachable(config.listen_addresses[0]).host : undefined;
+      const plan = await loadPlan(configFile());
+      const chain = await withTransport(server, config, (transport) =>
+        followChain(question, plan, { name: server.name, ownHost, exchange: exchangeOver(transport, server, config) }),
+      );
+      if (isBroken(chain)) process.exitCode = 1;
+      return values.json ? printJson(chain) : chainLines(chain).forEach(print);
+    }
+    // RFC 6840 §5.7: AD in a query asks whether the answer was validated.
+    const query = encodeQuery(question, Flag.RecursionDesired | Flag.AuthenticData, values.dnssec);
+    const report = await ask(server, config, query);
     if (values.json) printJson(report);
     else for (const line of linesOf(report)) print(line);
   },
@@ -133,12 +150,21 @@ function overTcp(server: Server): Server {
   }
 }
 
+function exchangeOver(
+  transport: Transport,
+  { name }: Server,
+  config: Config,
+): (query: Uint8Array) => Promise<Uint8Array> {
+  return (query) =>
+    transport.exchange(query, config.timeout + GRACE_MS).catch((error: unknown) => {
+      throw new Error(`no reply from ${name}: ${messageOf(error)}`, { cause: error });
+    });
+}
+
 function ask(server: Server, config: Config, query: Uint8Array): Promise<Report> {
   return withTransport(server, config, async (transport) => {
     const start = performance.now();
-    const reply = await transport.exchange(query, config.timeout + GRACE_MS).catch((error: unknown) => {
-      throw new Error(`no reply from ${server.name}: ${messageOf(error)}`, { cause: error });
-    });
+    const reply = await exchangeOver(transport, server, config)(query);
     return { server: server.name, timeMs: Number((performance.now() - start).toFixed(1)), ...read(reply) };
   });
 }
@@ -147,13 +173,12 @@ function read(reply: Uint8Array): Reply {
   const { question, flags, answers, authorities, additionals } = decodeMessage(reply);
   const opt = locateRecords(reply).find(({ type }) => type === RecordType.OPT);
   const rcode = rcodeOf(reply) | (opt ? reply[opt.start + Opt.ExtendedRcode] << HEADER_RCODE_BITS : 0);
-  const error = opt && findOption(reply, opt.start, OptionCode.ExtendedError);
   return {
     name: absolute(question.name),
     type: typeToText(question.type),
     status: Rcode[rcode]?.toUpperCase() ?? `RCODE${rcode}`,
     flags: FLAGS.filter(([, bit]) => flags & bit).map(([name]) => name),
-    extendedError: (error && decodeExtendedError(error)) ?? null,
+    extendedError: extendedErrorIn(reply) ?? null,
     bytes: reply.length,
     answer: answers.map(rowOf),
     authority: authorities.map(rowOf),

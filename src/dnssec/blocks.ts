@@ -6,7 +6,7 @@ import type { Message, ResourceRecord } from "../wire/message.ts";
 import { nameToText } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
 
-const FILTER_ERRORS = [ErrorCode.ForgedAnswer, ErrorCode.Blocked, ErrorCode.Censored, ErrorCode.Filtered];
+export const FILTER_ERRORS = [ErrorCode.ForgedAnswer, ErrorCode.Blocked, ErrorCode.Censored, ErrorCode.Filtered];
 const UNSIGNED_ERRORS = [ErrorCode.RrsigsMissing, ErrorCode.NsecMissing];
 /** The search engines' enforcing names, such as forcesafesearch.google.com, restrict.youtube.com and strict.bing.com. */
 const SAFE_SEARCH = /^[^.]*(safe|strict|family)/;

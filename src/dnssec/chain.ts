@@ -84,6 +84,7 @@ export class Chain {
       if (!(error instanceof Bogus) || error instanceof OverBudget) throw error;
       return { link: { kind: "bogus", reason: error.reason }, ttl: BOGUS_SECONDS };
     });
+    validation.watcher?.linked(name, link);
     const most = validation.ignoresDates ? MIN_LINK_SECONDS : MAX_LINK_SECONDS;
     this.store.put(name, validation, link, Math.max(MIN_LINK_SECONDS, Math.min(most, ttl)));
     return link;

@@ -68,6 +68,11 @@ export class SignatureDates {
     else if (signature.typeCovered !== RecordType.DNSKEY) this.#confirmClock(state);
   }
 
+  /** Does without the grace. */
+  trustClock(): void {
+    this.#change(UNTESTED, RIGHT_FROM_THE_START);
+  }
+
   #confirmClock(state: number): void {
     if (state === UNTESTED) this.#change(state, RIGHT_FROM_THE_START);
     else if (this.#change(state, -Math.min(state, this.clock.seconds() + 1)))

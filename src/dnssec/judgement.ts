@@ -131,6 +131,7 @@ export class Judgement implements Findings {
     // A DNAME can lead back under itself.
     if (this.answers.includes(rrset) && rrset.type === RecordType.DNAME) return;
     this.answers.push(rrset);
+    this.validation.watcher?.reachedData(rrset);
     // Nothing signs a signature (RFC 4035 §2.2).
     if (rrset.type === RecordType.RRSIG) return void (this.isSecure = false);
     const zone = await this.#secureZone(holderOf(rrset.name, rrset.type), [rrset]);
@@ -145,6 +146,7 @@ export class Judgement implements Findings {
   }
 
   async #judgeDenial(name: Name): Promise<void> {
+    this.validation.watcher?.reachedDenial(name, this.rcode, this.#givenAuthorities);
     const holder = holderOf(name, this.#type);
     const soa = this.#givenAuthorities.find(
       (rrset) => rrset.type === RecordType.SOA && rrset.records.length > 0 && isWithin(holder, rrset.name),
@@ -187,6 +189,7 @@ export class Judgement implements Findings {
 
   #accept(proof: Proof, proofs: Proofs, zone: SecureZone, claim: () => string): void {
     if (proof === Proof.Missing && proofs.tooCostly === undefined) throw unproven(zone.name, proofs, claim());
+    this.validation.watcher?.proved(proof, proofs);
     this.isSecure &&= proof === Proof.Complete;
     this.reason ??= proofs.tooCostly;
   }

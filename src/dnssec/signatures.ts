@@ -10,6 +10,7 @@ import { dateOf, type SignatureDates } from "./dates.ts";
 import { Bogus, zoneError } from "./failures.ts";
 import { type RRset, signedBytes } from "./rrset.ts";
 import { noteVerified, wasVerified } from "./verified.ts";
+import type { Watcher } from "./watcher.ts";
 
 /** Pairs of a signature and a key with its tag. Colliding tags could otherwise make thousands (CVE-2023-50387). */
 const MAX_ATTEMPTS = 8;
@@ -25,10 +26,11 @@ export interface Checks {
   budget: Budget;
   dates: SignatureDates;
   allowSha1: boolean;
+  watcher?: Watcher;
 }
 
 /** Gives the signature that holds, and limits the set's TTL by it. One is enough (RFC 6840 §5.4). Throws `Bogus`. */
-export function verifyRRset(rrset: RRset, zone: ZoneKeys, { budget, dates }: Checks): Signature {
+export function verifyRRset(rrset: RRset, zone: ZoneKeys, { budget, dates, watcher }: Checks): Signature {
   const isRoot = sameName(zone.name, ROOT);
   let attempts = 0;
   let fault: ExtendedError | undefined;
@@ -53,6 +55,7 @@ export function verifyRRset(rrset: RRset, zone: ZoneKeys, { budget, dates }: Che
       // Another worker may have found the clock right meanwhile.
       if (!isCurrent && !dates.areIgnored) throw new Bogus(dateFault(signature, rrset, dates));
       rrset.limitTtl(isCurrent ? Math.min(signature.originalTtl, dates.secondsLeft(signature)) : signature.originalTtl);
+      watcher?.verified(rrset, signature);
       return signature;
     }
   }

@@ -16,6 +16,7 @@ import { Bogus, FinalBogus, OverBudget, Unanswered } from "./failures.ts";
 import type { LinkScope } from "./link.ts";
 import type { Pacer } from "./pacer.ts";
 import type { Checks } from "./signatures.ts";
+import type { Watcher } from "./watcher.ts";
 
 /** How many servers may give a bogus reply to one question before it is the zone that is blamed. */
 const MAX_SERVERS = 3;
@@ -27,6 +28,7 @@ export interface ValidationParts {
   pacer: Pacer;
   allowSha1: boolean;
   clock: Clock;
+  watcher?: Watcher;
 }
 
 /** A question that is on its way. It has no reply if the budget did not allow it. */
@@ -41,6 +43,7 @@ export class Validation implements Checks, LinkScope {
   readonly allowSha1: boolean;
   readonly upstreamSet: number;
   readonly #startedAt: number;
+  readonly watcher: Watcher | undefined;
 
   constructor(
     private readonly parts: ValidationParts,
@@ -49,6 +52,7 @@ export class Validation implements Checks, LinkScope {
     private readonly deadline: number,
   ) {
     this.dates = parts.dates;
+    this.watcher = parts.watcher;
     this.allowSha1 = parts.allowSha1;
     this.upstreamSet = query.key.upstreamSet;
     this.#startedAt = parts.clock.seconds();

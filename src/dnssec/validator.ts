@@ -8,14 +8,14 @@ import { type Deadlines, Timed } from "../system/deadlines.ts";
 import { writeU16 } from "../wire/bytes.ts";
 import { ErrorCode } from "../wire/edns.ts";
 import { Flag, flagsOf, Header, Rcode } from "../wire/header.ts";
-import type { Message } from "../wire/message.ts";
+import type { Message, Question } from "../wire/message.ts";
 import { nameToText, ROOT, sameName } from "../wire/name.ts";
 import { RecordClass, typeToText } from "../wire/types.ts";
 import { type Anchor, Anchors } from "./anchors.ts";
 import { blockIn } from "./blocks.ts";
 import { Chain } from "./chain.ts";
 import { Bogus, FinalBogus, Unanswered } from "./failures.ts";
-import { type Findings, Judgement } from "./judgement.ts";
+import { type Findings, holderOf, Judgement } from "./judgement.ts";
 import type { LinkStore } from "./link.ts";
 import type { Ranges } from "./ranges/ranges.ts";
 import { render } from "./rendering.ts";
@@ -58,6 +58,11 @@ export class Validator implements Upstreams {
       return upstreams.ask({ query, settle: (answer) => asker.settle(withoutAd(answer)) }, deadline);
     const waiting = new WaitingAsker(asker, deadlines, deadline + DEADLINE_MARGIN_MS);
     void this.#validate(new Validation(this.parts, query, anchors, deadline)).then((answer) => waiting.settle(answer));
+  }
+
+  /** The anchor from which the query's own name, or one that its aliases lead to, would be validated. */
+  anchorFor(query: Query, { name, type }: Pick<Question, "name" | "type"> = query.key.question): Anchor | undefined {
+    return this.#anchorsFor(query)?.above(holderOf(name, type));
   }
 
   /** None if the answer is not to be validated. A client that sets CD does that itself (RFC 4035 §3.2.2). */

@@ -1,22 +1,25 @@
 /** Counts of answers. Each worker writes a row of its own, so counting needs no atomic operation. */
-import { type Answer, Source } from "../query/answer.ts";
+import { type Answer, Security, Source } from "../query/answer.ts";
 import type { Protocol, Query } from "../query/query.ts";
 import type { Rcode } from "../wire/header.ts";
 import { bucketOf, type Latency, latencyOf } from "./latency.ts";
 
 /** Where each run of counts starts in a row. */
 const enum Column {
+  /** A count for each source and DNSSEC status together, so that one addition serves both. */
   Sources = 0,
-  Protocols = 16,
-  WaitedMs = 23,
-  Buckets = 24,
-  Rcodes = 40,
+  Protocols = 48,
+  WaitedMs = 55,
+  Buckets = 56,
+  Rcodes = 72,
 }
+
+const SECURITIES = Security.Bogus + 1;
 
 /** Past every assigned response code. Those above it are counted with it. */
 export const LAST_RCODE = 31;
 /** A whole number of processor cache lines, so that workers do not share one. */
-const ROW = 80;
+const ROW = 112;
 
 export class Counters {
   readonly #counts: Float64Array;
@@ -36,7 +39,7 @@ export class Counters {
   count(query: Query, answer: Answer, source: Source): void {
     const counts = this.#counts;
     const row = this.#row;
-    counts[row + Column.Sources + source]++;
+    counts[row + Column.Sources + source * SECURITIES + answer.security]++;
     counts[row + Column.Protocols + placeOf(query.protocol)]++;
     if (answer.source === Source.Dropped) return;
     counts[row + Column.Rcodes + Math.min(answer.rcode, LAST_RCODE)]++;
@@ -45,7 +48,15 @@ export class Counters {
   }
 
   total(source: Source): number {
-    return this.#sum(Column.Sources + source);
+    let total = 0;
+    for (let at = 0; at < SECURITIES; at++) total += this.#sum(Column.Sources + source * SECURITIES + at);
+    return total;
+  }
+
+  totalJudged(security: Security): number {
+    let total = 0;
+    for (let at = Column.Sources + security; at < Column.Protocols; at += SECURITIES) total += this.#sum(at);
+    return total;
   }
 
   totalOver(protocol: Protocol): number {

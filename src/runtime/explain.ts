@@ -1,5 +1,6 @@
 /** Runs one query through the real stages, with no upstream behind them, and notes what each does. */
 import type { Explanation } from "../admin/control.ts";
+import type { Anchor } from "../dnssec/anchors.ts";
 import { Counters } from "../observe/counters.ts";
 import { Log } from "../observe/log.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
@@ -11,20 +12,24 @@ import { Source } from "../query/answer.ts";
 import { Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
 import { emptyAnswer } from "../query/replies.ts";
+import type { Upstreams } from "../query/resolver.ts";
 import { Clock } from "../system/clock.ts";
 import { Deadlines } from "../system/deadlines.ts";
 import { Pulse } from "../system/pulse.ts";
 import type { Address } from "../wire/address.ts";
+import { isWithin } from "../wire/ancestry.ts";
 import { encodeQuery } from "../wire/edns.ts";
 import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
 import { decodeMessage, type Question } from "../wire/message.ts";
 import { nameToText } from "../wire/name.ts";
 import { recordToText } from "../wire/presentation.ts";
+import { absolute } from "../wire/text/words.ts";
 import { typeToText } from "../wire/types.ts";
 import { Zones } from "../zones/zones.ts";
 import type { WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { allocateShared, cachePartsOf } from "./shared.ts";
+import { validatorOf } from "./validation.ts";
 
 const MAX_SERVERS_SHOWN = 6;
 
@@ -42,21 +47,27 @@ export async function explain(
   const zones = new Zones(setup.zones);
   let dependsOnUpstream = false;
 
+  const deadlines = new Deadlines(clock);
+  const upstreams: Upstreams = {
+    ask(asker) {
+      const { query } = asker;
+      dependsOnUpstream = true;
+      note("upstream", `${nameToText(query.key.name)} ${typeToText(query.type)} goes to ${serversOf(plan, query)}`);
+      note("dnssec", validationOf(plan, query, validator.anchorFor(query)));
+      asker.settle(emptyAnswer(query, Rcode.NoError, Source.Upstream));
+    },
+  };
+  // It is only consulted. Behind it, the empty answers would be bogus.
+  const validator = validatorOf(upstreams, { plan, shared }, { number: 1, deadlines, log });
+
   const parts: StageParts = {
     ...cachePartsOf(shared, 1, clock),
     capacity: Infinity,
-    deadlines: new Deadlines(clock),
+    deadlines,
     paused: new PausedGroups(plan.groups, setup.paused),
     zones,
     plugins: await startPlugins(plan.plugins, new Pulse(shared.pulses[0]), log),
-    upstreams: {
-      ask(asker) {
-        const { query } = asker;
-        dependsOnUpstream = true;
-        note("upstream", `${nameToText(query.key.name)} ${typeToText(query.type)} goes to ${serversOf(plan, query)}`);
-        asker.settle(emptyAnswer(query, Rcode.NoError, Source.Upstream));
-      },
-    },
+    upstreams,
     onMatch(_, match) {
       const rule = locateRule(plan.listSpecs, Object.keys(plan.config.schedules), match);
       const where = rule === undefined ? match.rule() : `${rule.file}: line ${rule.line}: ${rule.text}`;
@@ -86,6 +97,17 @@ export async function explain(
   if (answer.source === Source.Dropped) return { steps, result: "no reply", records: [] };
   const result = `${Rcode[rcodeOf(answer.bytes)].toUpperCase()} (${Source[answer.source].toLowerCase()})`;
   return { steps, result, records: decodeMessage(answer.message).answers.map(recordToText) };
+}
+
+function validationOf({ config: { dnssec } }: Plan, { key }: Query, anchor: Anchor | undefined): string {
+  if (!dnssec.validate) return "not validated: validate is off";
+  if (anchor !== undefined) {
+    const tags = new Set(anchor.signers.map(({ keyTag }) => keyTag));
+    return `validated from the anchor at ${absolute(anchor.name)} (key ${[...tags].join(" or ")})`;
+  }
+  const listed = dnssec.insecure.find((domain) => isWithin(key.name, domain));
+  if (listed !== undefined) return `not validated: dnssec.insecure lists ${nameToText(listed)}`;
+  return "not validated: it is a forwarded, local or private name, without an anchor of its own";
 }
 
 function serversOf({ routing }: Plan, query: Query): string {

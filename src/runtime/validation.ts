@@ -5,6 +5,7 @@ import { SignatureDates } from "../dnssec/dates.ts";
 import { Pacer } from "../dnssec/pacer.ts";
 import { Ranges } from "../dnssec/ranges/ranges.ts";
 import { Validator } from "../dnssec/validator.ts";
+import type { Watcher } from "../dnssec/watcher.ts";
 import type { Log } from "../observe/log.ts";
 import type { Upstreams } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
@@ -19,17 +20,26 @@ export interface ValidatingParts {
   number: number;
   deadlines: Deadlines;
   log: Log;
+  watcher?: Watcher;
 }
 
-export function validating(upstreams: Upstreams, { plan, shared }: WorkerSetup, parts: ValidatingParts): Upstreams {
+export function validating(upstreams: Upstreams, setup: WorkerSetup, parts: ValidatingParts): Upstreams {
+  return setup.plan.config.dnssec.validate ? validatorOf(upstreams, setup, parts) : upstreams;
+}
+
+export function validatorOf(
+  upstreams: Upstreams,
+  { plan, shared }: Pick<WorkerSetup, "plan" | "shared">,
+  parts: ValidatingParts,
+): Validator {
   const { config, routing, anchors, zones } = plan;
-  if (!config.dnssec.validate) return upstreams;
   const { number, deadlines, log } = parts;
   const { clock } = deadlines;
   const ownDomains = [...routing.forwarded.map(([domain]) => domain), ...zones.map(({ origin }) => origin)];
   const filtering = routing.servers.values().filter(({ filters }) => filters);
   return new Validator({
     upstreams,
+    watcher: parts.watcher,
     anchors: withOwnDomains(anchors, ownDomains),
     allowSha1: config.dnssec.allow_sha1,
     generalSets: routing.generalSets,

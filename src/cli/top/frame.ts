@@ -25,7 +25,7 @@ export function frame(history: History, note: string, { columns, rows }: Size, t
     trouble ?? `up ${duration(uptimeSeconds)}, ${count(queries)} queries, ${count(cache.entries)} in the cache`,
     ...warnings(history.latest),
     "",
-    ...gauges(history.samples, columns),
+    ...gauges(history, columns),
   ];
   const room = (): number => rows - lines.length - TABLE_HEAD_ROWS;
   lines.push(...upstreamTable(history, columns, tops ? Math.floor(room() / 2) : room()));
@@ -43,7 +43,7 @@ function warnings({ status, pauses }: Stats): string[] {
   ];
 }
 
-function gauges(samples: Sample[], columns: number): string[] {
+function gauges({ latest, samples }: History, columns: number): string[] {
   const gauge = (label: string, key: Exclude<keyof Sample, "rttMs">, show: typeof count, ceiling?: number): string => {
     const values = samples.map((sample) => sample[key]);
     const head = `${label.padEnd(12)}${show(values.at(-1) ?? NaN).padStart(10)}  `;
@@ -54,6 +54,7 @@ function gauges(samples: Sample[], columns: number): string[] {
     gauge("cache hits", "hitRatio", percent, 1),
     gauge("blocked", "blockedRatio", percent, 1),
     gauge("failed", "failedRatio", percent, 1),
+    ...(latest.dnssec ? [gauge("secure", "secureRatio", percent, 1), gauge("bogus", "bogusRatio", percent, 1)] : []),
     gauge("mean latency", "latencyMs", milliseconds),
   ];
 }

@@ -10,11 +10,22 @@ export interface Sample {
   hitRatio: number;
   blockedRatio: number;
   failedRatio: number;
+  secureRatio: number;
+  bogusRatio: number;
   latencyMs: number;
   rttMs: Map<string, number>;
 }
 
-const GAP: Sample = { rate: NaN, hitRatio: NaN, blockedRatio: NaN, failedRatio: NaN, latencyMs: NaN, rttMs: new Map() };
+const GAP: Sample = {
+  rate: NaN,
+  hitRatio: NaN,
+  blockedRatio: NaN,
+  failedRatio: NaN,
+  secureRatio: NaN,
+  bogusRatio: NaN,
+  latencyMs: NaN,
+  rttMs: new Map(),
+};
 
 export class History {
   readonly samples: Sample[];
@@ -61,6 +72,14 @@ function sampleOf(now: Stats, before: Stats | undefined, seconds: number): Sampl
     hitRatio: per(hits, hits + growth(({ cache }) => cache.misses)),
     blockedRatio: share("blocked"),
     failedRatio: share("failed"),
+    secureRatio: per(
+      growth(({ dnssec }) => dnssec?.secure ?? 0),
+      queries,
+    ),
+    bogusRatio: per(
+      growth(({ dnssec }) => dnssec?.bogus ?? 0),
+      queries,
+    ),
     latencyMs: per(
       growth(({ latency }) => latency.sumMs),
       timed,

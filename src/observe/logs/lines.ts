@@ -1,6 +1,7 @@
 /** Records as lines of text. TSV and LTSV have dnscrypt-proxy's columns and labels. */
 import { isIP } from "node:net";
 import type { LogFormat } from "../../config/logs.ts";
+import { Security } from "../../query/answer.ts";
 import { RecordType } from "../../wire/types.ts";
 import { localTime } from "../console.ts";
 import { type Entry, Outcome } from "./record.ts";
@@ -8,11 +9,21 @@ import { type Entry, Outcome } from "./record.ts";
 export type Line = (format: LogFormat, entry: Entry, client: string) => string;
 
 export const queryLine: Line = (format, entry, client) => {
-  const { seconds, name, cached, durationMs, texts } = entry;
+  const { seconds, name, cached, security, durationMs, texts } = entry;
   const type = typeName(entry.type);
   const outcome = Outcome[entry.outcome];
   if (format === "json") {
-    return json(seconds, { client, name, type, outcome, cached, duration_ms: durationMs, server: texts[0] || null });
+    const dnssec = security === Security.Unchecked ? null : Security[security].toLowerCase();
+    return json(seconds, {
+      client,
+      name,
+      type,
+      outcome,
+      cached,
+      duration_ms: durationMs,
+      server: texts[0] || null,
+      dnssec,
+    });
   }
   const server = escaped(texts[0] || "-");
   return format === "tsv"

@@ -1,4 +1,5 @@
 /** A record in a ring: fixed fields, the name as it was on the wire, then texts that each start with their length. */
+import type { Security } from "../../query/answer.ts";
 import { copyWords } from "../../query/packet.ts";
 import type { Query } from "../../query/query.ts";
 import { type Address, ADDRESS_WORDS } from "../../wire/address.ts";
@@ -36,6 +37,7 @@ export const enum Word {
   Type,
   Outcome,
   Cached,
+  Security,
   DurationMs,
   NameWords,
   Client,
@@ -50,6 +52,7 @@ export interface Entry {
   type: number;
   outcome: Outcome;
   cached: boolean;
+  security: Security;
   durationMs: number;
   /** For a list: its name, the rule, and the alias or address that matched. Otherwise the upstream's name. */
   texts: string[];
@@ -90,6 +93,7 @@ export function readEntry({ words, bytes }: Ring, at: number): Entry {
     type: words[at + Word.Type],
     outcome: words[at + Word.Outcome],
     cached: words[at + Word.Cached] !== 0,
+    security: words[at + Word.Security],
     durationMs: words[at + Word.DurationMs],
     texts,
     end,

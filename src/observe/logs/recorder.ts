@@ -34,6 +34,7 @@ export function openQueryLog(config: Config, memory: LogMemory, worker: number, 
       if (at === FULL) return dropped.add(logs === (For.Queries | For.Nx) ? 2 : 1);
       ring.words[at + Word.Outcome] = outcomeOf(query, reply);
       ring.words[at + Word.Cached] = Number(reply.source === Source.Cache || reply.source === Source.Stale);
+      ring.words[at + Word.Security] = reply.security;
       ring.words[at + Word.DurationMs] = query.keptAt === 0 ? 0 : performance.now() - query.keptAt;
       ring.publish(writeText(ring, writeQuery(ring, at, logs, query, clock.wall()), reply.server));
     },

@@ -1,0 +1,55 @@
+/** What a validation found, in the order in which it found it. */
+import { Proof } from "../../dnssec/denial.ts";
+import type { Link } from "../../dnssec/link.ts";
+import type { Proofs } from "../../dnssec/proofs.ts";
+import type { RRset } from "../../dnssec/rrset.ts";
+import type { Watcher } from "../../dnssec/watcher.ts";
+import type { Signature } from "../../wire/dnssec.ts";
+import type { Rcode } from "../../wire/header.ts";
+import type { Name } from "../../wire/name.ts";
+
+/** An alias, the data or a denial. */
+export interface Step {
+  name: Name;
+  /** The links that it needed and no earlier step did, from the top down. */
+  links: [Name, Link][];
+  /** Absent in a denial. */
+  data?: RRset;
+  denial?: { rcode: Rcode; authorities: RRset[] };
+  proofs?: Proofs & { isComplete: boolean; optsOut: boolean };
+}
+
+export class Trace implements Watcher {
+  readonly steps: Step[] = [];
+  readonly #held = new Set<string>();
+
+  reachedData(data: RRset): void {
+    this.steps.push({ name: data.name, links: [], data });
+  }
+
+  reachedDenial(name: Name, rcode: Rcode, authorities: RRset[]): void {
+    this.steps.push({ name, links: [], denial: { rcode, authorities } });
+  }
+
+  proved(proof: Proof, proofs: Proofs): void {
+    const step = this.steps.at(-1);
+    if (step) step.proofs = { ...proofs, isComplete: proof === Proof.Complete, optsOut: proof === Proof.OptOut };
+  }
+
+  linked(name: Name, link: Link): void {
+    this.steps.at(-1)?.links.push([name, link]);
+  }
+
+  verified(rrset: RRset, signature: Signature): void {
+    this.#held.add(idOf(rrset, signature));
+  }
+
+  /** The one of its signatures that was checked and held. */
+  heldFor(rrset: RRset): Signature | undefined {
+    return rrset.signatures.find((signature) => this.#held.has(idOf(rrset, signature)));
+  }
+}
+
+function idOf({ label }: RRset, { data }: Signature): string {
+  return `${label} ${data.toBase64()}`;
+}

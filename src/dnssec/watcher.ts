@@ -1,0 +1,19 @@
+import type { Rcode } from "../wire/header.ts";
+import type { Signature } from "../wire/dnssec.ts";
+import type { Name } from "../wire/name.ts";
+import type { Proof } from "./denial.ts";
+import type { Link } from "./link.ts";
+import type { Proofs } from "./proofs.ts";
+import type { RRset } from "./rrset.ts";
+
+/** Hears what a validation finds, for `resolver query --chain`. The server has none. */
+export interface Watcher {
+  /** An alias or the data is about to be judged. */
+  reachedData(rrset: RRset): void;
+  /** The reply has nothing for this name, and that is about to be judged. */
+  reachedDenial(name: Name, rcode: Rcode, authorities: RRset[]): void;
+  /** What was reached last rests on these proofs, and is not bogus. */
+  proved(proof: Proof, proofs: Proofs): void;
+  linked(name: Name, link: Link): void;
+  verified(rrset: RRset, signature: Signature): void;
+}
