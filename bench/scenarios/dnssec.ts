@@ -30,14 +30,14 @@ const ANCESTORS: Zone[] = [
   { origin: ".", keys: RSA_2048 },
 ];
 
-/** Neither answers from NSEC ranges (RFC 8198), so each denial is fetched and proved. */
-function validators({ anchorFile }: Tree, cache = { toml: "", unbound: "" }): [Server, Server] {
-  const dnssec = `[dnssec]\nvalidate = true\naggressive_nsec = false\ntrust_anchor_file = '${anchorFile}'`;
+/** Without `ranges` (RFC 8198), each denial is fetched and proved. */
+function validators({ anchorFile }: Tree, cache = { toml: "", unbound: "" }, ranges = false): [Server, Server] {
+  const dnssec = `[dnssec]\nvalidate = true\naggressive_nsec = ${ranges}\ntrust_anchor_file = '${anchorFile}'`;
   const validator = `
     module-config: "validator iterator"
     trust-anchor-file: "${anchorFile}"
     trust-anchor-signaling: no
-    aggressive-nsec: no`;
+    aggressive-nsec: ${ranges ? "yes" : "no"}`;
   return [resolver("resolver", `${cache.toml}\n${dnssec}`), unbound("Unbound", `${validator}\n${cache.unbound}`)];
 }
 
@@ -49,6 +49,7 @@ interface Task {
   cache?: typeof SMALL_CACHE;
   /** Every name stays cached. The resolver is then measured without validation too. */
   hits?: boolean;
+  ranges?: boolean;
 }
 
 /** A server that did not validate would cost less. */
@@ -66,7 +67,7 @@ function costOf(task: Task): Scenario {
     const { load: core, server: serverCore } = settings.cores;
     await using stack = new AsyncDisposableStack();
     const tree = stack.use(await startTree([{ origin: ORIGIN, ...zone }, ...ANCESTORS], core));
-    const [ours, peer] = validators(tree, cache);
+    const [ours, peer] = validators(tree, cache, task.ranges);
     const validating = [...eachBuild(ours, settings), peer];
     const members: Member[] = [];
     for (const server of hits ? [...validating, resolver("resolver, not validating")] : validating) {
@@ -165,6 +166,13 @@ export const DNSSEC: Record<string, Scenario> = {
     zone: { records: SIGNED_RECORDS, keys: P256, nsec3: true },
     names: ALL_NAMES,
     order: "absent",
+  }),
+  "dnssec-ranges": costOf({
+    title: "Random names, denied from NSEC ranges",
+    zone: { records: SIGNED_RECORDS, keys: P256 },
+    names: ALL_NAMES,
+    order: "absent",
+    ranges: true,
   }),
   "dnssec-unsigned": costOf({
     title: "A miss in an unsigned zone, with validation on",
