@@ -6,7 +6,7 @@ import type { Message } from "../wire/message.ts";
 import { type Name, nameToText } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
 import { digestOf, DigestType, supportsAlgorithm, supportsDigest } from "./algorithms.ts";
-import { Cut, cutWithoutDs } from "./denial.ts";
+import { Cut, cutUnderWildcard, cutWithoutDs } from "./denial.ts";
 import { Bogus, zoneError } from "./failures.ts";
 import type { InsecureZone, Lasting, NoCut, SecureZone } from "./link.ts";
 import { unproven, verifyProofs } from "./proofs.ts";
@@ -35,18 +35,16 @@ export function readDelegation(reply: Message, name: Name, parent: ZoneKeys, che
     const signers = ds.records.flatMap(({ data }) => readDelegationSigner(data) ?? []);
     return { link: cutWith(signers, name, checks.allowSha1), ttl: ds.ttl };
   }
-  // An alias is not a zone cut. Were it a lie, what lies below would fail for want of the parent's signature.
   const alias =
     answers.find((each) => each.type === RecordType.DNAME && each.records.length > 0 && isBelow(name, each.name)) ??
     findRRset(answers, name, RecordType.CNAME);
-  if (alias !== undefined) {
-    verifyRRset(alias, parent, checks);
-    return { link: { kind: "no cut" }, ttl: alias.ttl };
-  }
+  // An alias is not a zone cut, but a wildcard's could have been put in the place of one.
+  const wildcard = alias && wildcardParent(alias, verifyRRset(alias, parent, checks));
+  if (alias !== undefined && wildcard === undefined) return { link: { kind: "no cut" }, ttl: alias.ttl };
   const proofs = verifyProofs(groupRecords(reply.authorities), parent, checks);
-  const { ttl, tooCostly } = proofs;
+  const { existence, ttl, tooCostly } = proofs;
   if (tooCostly !== undefined) return { link: { kind: "insecure", reason: tooCostly }, ttl };
-  const cut = cutWithoutDs(proofs.existence, name);
+  const cut = wildcard === undefined ? cutWithoutDs(existence, name) : cutUnderWildcard(existence, name, wildcard);
   if (cut === Cut.Unproven) throw unproven(parent.name, proofs, `${nameToText(name)} has no DS record`);
   return { link: cut === Cut.Unsigned ? { kind: "insecure" } : { kind: "no cut" }, ttl };
 }

@@ -50,7 +50,12 @@ function lacks(types: TypeBitmap, name: Name, type: number): boolean {
 
 /** Nothing closer to the name exists than the wildcard under `parent` (RFC 4035 §5.3.4, RFC 5155 §8.8). */
 export function proveWildcardApplies(existence: Existence, name: Name, parent: Name): Proof {
-  return proofBy(existence.gapAround(ancestorOf(name, labelCount(parent) + 1)));
+  return proofBy(gapUnder(parent, existence, name));
+}
+
+/** Around the name's ancestor that is a child of `parent`: the next closer name. */
+function gapUnder(parent: Name, existence: Existence, name: Name): Gap | undefined {
+  return existence.gapAround(ancestorOf(name, labelCount(parent) + 1));
 }
 
 /** A zone that signs on demand says NXDOMAIN as NODATA with a mark (RFC 9824 §3.1). */
@@ -72,7 +77,15 @@ export function cutWithoutDs(existence: Existence, name: Name): Cut {
     if (hasType(types, RecordType.DS) || hasType(types, RecordType.SOA)) return Cut.Unproven;
     return isDelegation(types) ? Cut.Unsigned : Cut.None;
   }
-  const absence = existence.absenceOf(name);
-  if (absence === undefined) return Cut.Unproven;
-  return absence.optOut ? Cut.Unsigned : Cut.None;
+  return cutIn(existence.absenceOf(name));
+}
+
+/** What it means that the wildcard under `parent` answered for a name's DS record. */
+export function cutUnderWildcard(existence: Existence, name: Name, parent: Name): Cut {
+  return cutIn(gapUnder(parent, existence, name));
+}
+
+function cutIn(gap: Gap | undefined): Cut {
+  if (gap === undefined) return Cut.Unproven;
+  return gap.optOut ? Cut.Unsigned : Cut.None;
 }

@@ -10,7 +10,7 @@ import type { Chain } from "./chain.ts";
 import { isCompactDenial, Proof, proveNoData, proveNoName, proveWildcardApplies } from "./denial.ts";
 import { Bogus, FinalBogus, zoneError } from "./failures.ts";
 import type { SecureZone } from "./link.ts";
-import { isProof, type Proofs, proofsSignedBy, unproven, verifyProofs } from "./proofs.ts";
+import { type Proofs, proofsSignedBy, unproven, verifyProofs } from "./proofs.ts";
 import { findRRset, groupRecords, RRset } from "./rrset.ts";
 import { verifyRRset, wildcardParent } from "./signatures.ts";
 import type { Validation } from "./validation.ts";
@@ -43,6 +43,7 @@ export class Judgement implements Findings {
   readonly authorities = new Set<RRset>();
   readonly #givenAnswers: RRset[];
   readonly #givenAuthorities: RRset[];
+  readonly #proofsByZone = new Map<string, Proofs>();
   readonly #type: number;
 
   /** Throws `Bogus`. */
@@ -134,7 +135,7 @@ export class Judgement implements Findings {
     this.validation.watcher?.reachedData(rrset);
     // Nothing signs a signature (RFC 4035 §2.2).
     if (rrset.type === RecordType.RRSIG) return void (this.isSecure = false);
-    const zone = await this.#secureZone(holderOf(rrset.name, rrset.type), [rrset]);
+    const zone = await this.#secureZone(holderOf(rrset.name, rrset.type), rrset);
     if (zone === undefined) return;
     await this.validation.paced(() => {
       const parent = wildcardParent(rrset, verifyRRset(rrset, zone, this.validation));
@@ -152,7 +153,8 @@ export class Judgement implements Findings {
       (rrset) => rrset.type === RecordType.SOA && rrset.records.length > 0 && isWithin(holder, rrset.name),
     );
     if (soa !== undefined) this.authorities.add(soa);
-    const zone = await this.#secureZone(holder, soa === undefined ? this.#givenAuthorities.filter(isProof) : [soa]);
+    // Only the SOA record tells whose denial it is. The proofs may be those of an alias, or of the cut above.
+    const zone = await this.#secureZone(holder, soa);
     if (zone === undefined) return;
     await this.validation.paced(() => {
       if (soa !== undefined) verifyRRset(soa, zone, this.validation);
@@ -181,7 +183,9 @@ export class Judgement implements Findings {
 
   /** `dependent` holds no longer than they do (RFC 9077 §3). */
   #proofsOf(zone: SecureZone, dependent: RRset | undefined): Proofs {
-    const proofs = verifyProofs(this.#givenAuthorities, zone, this.validation);
+    const proofs = this.#proofsByZone.getOrInsertComputed(zone.name.toHex(), () =>
+      verifyProofs(this.#givenAuthorities, zone, this.validation),
+    );
     for (const rrset of proofs.rrsets) this.authorities.add(rrset);
     dependent?.limitTtl(proofs.ttl);
     return proofs;
@@ -195,10 +199,10 @@ export class Judgement implements Findings {
   }
 
   /** The zone whose keys must have signed what `holder` has, or none if that is provably unsigned. */
-  async #secureZone(holder: Name, signed: RRset[]): Promise<SecureZone | undefined> {
+  async #secureZone(holder: Name, signed: RRset | undefined): Promise<SecureZone | undefined> {
     const { validation } = this;
     const anchor = validation.anchors.above(holder);
-    const signer = closestSigner(signed, holder, anchor?.name);
+    const signer = signed && closestSigner(signed, holder, anchor?.name);
     const trust = anchor && (await this.chain.trustAt(signer ?? holder, { validation, anchor, signer }));
     if (trust?.kind === "secure") return trust;
     if (trust?.kind === "bogus") throw new FinalBogus(trust.reason);
@@ -217,13 +221,11 @@ export function holderOf(name: Name, type: number): Name {
 }
 
 /** A signer's name is only a claim. It counts if it lies between the anchor and the records. */
-function closestSigner(rrsets: RRset[], holder: Name, anchor: Name | undefined): Name | undefined {
+function closestSigner({ signatures }: RRset, holder: Name, anchor: Name | undefined): Name | undefined {
   let closest: Name | undefined;
-  for (const { signatures } of rrsets) {
-    for (const { signer } of signatures) {
-      const isPlausible = isWithin(holder, signer) && signer.length >= (anchor?.length ?? 0);
-      if (isPlausible && signer.length > (closest?.length ?? 0)) closest = signer;
-    }
+  for (const { signer } of signatures) {
+    const isPlausible = isWithin(holder, signer) && signer.length >= (anchor?.length ?? 0);
+    if (isPlausible && signer.length > (closest?.length ?? 0)) closest = signer;
   }
   return closest;
 }
