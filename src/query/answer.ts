@@ -58,6 +58,13 @@ export class Answer extends Packet {
     return new Answer(message.length).fill(message).from(source, error);
   }
 
+  /** In memory of its own, since a listener takes back the buffer that it lent. */
+  copy(): Answer {
+    const copy = Answer.of(this.message, this.source, this.error);
+    copy.security = this.security;
+    return copy;
+  }
+
   /** With its extended bits. */
   get rcode(): Rcode {
     return (this.extendedRcode << HEADER_RCODE_BITS) | rcodeOf(this.bytes);

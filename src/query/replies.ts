@@ -4,7 +4,7 @@ import { writeU16 } from "../wire/bytes.ts";
 import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import { Flag, Header, HEADER_BYTES, Rcode } from "../wire/header.ts";
 import { type Draft, encodeMessage } from "../wire/message.ts";
-import { Answer, Source } from "./answer.ts";
+import { Answer, Security, Source } from "./answer.ts";
 import type { Query } from "./query.ts";
 
 /** The question, a response code and no records. */
@@ -21,6 +21,13 @@ export function emptyAnswer(query: Query, rcode: Rcode, source: Source, error?: 
 
 export function failure(query: Query, error: ExtendedError): Answer {
   return emptyAnswer(query, Rcode.ServFail, Source.Failed, error);
+}
+
+/** The error that a question asked on this query's behalf met with. */
+export function sameError(query: Query, { rcode, source, error, security }: Answer): Answer {
+  const answer = emptyAnswer(query, rcode, source, error);
+  if (security === Security.Bogus) answer.security = security;
+  return answer;
 }
 
 /** For a fault of our own. */

@@ -1,7 +1,7 @@
 /** Follows a zone's aliases, and joins them to what their targets give. */
 import { Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
-import { builtAnswer, emptyAnswer, failure } from "../query/replies.ts";
+import { builtAnswer, failure, sameError } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
 import { ErrorCode } from "../wire/edns.ts";
 import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
@@ -36,7 +36,7 @@ function join(query: Query, zone: Zone, links: ResourceRecord[], rest: Answer): 
   const { source, error } = rest;
   if (source === Source.Dropped) return rest;
   const rcode = rcodeOf(rest.bytes);
-  if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return emptyAnswer(query, rcode, source, error);
+  if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return sameError(query, rest);
 
   const { flags, answers, authorities, additionals } = decodeMessage(rest.bytes, rest.length);
   const chain = {

@@ -1,8 +1,8 @@
 /** IPv6 addresses for names that have only IPv4 ones (RFC 6147). */
-import { Answer, Source } from "../../query/answer.ts";
+import { Answer, Security, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
-import { builtAnswer, emptyAnswer } from "../../query/replies.ts";
+import { builtAnswer, emptyAnswer, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { judged } from "../../query/stage.ts";
 import { type Deadlines, Timed } from "../../system/deadlines.ts";
@@ -85,7 +85,7 @@ export class Dns64 implements Resolver {
   #judge(query: Query, answer: Answer, lookup?: Ipv4Lookup): Answer | PromiseLike<Answer> {
     // §5.1.2: every error but NXDOMAIN counts as an empty answer. §5.5: not so a forgery, which may hide a real address.
     const mayLack = answer.isRemote || (answer.source === Source.Failed && !isDnssecError(answer.error));
-    if (!mayLack || rcodeOf(answer.bytes) === Rcode.NxDomain) return answer;
+    if (!mayLack || answer.security === Security.Bogus || rcodeOf(answer.bytes) === Rcode.NxDomain) return answer;
     let usable = false;
     let excluded = false;
     records.overAnswers(answer.bytes, query.questionEnd);
@@ -96,8 +96,7 @@ export class Dns64 implements Resolver {
     }
     const native = excluded ? withoutExcluded(query, answer) : answer;
     if (usable) return native;
-    // Copied, since the listener takes back the buffer that it lent.
-    const empty = Answer.of(native.message, native.source, native.error);
+    const empty = native.copy();
     return this.#translate(query.keep(), empty, lookup ?? new Ipv4Lookup(query.keep(), this.parts.restart));
   }
 
@@ -139,7 +138,7 @@ function synthesize(query: Query, empty: Answer, ipv4: Answer, prefixes: Network
   if (ipv4.source === Source.Dropped) return ipv4;
   if (ipv4.source === Source.Blocked) return blockedLike(query, ipv4);
   // An empty answer would be cached by the client, though the name may well have an IPv4 address.
-  if (ipv4.source === Source.Failed) return emptyAnswer(query, Rcode.ServFail, Source.Failed, ipv4.error);
+  if (ipv4.source === Source.Failed || ipv4.security === Security.Bogus) return sameError(query, ipv4);
   const message = decodeMessage(ipv4.bytes, ipv4.length);
   const { authorities } = decodeMessage(empty.bytes, empty.length);
   const maxTtl = authorities.find(({ type }) => type === RecordType.SOA)?.ttl ?? DEFAULT_TTL;

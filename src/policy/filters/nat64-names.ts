@@ -2,7 +2,7 @@
 import { type Answer, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
-import { builtAnswer, emptyAnswer } from "../../query/replies.ts";
+import { builtAnswer, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { judged } from "../../query/stage.ts";
 import { ADDRESS_WORDS, addressToBytes, IPV4_BYTES, reverseName } from "../../wire/address.ts";
@@ -91,7 +91,7 @@ function reversedAddress({ labels }: Query): Uint8Array | undefined {
 function aliasTo(query: Query, answer: Answer): Answer {
   const { source, error, rcode } = answer;
   if (source === Source.Dropped) return answer;
-  if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return emptyAnswer(query, rcode, source, error);
+  if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return sameError(query, answer);
   const pointers = decodeMessage(answer.bytes, answer.length).answers.filter(({ type }) => type === RecordType.PTR);
   if (pointers.length === 0) return (rcode === Rcode.NxDomain ? NO_NAME : NO_DATA).answer(query).from(source, error);
   const [{ name, ttl }] = pointers;

@@ -1,7 +1,7 @@
 import { Answer, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
-import { emptyAnswer } from "../../query/replies.ts";
+import { sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { Rcode, rcodeOf } from "../../wire/header.ts";
 import { type Name, nameToText } from "../../wire/name.ts";
@@ -52,7 +52,7 @@ export class Cloaking implements Resolver {
     const { bytes, length, error } = answer;
     if (answer.source === Source.Dropped) return answer;
     const rcode = rcodeOf(bytes);
-    if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return emptyAnswer(query, rcode, answer.source, error);
+    if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return sameError(query, answer);
     const records = locateRecords(bytes, length).filter(
       ({ section, type }) => section === "answers" || type === RecordType.SOA,
     );

@@ -47,8 +47,7 @@ abstract class Hook {
     }
     if (!(result instanceof Promise)) return this.#obey(result, query, reply);
     const kept = query.keep();
-    // The reply may lie in the listener's buffer, which the next query overwrites.
-    const copy = reply && Answer.of(reply.message, reply.source, reply.error);
+    const copy = reply?.copy();
     return result.then(
       (late: unknown) => this.#obey(late, kept, copy),
       (error: unknown) => this.#fail(kept, error),

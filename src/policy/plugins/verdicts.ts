@@ -1,10 +1,10 @@
 /** Checks what a hook returned, and makes the answer that it asks for. No answer made here has the AD flag. */
 import * as v from "valibot";
 import { integer } from "../../config/values.ts";
-import { Answer, Source } from "../../query/answer.ts";
+import { Answer, Security, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
-import { builtAnswer, emptyAnswer } from "../../query/replies.ts";
+import { builtAnswer, emptyAnswer, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { ErrorCode } from "../../wire/edns.ts";
 import { Flag, Rcode } from "../../wire/header.ts";
@@ -95,6 +95,7 @@ function redirect(
 
 /** Keeps the response code, and the SOA record that lets a client cache a denial. */
 function withAnswers(query: Query, base: Answer, change: (answers: ResourceRecord[]) => ResourceRecord[]): Answer {
+  if (base.security === Security.Bogus) return sameError(query, base);
   const { flags, answers, authorities } = decodeMessage(base.bytes, base.length);
   const draft = {
     flags: flags & ~Flag.AuthenticData,

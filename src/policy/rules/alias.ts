@@ -1,7 +1,7 @@
 import { Answer, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
-import { builtAnswer, emptyAnswer } from "../../query/replies.ts";
+import { builtAnswer, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { Flag, Rcode, rcodeOf } from "../../wire/header.ts";
 import { decodeMessage } from "../../wire/message.ts";
@@ -32,8 +32,7 @@ export class Alias implements Resolver {
   #join(query: Query, answer: Answer): Answer {
     if (answer.source === Source.Dropped) return answer;
     const rcode = rcodeOf(answer.bytes);
-    if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain)
-      return emptyAnswer(query, rcode, answer.source, answer.error);
+    if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return sameError(query, answer);
     const { answers, authorities } = decodeMessage(answer.bytes, answer.length);
     const alias = { ...query.key.question, type: RecordType.CNAME, ttl: this.ttl, data: this.target };
     const source = answer.source === Source.Blocked ? Source.Blocked : Source.Local;
