@@ -7,6 +7,7 @@ import type { Pauses } from "../policy/blocking/pauses.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Address } from "../wire/address.ts";
 import type { Question } from "../wire/message.ts";
+import type { Name } from "../wire/name.ts";
 
 export interface ReloadOutcome {
   /** If there are any, nothing was changed. */
@@ -46,8 +47,8 @@ export interface Control {
   tops(): Promise<TopCounts[]>;
   reload(): Promise<ReloadOutcome>;
   explain(question: Question, client: Address): Promise<Explanation>;
-  /** Has every worker forget its NSEC and NSEC3 ranges. */
-  flushRanges(): void;
+  /** Forgets the chain of trust through a domain, and all NSEC and NSEC3 ranges. */
+  flushValidation(domain: Name): void;
   pauses: Pauses;
   counters: Counters;
   store: CacheStore;

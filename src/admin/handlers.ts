@@ -61,7 +61,7 @@ export const HANDLERS: Handlers = {
   flush(control, body) {
     const { store, log } = control;
     const { name = ROOT } = read(body, { name: v.optional(domain) });
-    control.flushRanges();
+    control.flushValidation(name);
     const flushed = flushDomains(store, [name]);
     log.notice(`flushed ${flushed} cached answers at and below '${nameToText(name)}'`);
     return { flushed };

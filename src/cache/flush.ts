@@ -1,3 +1,4 @@
+import { foldName, isWithin } from "../wire/ancestry.ts";
 import { Labels } from "../wire/labels.ts";
 import { NameMap } from "../wire/name-map.ts";
 import type { Name } from "../wire/name.ts";
@@ -15,4 +16,12 @@ export function flushDomains(store: CacheStore, domains: Name[]): number {
     count++;
   }
   return count;
+}
+
+/** Forgets the chain of trust below a domain, and above it too, since a link there may be the one that was broken. */
+export function flushLinks(links: CacheStore, domain: Name): void {
+  const folded = foldName(domain);
+  for (const key of links.entries().map(keyOf)) {
+    if (isWithin(key.name, folded) || isWithin(folded, key.name)) links.delete(key);
+  }
 }

@@ -6,8 +6,9 @@ import { defaultNames, type Routing } from "../upstreams/routes.ts";
 
 const DEFAULT_SET = 0;
 
-/** Today's number for each set, by its number in format 1. */
-export function setsByOldNumber({ sets, defaultSet }: Routing): Map<number, number> {
+/** Today's number for each set, by its number in format 1. Its answers were not validated, so no validated set has any. */
+export function setsByOldNumber({ sets, defaultSet, isValidated }: Routing): Map<number, number> {
+  if (isValidated) return new Map();
   return new Map(
     sets
       .entries()

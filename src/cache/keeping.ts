@@ -30,10 +30,10 @@ export class Keeping {
   readonly #ttls: TtlPolicy;
   readonly #forwardedTtls: TtlPolicy;
 
-  /** `generalSets` are the upstream sets that answer for any name. The others serve forwarded domains. */
+  /** `groupSets` are the upstream sets of names that are not forwarded. A prefetch has only its set to tell by. */
   constructor(
     private readonly config: Config,
-    private readonly generalSets: number[],
+    private readonly groupSets: number[],
     private readonly parts: KeepingParts,
   ) {
     this.#excluded = new NameMap(config.cache_exclude.map((name) => [name, true] as const));
@@ -47,7 +47,7 @@ export class Keeping {
 
   keep({ key, subnet, forwarded }: Query, answer: Answer): void {
     const { store, handovers, onStored, clock } = this.parts;
-    const ttls = forwarded || !this.generalSets.includes(key.upstreamSet) ? this.#forwardedTtls : this.#ttls;
+    const ttls = forwarded || !this.groupSets.includes(key.upstreamSet) ? this.#forwardedTtls : this.#ttls;
     const seconds = ttls.admit(answer);
     const scoped = subnet === undefined ? key : key.scopedTo(subnet, answer.scopeBits);
     const now = clock.seconds();
@@ -56,8 +56,12 @@ export class Keeping {
     else if (seconds === 0) store.delete(key);
     if (seconds === 0) return handovers.put(key, answer, HANDOVER_SECONDS, now);
     store.put(scoped, answer, seconds, now);
-    // A failed validation may be this host's own fault, such as its clock's, so the fleet does not hear of it.
-    if (answer.security !== Security.Bogus) onStored?.(encodeEntry(scoped, answer, seconds, now));
+    if (onStored !== undefined && this.#holdsElsewhere(answer)) onStored(encodeEntry(scoped, answer, seconds, now));
+  }
+
+  /** A validation that failed or was cut short may be this host's own fault, such as its clock's. */
+  #holdsElsewhere({ security }: Answer): boolean {
+    return !this.config.dnssec.validate || security === Security.Secure || security === Security.Insecure;
   }
 
   handedOver(query: Query): Answer | undefined {

@@ -1,4 +1,5 @@
 /** The chain of trust, as far as any worker has followed it. It has a store of its own, which is neither saved nor shared. */
+import type { Flushes } from "../dnssec/flushes.ts";
 import type { Link, LinkScope, LinkStore } from "../dnssec/link.ts";
 import { Answer, Security, Source } from "../query/answer.ts";
 import { Packet } from "../query/packet.ts";
@@ -34,6 +35,7 @@ export class SharedLinks implements LinkStore {
 
   constructor(
     private readonly store: CacheStore,
+    private readonly flushes: Flushes,
     private readonly clock: Clock,
   ) {}
 
@@ -48,7 +50,7 @@ export class SharedLinks implements LinkStore {
 
   #recentIn({ upstreamSet, ignoresDates }: LinkScope): NameMap<Link> {
     const now = this.clock.seconds();
-    if (now !== this.#recentAt) this.#recent.clear();
+    if (this.flushes.takeNews() || now !== this.#recentAt) this.#recent.clear();
     this.#recentAt = now;
     return this.#recent.getOrInsertComputed(2 * upstreamSet + Number(ignoresDates), () => new NameMap());
   }

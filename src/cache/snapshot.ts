@@ -31,7 +31,7 @@ const checksumOf = (words: Int32Array): number => Bun.hash.crc32(words.subarray(
 
 export interface Restored {
   restored: number;
-  /** Answers from upstream sets that are no longer configured. */
+  /** Answers from upstream sets that are no longer configured, or that were not validated as they now would be. */
   leftOut: number;
 }
 

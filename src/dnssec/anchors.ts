@@ -1,8 +1,9 @@
 /** Where chains of trust begin. */
+import { parentOf } from "../wire/ancestry.ts";
 import type { DelegationSigner } from "../wire/dnssec.ts";
 import { Labels } from "../wire/labels.ts";
 import { NameMap } from "../wire/name-map.ts";
-import { type Name, ROOT } from "../wire/name.ts";
+import { type Name, ROOT, sameName } from "../wire/name.ts";
 import { DigestType } from "./algorithms.ts";
 
 /** Plain data. One without signers is a negative anchor: nothing at or below it is validated (RFC 7646). */
@@ -29,7 +30,12 @@ export const ROOT_ANCHOR: Anchor = {
 
 /** Equal only for two resolvers that accept the same signatures. */
 export function fingerprintOf(anchors: Anchor[], allowSha1: boolean): string {
-  const lines = anchors.map(({ name, signers }) =>
+  const all = new Anchors(anchors);
+  // One that a later one replaces has no effect, nor has a negative one where nothing is validated anyway.
+  const inForce = new Map(anchors.map((anchor) => [anchor.name.toHex(), anchor]))
+    .values()
+    .filter(({ name, signers }) => signers.length > 0 || (!sameName(name, ROOT) && all.above(parentOf(name))));
+  const lines = Array.from(inForce, ({ name, signers }) =>
     [name.toHex(), ...signers.map(({ digest }) => digest.toHex()).toSorted()].join(),
   );
   return JSON.stringify([lines.toSorted(), allowSha1]);

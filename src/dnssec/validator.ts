@@ -91,7 +91,9 @@ export class Validator implements Upstreams {
     try {
       const findings = await Judgement.of(message, this.#chain, validation);
       this.parts.ranges?.keep(validation, findings, reply);
-      return render(validation.query, validation.ignoresDates ? undated(findings) : findings, reply, message);
+      const answer = render(validation.query, validation.ignoresDates ? undated(findings) : findings, reply, message);
+      if (validation.ignoresDates) answer.security = Security.Unchecked;
+      return answer;
     } catch (error) {
       const filters = this.parts.filteringServers.has(reply.server ?? "");
       const block = error instanceof Bogus ? blockIn(message, reply, error.reason, filters) : undefined;

@@ -4,6 +4,7 @@ import type { Config } from "../config/schema.ts";
 import { readAnchorFile } from "../dnssec/anchor-file.ts";
 import { type Anchor, ROOT_ANCHOR } from "../dnssec/anchors.ts";
 import { PRIVATE_ZONES } from "../policy/local/reserved.ts";
+import type { Routing } from "../upstreams/routes.ts";
 import { foldName } from "../wire/ancestry.ts";
 import { type Name, nameFromText, ROOT, sameName } from "../wire/name.ts";
 
@@ -21,8 +22,12 @@ export function loadAnchors({ dnssec }: Config, problems: Problems): Anchor[] {
 }
 
 /** Domains that this network serves for itself are not validated, unless an anchor is stated for them. */
-export function withOwnDomains(stated: Anchor[], ownDomains: Name[]): Anchor[] {
-  const domains = [...[...PRIVATE_ZONES, ...PRIVATE_DOMAINS].map(nameFromText), ...ownDomains];
+export function withOwnDomains(stated: Anchor[], config: Config, { forwarded }: Routing): Anchor[] {
+  const domains = [
+    ...[...PRIVATE_ZONES, ...PRIVATE_DOMAINS].map(nameFromText),
+    ...forwarded.map(([domain]) => domain),
+    ...config.zone.map(({ origin }) => origin),
+  ];
   return [...domains.map(negativeAnchor), ...stated];
 }
 

@@ -11,13 +11,13 @@ import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
 import { loadLocalNames } from "../policy/local/load.ts";
 import { loadPlugins, type PluginSpec } from "../policy/plugins/load.ts";
 import { loadRules } from "../policy/rules/load.ts";
-import { loadServers } from "../upstreams/catalog/servers.ts";
+import { loadServers, type Servers } from "../upstreams/catalog/servers.ts";
 import { loopIn } from "../upstreams/loops.ts";
 import { Routes } from "../upstreams/routes.ts";
 import { loadZones } from "../zones/load.ts";
 import { loadKeys } from "../zones/updates/keys.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
-import { loadAnchors } from "./anchors.ts";
+import { loadAnchors, withOwnDomains } from "./anchors.ts";
 import { compileOffThread } from "./compile.ts";
 import { checkDoors } from "./doors.ts";
 import { findUser, mayRead, type User } from "./privileges.ts";
@@ -42,8 +42,9 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
   const { user_name: userName, state_dir: stateDirectory } = config;
   const specs = listSpecs(config, problems);
   const anchors = loadAnchors(config, problems);
-  const trust = config.dnssec.validate ? fingerprintOf(anchors, config.dnssec.allow_sha1) : undefined;
-  const routes = new Routes(loadServers(config, problems), config, problems, trust);
+  const servers = loadServers(config, problems);
+  const trust = config.dnssec.validate ? trustOf(anchors, servers, config, file) : undefined;
+  const routes = new Routes(servers, config, problems, trust);
   const plan: Plan = {
     file,
     generation: crypto.getRandomValues(new Int32Array(1))[0],
@@ -74,6 +75,12 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
   if (stateDirectory !== undefined) problems.attempt("state_dir", () => checkStateDirectory(stateDirectory));
   problems.throwIfAny();
   return plan;
+}
+
+/** Forwarded domains are negative anchors, so the routes are read once for those before their sets can be numbered. */
+function trustOf(anchors: Anchor[], servers: Servers, config: Config, file: string): string {
+  const { routing } = new Routes(servers, config, new Problems(file));
+  return fingerprintOf(withOwnDomains(anchors, config, routing), config.dnssec.allow_sha1);
 }
 
 async function loadLists(specs: ListSpec[], config: Config, problems: Problems): Promise<CompiledLists | undefined> {

@@ -1,7 +1,7 @@
 import type { Control, ReloadOutcome, Status } from "../admin/control.ts";
-import { flushDomains } from "../cache/flush.ts";
+import { flushDomains, flushLinks } from "../cache/flush.ts";
 import { CacheStore } from "../cache/store.ts";
-import { Ranges } from "../dnssec/ranges/ranges.ts";
+import { Flushes } from "../dnssec/flushes.ts";
 import { Census } from "../listeners/https/census.ts";
 import { droppedConsoleLines } from "../observe/console.ts";
 import { Counters } from "../observe/counters.ts";
@@ -198,7 +198,10 @@ export class Service {
       tops: () => this.#crew.tops(),
       reload: () => this.reload(),
       explain: async (question, client) => (await import("./explain.ts")).explain(this.#setup(), question, client),
-      flushRanges: () => Ranges.flush(this.#shared.rangeFlushes),
+      flushValidation: (domain) => {
+        flushLinks(new CacheStore(this.#shared.links, MAIN_THREAD), domain);
+        new Flushes(this.#shared.flushes).announce();
+      },
       pauses: this.#pauses,
       counters: this.counters,
       store: this.#store,

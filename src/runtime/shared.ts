@@ -3,7 +3,7 @@ import { Claims } from "../cache/claims.ts";
 import { Failures } from "../cache/failures.ts";
 import { type CacheMemory, CacheStore } from "../cache/store.ts";
 import { SignatureDates } from "../dnssec/dates.ts";
-import { Ranges } from "../dnssec/ranges/ranges.ts";
+import { Flushes } from "../dnssec/flushes.ts";
 import { Counters } from "../observe/counters.ts";
 import { allocateLogs, type LogMemory } from "../observe/logs/memory.ts";
 import type { CacheParts } from "../pipeline/stages.ts";
@@ -25,7 +25,7 @@ export interface Shared {
   handovers: CacheMemory;
   links: CacheMemory;
   signatureDates: SharedArrayBuffer;
-  rangeFlushes: SharedArrayBuffer;
+  flushes: SharedArrayBuffer;
   claims: SharedArrayBuffer;
   failures: SharedArrayBuffer;
   abuse: AbuseMemory;
@@ -43,7 +43,7 @@ export function allocateShared({ config, routing }: Plan, clock: Clock): Shared 
     handovers: CacheStore.allocate(HANDOVER_ENTRIES),
     links: CacheStore.allocate(Math.max(MIN_LINKS, Math.ceil(config.cache_size * LINKS_PER_ANSWER))),
     signatureDates: SignatureDates.allocate(),
-    rangeFlushes: Ranges.allocate(),
+    flushes: Flushes.allocate(),
     claims: Claims.allocate(),
     failures: Failures.allocate(),
     abuse: allocateAbuseMemory(),

@@ -62,9 +62,8 @@ export class CacheFile {
       const file = await Bun.file(this.#path).arrayBuffer();
       const { restored, leftOut } = restoreSnapshot(file, this.store, this.clock, this.routing());
       if (excluded.length > 0) flushDomains(this.store, excluded);
-      this.log.notice(
-        `restored ${restored} cached answers${leftOut > 0 ? `, and left out ${leftOut} from other servers` : ""}`,
-      );
+      const why = `from other servers${this.routing().isValidated ? ", or not validated under these anchors" : ""}`;
+      this.log.notice(`restored ${restored} cached answers${leftOut > 0 ? `, and left out ${leftOut} ${why}` : ""}`);
     } catch (error) {
       this.log.warn(`ignoring ${this.#path}: ${messageOf(error)}`);
     }

@@ -2,6 +2,7 @@
 import { SharedLinks } from "../cache/links.ts";
 import { CacheStore } from "../cache/store.ts";
 import { SignatureDates } from "../dnssec/dates.ts";
+import { Flushes } from "../dnssec/flushes.ts";
 import { Pacer } from "../dnssec/pacer.ts";
 import { Ranges } from "../dnssec/ranges/ranges.ts";
 import { Validator } from "../dnssec/validator.ts";
@@ -32,21 +33,20 @@ export function validatorOf(
   { plan, shared }: Pick<WorkerSetup, "plan" | "shared">,
   parts: ValidatingParts,
 ): Validator {
-  const { config, routing, anchors, zones } = plan;
+  const { config, routing, anchors } = plan;
   const { number, deadlines, log } = parts;
   const { clock } = deadlines;
-  const ownDomains = [...routing.forwarded.map(([domain]) => domain), ...zones.map(({ origin }) => origin)];
   const filtering = routing.servers.values().filter(({ filters }) => filters);
   return new Validator({
     upstreams,
     watcher: parts.watcher,
-    anchors: withOwnDomains(anchors, ownDomains),
+    anchors: withOwnDomains(anchors, config, routing),
     allowSha1: config.dnssec.allow_sha1,
     generalSets: routing.generalSets,
     filteringServers: new Set(filtering.map(({ name }) => name)),
-    links: new SharedLinks(new CacheStore(shared.links, number), clock),
+    links: new SharedLinks(new CacheStore(shared.links, number), new Flushes(shared.flushes), clock),
     dates: new SignatureDates(shared.signatureDates, clock, log),
-    ranges: rangesFor(plan, shared.rangeFlushes, clock),
+    ranges: rangesFor(plan, new Flushes(shared.flushes), clock),
     pacer: new Pacer(clock),
     deadlines,
     clock,
@@ -55,7 +55,7 @@ export function validatorOf(
 }
 
 /** They are a cache, and follow its settings. Every reload starts with none. */
-function rangesFor({ config, routing }: Plan, flushes: SharedArrayBuffer, clock: Clock): Ranges | undefined {
+function rangesFor({ config, routing }: Plan, flushes: Flushes, clock: Clock): Ranges | undefined {
   if (!config.cache || !config.dnssec.aggressive_nsec) return undefined;
   const excluded = new NameMap(config.cache_exclude.map((name) => [name, true] as const));
   return new Ranges({

@@ -28,6 +28,8 @@ export interface Routing {
   sets: Map<number, Step[]>;
   /** The sets that answer for any name. */
   generalSets: Set<number>;
+  /** Whether the sets' answers are validated. Their numbers then stand for the trust anchors too. */
+  isValidated: boolean;
   /** `forwarding_rules`: a domain and its set. */
   forwarded: [Name, number][];
 }
@@ -43,6 +45,7 @@ export class Routes {
     defaultSet: 0,
     sets: new Map(),
     generalSets: new Set(),
+    isValidated: false,
     forwarded: [],
   };
 
@@ -53,6 +56,7 @@ export class Routes {
     private readonly problems: Problems,
     private readonly trust?: string,
   ) {
+    this.routing.isValidated = trust !== undefined;
     this.routing.defaultSet = this.#add([this.#step(catalog.defaults)], "default");
     if (config.forwarding_rules !== undefined) this.#readForwarding(config.forwarding_rules);
   }

@@ -16,7 +16,14 @@ import { decode, times } from "../support/dns.ts";
 import { a, SERVFAIL } from "../support/mock-upstream.ts";
 import { resolverWith } from "../support/resolver.ts";
 
-const config = { cache: true, cache_exclude: [], cache_min_ttl: 0, cache_max_ttl: 600, cache_serve_stale: 600 };
+const config = {
+  cache: true,
+  cache_exclude: [],
+  cache_min_ttl: 0,
+  cache_max_ttl: 600,
+  cache_serve_stale: 600,
+  dnssec: { validate: true },
+};
 const routing = { sets: new Map([[0, []]]) };
 const newStore = (entries = 64) => new CacheStore(CacheStore.allocate(entries), 1);
 const askedAt = (now) => Object.assign(queryFor("a.test"), { now });

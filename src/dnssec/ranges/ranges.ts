@@ -6,6 +6,7 @@ import { readU32 } from "../../wire/bytes.ts";
 import { type Name, sameName } from "../../wire/name.ts";
 import { SOA_MINIMUM_BYTES } from "../../wire/records.ts";
 import { RecordType } from "../../wire/types.ts";
+import type { Flushes } from "../flushes.ts";
 import { type Findings, holderOf } from "../judgement.ts";
 import type { RRset } from "../rrset.ts";
 import type { Validation } from "../validation.ts";
@@ -23,28 +24,14 @@ export interface RangesParts {
   covers(query: Query): boolean;
   /** The longest that a denial may be cached. */
   maxSeconds: number;
-  /** From `Ranges.allocate()`. */
-  flushes: SharedArrayBuffer;
+  flushes: Flushes;
   clock: Clock;
 }
 
 export class Ranges {
   readonly #table = new RangeTable();
-  readonly #flushes: Int32Array;
-  #flushesSeen = 0;
 
-  /** Each worker has its own table. They share a count of flushes. */
-  static allocate(): SharedArrayBuffer {
-    return new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT);
-  }
-
-  static flush(flushes: SharedArrayBuffer): void {
-    Atomics.add(new Int32Array(flushes), 0, 1);
-  }
-
-  constructor(private readonly parts: RangesParts) {
-    this.#flushes = new Int32Array(parts.flushes);
-  }
+  constructor(private readonly parts: RangesParts) {}
 
   /** None if the upstream must be asked. */
   deny(validation: Validation): Answer | undefined | Promise<Answer | undefined> {
@@ -81,9 +68,7 @@ export class Ranges {
   }
 
   #current(): RangeTable {
-    const flushes = Atomics.load(this.#flushes, 0);
-    if (flushes !== this.#flushesSeen) this.#table.clear();
-    this.#flushesSeen = flushes;
+    if (this.parts.flushes.takeNews()) this.#table.clear();
     return this.#table;
   }
 }

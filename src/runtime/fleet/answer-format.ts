@@ -1,6 +1,7 @@
 /** An answer in Redis, formats 1 and 2: the Unix millisecond of its arrival, a space, and its cache entry in base64. */
 import { answerIn, encodeEntry, Entry, isSound, keyOf, MAX_ENTRY_WORDS } from "../../cache/entry.ts";
 import type { TtlPolicy } from "../../cache/lifetime.ts";
+import { Security } from "../../query/answer.ts";
 import { MAX_KEY_WORDS, type QueryKey } from "../../query/key.ts";
 import type { Clock } from "../../system/clock.ts";
 import { ADDRESS_WORDS } from "../../wire/address.ts";
@@ -26,6 +27,8 @@ export function decodeAnswer(text: string, ttls: TtlPolicy, clock: Clock): Int32
     const entry = new Int32Array(Uint8Array.fromBase64(fields[2]).buffer);
     if (!isSound(entry)) return undefined;
     const [key, answer] = [keyOf(entry), answerIn(entry)];
+    // An entry without its signatures does not say how far they let its TTLs be raised.
+    if (answer.security !== Security.Unchecked) answer.maxTtl = 0;
     const seconds = isAnswerTo(key, answer.message) ? ttls.admit(answer) : 0;
     const age = Math.max(0, Math.floor((clock.wall() - Number(fields[1])) / 1000));
     return age < seconds ? encodeEntry(key, answer, seconds, clock.seconds() - age) : undefined;

@@ -97,7 +97,8 @@ export class SharedAnswers {
       if (this.#terms.circle !== circle) return taken;
       for (const text of texts) if (this.#take(text)) taken++;
     }
-    if (circle !== this.#firstCircle) return taken;
+    // Format 1 holds no validated answers.
+    if (circle !== this.#firstCircle || plan.routing.isValidated) return taken;
     const old = `${oldChannel}:${oldCircle(plan.routing)}`;
     for await (const texts of this.#stored(old)) {
       if (!(await this.#inherits(old, circle)) || this.#terms.circle !== circle) break;
