@@ -9,6 +9,7 @@ const USUAL_NETPROBE_SECONDS = 60;
 
 export function crossCheck(config: Config, problems: Problems): void {
   checkSecrets(config, problems);
+  checkDnssec(config, problems);
   if (config.allowed_clients.length === 0) problems.warn("allowed_clients", "is empty, so every client is refused");
   if (config.odoh_servers) problems.warn("odoh_servers", "Oblivious DoH is not supported; its servers are left out");
   if (config.monitoring_ui?.enabled) {
@@ -28,4 +29,17 @@ export function crossCheck(config: Config, problems: Problems): void {
   if (config.tls_client_auth?.creds.length) {
     problems.error("tls_client_auth", "is an old name; rename it to [doh_client_x509_auth]");
   }
+}
+
+function checkDnssec({ dnssec }: Config, problems: Problems): void {
+  if (dnssec.validate) return;
+  const isSet = {
+    trust_anchor_file: dnssec.trust_anchor_file !== undefined,
+    trust_anchors: dnssec.trust_anchors.length > 0,
+    insecure: dnssec.insecure.length > 0,
+    allow_sha1: dnssec.allow_sha1,
+    aggressive_nsec: !dnssec.aggressive_nsec,
+  };
+  for (const [key, set] of Object.entries(isSet))
+    if (set) problems.warn(`dnssec.${key}`, "has no effect without validate = true");
 }

@@ -1,10 +1,10 @@
 /** Where chains of trust begin. */
 import { parentOf } from "../wire/ancestry.ts";
-import type { DelegationSigner } from "../wire/dnssec.ts";
+import type { DelegationSigner, DnsKey } from "../wire/dnssec.ts";
 import { Labels } from "../wire/labels.ts";
 import { NameMap } from "../wire/name-map.ts";
 import { type Name, ROOT, sameName } from "../wire/name.ts";
-import { DigestType } from "./algorithms.ts";
+import { digestOf, DigestType } from "./algorithms.ts";
 
 /** Plain data. One without signers is a negative anchor: nothing at or below it is validated (RFC 7646). */
 export interface Anchor {
@@ -27,6 +27,10 @@ export const ROOT_ANCHOR: Anchor = {
     rootKey(38_696, "683D2D0ACB8C9B712A1948B27F741219298D0A450D612C483AF444A4C0FB2B16"),
   ],
 };
+
+export function signerOf(zone: Name, key: DnsKey, digestType: DigestType = DigestType.Sha256): DelegationSigner {
+  return { keyTag: key.tag, algorithm: key.algorithm, digestType, digest: digestOf(zone, key, digestType) };
+}
 
 /** Equal only for two resolvers that accept the same signatures. */
 export function fingerprintOf(anchors: Anchor[], allowSha1: boolean): string {

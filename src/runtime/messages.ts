@@ -4,9 +4,11 @@ import type { TopCounts } from "../observe/tops.ts";
 import type { UpdateRequest } from "../zones/updates/request.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Rcode } from "../wire/header.ts";
+import type { Name } from "../wire/name.ts";
 import type { Plan } from "./plan.ts";
 import type { DoorFault } from "./doors.ts";
 import type { BoundDoor } from "./ports.ts";
+import type { KeyReply } from "./rollover/fetch.ts";
 import type { Shared } from "./shared.ts";
 
 /** Everything that a worker serves by. A reload replaces it whole. */
@@ -30,6 +32,7 @@ export interface WorkerCalls {
   /** Shared memory that lists the descriptors which the thread has given to Bun. */
   loans(): Int32Array;
   tops(): TopCounts | undefined;
+  fetchKeys(zone: Name, avoid: string[]): Promise<KeyReply | undefined>;
   /** Takes no more queries, and resolves once those in flight are answered. */
   drain(): Promise<void>;
 }

@@ -47,6 +47,13 @@ export class Reloader {
     }));
   }
 
+  /** Applies the plan in use once more, for a change that lies in none of its files. */
+  reapply(): Promise<void> {
+    const applied = this.#inTurn(() => this.apply(this.#plan));
+    this.#running = applied.catch(() => {});
+    return applied;
+  }
+
   /** Call it once a second. Certificates are renewed unattended, so they are watched even without hot reload. */
   watch(): void {
     if (this.#jobs > 0) return;

@@ -22,6 +22,7 @@ import type { Plan } from "./plan.ts";
 import { Ports } from "./ports.ts";
 import { becomeUser } from "./privileges.ts";
 import { Reloader } from "./reload.ts";
+import { AnchorKeeper } from "./rollover/keeper.ts";
 import { allocateShared, healthFor, type Shared } from "./shared.ts";
 import { CacheFile, giveStateTo, makeStateDirectory } from "./state.ts";
 import type { Supervisor } from "./supervisor.ts";
@@ -43,6 +44,9 @@ export class Service {
   readonly #reloader: Reloader;
   /** Workers answer a little before this, and an update that they pass on waits for it. */
   readonly #started = Promise.withResolvers<void>();
+  readonly #anchors: AnchorKeeper | undefined;
+  #loaded: Plan;
+  /** The loaded one, under the trust anchors as they are now. */
   #plan: Plan;
   #shared: Shared;
   #admin: { close(): void } | undefined;
@@ -81,7 +85,9 @@ export class Service {
   ) {
     const { workers, state_dir } = plan.config;
     if (state_dir !== undefined) makeStateDirectory(state_dir, plan.user);
-    this.#plan = plan;
+    this.#anchors = state_dir === undefined ? undefined : this.#anchorKeeper(state_dir);
+    this.#loaded = plan;
+    this.#plan = this.#anchors?.applyTo(plan) ?? plan;
     this.#ports = new Ports(doorsOf(plan.config), inheritance, workers, log);
     this.#shared = allocateShared(plan, clock);
     this.#crew = new Crew({ setup: () => this.#setup(), ports: this.#ports, main: this.#mainCalls(), log });
@@ -112,11 +118,15 @@ export class Service {
     if (lost) throw new Error(`under user_name, a new process could not bind ${nameOf(lost)}; restart instead`);
     if (!this.#serving) throw new Error("the resolver is stopping");
     this.#serving = false;
+    this.#anchors?.suspend();
     const bequeath = async (image: Bequest["image"]): Promise<void> => {
       await this.#cacheFile?.save();
       await succeed({ sockets: this.#ports.bequest, pauses: this.#pauses.current, image });
     };
-    await this.#zones.handOver(bequeath).finally(() => (this.#serving = true));
+    await this.#zones.handOver(bequeath).finally(() => {
+      this.#serving = true;
+      this.#anchors?.resume();
+    });
   }
 
   /** Takes no more queries, and answers those in flight. */
@@ -126,6 +136,7 @@ export class Service {
   }
 
   async stop(): Promise<void> {
+    this.#anchors?.suspend();
     await this.#close();
     await this.#cacheFile?.save();
   }
@@ -175,6 +186,16 @@ export class Service {
     return { plan: this.#plan, shared: this.#shared, zones: this.#zones.current(), paused: this.#pauses.groups };
   }
 
+  #anchorKeeper(directory: string): AnchorKeeper {
+    return new AnchorKeeper(directory, {
+      plan: () => this.#loaded,
+      fetchKeys: async (zone, avoid) => this.workers.find((worker) => worker.listening)?.fetchKeys(zone, avoid),
+      publish: () => this.#reloader.reapply(),
+      clock: this.clock,
+      log: this.log,
+    });
+  }
+
   #mainCalls(): MainCalls {
     return {
       log: this.log.write,
@@ -212,7 +233,7 @@ export class Service {
 
   /** A plugin's `setup` or a log file can still fail here. Whatever has switched then switches back. */
   async #apply(plan: Plan): Promise<void> {
-    const previous = this.#plan;
+    const previous = this.#loaded;
     try {
       await this.#switchTo(plan);
     } catch (error) {
@@ -225,11 +246,12 @@ export class Service {
     Bun.gc(true);
   }
 
-  async #switchTo(plan: Plan): Promise<void> {
+  async #switchTo(loaded: Plan): Promise<void> {
+    const plan = this.#anchors?.applyTo(loaded) ?? loaded;
     await this.#logs.configure(plan.config);
     await this.#zones.configure(plan.zones);
     this.#shared = { ...this.#shared, health: healthFor(plan, this.#plan, this.#shared.health) };
-    this.#plan = plan;
+    [this.#loaded, this.#plan] = [loaded, plan];
     this.log.least = plan.config.log_level;
     await this.#crew.each((worker) => worker.reconfigure());
   }
@@ -239,6 +261,7 @@ export class Service {
     this.#census?.count();
     this.#crew.maintain();
     this.#cacheFile?.maintain();
+    if (this.#serving) this.#anchors?.maintain();
     this.#pauses.expire();
     this.#reloader.watch();
     this.#fleet?.maintain();

@@ -4,11 +4,13 @@ import { messageOf } from "../system/errors.ts";
 import { recallLoans } from "../system/loans.ts";
 import { Pulse } from "../system/pulse.ts";
 import { startThread } from "../system/threads.ts";
+import type { Name } from "../wire/name.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { Calls, type Envelope } from "./calls.ts";
 import type { DoorFault } from "./doors.ts";
 import type { MainCalls, WorkerCalls, WorkerSetup } from "./messages.ts";
 import type { Ports } from "./ports.ts";
+import type { KeyReply } from "./rollover/fetch.ts";
 import { releaseHoldings } from "./shared.ts";
 
 /** Keeps a worker that dies at once, every time, from taking a whole core. */
@@ -81,6 +83,10 @@ export class Supervisor {
 
   async tops(): Promise<TopCounts | undefined> {
     return this.#calls?.ask("tops").catch(() => undefined);
+  }
+
+  async fetchKeys(zone: Name, avoid: string[]): Promise<KeyReply | undefined> {
+    return this.#calls?.ask("fetchKeys", zone, avoid).catch(() => undefined);
   }
 
   async drain(): Promise<void> {

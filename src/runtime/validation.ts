@@ -5,6 +5,7 @@ import { SignatureDates } from "../dnssec/dates.ts";
 import { Flushes } from "../dnssec/flushes.ts";
 import { Pacer } from "../dnssec/pacer.ts";
 import { Ranges } from "../dnssec/ranges/ranges.ts";
+import { Sentinel } from "../dnssec/sentinel.ts";
 import { Validator } from "../dnssec/validator.ts";
 import type { Watcher } from "../dnssec/watcher.ts";
 import type { Log } from "../observe/log.ts";
@@ -25,7 +26,8 @@ export interface ValidatingParts {
 }
 
 export function validating(upstreams: Upstreams, setup: WorkerSetup, parts: ValidatingParts): Upstreams {
-  return setup.plan.config.dnssec.validate ? validatorOf(upstreams, setup, parts) : upstreams;
+  const { config, anchors } = setup.plan;
+  return config.dnssec.validate ? new Sentinel(anchors, validatorOf(upstreams, setup, parts)) : upstreams;
 }
 
 export function validatorOf(

@@ -28,6 +28,7 @@ const calls: WorkerCalls = {
   setPaused: (groups) => inTurn(() => worker?.setPaused(groups)),
   loans: () => loans,
   tops: () => worker?.tops(),
+  fetchKeys: async (zone, avoid) => worker?.fetchKeys(zone, avoid),
   drain: async () => worker?.drain(),
 };
 

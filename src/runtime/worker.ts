@@ -6,11 +6,13 @@ import { NetworkSet } from "../policy/networks.ts";
 import { busyLoop } from "../system/busy-loop.ts";
 import { Clock } from "../system/clock.ts";
 import { Pulse } from "../system/pulse.ts";
+import type { Name } from "../wire/name.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Calls } from "./calls.ts";
 import { streamDescriptors } from "./descriptor-shares.ts";
 import { buildEngine, capacityOf, type Engine, type EngineParts } from "./engine.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
+import { fetchKeys, type KeyReply } from "./rollover/fetch.ts";
 import { WorkerListeners } from "./worker-listeners.ts";
 
 const MAINTENANCE_MS = 200;
@@ -65,6 +67,10 @@ export class ServingWorker {
 
   tops(): TopCounts | undefined {
     return this.#engine.tops?.counts();
+  }
+
+  fetchKeys(zone: Name, avoid: string[]): Promise<KeyReply | undefined> {
+    return fetchKeys(this.#engine, zone, avoid);
   }
 
   async drain(): Promise<void> {

@@ -18,6 +18,9 @@ export interface Servers {
 
 const LOOKUP_FIX = "set bootstrap_resolvers, or ignore_system_dns = false";
 
+const NOT_VALIDATING =
+  "does not claim to validate DNSSEC, and require_dnssec filters only sources; set validate = true in [dnssec]";
+
 const OFFLINE: Servers = {
   defaults: [],
   named(name) {
@@ -85,6 +88,8 @@ function choose(catalog: Catalog, judge: Judge, config: Config, problems: Proble
     const key = isStatic ? entry.key : "server_names";
     if (verdict?.kind === "usable") {
       servers.push(verdict.server);
+      if (isStatic && config.require_dnssec && !config.dnssec.validate && !verdict.server.validates)
+        problems.warn(key, NOT_VALIDATING);
     } else if (verdict?.kind === "unlocatable") {
       if (isStatic || named) problems.error(key, cannotLocate(entry, verdict.host));
       else skipped.push({ name, why: "known only by host name", fix: LOOKUP_FIX });
