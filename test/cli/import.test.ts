@@ -17,6 +17,14 @@ const blocky = (yaml, upstream = "127.0.0.1:5300") =>
 const serve = ({ stdout }) => startBinary(stdout.replace(/^listen_addresses.*/m, ""));
 const data = async (server, ...question) => (await server.ask(...question)).answers.map((record) => record.data);
 
+test("Blocky's validation and its anchors carry over", async () => {
+  const anchor = `example.net. IN DS 55648 13 2 ${"ab".repeat(32)}`;
+  const { config, stderr } = await blocky(`dnssec: { validate: true, maxChainDepth: 5, trustAnchors: ['${anchor}'] }`);
+  expect(config.dnssec).toEqual({ validate: true, trust_anchors: [anchor] });
+  expect(stderr).toContain("left out: dnssec.maxChainDepth: the limits of validation are fixed");
+  expect((await blocky("dnssec: { validate: false }")).config.dnssec).toBeUndefined();
+});
+
 test("a tuned Blocky carries over whole", async () => {
   const { config, stderr } = await imported({
     "config.yml": `

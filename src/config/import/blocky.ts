@@ -25,8 +25,19 @@ export function fromBlocky(root: Setting, draft: Draft): void {
   importRateLimit(root.get("rateLimit"), draft);
   importQueryLog(root.get("queryLog"), draft);
   importRedis(root.get("redis"), draft);
-  const validate = root.get("dnssec.validate");
-  if (validate.flag()) root.get("dnssec").leaveOut("answers are not validated here; use upstreams that validate");
+  importDnssec(root.get("dnssec"), draft);
+}
+
+function importDnssec(dnssec: Setting, draft: Draft): void {
+  if (!dnssec.get("validate").flag()) return dnssec.skip();
+  const anchors = dnssec.get("trustAnchors");
+  const records = unlessEmpty(anchors.texts().map((record) => record.trim()));
+  draft.table(["dnssec"], { validate: true, trust_anchors: records });
+  dnssec.get("validate").changed("zones signed with SHA-1 or Ed448 count as unsigned; see allow_sha1");
+  if (records !== undefined) anchors.changed("the built-in root keys stay, unless one of these is for the root");
+  for (const key of ["maxChainDepth", "maxUpstreamQueries", "maxNSEC3Iterations", "clockSkewToleranceSec"])
+    dnssec.get(key).leaveOut("the limits of validation are fixed");
+  dnssec.get("cacheExpirationHours").leaveOut("validated keys are kept for their TTL");
 }
 
 function addresses(ports: Setting): string[] {
