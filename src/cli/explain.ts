@@ -1,6 +1,7 @@
 import { printable } from "../observe/console.ts";
 import { explain } from "../runtime/explain.ts";
 import { loadPlan } from "../runtime/plan.ts";
+import { withSavedAnchors } from "../runtime/rollover/replan.ts";
 import { parseAddress } from "../wire/address.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { printJson } from "./print.ts";
@@ -21,7 +22,7 @@ Tells what would happen to a query, and why. It needs no running server and send
     const client = parseAddress(values.client);
     if (client === undefined) throw new UsageError(`--client takes an IP address, not '${values.client}'`);
 
-    const plan = await loadPlan(configFile());
+    const plan = withSavedAnchors(await loadPlan(configFile()));
     const explanation = await explain({ plan, zones: plan.zones, paused: [] }, question, client);
     if (values.json) return printJson(explanation);
     const { steps, result, records } = explanation;

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { existsSync, readFileSync } from "node:fs";
 import { Clock } from "../../src/system/clock.ts";
 import { CD, RD, sendTcp } from "../support/dns.ts";
-import { eventually, run, scratchFolder } from "../support/harness.ts";
+import { BINARY, eventually, run, scratchFolder } from "../support/harness.ts";
 import { mockUpstream } from "../support/mock-upstream.ts";
 import { startResolver } from "../support/resolver.ts";
 import { lacksSigningPeers, startNsd } from "../support/signed-zones.ts";
@@ -263,6 +263,10 @@ describe.skipIf(lacksSigningPeers())("a root whose keys change", () => {
     root.step = "switched";
     await server.takeOver();
     expect([await trusts(server, "old"), await trusts(server, "next")]).toEqual([false, true]);
+    const command = (...words) =>
+      tool(BINARY, ...words, "www.example.com", "--config", server.folder.path("resolver.toml"));
+    expect(await command("query", "--chain")).toMatch(/status +secure/);
+    expect(await command("explain")).toContain(`(key ${+tag("next")})`);
   });
 
   test("the sentinel answers as RFC 8509 has it", async () => {

@@ -10,6 +10,7 @@ import { Query } from "../../query/query.ts";
 import { loadAnchors } from "../../runtime/anchors.ts";
 import { explain } from "../../runtime/explain.ts";
 import type { Plan } from "../../runtime/plan.ts";
+import { withSavedAnchors } from "../../runtime/rollover/replan.ts";
 import { allocateShared } from "../../runtime/shared.ts";
 import { validatorOf } from "../../runtime/validation.ts";
 import { Clock } from "../../system/clock.ts";
@@ -51,7 +52,7 @@ export interface Asked extends Omit<OneServerParts, "interference"> {
 export async function followChain(question: Question, plan: Plan, asked: Asked): Promise<ChainReport> {
   const clock = new Clock();
   const log = new Log(() => {});
-  const checking = withValidation(plan);
+  const checking = withSavedAnchors(withValidation(plan));
   const shared = allocateShared(checking, clock);
   // The grace for a wrong clock would hide the very dates that are at fault.
   new SignatureDates(shared.signatureDates, clock, log).trustClock();
@@ -60,7 +61,7 @@ export async function followChain(question: Question, plan: Plan, asked: Asked):
   const server = new OneServer({ ...asked, interference: (...reply) => interference(plan, asked, ...reply) });
   const parts = { number: 1, deadlines: new Deadlines(clock), log, watcher: trace };
   const validator = validatorOf(server, { plan: checking, shared }, parts);
-  const query = queryFor(question, plan);
+  const query = queryFor(question, checking);
   const answer = await new Promise<Answer>((settle) => validator.ask({ query, settle }, clock.now() + DEADLINE_MS));
 
   const status = statusOf(answer, validator.anchorFor(query) !== undefined);

@@ -10,6 +10,7 @@ import { messageOf } from "../../system/errors.ts";
 import { readBounded } from "../../system/files.ts";
 import { type DnsKey, readKey } from "../../wire/dnssec.ts";
 
+const FILE_NAME = "trust-anchors.json";
 const VERSION = 1;
 const MAX_FILE_BYTES = 16 << 20;
 
@@ -31,6 +32,8 @@ const storedPoint = v.object({
 const storedFile = v.object({ version: v.literal(VERSION), zones: v.record(v.string(), storedPoint) });
 const laterFile = v.object({ version: v.pipe(v.number(), v.gtValue(VERSION)) });
 
+class LaterVersion extends Error {}
+
 /** By the zone's absolute name. */
 export type TrustPoints = Map<string, TrustPoint>;
 
@@ -44,13 +47,13 @@ export class TrustPointFile {
     private readonly clock: Clock,
     private readonly log: Log,
   ) {
-    this.#path = join(directory, "trust-anchors.json");
+    this.#path = join(directory, FILE_NAME);
   }
 
   /** A file that cannot be used is never written over. */
   read(): TrustPoints {
     try {
-      if (existsSync(this.#path)) return this.#decode(readBounded(this.#path, MAX_FILE_BYTES));
+      if (existsSync(this.#path)) return this.#decodeOrSetAside(readBounded(this.#path, MAX_FILE_BYTES));
     } catch (error) {
       this.#isWritable = false;
       this.log.error(`cannot use ${this.#path}: ${messageOf(error)}; what is learned about keys will not be saved`);
@@ -69,23 +72,36 @@ export class TrustPointFile {
     }
   }
 
-  #decode(bytes: Uint8Array): TrustPoints {
-    const now = this.clock.seconds();
-    const points: TrustPoints = new Map();
-    let document: unknown;
+  #decodeOrSetAside(bytes: Uint8Array): TrustPoints {
     try {
-      document = JSON.parse(new TextDecoder().decode(bytes));
-      for (const [zone, point] of Object.entries(v.parse(storedFile, document).zones)) {
-        const pending = point.pending.map(({ secondsLeft, ...rest }) => ({ ...rest, dueAt: now + secondsLeft }));
-        points.set(zone, { ...point, pending });
-      }
+      return decodePoints(bytes, this.clock.seconds());
     } catch (error) {
-      if (v.is(laterFile, document)) throw new Error("a later release wrote it", { cause: error });
+      if (error instanceof LaterVersion) throw error;
       renameSync(this.#path, `${this.#path}.damaged`);
       this.log.error(`${this.#path} is damaged, and was renamed to end in .damaged; starting from the stated anchors`);
+      return new Map();
     }
-    return points;
   }
+}
+
+/** For a command beside the server. It changes nothing, and gives none if it cannot read the file. */
+export function savedPoints(directory: string): TrustPoints {
+  try {
+    return decodePoints(readBounded(join(directory, FILE_NAME), MAX_FILE_BYTES), 0);
+  } catch {
+    return new Map();
+  }
+}
+
+function decodePoints(bytes: Uint8Array, now: number): TrustPoints {
+  const document: unknown = JSON.parse(new TextDecoder().decode(bytes));
+  if (v.is(laterFile, document)) throw new LaterVersion("a later release wrote it");
+  const points: TrustPoints = new Map();
+  for (const [zone, point] of Object.entries(v.parse(storedFile, document).zones)) {
+    const pending = point.pending.map(({ secondsLeft, ...rest }) => ({ ...rest, dueAt: now + secondsLeft }));
+    points.set(zone, { ...point, pending });
+  }
+  return points;
 }
 
 function encodePoint({ stated, pending, trusted, revoked }: TrustPoint, now: number): object {

@@ -12,7 +12,7 @@ import { absolute } from "../../wire/text/words.ts";
 import type { Plan } from "../plan.ts";
 import type { KeyReply } from "./fetch.ts";
 import { TrustPointFile, type TrustPoints } from "./file.ts";
-import { withAnchors } from "./replan.ts";
+import { withLearned } from "./replan.ts";
 
 /** How many servers are asked for a key set that a trusted key has signed. */
 const MAX_SERVERS = 3;
@@ -50,20 +50,16 @@ export class AnchorKeeper {
     this.#dates.trustClock();
   }
 
-  /** An anchor whose keys are all revoked counts as never stated (§5). */
   applyTo(plan: Plan): Plan {
-    const anchors = plan.anchors.flatMap((anchor) => {
-      if (anchor.signers.length === 0) return anchor;
-      const { name } = anchor;
-      const signers = signersOf(name, this.#pointFor(anchor));
-      if (signers.length > 0) return { name, signers };
+    const current = withLearned(plan, this.#points);
+    for (const { name } of plan.anchors) {
+      if (current.anchors.some((anchor) => anchor.name === name)) continue;
       this.parts.log.error(
         `every trusted key of '${absolute(name)}' is revoked, so it is no longer a trust anchor, and names below it ` +
           "may go unvalidated; put its current key in dnssec.trust_anchor_file",
       );
-      return [];
-    });
-    return withAnchors(plan, anchors);
+    }
+    return current;
   }
 
   /** Call it once a second. */

@@ -1,11 +1,31 @@
 import { type Anchor, fingerprintOf } from "../../dnssec/anchors.ts";
+import { pointFor, signersOf } from "../../dnssec/rollover.ts";
+import { absolute } from "../../wire/text/words.ts";
 import type { Plan } from "../plan.ts";
+import { savedPoints, type TrustPoints } from "./file.ts";
+
+/** The plan under the anchors that a server would start with. */
+export function withSavedAnchors(plan: Plan): Plan {
+  const { state_dir } = plan.config;
+  return state_dir === undefined ? plan : withLearned(plan, savedPoints(state_dir));
+}
+
+/** An anchor whose keys are all revoked counts as never stated (RFC 5011 §5). */
+export function withLearned(plan: Plan, points: TrustPoints): Plan {
+  const anchors = plan.anchors.flatMap((anchor) => {
+    if (anchor.signers.length === 0) return anchor;
+    const { name } = anchor;
+    const signers = signersOf(name, pointFor(anchor, points.get(absolute(name))));
+    return signers.length > 0 ? { name, signers } : [];
+  });
+  return withAnchors(plan, anchors);
+}
 
 /**
  * A plan as it was loaded, under other anchors. Its upstream sets get other numbers, so whatever was validated under
  * the old anchors is out of reach: answers, links, misses in flight, the snapshot and what is in Redis.
  */
-export function withAnchors(plan: Plan, anchors: Anchor[]): Plan {
+function withAnchors(plan: Plan, anchors: Anchor[]): Plan {
   const { config, routing, groups, rules } = plan;
   const [stated, current] = [plan.anchors, anchors].map((each) => fingerprintOf(each, config.dnssec.allow_sha1));
   if (stated === current) return plan;
