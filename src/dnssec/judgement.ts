@@ -133,8 +133,12 @@ export class Judgement implements Findings {
     if (this.answers.includes(rrset) && rrset.type === RecordType.DNAME) return;
     this.answers.push(rrset);
     this.validation.watcher?.reachedData(rrset);
-    // Nothing signs a signature (RFC 4035 §2.2).
-    if (rrset.type === RecordType.RRSIG) return void (this.isSecure = false);
+    // Nothing signs a signature (RFC 4035 §2.2), so it must not carry an unproven NXDOMAIN past the checks.
+    if (rrset.type === RecordType.RRSIG) {
+      this.isSecure = false;
+      this.rcode = Rcode.NoError;
+      return;
+    }
     const zone = await this.#secureZone(holderOf(rrset.name, rrset.type), rrset);
     if (zone === undefined) return;
     await this.validation.paced(() => {

@@ -1,7 +1,7 @@
 /** Records as DNSSEC sees them: in sets, each with the signatures that cover it. */
 import { foldName } from "../wire/ancestry.ts";
 import { copyOf, MalformedMessage, writeU16, writeU32 } from "../wire/bytes.ts";
-import { readSignature, Rrsig, type Signature } from "../wire/dnssec.ts";
+import { hasType, readNsec, readSignature, Rrsig, type Signature } from "../wire/dnssec.ts";
 import { foldNamesInData, type ResourceRecord } from "../wire/message.ts";
 import { type Name, nameToText, sameName } from "../wire/name.ts";
 import { Field, MAX_TTL } from "../wire/records.ts";
@@ -54,7 +54,28 @@ export function groupRecords(records: ResourceRecord[]): RRset[] {
       rrset.signatureRecords.push(record);
     }
   }
-  return rrsets;
+  return rrsets.some(spansCut) ? rrsets.flatMap((rrset) => (spansCut(rrset) ? splitAtCut(rrset) : rrset)) : rrsets;
+}
+
+/** At a zone cut, parent and child each have an NSEC record, and the two are no set (RFC 4035 §5.3.2). */
+function spansCut({ type, records }: RRset): boolean {
+  return type === RecordType.NSEC && records.length > 1 && records.some(isAtApex) && !records.every(isAtApex);
+}
+
+function splitAtCut({ name, type, records, signatures, signatureRecords }: RRset): RRset[] {
+  const [parent, child] = [new RRset(name, type), new RRset(name, type)];
+  for (const record of records) (isAtApex(record) ? child : parent).records.push(record);
+  for (const [index, signature] of signatures.entries()) {
+    const side = sameName(signature.signer, name) ? child : parent;
+    side.signatures.push(signature);
+    side.signatureRecords.push(signatureRecords[index]);
+  }
+  return [parent, child];
+}
+
+function isAtApex({ name, data }: ResourceRecord): boolean {
+  const nsec = readNsec(name, data);
+  return nsec !== undefined && hasType(nsec.types, RecordType.SOA);
 }
 
 export function findRRset(rrsets: RRset[], name: Name, type: number): RRset | undefined {
