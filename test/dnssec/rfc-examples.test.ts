@@ -12,7 +12,7 @@ import { readDelegationSigner, readKey, readNsec3 } from "../../src/wire/dnssec.
 import { nameFromText } from "../../src/wire/name.ts";
 import { RecordType } from "../../src/wire/types.ts";
 import { resolverWith } from "../support/resolver.ts";
-import { keysReplyOf, NSEC3, recordOf, replyOf, SETTINGS, SIGNATURES, ZONES } from "./rfc-examples.ts";
+import { keysReplyOf, NSEC3, recordOf, replyOf, DNSSEC_TABLE, SIGNATURES, ZONES } from "./rfc-examples.ts";
 
 const keyOf = (line) => readKey(recordOf(line).data);
 
@@ -53,7 +53,10 @@ describe.each(ZONES)("the zone of RFC $rfc", (zone) => {
     clock.setWall(zone.date);
     const script = ({ bytes, questionType }) =>
       Buffer.concat([bytes.subarray(0, 2), (questionType === "DNSKEY" ? keysReplyOf(zone) : reply).subarray(2)]);
-    resolver = await resolverWith(script, SETTINGS, { clock, files: { anchors: zone.keys[0] } });
+    resolver = await resolverWith(script, `cache = false\n${DNSSEC_TABLE}`, {
+      clock,
+      files: { anchors: zone.keys[0] },
+    });
   });
   afterAll(() => resolver?.[Symbol.asyncDispose]());
 

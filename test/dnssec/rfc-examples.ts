@@ -337,9 +337,8 @@ export function replyOf(zone, { question, rcode = 0, answers = [], proofs = [], 
 
 export const keysReplyOf = (zone) => replyOf(zone, { question: "example DNSKEY", answers: zone.keys });
 
-/** Every question is judged from its own reply, and no root is looked for. */
-export const SETTINGS = `cache = false
-[dnssec]
+/** The examples have no root. */
+export const DNSSEC_TABLE = `[dnssec]
 validate = true
 allow_sha1 = true
 insecure = ['.']

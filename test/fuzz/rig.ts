@@ -11,6 +11,7 @@ import { Query } from "../../src/query/query.ts";
 import { failure } from "../../src/query/replies.ts";
 import { loadPlan } from "../../src/runtime/plan.ts";
 import { allocateShared, cachePartsOf } from "../../src/runtime/shared.ts";
+import { validating } from "../../src/runtime/validation.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { Deadlines } from "../../src/system/deadlines.ts";
 import { outgoingQuery } from "../../src/upstreams/outgoing.ts";
@@ -60,9 +61,11 @@ export function decodes(message) {
 }
 
 /** `upstream(wire)` gives the reply to what would be sent. */
-export async function buildRig(upstream, settings = "") {
-  const toml = configFor(5398, zoneToml(`${settings}\n${SETTINGS}`, "public = true"), [{ url: "udp://127.0.0.1:9" }]);
-  using folder = scratchFolder({ "dyn.zone": ZONE, "resolver.toml": toml });
+export async function buildRig(upstream, settings = "", { tables = "", files = {}, time = SIGNING_TIME } = {}) {
+  const toml = configFor(5398, zoneToml(`${settings}\n${SETTINGS}\n${tables}`, "public = true"), [
+    { url: "udp://127.0.0.1:9" },
+  ]);
+  using folder = scratchFolder({ ...files, "dyn.zone": ZONE, "resolver.toml": toml });
   const plan = await loadPlan(folder.path("resolver.toml"));
   const clock = new Clock();
   const faults = [];
@@ -91,8 +94,10 @@ export async function buildRig(upstream, settings = "") {
   const cache = cachePartsOf(shared, 1, clock);
   const common = { zones, clock, log };
   const paused = new PausedGroups(plan.groups, []);
-  const upstreams = { ask: (asker) => asker.settle(forward(asker.query)) };
-  const parts = { ...cache, ...common, paused, capacity: 100, upstreams, deadlines: new Deadlines(clock), plugins: [] };
+  const deadlines = new Deadlines(clock);
+  const direct = { ask: (asker) => asker.settle(forward(asker.query)) };
+  const upstreams = validating(direct, { plan, shared }, { number: 1, deadlines, log });
+  const parts = { ...cache, ...common, paused, capacity: 100, upstreams, deadlines, plugins: [] };
   const pipeline = new Pipeline(plan, {
     ...common,
     stages: buildStages(plan, parts).resolver,
@@ -111,7 +116,7 @@ export async function buildRig(upstream, settings = "") {
     query.packet.fill(wire);
     parseAddress(client, query.client);
     query.now = clock.seconds();
-    clock.setWall(SIGNING_TIME * 1000);
+    clock.setWall(time * 1000);
     const { source, message } = await pipeline.resolve(query);
     assert.deepEqual(faults.splice(0), []);
     if (source === Source.Dropped) return undefined;

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { MAX_PROXY_HEADER_BYTES, ProxyHeader, readProxyHeader } from "../../src/listeners/proxy-protocol.ts";
 import { certificates, responses, tickets } from "./dnscrypt.ts";
+import { anchors, dnssecRecords, nsec3Replies, nsecReplies } from "./dnssec.ts";
 import { conditions, lists, recordData, recordText, signatures, sources, stamps, zones } from "./files.ts";
 import { queries, replies, snapshots, tsig, updates } from "./messages.ts";
 
@@ -33,6 +34,10 @@ export const TARGETS = {
   "dnscrypt-certificates": certificates,
   "dnscrypt-responses": responses,
   "dnscrypt-tickets": tickets,
+  "dnssec-records": dnssecRecords,
+  "nsec-replies": nsecReplies,
+  "nsec3-replies": nsec3Replies,
+  anchors,
   stamps,
   signatures,
   sources,
