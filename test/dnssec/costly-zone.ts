@@ -43,12 +43,15 @@ export function signed(records, { failures = 0, wildcard = undefined } = {}) {
   return [...records, ...failing(records[0], failures), signature];
 }
 
+export const DNSSEC_TABLE = "[dnssec]\nvalidate = true\ntrust_anchor_file = 'anchors'";
+export const ANCHORS = { anchors: `${ZONE}. DNSKEY 257 3 ${ALGORITHM} ${point.toString("base64")}` };
+
 /** `script` answers all but the question for the zone's `keys`. */
 export function resolverFor(script, { keys = [KEY], toml = "" } = {}) {
   const answers = signed(keys);
   return resolverWith(
     (request) => (request.questionType === "DNSKEY" ? { answers } : script(request)),
-    `${toml}\n[dnssec]\nvalidate = true\ntrust_anchor_file = 'anchors'`,
-    { files: { anchors: `${ZONE}. DNSKEY 257 3 ${ALGORITHM} ${point.toString("base64")}` } },
+    `${toml}\n${DNSSEC_TABLE}`,
+    { files: ANCHORS },
   );
 }

@@ -3,8 +3,19 @@ import { nsec3Hash } from "../../src/dnssec/nsec3.ts";
 import { nameFromText } from "../../src/wire/name.ts";
 import { AD, burst, decode, query, RD, times } from "../support/dns.ts";
 import { eventually } from "../support/harness.ts";
-import { a, gated, NXDOMAIN, soa } from "../support/mock-upstream.ts";
-import { collidingKey, failing, KEY, otherKey, resolverFor, signed, ZONE } from "./costly-zone.ts";
+import { a, gated, mockUpstreams, NXDOMAIN, soa } from "../support/mock-upstream.ts";
+import { startResolver } from "../support/resolver.ts";
+import {
+  ANCHORS,
+  collidingKey,
+  DNSSEC_TABLE,
+  failing,
+  KEY,
+  otherKey,
+  resolverFor,
+  signed,
+  ZONE,
+} from "./costly-zone.ts";
 
 const WWW = `www.${ZONE}`;
 const address = (failures = 0) => ({ answers: signed([a(WWW)], { failures }) });
@@ -146,4 +157,31 @@ test("a query that waits for another's keys does not share its deadline", async 
   expect((await first).rcode).toBe("SERVFAIL");
   upstream.script = script;
   expect((await second).data).toEqual(["192.0.2.1"]);
+});
+
+test("three servers' bogus replies are heard, and no fourth", async () => {
+  const keys = { answers: signed([KEY]) };
+  using servers = await mockUpstreams(5, ({ questionType }) =>
+    questionType === "DNSKEY" ? keys : { answers: [a(WWW), ...failing(a(WWW), 1)] },
+  );
+  await using resolver = await startResolver(`lb_strategy = 'ordered'\ntimeout = 20000\n${DNSSEC_TABLE}`, servers, {
+    files: ANCHORS,
+  });
+  expect((await resolver.ask(WWW)).error.code).toBe(6);
+  expect(servers.filter((server) => server.count(WWW) > 0)).toHaveLength(3);
+});
+
+test.each([
+  ["with a TTL of zero", 5, [{ ...KEY, ttl: 0 }]],
+  ["that are bogus", 60, [otherKey(1)]],
+])("keys %s are kept for %d seconds", async (_, seconds, keys) => {
+  await using resolver = await resolverFor(({ name }) => ({ answers: signed([a(name)]) }), { keys });
+  const fetches = [];
+  for (const pause of [0, seconds / 5, seconds]) {
+    resolver.clock.advance(pause);
+    await resolver.ask(`n${pause}.${ZONE}`);
+    fetches.push(resolver.upstream.count(ZONE));
+  }
+  expect(fetches[1]).toBe(fetches[0]);
+  expect(fetches[2]).toBeGreaterThan(fetches[1]);
 });
