@@ -1,6 +1,6 @@
 /** Stands between the cache and the upstreams, and lets through only what is secure or provably unsigned. */
 import type { Log } from "../observe/log.ts";
-import { type Answer, Security, Source } from "../query/answer.ts";
+import { Answer, Security, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { emptyAnswer, failure, internalFailure } from "../query/replies.ts";
 import type { Asker, Upstreams } from "../query/resolver.ts";
@@ -56,8 +56,11 @@ export class Validator implements Upstreams {
     const anchors = this.#anchorsFor(query);
     if (anchors === undefined)
       return upstreams.ask({ query, settle: (answer) => asker.settle(withoutAd(answer)) }, deadline);
+    const validation = new Validation(this.parts, query, anchors, deadline);
+    const denial = this.parts.ranges?.deny(validation);
+    if (denial instanceof Answer) return asker.settle(denial);
     const waiting = new WaitingAsker(asker, deadlines, deadline + DEADLINE_MARGIN_MS);
-    void this.#validate(new Validation(this.parts, query, anchors, deadline)).then((answer) => waiting.settle(answer));
+    void this.#validate(validation, denial).then((answer) => waiting.settle(answer));
   }
 
   /** The anchor from which the query's own name, or one that its aliases lead to, would be validated. */
@@ -72,11 +75,10 @@ export class Validator implements Upstreams {
     return this.#forwardedAnchors.above(query.key.name) && this.#forwardedAnchors;
   }
 
-  async #validate(validation: Validation): Promise<Answer> {
+  async #validate(validation: Validation, fromRanges: Promise<Answer | undefined> | undefined): Promise<Answer> {
     const { query } = validation;
     try {
-      const attempt = this.parts.ranges?.deny(validation);
-      const denial = attempt instanceof Promise ? await attempt : attempt;
+      const denial = fromRanges && (await fromRanges);
       if (denial !== undefined) return denial;
       return await validation.judged(validation.ask(query), (message, reply) =>
         this.#judge(validation, message, reply),

@@ -45,9 +45,10 @@ export class Canned {
   }
 }
 
-function encodeRecord({ type, data }: TypedData, ttl: number): Uint8Array {
+/** Its owner is the name at `ownerAt` in the message: the question's, or an ancestor of that. */
+export function encodeRecord({ type, data }: TypedData, ttl: number, ownerAt: number = HEADER_BYTES): Uint8Array {
   const record = new Uint8Array(POINTER_BYTES + Field.Data + data.length);
-  writeU16(record, 0, POINTER_TAG | HEADER_BYTES);
+  writeU16(record, 0, POINTER_TAG | ownerAt);
   writeU16(record, POINTER_BYTES + Field.Type, type);
   writeU16(record, POINTER_BYTES + Field.Class, RecordClass.IN);
   writeU32(record, POINTER_BYTES + Field.Ttl, ttl);

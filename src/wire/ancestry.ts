@@ -1,5 +1,6 @@
 /** How names stand to one another in the tree. */
 import { copyOf } from "./bytes.ts";
+import { MAX_LABELS } from "./labels.ts";
 import { foldByte, type Name } from "./name.ts";
 
 const ASTERISK = 0x2a;
@@ -60,21 +61,25 @@ export function isWildcard(name: Name): boolean {
   return name[0] === 1 && name[1] === ASTERISK;
 }
 
+const startsOfA = new Uint8Array(MAX_LABELS);
+const startsOfB = new Uint8Array(MAX_LABELS);
+
 /** The canonical order (RFC 4034 §6.1): label by label from the root, without regard to case. */
 export function compareNames(a: Name, b: Name): number {
-  const startsOfA = labelStarts(a);
-  const startsOfB = labelStarts(b);
-  for (let i = startsOfA.length - 1, j = startsOfB.length - 1; i >= 0 && j >= 0; i--, j--) {
+  const labelsOfA = locateLabels(a, startsOfA);
+  const labelsOfB = locateLabels(b, startsOfB);
+  for (let i = labelsOfA - 1, j = labelsOfB - 1; i >= 0 && j >= 0; i--, j--) {
     const order = compareLabels(a, startsOfA[i], b, startsOfB[j]);
     if (order !== 0) return order;
   }
-  return startsOfA.length - startsOfB.length;
+  return labelsOfA - labelsOfB;
 }
 
-function labelStarts(name: Name): number[] {
-  const starts: number[] = [];
-  for (let at = 0; name[at] !== 0; at += name[at] + 1) starts.push(at);
-  return starts;
+/** Returns how many there are. */
+function locateLabels(name: Name, starts: Uint8Array): number {
+  let count = 0;
+  for (let at = 0; name[at] !== 0; at += name[at] + 1) starts[count++] = at;
+  return count;
 }
 
 function compareLabels(a: Name, startInA: number, b: Name, startInB: number): number {

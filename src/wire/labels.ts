@@ -1,6 +1,6 @@
 import { foldByte, MAX_NAME_BYTES, type Name } from "./name.ts";
 
-const MAX_LABELS = 127;
+export const MAX_LABELS = 127;
 const FNV_PRIME = 0x01000193;
 const ROOT_HASH = 0x2545f491;
 

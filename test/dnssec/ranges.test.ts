@@ -100,7 +100,8 @@ describe.skipIf(lacksSigningPeers())("answers from ranges", () => {
     await resolver.ask("first.bare.test");
     const plain = await resolver.ask("SeCond.bare.test");
     expect([plain.questions[0].name, plain.flag_ad, plain.flag_ra]).toEqual(["SeCond.bare.test", false, true]);
-    expect(plain.authorities.map(({ type }) => type)).toEqual(["SOA"]);
+    const [soa] = (await resolver.ask("SeCond.bare.test", "A", DO)).authorities;
+    expect(plain.authorities).toEqual([{ ...soa, type: "SOA", ttl: expect.closeTo(soa.ttl, -1) }]);
     expect(await resolver.outcome("third.bare.test", "A", { flags: RD | CD })).toBe("NXDOMAIN asked");
   });
 

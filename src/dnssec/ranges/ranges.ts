@@ -33,7 +33,7 @@ export class Ranges {
 
   constructor(private readonly parts: RangesParts) {}
 
-  /** None if the upstream must be asked. */
+  /** None if the upstream must be asked. Hashing waits for its turn, and may run out of time. */
   deny(validation: Validation): Answer | undefined | Promise<Answer | undefined> {
     const { query, anchors, budget } = validation;
     const { type } = query;
@@ -43,8 +43,8 @@ export class Ranges {
     const zone = this.#current().closest(validation.upstreamSet, holderOf(name, type), clock.seconds());
     // A zone has no say over a name that has another anchor, or a negative one.
     if (zone === undefined || zone.anchor !== anchors.above(name)) return undefined;
-    const attempt = (): Answer | undefined => synthesise(query, zone, budget, clock.seconds());
-    return zone.hashing === undefined ? attempt() : validation.paced(attempt);
+    const attempt = (): Answer | undefined => synthesise(query, name, zone, budget, clock.seconds());
+    return zone.hashing === undefined ? attempt() : Promise.try(() => validation.paced(attempt));
   }
 
   /** A reply that was made for one client subnet says nothing to the others. */

@@ -20,6 +20,7 @@ export interface Addition {
 export class RangeTable {
   /** In order of use. */
   readonly #zones = new Map<string, ZoneRanges>();
+  #newest: ZoneRanges | undefined = undefined;
   #size = 0;
 
   get size(): number {
@@ -32,8 +33,12 @@ export class RangeTable {
     const hex = name.toHex();
     for (let at = 0; at < name.length; at += name[at] + 1) {
       const id = idOf(upstreamSet, hex.slice(at * HEX_PER_BYTE));
-      const zone = this.#take(id);
-      if (zone === undefined || now >= zone.soa.expiresAt) continue;
+      const zone = this.#zones.get(id);
+      if (zone === undefined) continue;
+      const isCurrent = now < zone.soa.expiresAt;
+      if (isCurrent && zone === this.#newest) return zone;
+      this.#take(id);
+      if (!isCurrent) continue;
       this.#put(id, zone);
       return zone;
     }
@@ -72,6 +77,7 @@ export class RangeTable {
 
   #put(id: string, zone: ZoneRanges): void {
     this.#zones.set(id, zone);
+    this.#newest = zone;
     this.#size += zone.size + 1;
   }
 }
