@@ -26,9 +26,9 @@ Exits with 1 if there is a problem. Run it as root to see other users' processes
     const host = new Host(values.root);
     if (host.list("proc").length === 0) throw new UsageError(`there is nothing in ${join(values.root, "proc")}`);
 
-    const { config, servers, finding } = readSetup(configFile);
+    const { config, servers, anchors, finding } = readSetup(configFile);
     const findings = [finding, checkPort(host, config?.listen_addresses), ...checkKernel(host), ...checkClock(host)];
-    if (config !== undefined) findings.push(...(await checkUpstreams(servers, config)));
+    if (config !== undefined) findings.push(...(await checkUpstreams(servers, config, anchors)));
     if (values.json) printJson({ version: FORMAT_VERSION, findings });
     else printFindings(findings);
     if (findings.some(({ status }) => status === "problem")) process.exitCode = 1;

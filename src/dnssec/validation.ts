@@ -1,7 +1,7 @@
 /** One client's question as it is validated: its deadline, its budget, and the questions asked on its behalf. */
 import { type Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
-import type { Upstreams } from "../query/resolver.ts";
+import { NO_OTHER_SERVER, type Upstreams } from "../query/resolver.ts";
 import { busyLoop } from "../system/busy-loop.ts";
 import type { Clock } from "../system/clock.ts";
 import { MalformedMessage } from "../wire/bytes.ts";
@@ -12,17 +12,16 @@ import { typeToText } from "../wire/types.ts";
 import type { Anchors } from "./anchors.ts";
 import { Budget } from "./budget.ts";
 import type { SignatureDates } from "./dates.ts";
-import { Bogus, FinalBogus, OverBudget, Unanswered } from "./failures.ts";
+import { Bogus, OverBudget, Unanswered } from "./failures.ts";
 import type { LinkScope } from "./link.ts";
 import type { Pacer } from "./pacer.ts";
+import { Rejections, type ServerTraits } from "./rejections.ts";
 import type { Checks } from "./signatures.ts";
 import type { Watcher } from "./watcher.ts";
 
-/** How many servers may give a bogus reply to one question before it is the zone that is blamed. */
-const MAX_SERVERS = 3;
 export const OUT_OF_TIME = { code: ErrorCode.NoReachableAuthority, text: "validation did not finish in time" };
 
-export interface ValidationParts {
+export interface ValidationParts extends ServerTraits {
   upstreams: Upstreams;
   dates: SignatureDates;
   pacer: Pacer;
@@ -84,19 +83,27 @@ export class Validation implements Checks, LinkScope {
     { query, reply }: Inquiry,
     judge: (message: Message, answer: Answer) => Result | Promise<Result>,
   ): Promise<Result> {
-    const rejected: string[] = [];
-    let firstFault: Bogus | undefined;
-    for (let next = reply; next !== undefined; next = this.#send(query, rejected)) {
+    let rejections: Rejections | undefined;
+    for (let next = reply; next !== undefined; next = this.#send(query, rejections.servers)) {
       const answer = await next;
-      if (answer.source === Source.Failed) throw firstFault ?? this.#unanswered(query, answer);
+      if (answer.source === Source.Failed) {
+        const allReplied = answer.error === NO_OTHER_SERVER;
+        throw (await rejections?.verdict({ allReplied })) ?? this.#unanswered(query, answer);
+      }
+      let message: Message | undefined;
+      let result: Result;
       try {
-        return await judge(decodeMessage(answer.bytes, answer.length), answer);
+        message = decodeMessage(answer.bytes, answer.length);
+        result = await judge(message, answer);
       } catch (error) {
         const fault = error instanceof MalformedMessage ? malformed(query, error) : error;
-        if (!(fault instanceof Bogus) || fault instanceof FinalBogus) throw fault;
-        firstFault ??= fault;
-        if (rejected.push(answer.server ?? "") === MAX_SERVERS) throw firstFault;
+        if (!(fault instanceof Bogus)) throw fault;
+        rejections ??= new Rejections(this.parts, query === this.query);
+        await rejections.add(answer, message, fault);
+        continue;
       }
+      if (rejections !== undefined) await rejections.upholdBlocks(message);
+      return result;
     }
     throw new OverBudget("questions");
   }

@@ -12,9 +12,8 @@ import type { Message, Question } from "../wire/message.ts";
 import { nameToText, ROOT, sameName } from "../wire/name.ts";
 import { RecordClass, typeToText } from "../wire/types.ts";
 import { type Anchor, Anchors } from "./anchors.ts";
-import { blockIn } from "./blocks.ts";
 import { Chain } from "./chain.ts";
-import { Bogus, FinalBogus, Unanswered } from "./failures.ts";
+import { Bogus, Unanswered } from "./failures.ts";
 import { type Findings, holderOf, Judgement } from "./judgement.ts";
 import type { LinkStore } from "./link.ts";
 import type { Ranges } from "./ranges/ranges.ts";
@@ -31,8 +30,6 @@ export interface ValidatorParts extends ValidationParts {
   anchors: Anchor[];
   /** The upstream sets that answer for any name. The others serve forwarded domains, which the root knows nothing of. */
   generalSets: ReadonlySet<number>;
-  /** The servers that say that they block names. */
-  filteringServers: ReadonlySet<string>;
   links: LinkStore;
   ranges: Ranges | undefined;
   deadlines: Deadlines;
@@ -90,17 +87,11 @@ export class Validator implements Upstreams {
   }
 
   async #judge(validation: Validation, message: Message, reply: Answer): Promise<Answer> {
-    try {
-      const findings = await Judgement.of(message, this.#chain, validation);
-      this.parts.ranges?.keep(validation, findings, reply);
-      const answer = render(validation.query, validation.ignoresDates ? undated(findings) : findings, reply, message);
-      if (validation.ignoresDates) answer.security = Security.Unchecked;
-      return answer;
-    } catch (error) {
-      const filters = this.parts.filteringServers.has(reply.server ?? "");
-      const block = error instanceof Bogus ? blockIn(message, reply, error.reason, filters) : undefined;
-      throw block === undefined ? error : new FinalBogus(block);
-    }
+    const findings = await Judgement.of(message, this.#chain, validation);
+    this.parts.ranges?.keep(validation, findings, reply);
+    const answer = render(validation.query, validation.ignoresDates ? undated(findings) : findings, reply, message);
+    if (validation.ignoresDates) answer.security = Security.Unchecked;
+    return answer;
   }
 
   /** It counts as the upstream's word, so it is cached, and no stale answer takes its place. */

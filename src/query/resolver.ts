@@ -1,3 +1,4 @@
+import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import type { Answer } from "./answer.ts";
 import type { Query } from "./query.ts";
 
@@ -17,6 +18,12 @@ export interface Asker {
   /** Called once, perhaps at once, and with SERVFAIL if nothing better came. */
   settle(answer: Answer): void;
 }
+
+/** The very error that an asker gets when it avoids every server. */
+export const NO_OTHER_SERVER: ExtendedError = {
+  code: ErrorCode.NoReachableAuthority,
+  text: "no other upstream is left",
+};
 
 /** Whatever lies behind the cache. It calls back, since a promise for each step would cost as much as the steps. */
 export interface Upstreams {

@@ -5,6 +5,7 @@ import { SignatureDates } from "../dnssec/dates.ts";
 import { Flushes } from "../dnssec/flushes.ts";
 import { Pacer } from "../dnssec/pacer.ts";
 import { Ranges } from "../dnssec/ranges/ranges.ts";
+import type { ServerTraits } from "../dnssec/rejections.ts";
 import { Sentinel } from "../dnssec/sentinel.ts";
 import { Validator } from "../dnssec/validator.ts";
 import type { Watcher } from "../dnssec/watcher.ts";
@@ -12,6 +13,7 @@ import type { Log } from "../observe/log.ts";
 import type { Upstreams } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Deadlines } from "../system/deadlines.ts";
+import type { Forwarder } from "../upstreams/forwarder.ts";
 import { NameMap } from "../wire/name-map.ts";
 import { withOwnDomains } from "./anchors.ts";
 import type { WorkerSetup } from "./messages.ts";
@@ -23,11 +25,15 @@ export interface ValidatingParts {
   deadlines: Deadlines;
   log: Log;
   watcher?: Watcher;
+  /** Without it, no server is taken for one that strips signatures. */
+  strips?: ServerTraits["strips"];
 }
 
-export function validating(upstreams: Upstreams, setup: WorkerSetup, parts: ValidatingParts): Upstreams {
+export function validating(forwarder: Forwarder, setup: WorkerSetup, parts: ValidatingParts): Upstreams {
   const { config, anchors } = setup.plan;
-  return config.dnssec.validate ? new Sentinel(anchors, validatorOf(upstreams, setup, parts)) : upstreams;
+  if (!config.dnssec.validate) return forwarder;
+  const strips = (server: string): Promise<boolean> => forwarder.signatures.strips(server);
+  return new Sentinel(anchors, validatorOf(forwarder, setup, { ...parts, strips }));
 }
 
 export function validatorOf(
@@ -46,6 +52,7 @@ export function validatorOf(
     allowSha1: config.dnssec.allow_sha1,
     generalSets: routing.generalSets,
     filteringServers: new Set(filtering.map(({ name }) => name)),
+    strips: parts.strips ?? (() => Promise.resolve(false)),
     links: new SharedLinks(new CacheStore(shared.links, number), new Flushes(shared.flushes), clock),
     dates: new SignatureDates(shared.signatureDates, clock, log),
     ranges: rangesFor(plan, new Flushes(shared.flushes), clock),

@@ -5,13 +5,15 @@ import type { Asker, Upstreams } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Deadlines } from "../system/deadlines.ts";
 import { ErrorCode } from "../wire/edns.ts";
+import { ROOT, sameName } from "../wire/name.ts";
 import { createLookup } from "./bootstrap.ts";
 import { transportFor } from "./connect.ts";
 import { inTurn } from "./in-turn.ts";
 import { LoopDetector } from "./loops.ts";
 import { Health } from "./pool/health.ts";
-import { Pool } from "./pool/pool.ts";
+import { Pool, type PoolNeeds } from "./pool/pool.ts";
 import { Prober } from "./pool/prober.ts";
+import { SignatureProbe } from "./pool/signature-probe.ts";
 import { strategyFor } from "./pool/strategy.ts";
 import type { Upstream } from "./pool/upstream.ts";
 import { ResolvConfPool } from "./resolv-conf.ts";
@@ -38,6 +40,7 @@ export interface ForwarderParts {
 
 /** One worker's upstreams. It owns their connections, and sends each miss to the set that its key names. */
 export class Forwarder implements Upstreams {
+  readonly signatures: SignatureProbe;
   readonly #upstreams = new Map<string, Upstream>();
   readonly #sets = new Map<number, Upstreams>();
   readonly #lookup: HostLookup;
@@ -49,11 +52,14 @@ export class Forwarder implements Upstreams {
     const { config, routing, probes, secret, clock, log } = parts;
     this.#lookup = createLookup(config, clock, log);
     this.#loops = new LoopDetector(secret, log);
-    this.#ownProber = new Prober({ settings: config, loops: this.#loops, clock, log });
+    this.signatures = new SignatureProbe(config.timeout, clock, log);
+    this.#ownProber = new Prober({ settings: config, loops: this.#loops, signatures: this.signatures, clock, log });
     this.#sharedProber = probes ? this.#ownProber : undefined;
+    const validatesRoot = config.dnssec.validate && !config.dnssec.insecure.some((name) => sameName(name, ROOT));
     for (const [id, steps] of routing.sets) {
       const meta = id === routing.defaultSet ? config.query_meta : [];
-      const pools = steps.map((step) => this.#stepFor(step, meta));
+      const signatures = validatesRoot && routing.generalSets.has(id) ? this.signatures : undefined;
+      const pools = steps.map((step) => this.#stepFor(step, { meta, signatures }));
       this.#sets.set(id, inTurn(pools, clock));
       if (config.lb_strategy === "ordered") for (const step of steps) this.#watchOrder(step);
     }
@@ -77,24 +83,25 @@ export class Forwarder implements Upstreams {
     for (const { transport } of this.#upstreams.values()) transport.close();
   }
 
-  #stepFor(step: Step, meta: string[]): Upstreams {
+  #stepFor(step: Step, needs: PoolNeeds): Upstreams {
     const { routing, log } = this.parts;
     if (Array.isArray(step))
       return this.#poolOf(
         step.flatMap((name) => routing.servers.get(name) ?? []),
-        meta,
+        needs,
       );
-    return new ResolvConfPool(step.resolvConf, (servers) => this.#poolOf(servers, meta), log);
+    return new ResolvConfPool(step.resolvConf, (servers) => this.#poolOf(servers, needs), log);
   }
 
   #watchOrder(step: Step): void {
     if (Array.isArray(step)) this.#sharedProber?.watchOrder(step.flatMap((name) => this.#upstreams.get(name) ?? []));
   }
 
-  #poolOf(servers: Server[], meta: string[]): Pool {
+  #poolOf(servers: Server[], needs: PoolNeeds): Pool {
     const { config, deadlines, log } = this.parts;
     const upstreams = servers.map((server) => this.#upstreams.get(server.name) ?? this.#connect(server));
-    return new Pool(upstreams, strategyFor(config), meta, deadlines, log);
+    for (const upstream of upstreams) needs.signatures?.watch(upstream);
+    return new Pool(upstreams, strategyFor(config), needs, deadlines, log);
   }
 
   #connect(server: Server): Upstream {

@@ -51,13 +51,17 @@ export function plainerForm(
   { rcode }: Answer,
   { protocol }: Target,
 ): Form | undefined {
-  const misunderstood = rcode === Rcode.FormErr || rcode === Rcode.NotImp || rcode === Rcode.BadVers;
+  const misunderstood = isMisunderstood(rcode);
   const hadSubnet = form === Form.Full && query.subnet !== undefined;
   if (hadSubnet && (misunderstood || rcode === Rcode.Refused)) return Form.NoSubnet;
   // The other protocols hide a query's length with an EDNS option.
   const needsNoEdns = protocol === "udp" || protocol === "tcp" || protocol === "dnscrypt";
   // Without EDNS there are no signatures.
   return misunderstood && needsNoEdns && !wantsProofs && form !== Form.Bare ? Form.Bare : undefined;
+}
+
+export function isMisunderstood(rcode: Rcode): boolean {
+  return rcode === Rcode.FormErr || rcode === Rcode.NotImp || rcode === Rcode.BadVers;
 }
 
 function withMeta(wire: Uint8Array, meta: string[]): Uint8Array {

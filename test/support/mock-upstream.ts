@@ -15,9 +15,11 @@ export function soa(name, ttl = 300, minimum = ttl) {
   return { name, type: "SOA", ttl, data: { mname: "ns.example", rname: "admin.example", serial: 1, minimum } };
 }
 
-/** The resolver measures its upstreams with `. NS` and checks for loops. Mocks answer those uncounted. */
+/** The resolver measures its upstreams with `. NS`, probes for signatures and checks for loops. Mocks answer those uncounted. */
 export const isProbe = (request) =>
-  (request.name === "." && request.questionType === "NS") || request.name.endsWith(".loop-check.example.com");
+  (request.name === "." && request.questionType === "NS") ||
+  (request.name === "." && request.questionType === "SOA" && request.flag_cd && !request.flag_ad) ||
+  request.name.endsWith(".loop-check.example.com");
 
 /** A decoded query, with its `name` and `questionType` at hand. */
 export function readRequest(bytes, extra = {}) {

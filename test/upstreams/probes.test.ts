@@ -35,7 +35,13 @@ test.each([0, 1])("a probe survives the loss of datagram %d", async (lost) => {
 function proberOf(count) {
   const clock = new Clock();
   const settings = { timeout: 1000, cert_refresh_delay: 240, cert_refresh_concurrency: 1000 };
-  const prober = new Prober({ settings, loops: { markedQuery() {} }, clock, log: new Log(() => {}) });
+  const prober = new Prober({
+    settings,
+    loops: { markedQuery() {} },
+    signatures: { strips() {} },
+    clock,
+    log: new Log(() => {}),
+  });
   const probed = new Set();
   const upstreams = times(count, (n) => ({
     fault: undefined,

@@ -1,7 +1,7 @@
 /** One server in the place of the validator's upstreams. It keeps what each question got. */
 import { type Answer, Source } from "../../query/answer.ts";
 import { builtAnswer, failure } from "../../query/replies.ts";
-import type { Asker, Upstreams } from "../../query/resolver.ts";
+import { type Asker, NO_OTHER_SERVER, type Upstreams } from "../../query/resolver.ts";
 import { messageOf } from "../../system/errors.ts";
 import { outgoingQuery } from "../../upstreams/outgoing.ts";
 import { decodeExtendedError, ErrorCode, type ExtendedError, findOption, OptionCode } from "../../wire/edns.ts";
@@ -27,12 +27,11 @@ export class OneServer implements Upstreams {
 
   ask(asker: Asker): void {
     const { query, avoid = [] } = asker;
-    const failed = (text: string): Answer => failure(query, { code: ErrorCode.NoReachableAuthority, text });
-    if (avoid.length > 0) return asker.settle(failed("there is no other server"));
+    if (avoid.length > 0) return asker.settle(failure(query, NO_OTHER_SERVER));
     void this.#answer(asker)
       .catch((error: unknown) => {
         this.unanswered.push(query.key.question);
-        return failed(messageOf(error));
+        return failure(query, { code: ErrorCode.NoReachableAuthority, text: messageOf(error) });
       })
       .then((answer) => asker.settle(answer));
   }

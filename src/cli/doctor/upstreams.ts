@@ -2,8 +2,12 @@
 import { loadConfig } from "../../config/load.ts";
 import { ConfigError, Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
+import type { Anchor } from "../../dnssec/anchors.ts";
 import { loadGroups } from "../../policy/blocking/load.ts";
 import { loadRules } from "../../policy/rules/load.ts";
+import { loadAnchors } from "../../runtime/anchors.ts";
+import { savedPoints } from "../../runtime/rollover/file.ts";
+import { learnedAnchors } from "../../runtime/rollover/replan.ts";
 import { messageOf } from "../../system/errors.ts";
 import { loadServers } from "../../upstreams/catalog/servers.ts";
 import { ROOT_QUERY } from "../../upstreams/net/warmth.ts";
@@ -12,6 +16,7 @@ import type { Server } from "../../upstreams/server.ts";
 import type { Transport } from "../../upstreams/transport.ts";
 import { Rcode, rcodeOf } from "../../wire/header.ts";
 import { withTransport } from "../asking.ts";
+import { RootCheck } from "./dnssec.ts";
 import { type Finding, ok, type Verdict } from "./finding.ts";
 
 /** The first pays for the connection, so the fastest is reported. */
@@ -23,12 +28,15 @@ interface Upstream {
   server: Server;
   /** One that serves only some domains may well refuse a question about the root. */
   general: boolean;
+  /** Whether it is in a set whose answers are validated from the root, if any are. */
+  needsSignatures: boolean;
 }
 
 interface Setup {
   finding: Finding;
   config?: Config;
   servers: Upstream[];
+  anchors: Anchor[];
 }
 
 /** The host is worth checking even without a good configuration, so this does not throw. */
@@ -41,34 +49,45 @@ export function readSetup(configFile: () => string): Setup {
     // Groups and rules add the servers that they name to the routes.
     loadGroups(config, routes, problems);
     loadRules(config, routes, problems);
+    const stated = loadAnchors(config, problems);
+    const anchors = config.state_dir === undefined ? stated : learnedAnchors(stated, savedPoints(config.state_dir));
     problems.throwIfAny();
     const general = defaultNames(routes.routing);
+    const { sets, generalSets } = routes.routing;
+    const validated = [...generalSets].flatMap((set) => sets.get(set) ?? []).flat();
     const servers = [...routes.routing.servers.values()].map((server) => ({
       server,
       general: general.includes(server.name),
+      needsSignatures: validated.includes(server.name),
     }));
-    return { finding: { check, ...ok(problems.configFile) }, config, servers };
+    return { finding: { check, ...ok(problems.configFile) }, config, servers, anchors };
   } catch (error) {
     const detail = error instanceof ConfigError ? error.errors.join("; ") : messageOf(error);
     const fix = "correct that, and run this again to have the upstreams checked";
-    return { finding: { check, status: "problem", detail, fix }, servers: [] };
+    return { finding: { check, status: "problem", detail, fix }, servers: [], anchors: [] };
   }
 }
 
-export async function checkUpstreams(upstreams: Upstream[], config: Config): Promise<Finding[]> {
+export async function checkUpstreams(upstreams: Upstream[], config: Config, anchors: Anchor[]): Promise<Finding[]> {
   if (config.offline_mode) return [{ check: "upstreams", ...ok("not asked, because of offline_mode") }];
   const findings: Finding[] = [];
+  const root = upstreams.some(({ needsSignatures }) => needsSignatures) ? RootCheck.of(anchors, config) : undefined;
   const waiting = upstreams.entries();
   const work = async (): Promise<void> => {
-    for (const [at, { server, general }] of waiting) {
-      const probing = withTransport(server, config, (transport) => probe(transport, config.timeout, general));
+    for (const [at, { server, general, needsSignatures }] of waiting) {
+      const probing = withTransport(server, config, async (transport) => {
+        const verdict = await probe(transport, config.timeout, general);
+        if (needsSignatures) await root?.askThrough(server.name, transport);
+        return verdict;
+      });
       findings[at] = { check: `upstream ${server.name}`, ...(await probing.catch(unreachable)) };
     }
   };
   await Promise.all(Array.from({ length: SERVERS_AT_ONCE }, work));
-  return findings;
+  return [...findings, ...(root?.findings ?? [])];
 }
 
+/** Rejects if nothing comes back. */
 async function probe(transport: Transport, timeoutMs: number, general: boolean): Promise<Verdict> {
   const times: number[] = [];
   let failure: unknown;
@@ -85,7 +104,7 @@ async function probe(transport: Transport, timeoutMs: number, general: boolean):
       failure = error;
     }
   }
-  if (times.length === 0) return unreachable(failure);
+  if (times.length === 0) throw failure;
   const latencyMs = Number(Math.min(...times).toFixed(1));
   const detail = `${latencyMs} ms, ${times.length} of ${PROBES} answered`;
   if (times.length === PROBES && latencyMs < SLOW_MS) return { ...ok(detail), latencyMs };

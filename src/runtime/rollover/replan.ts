@@ -10,15 +10,18 @@ export function withSavedAnchors(plan: Plan): Plan {
   return state_dir === undefined ? plan : withLearned(plan, savedPoints(state_dir));
 }
 
-/** An anchor whose keys are all revoked counts as never stated (RFC 5011 §5). */
 export function withLearned(plan: Plan, points: TrustPoints): Plan {
-  const anchors = plan.anchors.flatMap((anchor) => {
+  return withAnchors(plan, learnedAnchors(plan.anchors, points));
+}
+
+/** An anchor whose keys are all revoked counts as never stated (RFC 5011 §5). */
+export function learnedAnchors(stated: Anchor[], points: TrustPoints): Anchor[] {
+  return stated.flatMap((anchor) => {
     if (anchor.signers.length === 0) return anchor;
     const { name } = anchor;
     const signers = signersOf(name, pointFor(anchor, points.get(absolute(name))));
     return signers.length > 0 ? { name, signers } : [];
   });
-  return withAnchors(plan, anchors);
 }
 
 /**

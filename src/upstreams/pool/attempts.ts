@@ -1,13 +1,14 @@
 /** One question's attempts on the upstreams, all within one deadline. The first usable reply wins. */
 import type { Answer } from "../../query/answer.ts";
 import { failure } from "../../query/replies.ts";
-import type { Asker } from "../../query/resolver.ts";
+import { type Asker, NO_OTHER_SERVER } from "../../query/resolver.ts";
 import { Timed } from "../../system/deadlines.ts";
 import { messageOf } from "../../system/errors.ts";
+import type { ExtendedError } from "../../wire/edns.ts";
 import { Flag, flagsOf } from "../../wire/header.ts";
 import { withQuestion } from "../../wire/records.ts";
 import { patienceFor } from "../net/silence.ts";
-import { firstForm, Form, outgoingQuery, plainerForm } from "../outgoing.ts";
+import { firstForm, Form, isMisunderstood, outgoingQuery, plainerForm } from "../outgoing.ts";
 import { ENDED, type Exchange, type Pending, Throttled } from "../transport.ts";
 import { type Decline, dnssecFailure, reasonFor } from "./declines.ts";
 import type { Pool } from "./pool.ts";
@@ -98,7 +99,12 @@ export class Attempts extends Timed {
     const upstream = mayAsk ? this.#choose(now) : undefined;
     if (upstream !== undefined)
       this.#ask(upstream, firstForm(upstream.health.formAt(now), this.asker), this.#attempts.length, now);
-    else if (!this.#attempts.some(isOut)) this.#settle(failure(this.asker.query, reasonFor(this.#declines)));
+    else if (!this.#attempts.some(isOut)) this.#settle(failure(this.asker.query, this.#reason(now)));
+  }
+
+  #reason(now: number): ExtendedError {
+    const isExhausted = this.#attempts.length === 0 && this.#avoided.length > 0 && this.#unasked(now).length === 0;
+    return isExhausted ? NO_OTHER_SERVER : reasonFor(this.#declines);
   }
 
   /** A healthy server that has not been asked, else any that has not, else once more one that could not be reached. */
@@ -124,8 +130,8 @@ export class Attempts extends Timed {
 
   #ask(upstream: Upstream, form: Form, index: number, now: number): void {
     const { health, transport } = upstream;
-    const { strategy, meta } = this.pool;
-    const query = outgoingQuery(this.asker, meta, form);
+    const { strategy, needs } = this.pool;
+    const query = outgoingQuery(this.asker, needs.meta, form);
     const attempt = new Attempt(this, upstream, form, query, now, this.deadline - now);
     // An empty array would grow by more than one.
     if (this.#attempts.length === 0) this.#attempts = [attempt];
@@ -133,7 +139,7 @@ export class Attempts extends Timed {
     health.used(now);
     health.traffic.asked();
 
-    const othersLeft = this.#othersLeft;
+    const othersLeft = this.#othersLeft(now);
     this.#patientUntil = othersLeft ? now + this.#patienceMs : Infinity;
     this.#hedgeAt = othersLeft && strategy.hedges !== undefined ? now + health.lateMs : Infinity;
     // In a race, the others stand in for a lost packet.
@@ -146,7 +152,7 @@ export class Attempts extends Timed {
   #repeat(now: number): void {
     const attempt = likeliest(this.#attempts.filter(isOut));
     this.#repeats++;
-    this.#repeatAt = attempt === undefined || this.#othersLeft ? Infinity : now + this.#repeatMs(attempt.upstream);
+    this.#repeatAt = attempt === undefined || this.#othersLeft(now) ? Infinity : now + this.#repeatMs(attempt.upstream);
     attempt?.pending.repeat();
   }
 
@@ -162,8 +168,9 @@ export class Attempts extends Timed {
     return this.pool.strategy.width + MAX_RETRIES;
   }
 
-  get #othersLeft(): boolean {
-    return this.#attempts.length < Math.min(this.pool.size - this.#avoided.length, this.#maxAttempts);
+  #othersLeft(now: number): boolean {
+    if (this.#attempts.length >= this.#maxAttempts) return false;
+    return this.#avoided.length === 0 ? this.#attempts.length < this.pool.size : this.#unasked(now).length > 0;
   }
 
   /** An attempt that has lost goes on to its end, which tells of its server's health. */
@@ -206,6 +213,7 @@ export class Attempts extends Timed {
     upstream.health.traffic.failed();
     const form = plainerForm(attempt.form, this.asker, answer, upstream.server.target);
     if (form !== undefined && !this.#isSettled) return this.#ask(upstream, form, this.#attempts.indexOf(attempt), now);
+    if (isMisunderstood(answer.rcode)) void this.pool.needs.signatures?.strips(upstream.server.name);
     this.#declines = [...this.#declines, { upstream, answer }];
     this.#advance(now);
     this.#schedule();

@@ -20,6 +20,7 @@ const enum Stat {
   /** Failures since the last reply. */
   Streak,
   Down,
+  Strips,
   UsedAt,
   Count,
 }
@@ -99,6 +100,15 @@ export class Health {
   /** The circuit breaker is open: the server failed its last probe, and is asked only as a last resort. */
   get down(): boolean {
     return this.#stats[Stat.Down] !== 0;
+  }
+
+  /** It gave no signatures when it was last probed for them. */
+  get strips(): boolean {
+    return this.#stats[Stat.Strips] !== 0;
+  }
+
+  set strips(strips: boolean) {
+    this.#stats[Stat.Strips] = Number(strips);
   }
 
   used(now: number): void {

@@ -14,6 +14,7 @@ import type { LoopDetector } from "../loops.ts";
 import { patienceFor } from "../net/silence.ts";
 import { Throttled } from "../transport.ts";
 import { isUsable } from "./reply.ts";
+import type { SignatureProbe } from "./signature-probe.ts";
 import { isHealthy, type Upstream } from "./upstream.ts";
 
 /** Every resolver has this in its cache, and it says nothing about our clients. */
@@ -27,6 +28,8 @@ const MAX_PAUSE_MS_PER_SERVER = 4000;
 const STANDBY_PAUSE_MS = 30_000;
 const STANDBYS_PER_SET = 3;
 const MAX_STANDBYS = 16;
+/** No query shows that a server which strips signatures has mended, either. */
+const STRIPPER_PAUSE_MS = 30_000;
 
 export interface Watched {
   upstream: Upstream;
@@ -44,6 +47,7 @@ interface Watch extends Watched {
 export interface ProberParts {
   settings: Pick<Config, "timeout" | "cert_refresh_delay" | "cert_refresh_concurrency">;
   loops: LoopDetector;
+  signatures: SignatureProbe;
   clock: Clock;
   log: Log;
 }
@@ -93,6 +97,7 @@ export class Prober {
     if (failures > 0)
       return Math.min(MIN_PAUSE_MS * 2 ** (failures - 1), MAX_PAUSE_MS_PER_SERVER * this.#watches.length);
     if (upstream.health.streak >= SUSPECT_STREAK || upstream.health.down) return MIN_PAUSE_MS;
+    if (upstream.health.strips) return STRIPPER_PAUSE_MS;
     if (this.#standbys.has(upstream)) return STANDBY_PAUSE_MS;
     return routinely ? this.parts.settings.cert_refresh_delay * 60_000 : Infinity;
   }
@@ -112,6 +117,7 @@ export class Prober {
       const outcome = typeof ms === "string" ? `but it ${ms} the probe` : `${ms.toFixed(1)} ms`;
       if (isNews) this.parts.log.notice(`upstream ${server.name} is up (${server.target.protocol}, ${outcome})`);
       watch.failures = 0;
+      await this.parts.signatures.strips(server.name);
     } catch (error) {
       if (this.#closed) return;
       health.failedProbe();

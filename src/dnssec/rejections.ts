@@ -1,0 +1,88 @@
+/** The bogus replies to one question, and who is to blame for them: the zone, a filter, or a server that strips. */
+import type { Answer } from "../query/answer.ts";
+import type { Message } from "../wire/message.ts";
+import { type Block, blockIn, isTrueAfterAll, isUnsigned } from "./blocks.ts";
+import { Bogus, FinalBogus, OverBudget, Unanswered } from "./failures.ts";
+
+/** How many servers may give a bogus reply before it is the zone that is blamed. Those that strip do not count. */
+const MAX_SERVERS = 3;
+
+export interface ServerTraits {
+  /** The servers that say that they block names. */
+  filteringServers: ReadonlySet<string>;
+  /** Whether a server gives no signatures for any name. That may take a probe. */
+  strips: (server: string) => Promise<boolean>;
+}
+
+interface Rejection {
+  server: string;
+  fault: Bogus;
+  isUnsigned: boolean;
+  block: Block | undefined;
+  strips: Promise<boolean>;
+}
+
+export class Rejections {
+  readonly #all: Rejection[] = [];
+
+  /**
+   * Blocks hold only for the client's own question. Another server's DS or DNSKEY record undoes none: it shows
+   * whether the filter's answer can be passed on as unsigned.
+   */
+  constructor(
+    private readonly traits: ServerTraits,
+    private readonly blocksHold: boolean,
+  ) {}
+
+  get servers(): string[] {
+    return this.#all.map(({ server }) => server);
+  }
+
+  /** `reply` is absent if it could not be read. Throws if no other server is to be asked. */
+  async add(answer: Answer, reply: Message | undefined, fault: Bogus): Promise<void> {
+    if (fault instanceof OverBudget) throw fault;
+    const { server = "" } = answer;
+    const block = reply && blockIn(reply, answer, fault.reason, this.traits.filteringServers.has(server));
+    if (fault instanceof FinalBogus)
+      throw block === undefined || block.certainty === "possible" ? fault : new FinalBogus(block.reason);
+    if (this.blocksHold && block?.certainty === "certain") throw new FinalBogus(block.reason);
+
+    const unsigned = reply !== undefined && isUnsigned(reply);
+    const strips = unsigned ? this.traits.strips(server) : Promise.resolve(false);
+    this.#all.push({ server, fault, isUnsigned: unsigned, block, strips });
+    if (this.#all.length >= MAX_SERVERS && (await this.#credible()).length >= MAX_SERVERS)
+      throw await this.verdict({ allReplied: true });
+  }
+
+  /** Throws if passing on this validated reply would undo an earlier server's block. */
+  async upholdBlocks(validated: Message): Promise<void> {
+    if (!this.blocksHold) return;
+    for (const { block, strips } of this.#all)
+      if (block !== undefined && !isTrueAfterAll(block, validated) && !(await strips))
+        throw new FinalBogus(block.reason);
+  }
+
+  /** How the question ends without a sound reply. Only `Bogus` is held against the zone. */
+  async verdict({ allReplied }: { allReplied: boolean }): Promise<Bogus | Unanswered> {
+    const credible = await this.#credible();
+    if (credible.length === 0) {
+      const [{ server, fault }] = this.#all;
+      const text = `upstream ${server} strips DNSSEC signatures (${fault.reason.text})`;
+      return new Unanswered({ code: fault.reason.code, text });
+    }
+    const telling =
+      credible.find(({ block }) => block !== undefined && block.certainty !== "possible") ??
+      credible.find((each) => !each.isUnsigned) ??
+      credible.find(({ block }) => block === undefined) ??
+      credible[0];
+    const reason = telling.block?.reason ?? telling.fault.reason;
+    // The server that did not reply may have had the signatures. But no stale answer may take a block's place.
+    const isOpen = telling.isUnsigned && !allReplied && !(this.blocksHold && telling.block !== undefined);
+    return isOpen ? new Unanswered(reason) : new Bogus(reason);
+  }
+
+  async #credible(): Promise<Rejection[]> {
+    const strips = await Promise.all(this.#all.map((each) => each.strips));
+    return this.#all.filter((_, index) => !strips[index]);
+  }
+}
