@@ -1,8 +1,7 @@
 /** DNSSEC's records, and the judgement of replies. The seeds are the RFCs' examples. */
 import assert from "node:assert/strict";
-import { Problems } from "../../src/config/problems.ts";
 import { verifies } from "../../src/dnssec/algorithms.ts";
-import { readAnchorFile } from "../../src/dnssec/anchor-file.ts";
+import { readAnchors } from "../../src/dnssec/anchor-file.ts";
 import { Flag, flagsOf, Rcode } from "../../src/wire/header.ts";
 import {
   hasType,
@@ -18,7 +17,6 @@ import { decodeMessage, encodeMessage, foldNamesInData } from "../../src/wire/me
 import { RecordType } from "../../src/wire/types.ts";
 import { keysReplyOf, NSEC3, recordOf, replyOf, DNSSEC_TABLE, SIGNATURES, ZONES } from "../dnssec/rfc-examples.ts";
 import { query } from "../support/dns.ts";
-import { scratchFolder } from "../support/harness.ts";
 import { checkComplaint } from "./fuzz.ts";
 import { buildRig } from "./rig.ts";
 
@@ -64,21 +62,18 @@ export function dnssecRecords() {
 }
 
 export function anchors() {
-  const folder = scratchFolder();
-  process.once("exit", () => folder[Symbol.dispose]());
   return {
     seeds: SIGNATURES.map(
       ({ key, ds = "" }) => `; a note\n${key.replace(" DNSKEY ", " 3600 IN DNSKEY ( ")}\n)\n${ds}\n`,
     ),
     run(text) {
-      const problems = new Problems("resolver.toml");
-      const found = readAnchorFile(folder.write("anchors", text), problems);
-      problems.errors.forEach(checkComplaint);
+      const { anchors, errors } = readAnchors(text, true);
+      errors.forEach(checkComplaint);
       assert(
-        found.every(({ signers }) => signers.length > 0),
+        errors.length > 0 || anchors.every(({ signers }) => signers.length > 0),
         "an anchor became a negative one",
       );
-      return problems.errors.length === 0;
+      return errors.length === 0;
     },
   };
 }

@@ -95,7 +95,7 @@ export async function buildRig(upstream, settings = "", { tables = "", files = {
   const common = { zones, clock, log };
   const paused = new PausedGroups(plan.groups, []);
   const deadlines = new Deadlines(clock);
-  const direct = { ask: (asker) => asker.settle(forward(asker.query)) };
+  const direct = { ask: (asker) => asker.settle(forward(asker.query)), signatures: { strips: async () => false } };
   const upstreams = validating(direct, { plan, shared }, { number: 1, deadlines, log });
   const parts = { ...cache, ...common, paused, capacity: 100, upstreams, deadlines, plugins: [] };
   const pipeline = new Pipeline(plan, {
