@@ -49,7 +49,13 @@ const KNOWN = {
   "a forged CNAME beside a DNAME": ({ kind, ours, theirs, honest }) =>
     kind === "data changed" && has(honest, "dname") && same(ours, honest) && !theirs.ad,
   "a CNAME asked for below a DNAME": ({ type, ours, theirs, honest, truth }) =>
-    type === "CNAME" && has(ours, "dname") && same(ours.data, truth) && fails(theirs) && fails(honest),
+    type === "CNAME" && has(ours, "dname") && same(ours.data, dataOf(truth)) && fails(theirs) && fails(honest),
+  "a name that starts with an asterisk, from a higher wildcard": ({ name, ours, theirs, honest, truth }) =>
+    name.startsWith("*.") &&
+    truth.answers.some(({ data }) => data.labels < name.split(".").length - 1) &&
+    same(ours.data, dataOf(truth)) &&
+    fails(theirs) &&
+    fails(honest),
   "a lie about an insecure name": ({ kind, ours, theirs, honest }) =>
     kind !== "nothing" && !honest.ad && !ours.ad && !theirs.ad && fails(ours) !== fails(theirs),
 };
@@ -84,8 +90,9 @@ describe.skipIf(lacksSigningPeers())("on generated zones", () => {
       if (same(ours, theirs)) alike++;
       else {
         const [, honest] = await askBoth({ name, type }, (reply) => reply);
-        const outcome = { kind, name, type, target, keepsProof, ours, theirs, honest, truth: dataOf(truth) };
-        if (!Object.values(KNOWN).some((explains) => explains(outcome))) unexplained.push(outcome);
+        const outcome = { kind, name, type, target, keepsProof, ours, theirs, honest, truth };
+        if (!Object.values(KNOWN).some((explains) => explains(outcome)))
+          unexplained.push({ name, type, target, ours, theirs, honest });
       }
     }
     expect(unexplained.map((outcome) => JSON.stringify(outcome))).toEqual([]);

@@ -236,6 +236,13 @@ function generateTarget(roll, kind, question) {
   return { origin: question.origin, name: zone, type: roll.pick(["DS", "DS", "DNSKEY"]), isLink: true };
 }
 
+/** NSD may send a record more than the proof of NODATA takes. A lie that says NXDOMAIN need not have that one. */
+function holdsProofOf(truth, lie) {
+  const given = new Set(lie.authorities.map(setOf));
+  const kept = truth.authorities.filter(isProof).map((record) => given.has(setOf(record)));
+  return !kept.includes(false) || (truth.rcode === 0 && lie.rcode === NXDOMAIN && kept.includes(true));
+}
+
 /** A generated tree behind a `relay`, which passes each reply through its `tamper`. */
 export async function startGeneratedTree(roll) {
   await using stack = new AsyncDisposableStack();
@@ -270,8 +277,7 @@ export async function startGeneratedTree(roll) {
         const scene = { ...roll, ask, origin: target.origin, truth: await ask(target.name, target.type) };
         const tamper = await TAMPERINGS[kind](scene);
         if (tamper === undefined) continue;
-        const kept = new Set(tamper(scene.truth).authorities.map(setOf));
-        const keepsProof = scene.truth.authorities.every((record) => kept.has(setOf(record)));
+        const keepsProof = holdsProofOf(scene.truth, tamper(scene.truth));
         return { ...question, target, tamper, keepsProof, truth: await ask(question.name, question.type) };
       }
     },
