@@ -1,5 +1,6 @@
 /** What NSEC3 records show (RFC 5155 §8). */
 import { isBelow, parentOf } from "../wire/ancestry.ts";
+import { joined } from "../wire/bytes.ts";
 import { type Nsec3, NSEC3_HASH_BYTES, type TypeBitmap } from "../wire/dnssec.ts";
 import { type Name, sameName } from "../wire/name.ts";
 import type { Budget } from "./budget.ts";
@@ -62,20 +63,14 @@ export class Nsec3Existence implements Existence {
 /** §5. `name` is in lower case. */
 export function nsec3Hash(name: Name, { salt, iterations }: Pick<Nsec3, "salt" | "iterations">): Uint8Array {
   const hash = new Uint8Array(NSEC3_HASH_BYTES);
-  Bun.SHA1.hash(salted(name, salt), hash);
-  const input = salted(hash, salt);
+  Bun.SHA1.hash(salt.length === 0 ? name : joined([name, salt]), hash);
+  if (iterations === 0) return hash;
+  const input = joined([hash, salt]);
   for (let round = 0; round < iterations; round++) {
     input.set(hash);
     Bun.SHA1.hash(input, hash);
   }
   return hash;
-}
-
-function salted(bytes: Uint8Array, salt: Uint8Array): Uint8Array {
-  const joined = new Uint8Array(bytes.length + salt.length);
-  joined.set(bytes);
-  joined.set(salt, bytes.length);
-  return joined;
 }
 
 /** The last record leads back to the first. */

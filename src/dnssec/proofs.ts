@@ -1,6 +1,6 @@
 /** From a reply's NSEC and NSEC3 records to what they show. */
 import { parentOf } from "../wire/ancestry.ts";
-import { readNsec, readNsec3 } from "../wire/dnssec.ts";
+import { type Nsec, type Nsec3, readNsec, readNsec3 } from "../wire/dnssec.ts";
 import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import { type Name, sameName } from "../wire/name.ts";
 import { MAX_TTL } from "../wire/records.ts";
@@ -40,12 +40,7 @@ export function verifyProofs(authorities: RRset[], zone: ZoneKeys, checks: Check
   const rrsets = candidates.filter((rrset) => wildcardParent(rrset, verifyRRset(rrset, zone, checks)) === undefined);
   const ttl = rrsets.reduce((least, rrset) => Math.min(least, rrset.ttl), MAX_TTL);
 
-  const hashed = rrsets
-    .filter(({ type, name }) => type === RecordType.NSEC3 && sameName(parentOf(name), zone.name))
-    .flatMap(({ name, records }) => records.flatMap(({ data }) => readNsec3(name, data) ?? []));
-  const plain = rrsets
-    .filter(({ type }) => type === RecordType.NSEC)
-    .flatMap(({ name, records }) => records.flatMap(({ data }) => readNsec(name, data) ?? []));
+  const { plain, hashed } = readProofs(rrsets, zone.name);
   if (plain.length > 0 || hashed.length === 0) return { rrsets, ttl, existence: new NsecExistence(plain) };
 
   const affordable = hashed.filter(({ iterations }) => iterations <= MAX_ITERATIONS);
@@ -54,6 +49,21 @@ export function verifyProofs(authorities: RRset[], zone: ZoneKeys, checks: Check
   const cause = `${hashed[0].iterations} NSEC3 iterations are over the limit of ${MAX_ITERATIONS}`;
   const tooCostly = zoneError(ErrorCode.UnsupportedNsec3Iterations, zone.name, cause);
   return { rrsets, ttl, existence: new NsecExistence([]), tooCostly };
+}
+
+/** Those that are malformed, or out of place, are left out. */
+function readProofs(rrsets: RRset[], zone: Name): { plain: Nsec[]; hashed: Nsec3[] } {
+  const plain: Nsec[] = [];
+  const hashed: Nsec3[] = [];
+  for (const { name, type, records } of rrsets) {
+    for (const { data } of records) {
+      const nsec = type === RecordType.NSEC ? readNsec(name, data) : undefined;
+      const nsec3 = type === RecordType.NSEC3 && sameName(parentOf(name), zone) ? readNsec3(name, data) : undefined;
+      if (nsec !== undefined) plain.push(nsec);
+      if (nsec3 !== undefined) hashed.push(nsec3);
+    }
+  }
+  return { plain, hashed };
 }
 
 export function unproven(zone: Name, { rrsets }: Proofs, claim: string): Bogus {

@@ -15,8 +15,8 @@ export function render(query: Query, findings: Findings, reply: Answer, message:
   const { dnssecOk } = query;
   const { isSecure } = findings;
   const shown = [...findings.authorities].filter(({ type }) => dnssecOk || type === RecordType.SOA);
-  const answers = findings.answers.flatMap((rrset) => recordsOf(rrset, dnssecOk));
-  const authorities = shown.flatMap((rrset) => recordsOf(rrset, dnssecOk));
+  const answers = recordsOf(findings.answers, dnssecOk);
+  const authorities = recordsOf(shown, dnssecOk);
   // RFC 9824 §5: a client that gets no proof has only the code to go by.
   const rcode = findings.isCompactDenial && !dnssecOk ? Rcode.NxDomain : findings.rcode;
   const flags = (message.flags & ~(Flag.AuthenticData | Flag.RcodeMask)) | (isSecure ? Flag.AuthenticData : 0) | rcode;
@@ -29,15 +29,26 @@ export function render(query: Query, findings: Findings, reply: Answer, message:
   answer.server = reply.server;
   answer.scopeBits = reply.scopeBits;
   answer.security = isSecure ? Security.Secure : Security.Insecure;
-  answer.maxTtl = [...findings.answers, ...shown].reduce((least, { maxTtl }) => Math.min(least, maxTtl), MAX_TTL);
+  answer.maxTtl = Math.min(leastMaxTtl(findings.answers), leastMaxTtl(shown));
   return answer;
 }
 
-function recordsOf(rrset: RRset, withSignatures: boolean): ResourceRecord[] {
-  const records = withSignatures ? [...rrset.records, ...rrset.signatureRecords] : rrset.records;
-  if (rrset.maxTtl === MAX_TTL) return records;
-  const { ttl } = rrset;
-  return records.map((record) => (record.ttl > ttl ? { ...record, ttl } : record));
+function recordsOf(rrsets: RRset[], withSignatures: boolean): ResourceRecord[] {
+  const kept: ResourceRecord[] = [];
+  for (const rrset of rrsets) {
+    const ttl = rrset.maxTtl === MAX_TTL ? Infinity : rrset.ttl;
+    for (const record of rrset.records) kept.push(capped(record, ttl));
+    if (withSignatures) for (const record of rrset.signatureRecords) kept.push(capped(record, ttl));
+  }
+  return kept;
+}
+
+function capped(record: ResourceRecord, ttl: number): ResourceRecord {
+  return record.ttl > ttl ? { ...record, ttl } : record;
+}
+
+function leastMaxTtl(rrsets: RRset[]): number {
+  return rrsets.reduce((least, { maxTtl }) => Math.min(least, maxTtl), MAX_TTL);
 }
 
 function areSame(kept: ResourceRecord[], given: ResourceRecord[]): boolean {
