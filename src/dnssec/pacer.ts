@@ -18,6 +18,7 @@ export class Pacer {
   readonly #ordinary: Turn[] = [];
   readonly #costly: Turn[] = [];
   #spentMs = 0;
+  #workedUntil = 0;
   #isResting = false;
 
   constructor(private readonly clock: Clock) {}
@@ -34,10 +35,13 @@ export class Pacer {
 
   #timed<Result>(budget: Budget, work: () => Result): Result {
     const startedAt = this.clock.now();
+    // Time that went to other things makes up for it, so light work never has to wait.
+    this.#spentMs = Math.max(0, this.#spentMs - (startedAt - this.#workedUntil));
     try {
       return work();
     } finally {
-      const ms = this.clock.now() - startedAt;
+      this.#workedUntil = this.clock.now();
+      const ms = this.#workedUntil - startedAt;
       budget.spentMs += ms;
       this.#spentMs += ms;
       this.#isResting = this.#spentMs >= SLICE_MS;

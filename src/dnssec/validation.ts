@@ -93,7 +93,7 @@ export class Validation implements Checks, LinkScope {
       let message: Message | undefined;
       let result: Result;
       try {
-        message = decodeMessage(answer.bytes, answer.length);
+        message = decodeMessage(answer.bytes, answer.length, answer.records);
         result = await judge(message, answer);
       } catch (error) {
         const fault = error instanceof MalformedMessage ? malformed(query, error) : error;

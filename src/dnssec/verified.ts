@@ -10,32 +10,38 @@ const MAX_BYTES_EACH = 1400;
 /** Other records come again only when their answer has left the cache. */
 const IN_DENIALS = new Set<number>([RecordType.SOA, RecordType.NSEC, RecordType.NSEC3]);
 
-/** All that each verification depended on. Dates, and trust in the key, are no part of it and are checked anew. */
-const remembered = new Map<number, Uint8Array[]>();
+/** All that a verification depended on. Dates, and trust in the key, are no part of it and are checked anew. */
+interface Verification {
+  key: Uint8Array;
+  /** It has the set's type too. */
+  signature: Uint8Array;
+  owner: Uint8Array;
+  data: Uint8Array;
+}
+
+const remembered = new Map<number, Verification>();
 
 export function wasVerified(key: DnsKey, signature: Signature, rrset: RRset): boolean {
-  if (!isWorthRemembering(rrset)) return false;
-  const known = remembered.get(tailOf(signature));
+  const known = isWorthRemembering(rrset) ? remembered.get(tailOf(signature)) : undefined;
   return (
-    known !== undefined && inputsOf(key, signature, rrset).every((input, at) => Buffer.compare(input, known[at]) === 0)
+    known !== undefined &&
+    Buffer.compare(known.key, key.data) === 0 &&
+    Buffer.compare(known.signature, signature.data) === 0 &&
+    Buffer.compare(known.owner, rrset.name) === 0 &&
+    Buffer.compare(known.data, rrset.records[0].data) === 0
   );
 }
 
 export function noteVerified(key: DnsKey, signature: Signature, rrset: RRset): void {
   if (!isWorthRemembering(rrset)) return;
-  const inputs = inputsOf(key, signature, rrset);
-  if (inputs.reduce((sum, { length }) => sum + length, 0) > MAX_BYTES_EACH) return;
+  const [{ data }] = rrset.records;
+  if (key.data.length + signature.data.length + data.length > MAX_BYTES_EACH) return;
   if (remembered.size >= MAX_REMEMBERED) remembered.clear();
-  remembered.set(tailOf(signature), inputs);
+  remembered.set(tailOf(signature), { key: key.data, signature: signature.data, owner: rrset.name, data });
 }
 
 function isWorthRemembering({ type, records }: RRset): boolean {
   return records.length === 1 && IN_DENIALS.has(type);
-}
-
-/** The signature's data has the set's type. */
-function inputsOf(key: DnsKey, signature: Signature, { name, records }: RRset): Uint8Array[] {
-  return [key.data, signature.data, name, records[0].data];
 }
 
 /** A signature's last bytes are as good as a hash of it. */

@@ -5,9 +5,10 @@ import { foldByte, type Name } from "./name.ts";
 
 const ASTERISK = 0x2a;
 
-export function foldName(name: Name): Name {
-  const folded = new Uint8Array(name.length);
-  for (let at = 0; at < name.length; at++) folded[at] = foldByte(name[at]);
+/** A copy in lower case, of a name or of the one that lies from `start` to `end`. */
+export function foldName(bytes: Uint8Array, start: number = 0, end: number = bytes.length): Name {
+  const folded = new Uint8Array(end - start);
+  for (let at = start; at < end; at++) folded[at - start] = foldByte(bytes[at]);
   return folded;
 }
 

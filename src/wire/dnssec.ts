@@ -40,7 +40,7 @@ export function readSignature(data: Uint8Array): Signature | undefined {
     expiration: readU32(data, Rrsig.Expiration),
     inception: readU32(data, Rrsig.Inception),
     keyTag: readU16(data, Rrsig.KeyTag),
-    signer: foldName(copyOf(data, Rrsig.Signer, signerEnd)),
+    signer: foldName(data, Rrsig.Signer, signerEnd),
     data,
   };
 }
@@ -141,7 +141,7 @@ export interface Nsec {
 export function readNsec(owner: Name, data: Uint8Array): Nsec | undefined {
   const nextEnd = skipPlainName(data, 0, data.length);
   const types = nextEnd === MALFORMED ? undefined : readTypeBitmap(data, nextEnd);
-  return types && { owner, next: foldName(copyOf(data, 0, nextEnd)), types };
+  return types && { owner, next: foldName(data, 0, nextEnd), types };
 }
 
 /** Offsets in an NSEC3's data (RFC 5155 §3.2). */

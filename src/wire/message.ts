@@ -61,8 +61,11 @@ const NAMES_IN_DATA = new Map<number, NamesInData>([
   [DNAME, { at: 0, count: 1, compress: false }],
 ]);
 
-export function decodeMessage(bytes: Uint8Array, length: number = bytes.length): Message {
-  const spans = locateRecords(bytes, length);
+export function decodeMessage(
+  bytes: Uint8Array,
+  length: number = bytes.length,
+  spans: RecordSpan[] = locateRecords(bytes, length),
+): Message {
   const name = readName(bytes, HEADER_BYTES, length);
   const tailAt = HEADER_BYTES + name.length;
   const message: Message = {

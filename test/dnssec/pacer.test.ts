@@ -26,3 +26,12 @@ test("a costly query gives way to those that come soon after it, and to no later
   await Promise.all([...steps, run("late")]);
   expect(done).toEqual(["costly", "soon", "costly again", "late"]);
 });
+
+test("work that takes under half of the time never waits", () => {
+  const clock = { ms: 0, now: () => clock.ms };
+  const pacer = new Pacer(clock);
+  for (let step = 0; step < 100; step++) {
+    expect(pacer.run(new Budget(), () => ((clock.ms += 0.1), step))).toBe(step);
+    clock.ms += 0.11;
+  }
+});
