@@ -5,7 +5,7 @@ import { MAX_TTL } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
 import type { Anchor } from "./anchors.ts";
 import { cutWith, type Delegation, readDelegation, readZoneKeys } from "./delegation.ts";
-import { Bogus, OverBudget } from "./failures.ts";
+import { Bogus, OverBudget, UnprovenCut } from "./failures.ts";
 import type { Lasting, Link, LinkStore, SecureZone, Trust } from "./link.ts";
 import type { Inquiry, Validation } from "./validation.ts";
 
@@ -82,6 +82,7 @@ export class Chain {
   async #remember(name: Name, validation: Validation, find: () => Promise<Lasting>): Promise<Link> {
     const { link, ttl } = await find().catch((error: unknown): Lasting => {
       if (!(error instanceof Bogus) || error instanceof OverBudget) throw error;
+      if (error instanceof UnprovenCut) return { link: { kind: "no cut" }, ttl: BOGUS_SECONDS };
       return { link: { kind: "bogus", reason: error.reason }, ttl: BOGUS_SECONDS };
     });
     validation.watcher?.linked(name, link);

@@ -1,13 +1,20 @@
 /** One step down the chain of trust: the parent's word on a name, and then that zone's keys (RFC 4035 §5.2). */
 import { isBelow } from "../wire/ancestry.ts";
-import { type DelegationSigner, type DnsKey, KeyFlag, readDelegationSigner, readKey } from "../wire/dnssec.ts";
+import {
+  type DelegationSigner,
+  type DnsKey,
+  KeyFlag,
+  readDelegationSigner,
+  readKey,
+  readNsec3,
+} from "../wire/dnssec.ts";
 import { ErrorCode } from "../wire/edns.ts";
 import type { Message } from "../wire/message.ts";
 import { type Name, nameToText } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
 import { digestOf, DigestType, supportsAlgorithm, supportsDigest } from "./algorithms.ts";
 import { Cut, cutUnderWildcard, cutWithoutDs } from "./denial.ts";
-import { Bogus, zoneError } from "./failures.ts";
+import { Bogus, UnprovenCut, zoneError } from "./failures.ts";
 import type { InsecureZone, Lasting, NoCut, SecureZone } from "./link.ts";
 import { unproven, verifyProofs } from "./proofs.ts";
 import { findRRset, groupRecords, type RRset } from "./rrset.ts";
@@ -45,8 +52,15 @@ export function readDelegation(reply: Message, name: Name, parent: ZoneKeys, che
   const { existence, ttl, tooCostly } = proofs;
   if (tooCostly !== undefined) return { link: { kind: "insecure", reason: tooCostly }, ttl };
   const cut = wildcard === undefined ? cutWithoutDs(existence, name) : cutUnderWildcard(existence, name, wildcard);
-  if (cut === Cut.Unproven) throw unproven(parent.name, proofs, `${nameToText(name)} has no DS record`);
+  if (cut === Cut.Unproven) {
+    const fault = unproven(parent.name, proofs, `${nameToText(name)} has no DS record`);
+    throw proofs.rrsets.some(isOptOut) && existence.typesAt(name) === undefined ? new UnprovenCut(fault.reason) : fault;
+  }
   return { link: cut === Cut.Unsigned ? { kind: "insecure" } : { kind: "no cut" }, ttl };
+}
+
+function isOptOut({ name, type, records }: RRset): boolean {
+  return type === RecordType.NSEC3 && records.some(({ data }) => readNsec3(name, data)?.optOut);
 }
 
 /** A zone is insecure only if none of its DS records is one that we can follow. */

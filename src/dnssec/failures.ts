@@ -12,6 +12,12 @@ export class Bogus extends Error {
 /** It failed for a cause that asking another server the same question would not mend, or must not. */
 export class FinalBogus extends Bogus {}
 
+/**
+ * An opt-out zone has signed its reply, but not said whether a name is a zone cut. NSD does that for an empty name above
+ * unsigned delegations. Taking it for no cut is safe: all below must then be proved with the same zone's keys.
+ */
+export class UnprovenCut extends Bogus {}
+
 /** The query has used up its allowance. That says nothing about the zone at which it happened. */
 export class OverBudget extends FinalBogus {
   constructor(what: string) {

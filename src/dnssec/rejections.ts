@@ -78,7 +78,8 @@ export class Rejections {
     const reason = telling.block?.reason ?? telling.fault.reason;
     // The server that did not reply may have had the signatures. But no stale answer may take a block's place.
     const isOpen = telling.isUnsigned && !allReplied && !(this.blocksHold && telling.block !== undefined);
-    return isOpen ? new Unanswered(reason) : new Bogus(reason);
+    if (isOpen) return new Unanswered(reason);
+    return telling.block === undefined ? telling.fault : new Bogus(reason);
   }
 
   async #credible(): Promise<Rejection[]> {

@@ -56,6 +56,8 @@ const KNOWN = {
     same(ours.data, dataOf(truth)) &&
     fails(theirs) &&
     fails(honest),
+  "an unsigned zone below an empty name that NSD does not prove": ({ name, ours, theirs, honest, truth }) =>
+    name.endsWith("u.e.optout.test") && !ours.ad && same(ours.data, dataOf(truth)) && fails(theirs) && fails(honest),
   "a lie about an insecure name": ({ kind, ours, theirs, honest }) =>
     kind !== "nothing" && !honest.ad && !ours.ad && !theirs.ad && fails(ours) !== fails(theirs),
 };

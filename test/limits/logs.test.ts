@@ -29,7 +29,7 @@ test("a ring takes 2 MiB of records, less room for one of the largest, and count
   const [ring, dropped] = [new Ring(memory.rings[0]), new DroppedLines(memory)];
   const log = openQueryLog(config, memory, 1, new Clock());
   // A record of this name takes 64 bytes.
-  const asked = queryFor("sixty-four.com");
+  const asked = queryFor("sixty4.com");
   const reply = Answer.of(asked.packet.message, Source.Local);
   const record = () => log.answered(asked, reply);
   const room = (2 * MIB - 4096) / 64;
