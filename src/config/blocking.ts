@@ -2,9 +2,8 @@
 import * as v from "valibot";
 import { type Address, isIPv4, parseAddress } from "../wire/address.ts";
 import { matchLog } from "./logs.ts";
+import { schedules } from "./schedules.ts";
 import { choice, flag, list, named, network, parsed, path, seconds, table, text } from "./values.ts";
-
-const MINUTES_PER_HOUR = 60;
 
 export interface BlockAddresses {
   a: Address;
@@ -21,14 +20,6 @@ function parseBlockForm(given: string): BlockForm | undefined {
   const aaaa = ipv6 === undefined ? a : parseAddress(ipv6.replace(/^\[(.*)\]$/, "$1"));
   return a !== undefined && isIPv4(a) && aaaa !== undefined ? { a, aaaa } : undefined;
 }
-
-/** As minutes since midnight. */
-const timeOfDay = parsed((given) => {
-  const time = /^([01]?\d|2[0-3]):([0-5]\d)$/.exec(given);
-  return time === null ? undefined : MINUTES_PER_HOUR * Number(time[1]) + Number(time[2]);
-}, "a time in quotes, from '0:00' to '23:59'");
-
-const day = list(table({ after: timeOfDay, before: timeOfDay }));
 
 const downloadUrl = parsed(
   (given) => (/^https?:\/\//i.test(given) && URL.canParse(given) ? given : undefined),
@@ -53,7 +44,7 @@ export const blockingSettings = {
   blacklist: v.optional(table({ blacklist_file: v.optional(path), ...matchLog }), {}),
   whitelist: v.optional(table({ whitelist_file: v.optional(path), ...matchLog }), {}),
   ip_blacklist: v.optional(table({ blacklist_file: v.optional(path), ...matchLog }), {}),
-  schedules: named(table({ sun: day, mon: day, tue: day, wed: day, thu: day, fri: day, sat: day })),
+  schedules,
   clients: named(
     table({
       match: list(network),
@@ -61,6 +52,7 @@ export const blockingSettings = {
       schedules: named(text),
       servers: v.optional(v.array(text, "expected a list in [brackets]")),
       allow_only: flag(false),
+      safe_search: flag(false),
       ids: list(parsed((id) => /^[a-z\d-]{1,63}$/.exec(id.toLowerCase())?.[0], "up to 63 letters, digits and hyphens")),
       roaming: flag(false),
     }),

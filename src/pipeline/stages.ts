@@ -24,6 +24,7 @@ import type { Plugins } from "../policy/plugins/start.ts";
 import { routingStage } from "../policy/routing.ts";
 import type { Rule } from "../policy/rules/load.ts";
 import { rulesStage } from "../policy/rules/stage.ts";
+import { safeSearchStage } from "../policy/safe-search.ts";
 import type { Query } from "../query/query.ts";
 import { failure } from "../query/replies.ts";
 import type { Resolver, Upstreams } from "../query/resolver.ts";
@@ -110,6 +111,8 @@ export function buildStages(policy: Policy, parts: StageParts): Stages {
       typeFilterStage(context),
       // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.
       blockingStage(context, groups, lists, { ...parts, generation }),
+      // After blocking, so that a list still wins.
+      safeSearchStage(context, groups),
       // After local names, which have their own answers to ANY, and after blocking.
       config.minimal_any && ((next) => new MinimalAny(next)),
       // Outside the rebinding guard, since the operator's own prefix may be a private one.

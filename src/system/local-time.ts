@@ -17,9 +17,15 @@ const lacksZoneFile =
 // The zone is read now, while a descriptor is sure to be free.
 libc.tzset();
 
-/** A date whose UTC fields show the local time. */
-export function localDate(unixMs: number): Date {
-  return new Date(unixMs + offsetMs(unixMs));
+/** A date whose UTC fields show the time in a named zone, or else in the host's. */
+export function localDate(unixMs: number, timeZone?: string): Date {
+  return new Date(unixMs + (timeZone === undefined ? offsetMs(unixMs) : offsetMsIn(timeZone, unixMs)));
+}
+
+function offsetMsIn(timeZone: string, unixMs: number): number {
+  return (
+    Temporal.Instant.fromEpochMilliseconds(Math.floor(unixMs)).toZonedDateTimeISO(timeZone).offsetNanoseconds / 1e6
+  );
 }
 
 function offsetMs(unixMs: number): number {

@@ -17,6 +17,7 @@ export interface Group {
   lists: GroupList[];
   /** Whether a name that no allow rule matches is blocked. */
   allowOnly: boolean;
+  safeSearch: boolean;
   upstreamSet: number;
 }
 
@@ -29,7 +30,14 @@ export interface GroupList {
 type ClientTable = Config["clients"][string];
 
 const DEFAULT_NAME = "default";
-const EVERYONE: ClientTable = { match: [], schedules: {}, allow_only: false, ids: [], roaming: false };
+const EVERYONE: ClientTable = {
+  match: [],
+  schedules: {},
+  allow_only: false,
+  safe_search: false,
+  ids: [],
+  roaming: false,
+};
 
 export function listSpecs(config: Config, problems: Problems): ListSpec[] {
   if (config.refused_code_in_responses) {
@@ -76,6 +84,7 @@ export function loadGroups(config: Config, routes: Routes, problems: Problems): 
   const { [DEFAULT_NAME]: everyone = EVERYONE, ...others } = config.clients;
   const tables: [string, ClientTable][] = [[DEFAULT_NAME, everyone], ...Object.entries(others)];
   checkMatches(tables, problems);
+  if (everyone === EVERYONE) warnOfListsForAll(config, problems);
   return tables.map(([name, client]) => {
     const key = `clients.${name}`;
     const { servers } = client;
@@ -86,11 +95,27 @@ export function loadGroups(config: Config, routes: Routes, problems: Problems): 
       roaming: client.roaming,
       lists: listsOf(key, client, config, problems),
       allowOnly: client.allow_only,
+      safeSearch: client.safe_search,
       upstreamSet:
         (servers && problems.attempt(`${key}.servers`, () => routes.setOf(servers, "general"))) ??
         routes.routing.defaultSet,
     };
   });
+}
+
+/** Naming a list in a group looks as if it kept the list to that group. */
+function warnOfListsForAll(config: Config, problems: Problems): void {
+  const named = Object.values(config.clients).flatMap(({ lists = [], schedules }) => [
+    ...lists,
+    ...Object.keys(schedules),
+  ]);
+  const shared = allLists(config).filter(({ name }) => named.includes(name));
+  if (shared.length === 0) return;
+  const names = shared.map(({ name }) => `'${name}'`).join(", ");
+  problems.warn(
+    `clients.${DEFAULT_NAME}`,
+    `is missing, so clients in no group get every list at all times, ${names} too; add it, with the lists meant for them`,
+  );
 }
 
 function checkMatches(tables: [string, ClientTable][], problems: Problems): void {
