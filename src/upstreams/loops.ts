@@ -57,5 +57,6 @@ function reaches(host: string, listening: string): boolean {
   if (address === undefined || !isUnspecified(address)) return sameHost(host, listening);
   if (host.includes(":") && !listening.includes(":")) return false;
   const local = Object.values(networkInterfaces()).flatMap((each) => each ?? []);
-  return host.startsWith("127.") || local.some((each) => sameHost(host, each.address));
+  // Other loopback addresses may be someone else's: Docker redirects 127.0.0.11. A loop there is found while serving.
+  return sameHost(host, "127.0.0.1") || local.some((each) => sameHost(host, each.address));
 }

@@ -129,7 +129,8 @@ export class Routes {
     switch (keyword.toUpperCase()) {
       case "$BOOTSTRAP": {
         const resolvers = bootstrap_resolvers.length > 0 ? bootstrap_resolvers : fallback_resolvers;
-        if (resolvers.length === 0) throw new Error("$BOOTSTRAP needs bootstrap_resolvers");
+        if (resolvers.length === 0)
+          this.problems.warn("bootstrap_resolvers", "is empty, so what is forwarded to $BOOTSTRAP fails; list some");
         return this.#step(resolvers.map((endpoint) => plainServer({ protocol: force_tcp ? "tcp" : "udp", endpoint })));
       }
       case "$RESOLVCONF":

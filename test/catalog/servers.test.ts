@@ -215,7 +215,6 @@ describe("proxies", () => {
     "http://u:secret@127.0.0.1",
     "u:secret@127.0.0.1:9",
     "socks5://u:secret%@127.0.0.1",
-    "socks5://u:secret@tor.test",
     `socks5://u:${"secret".repeat(50)}@127.0.0.1`,
   ])("a bad one is an error that hides its password (%#)", (url) => {
     const { errors } = load(`proxy = '${url}'${source()}`);
@@ -240,7 +239,8 @@ describe("TLS settings", () => {
     ["http3 = true\nhttp3_probe = true", "first", []],
     ["http3_probe = true", undefined, ["without http3"]],
     ["http3 = true\ntls_prefer_rsa = true", undefined, ["stay on HTTP/2"]],
-    ["keepalive = 30", undefined, ["keepalive: does not apply"]],
+    ["keepalive = 30", undefined, []],
+    ["keepalive = 45", undefined, ["keepalive: does not apply"]],
     ["tls_prefer_rsa = true\nstatic.q.url = 'quic://127.0.0.1:1'", undefined, ["over QUIC, such as 'q'"]],
   ])("%j", (settings, http3, warned) => {
     const { named, warnings } = load(settings + doh);

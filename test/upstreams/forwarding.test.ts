@@ -64,10 +64,10 @@ test("a name whose servers fail or are unknown never leaks, and $RESOLVCONF foll
 });
 
 test("every bad line is reported with its number and cause", async () => {
-  const rules = "lan\na*b 127.0.0.1\nx $DHCP\nx $BOOTSTRAP\nx $PROXY:127.0.0.1\nx u2\nx 127.0.0.1:5399";
+  const rules = "lan\na*b 127.0.0.1\nx $DHCP\nx $BOOT\nx $PROXY:127.0.0.1\nx u2\nx 127.0.0.1:5399";
   const toml = "forwarding_rules = 'rules.txt'\nlisten_addresses = ['0.0.0.0:5399']";
   expect(await problemsIn(toml, { "rules.txt": rules })).toMatch(
-    /1: expected a domain.*\n.*2: .*'\*'.*\n.*3: \$DHCP is not.*\n.*4: .*bootstrap_resolvers\n.*5: .*proxy.*\n.*6: .*u1.*\n.*forwarding loop/,
+    /1: expected a domain.*\n.*2: .*'\*'.*\n.*3: \$DHCP is not.*\n.*4: unknown keyword.*\n.*5: .*proxy.*\n.*6: .*u1.*\n.*forwarding loop/,
   );
 });
 

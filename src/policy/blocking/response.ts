@@ -12,7 +12,8 @@ import { RecordClass, RecordType } from "../../wire/types.ts";
 /** Reasons come from the configuration and are few. Past this many, one is made anew for each reply. */
 const MAX_REASONS = 1024;
 
-const HINFO = { type: RecordType.HINFO, data: stringsData(["This query was blocked locally", "by resolver"]) };
+/** The first string is dnscrypt-proxy's, which scripts look for. */
+const HINFO = { type: RecordType.HINFO, data: stringsData(["This query has been locally blocked", "by resolver"]) };
 const NULL_ADDRESSES: BlockAddresses = {
   a: setIPv4(new Int32Array(ADDRESS_WORDS), 0),
   aaaa: new Int32Array(ADDRESS_WORDS),

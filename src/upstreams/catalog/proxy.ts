@@ -19,6 +19,11 @@ export function loadProxies(config: Config, problems: Problems): Proxies {
   const socks5 = problems.attempt("proxy", () => parseProxy("socks5", config));
   const http = problems.attempt("http_proxy", () => parseProxy("http", config));
   if (socks5 && http) problems.warn("http_proxy", "DoH goes through it, and not through proxy, which carries the rest");
+  for (const { protocol, endpoint } of [socks5, http].filter((proxy) => proxy !== undefined)) {
+    if (isIP(endpoint.host) || !config.ignore_system_dns) continue;
+    const cause = `the system's resolver is asked for '${endpoint.host}', and for nothing else`;
+    problems.warn(KINDS[protocol].key, `${cause}; if that resolver is this one, give the proxy's IP address`);
+  }
   return { socks5, http };
 }
 
@@ -39,9 +44,6 @@ function parseProxy(protocol: Proxy["protocol"], config: Config): Proxy | undefi
   const endpoint = parseEndpoint(authority, kind.port);
   if (!kind.scheme.test(scheme) || !endpoint) throw new Error(`expected ${protocol}://[user:password@]host[:port]`);
   if (endpoint.host.toLowerCase() === "localhost") endpoint.host = "127.0.0.1";
-  if (!isIP(endpoint.host) && config.ignore_system_dns) {
-    throw new Error("only the system resolver can find a proxy; give its IP address, or set ignore_system_dns = false");
-  }
   const login = userinfo ? parseLogin(userinfo) : undefined;
   if (protocol === "socks5" && Object.values(login ?? {}).some((part) => Buffer.byteLength(part) > MAX_LOGIN_BYTES)) {
     throw new Error(`SOCKS5 takes a user name and a password of at most ${MAX_LOGIN_BYTES} bytes each`);

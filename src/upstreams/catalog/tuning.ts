@@ -6,8 +6,8 @@ import type { Config } from "../../config/schema.ts";
 import { fetchCanCarry } from "../doh/fetch-connection.ts";
 import type { Server, TlsTuning } from "../server.ts";
 
-/** The schema fills this in, so only another value shows that a period was asked for. */
-const DEFAULT_KEEPALIVE = 5;
+/** The default, and what dnscrypt-proxy's example file sets. Only another value shows that a period was chosen. */
+const STOCK_KEEPALIVES = [5, 30];
 const TLS_KEYS = ["tls_disable_session_tickets", "tls_prefer_rsa", "tls_key_log_file"] as const;
 
 export function loadTuning(config: Config, problems: Problems): TlsTuning {
@@ -38,7 +38,7 @@ export function checkTuning(servers: Server[], config: Config, problems: Problem
     if (overQuic) problems.warn(key, `does not apply to servers reached over QUIC, such as '${overQuic.name}'`);
   }
   const fetched = servers.find(({ target }) => target.protocol === "https" && fetchCanCarry(target));
-  if (fetched && config.keepalive !== DEFAULT_KEEPALIVE) {
+  if (fetched && !STOCK_KEEPALIVES.includes(config.keepalive)) {
     problems.warn(
       "keepalive",
       `does not apply to unpinned DoH servers such as '${fetched.name}', which DNS probes keep alive`,
