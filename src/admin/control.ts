@@ -4,6 +4,7 @@ import type { Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import type { Pauses } from "../policy/blocking/pauses.ts";
+import type { Directory } from "../policy/devices/directory.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Address } from "../wire/address.ts";
 import type { Question } from "../wire/message.ts";
@@ -43,6 +44,8 @@ export interface Control {
   /** Each server's `Health` memory, by name. */
   health(): Map<string, SharedArrayBuffer>;
   status(): Status;
+  /** Who is at each address now. */
+  devices(): Directory;
   /** One for each worker that is counting. */
   tops(): Promise<TopCounts[]>;
   reload(): Promise<ReloadOutcome>;

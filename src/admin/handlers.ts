@@ -33,6 +33,7 @@ export const HANDLERS: Handlers = {
 
   async stats(control) {
     const tops = control.policy().config.admin?.top ? mergeTops(await control.tops()) : null;
+    for (const client of tops?.clients ?? []) client.device = control.devices().labelOf(client.name);
     return { ...readStats(control), tops };
   },
 

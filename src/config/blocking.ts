@@ -1,6 +1,7 @@
 /** Lists, schedules, client groups and the blocked reply. docs/blocking.md says what each setting means. */
 import * as v from "valibot";
 import { type Address, isIPv4, parseAddress } from "../wire/address.ts";
+import { device } from "./devices.ts";
 import { matchLog } from "./logs.ts";
 import { schedules } from "./schedules.ts";
 import { choice, flag, list, named, network, parsed, path, seconds, table, text } from "./values.ts";
@@ -48,6 +49,7 @@ export const blockingSettings = {
   clients: named(
     table({
       match: list(network),
+      devices: list(device),
       lists: v.optional(v.array(text, "expected a list in [brackets]")),
       schedules: named(text),
       servers: v.optional(v.array(text, "expected a list in [brackets]")),

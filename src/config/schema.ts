@@ -9,6 +9,7 @@ import { blockingSettings } from "./blocking.ts";
 import { dnssecSettings } from "./dnssec.ts";
 import { filterSettings } from "./filters.ts";
 import { listenerSettings } from "./listeners.ts";
+import { deviceSettings } from "./devices.ts";
 import { localSettings } from "./local.ts";
 import { logSettings } from "./logs.ts";
 import { pluginSettings } from "./plugins.ts";
@@ -179,6 +180,7 @@ export const configSchema = table({
   ...caching,
   ...dnssecSettings,
   ...blockingSettings,
+  ...deviceSettings,
   ...localSettings,
   ...filterSettings,
   ...additions,

@@ -18,6 +18,8 @@ const SHOWN = 25;
 export interface TopEntry {
   name: string;
   count: number;
+  /** For a client, its lease name or MAC address, if it is known. */
+  device?: string | undefined;
 }
 
 export type TopCounts = Record<"names" | "blocked" | "clients", TopEntry[]>;

@@ -5,6 +5,8 @@ import { Cookies } from "../policy/abuse/cookies.ts";
 import type { AbuseMemory } from "../policy/abuse/memory.ts";
 import { RateLimit } from "../policy/abuse/rate-limit.ts";
 import { Groups } from "../policy/blocking/groups.ts";
+import { KnownDevices } from "../policy/devices/known.ts";
+import { NEWCOMER } from "../policy/devices/view.ts";
 import { NetworkSet } from "../policy/networks.ts";
 import { Answer, DROPPED, Source } from "../query/answer.ts";
 import { Later, type Waiter } from "../query/later.ts";
@@ -26,6 +28,7 @@ import { vet } from "./vet.ts";
 export interface PipelineParts {
   stages: Resolver;
   zones: Zones;
+  devices?: KnownDevices;
   submitUpdate: SubmitUpdate;
   abuse: AbuseMemory;
   counters: Counters;
@@ -42,6 +45,7 @@ export class Pipeline implements Resolver {
   readonly #publicZones: Resolver;
   readonly #verifier: Verifier;
   readonly #groups: Groups;
+  readonly #devices: KnownDevices;
   readonly #groupNames: string[];
   readonly #roaming: boolean[];
   readonly #cookies: Cookies | undefined;
@@ -56,6 +60,7 @@ export class Pipeline implements Resolver {
     this.#verifier = new Verifier(keys, parts.clock, parts.log);
     this.#allowed = new NetworkSet(config.allowed_clients);
     this.#groups = new Groups(groups);
+    this.#devices = parts.devices ?? new KnownDevices();
     this.#groupNames = groups.map(({ name }) => name);
     this.#roaming = groups.map(({ roaming }) => roaming);
     const { abuse, clock, log } = parts;
@@ -100,11 +105,13 @@ export class Pipeline implements Resolver {
     return finish(query, answer, this.#settings);
   }
 
-  /** A known client ID chooses the group ahead of the address. */
-  #identify(query: Query): void {
+  /** A known client ID chooses the group, then the device, then the address. Returns whether the client is a newcomer. */
+  #identify(query: Query): boolean {
     const named = query.clientId === undefined ? undefined : this.#groups.indexOfId(query.clientId);
     query.outsider = !this.#allowed.has(query.client) && !(named !== undefined && this.#roaming[named]);
-    query.group = named ?? this.#groups.indexOf(query.client);
+    const chosen = named ?? this.#devices.groupOf(query.client);
+    query.group = chosen >= 0 ? chosen : this.#groups.indexOf(query.client);
+    return chosen === NEWCOMER;
   }
 
   /** Always a promise: a listener looks for an immediate reply in the buffer that it lent, and this one is not there. */
@@ -123,7 +130,7 @@ export class Pipeline implements Resolver {
 
   /** `key` is the one that signed the query. */
   #answer(query: Query, fault: Rcode, key: TsigKey | undefined): Answer | PromiseLike<Answer> {
-    this.#identify(query);
+    const isNewcomer = this.#identify(query);
     if (query.outsider) query.trace?.("access", "the client is not in allowed_clients");
     if (fault !== Rcode.NoError) return this.#reject(query, fault);
     if (key !== undefined) {
@@ -134,7 +141,18 @@ export class Pipeline implements Resolver {
     }
     if (query.outsider) return this.#publicZones.resolve(query);
     query.trace?.("group", this.#groupNames[query.group]);
-    return this.parts.stages.resolve(query);
+    return isNewcomer ? this.#resolveNewcomer(query) : this.parts.stages.resolve(query);
+  }
+
+  /** A device's first query from an address waits for its group, or the device would keep an answer meant for others. */
+  #resolveNewcomer(query: Query): Answer | PromiseLike<Answer> {
+    const traced = this.#devices.trace(query.client);
+    if (traced === undefined) return this.parts.stages.resolve(query);
+    const kept = query.keep();
+    return traced.then((name) => {
+      if (name !== undefined && this.#groupNames.includes(name)) kept.group = this.#groupNames.indexOf(name);
+      return this.parts.stages.resolve(kept);
+    });
   }
 
   /** A query with no question is malformed, unless it asks for a cookie (RFC 7873 §5.4). */

@@ -11,6 +11,7 @@ import type { Group } from "../policy/blocking/load.ts";
 import type { PausedGroups } from "../policy/blocking/pauses.ts";
 import { blockingStage } from "../policy/blocking/stage.ts";
 import { ClientSubnet, sendsSubnets, SubnetEcho } from "../policy/client-subnet.ts";
+import type { KnownDevices } from "../policy/devices/known.ts";
 import { answerFilterStages, dns64Stages, typeFilterStage } from "../policy/filters/stages.ts";
 import type { Match } from "../policy/lists/matcher.ts";
 import type { CompiledLists } from "../policy/lists/types.ts";
@@ -68,6 +69,7 @@ export interface StageParts extends CacheParts {
   upstreams: Upstreams;
   deadlines: Deadlines;
   zones: Zones;
+  devices?: KnownDevices;
   paused: PausedGroups;
   /** Given each entry that is stored from an upstream's answer. */
   onStored?: (entry: Int32Array) => void;
@@ -107,7 +109,7 @@ export function buildStages(policy: Policy, parts: StageParts): Stages {
       ...pluginStages(context, parts.plugins, groups),
       parentsStage(ownNames(policy, parts.zones)),
       zoneStage(parts.zones, restart, config, hasPublicParent),
-      ...localStages(context, localNames, dns64.names),
+      ...localStages(context, localNames, dns64.names, parts.devices),
       typeFilterStage(context),
       // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.
       blockingStage(context, groups, lists, { ...parts, generation }),

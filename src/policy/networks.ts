@@ -37,35 +37,51 @@ interface Range {
   value: number;
 }
 
-/** A number for each address, by longest prefix. Nested networks are flattened, so a lookup is one binary search. */
+/** Nested networks flattened into runs of addresses with one value, as plain data. */
+export interface Runs {
+  /** The first address of each run, in order. */
+  starts: Uint32Array;
+  values: Int32Array;
+}
+
+/** The longest prefix wins, and of equal networks the last. */
+export function runsOf(entries: NetworkEntry[], otherwise: number): Runs {
+  const everything = { start: 0n, end: 1n << BigInt(ADDRESS_BITS), value: otherwise };
+  const runs = [...flatten([everything, ...entries.map(rangeOf)])].filter(([start]) => start < everything.end);
+  return {
+    starts: Uint32Array.from(runs.flatMap(([start]) => wordsOf(start))),
+    values: Int32Array.from(runs, ([, value]) => value),
+  };
+}
+
+export function valueAt({ starts, values }: Runs, address: Address): number {
+  let low = 0;
+  for (let high = values.length - 1; low < high;) {
+    const middle = (low + high + 1) >> 1;
+    if (startsAfter(starts, middle, address)) high = middle - 1;
+    else low = middle;
+  }
+  return values[low];
+}
+
+function startsAfter(starts: Uint32Array, run: number, address: Address): boolean {
+  for (let word = 0; word < ADDRESS_WORDS; word++) {
+    const start = starts[ADDRESS_WORDS * run + word];
+    if (start !== address[word] >>> 0) return start > address[word] >>> 0;
+  }
+  return false;
+}
+
+/** A number for each address, by longest prefix. A lookup is one binary search. */
 export class NetworkMap {
-  /** The first address of each run of addresses with one value, in order. */
-  readonly #starts: Uint32Array;
-  readonly #values: Int32Array;
+  readonly #runs: Runs;
 
   constructor(entries: NetworkEntry[], otherwise: number) {
-    const everything = { start: 0n, end: 1n << BigInt(ADDRESS_BITS), value: otherwise };
-    const runs = [...flatten([everything, ...entries.map(rangeOf)])].filter(([start]) => start < everything.end);
-    this.#starts = Uint32Array.from(runs.flatMap(([start]) => wordsOf(start)));
-    this.#values = Int32Array.from(runs, ([, value]) => value);
+    this.#runs = runsOf(entries, otherwise);
   }
 
   get(address: Address): number {
-    let low = 0;
-    for (let high = this.#values.length - 1; low < high;) {
-      const middle = (low + high + 1) >> 1;
-      if (this.#startsAfter(middle, address)) high = middle - 1;
-      else low = middle;
-    }
-    return this.#values[low];
-  }
-
-  #startsAfter(run: number, address: Address): boolean {
-    for (let word = 0; word < ADDRESS_WORDS; word++) {
-      const start = this.#starts[ADDRESS_WORDS * run + word];
-      if (start !== address[word] >>> 0) return start > address[word] >>> 0;
-    }
-    return false;
+    return valueAt(this.#runs, address);
   }
 }
 

@@ -8,6 +8,7 @@ import { type Tops, topsFor } from "../observe/tops.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages } from "../pipeline/stages.ts";
 import { PausedGroups } from "../policy/blocking/pauses.ts";
+import { KnownDevices } from "../policy/devices/known.ts";
 import { type Plugins, startPlugins } from "../policy/plugins/start.ts";
 import { Clock } from "../system/clock.ts";
 import { Deadlines } from "../system/deadlines.ts";
@@ -28,6 +29,7 @@ export interface Engine {
   plan: Plan;
   pipeline: Pipeline;
   zones: Zones;
+  devices: KnownDevices;
   paused: PausedGroups;
   tops: Tops | undefined;
   deadlines: Deadlines;
@@ -59,6 +61,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
   const clock = new Clock(shared.clock);
   const isFirst = number === FIRST_WORKER;
   const zones = new Zones(setup.zones);
+  const devices = new KnownDevices(setup.devices, (client) => main.ask("traceDevice", client));
   const cache = cachePartsOf(shared, number, clock);
   const deadlines = previous?.deadlines ?? new Deadlines(clock);
   const forwarder =
@@ -87,6 +90,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
     upstreams: validating(forwarder, setup, { number, deadlines, log }),
     deadlines,
     zones,
+    devices,
     plugins,
     clock,
     log,
@@ -96,6 +100,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
   const pipeline = new Pipeline(plan, {
     stages: resolver,
     zones,
+    devices,
     submitUpdate: (request) => main.ask("update", request),
     observers: [queryLog, tops].filter((observer) => observer !== undefined),
     abuse: shared.abuse,
@@ -107,7 +112,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
   const prefetcher = prefetches
     ? new Prefetcher({ ...cache, settings: config, sets: routing.sets, misses, clock })
     : undefined;
-  return { plan, pipeline, zones, paused, tops, deadlines, forwarder, prefetcher };
+  return { plan, pipeline, zones, devices, paused, tops, deadlines, forwarder, prefetcher };
 }
 
 function sameUpstreams(a: Plan, b: Plan): boolean {

@@ -6,6 +6,7 @@ import { Log } from "../observe/log.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages, type StageParts } from "../pipeline/stages.ts";
 import { PausedGroups } from "../policy/blocking/pauses.ts";
+import { KnownDevices } from "../policy/devices/known.ts";
 import { locateRule } from "../policy/lists/locate.ts";
 import { startPlugins } from "../policy/plugins/start.ts";
 import { Source } from "../query/answer.ts";
@@ -45,6 +46,7 @@ export async function explain(
   const log = new Log(() => {});
   const shared = allocateShared({ ...plan, config: { ...plan.config, cache_size: 1 } }, clock);
   const zones = new Zones(setup.zones);
+  const devices = new KnownDevices(setup.devices);
   let dependsOnUpstream = false;
 
   const deadlines = new Deadlines(clock);
@@ -66,6 +68,7 @@ export async function explain(
     deadlines,
     paused: new PausedGroups(plan.groups, setup.paused),
     zones,
+    devices,
     plugins: await startPlugins(plan.plugins, new Pulse(shared.pulses[0]), log),
     upstreams,
     onMatch(_, match) {
@@ -81,6 +84,7 @@ export async function explain(
   const pipeline = new Pipeline(plan, {
     stages,
     zones,
+    devices,
     submitUpdate,
     observers: [],
     abuse: shared.abuse,

@@ -1,6 +1,8 @@
 /** What the main thread and the workers ask of each other. */
 import type { Level } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
+import type { DeviceView } from "../policy/devices/view.ts";
+import type { Address } from "../wire/address.ts";
 import type { UpdateRequest } from "../zones/updates/request.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Rcode } from "../wire/header.ts";
@@ -17,6 +19,7 @@ export interface WorkerSetup {
   shared: Shared;
   /** The zones with their dynamic records. */
   zones: ZoneData[];
+  devices?: DeviceView;
   /** The groups whose blocking is paused. */
   paused: string[];
 }
@@ -28,6 +31,7 @@ export interface WorkerCalls {
   /** Gives what went wrong with the doors that could not be opened. */
   listen(doors: BoundDoor[]): Promise<DoorFault[]>;
   setZone(zone: ZoneData): Promise<void>;
+  setDevices(change: Partial<DeviceView>): Promise<void>;
   setPaused(groups: string[]): Promise<void>;
   /** Shared memory that lists the descriptors which the thread has given to Bun. */
   loans(): Int32Array;
@@ -40,6 +44,8 @@ export interface WorkerCalls {
 export interface MainCalls {
   log(level: Level, message: string): void;
   update(request: UpdateRequest): Promise<Rcode>;
+  /** The group that names the device at an address which the worker does not know. */
+  traceDevice(client: Address): Promise<string | undefined>;
   /** Fresh cache entries, for the other instances. */
   share(entries: Int32Array[]): void;
 }

@@ -6,6 +6,7 @@ import { type Anchor, fingerprintOf } from "../dnssec/anchors.ts";
 import { type Certificates, loadCertificates } from "../listeners/certificates.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import { listSpecs, loadGroups } from "../policy/blocking/load.ts";
+import { checkDevices } from "../policy/devices/load.ts";
 import { checkFilters } from "../policy/filters/stages.ts";
 import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
 import { loadLocalNames } from "../policy/local/load.ts";
@@ -68,6 +69,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     if (plan.user === undefined || mayRead(plan.user, path)) continue;
     problems.warn("user_name", `'${userName}' may not read ${path}, so reloads and renewals will fail; let it`);
   }
+  checkDevices(config, problems);
   checkDoors(config, problems);
   checkFilters(config, problems);
   const loop = loopIn(plan.routing.servers.values(), config.listen_addresses);

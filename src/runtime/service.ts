@@ -14,6 +14,7 @@ import { ZoneKeeper } from "../zones/updates/keeper.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { Crew } from "./crew.ts";
 import { httpQuotas } from "./descriptor-shares.ts";
+import { DeviceKeeper } from "./devices/keeper.ts";
 import { bindsAsRoot, doorsOf, nameOf } from "./doors.ts";
 import type { Fleet } from "./fleet/fleet.ts";
 import { type Bequest, type Inheritance, NOTHING_INHERITED, predecessorIn } from "./inherit.ts";
@@ -40,6 +41,7 @@ export class Service {
   readonly #cacheFile: CacheFile | undefined;
   readonly #zones: ZoneKeeper;
   readonly #pauses: Pauses;
+  readonly #devices: DeviceKeeper;
   readonly #logs: LogWriter;
   readonly #reloader: Reloader;
   /** Workers answer a little before this, and an update that they pass on waits for it. */
@@ -99,6 +101,12 @@ export class Service {
     this.#zones = new ZoneKeeper(state_dir, publish, log, predecessorIn(inheritance));
     this.#pauses = new Pauses(clock, (groups) => this.#crew.each((worker) => worker.setPaused(groups)));
     void this.#pauses.adopt(inheritance.pauses);
+    this.#devices = new DeviceKeeper(
+      plan,
+      clock,
+      log,
+      (change) => void this.#crew.each((worker) => worker.setDevices(change)),
+    );
     this.#logs = new LogWriter(this.#shared.logs, clock, log);
     this.#reloader = new Reloader(plan, (next) => this.#apply(next), log);
   }
@@ -183,7 +191,13 @@ export class Service {
   }
 
   #setup(): WorkerSetup {
-    return { plan: this.#plan, shared: this.#shared, zones: this.#zones.current(), paused: this.#pauses.groups };
+    return {
+      plan: this.#plan,
+      shared: this.#shared,
+      zones: this.#zones.current(),
+      devices: this.#devices.view,
+      paused: this.#pauses.groups,
+    };
   }
 
   #anchorKeeper(directory: string): AnchorKeeper {
@@ -200,6 +214,7 @@ export class Service {
     return {
       log: this.log.write,
       update: (request) => this.#started.promise.then(() => (this.#fleet ?? this.#zones).update(request)),
+      traceDevice: (client) => this.#devices.trace(client),
       share: (entries) => this.#fleet?.share(entries),
     };
   }
@@ -216,6 +231,7 @@ export class Service {
       policy: () => this.#plan,
       health: () => this.#shared.health,
       status,
+      devices: () => this.#devices.directory,
       tops: () => this.#crew.tops(),
       reload: () => this.reload(),
       explain: async (question, client) => (await import("./explain.ts")).explain(this.#setup(), question, client),
@@ -252,6 +268,7 @@ export class Service {
     await this.#zones.configure(plan.zones);
     this.#shared = { ...this.#shared, health: healthFor(plan, this.#plan, this.#shared.health) };
     [this.#loaded, this.#plan] = [loaded, plan];
+    this.#devices.configure(plan);
     this.log.least = plan.config.log_level;
     await this.#crew.each((worker) => worker.reconfigure());
   }
@@ -263,6 +280,7 @@ export class Service {
     this.#cacheFile?.maintain();
     if (this.#serving) this.#anchors?.maintain();
     this.#pauses.expire();
+    this.#devices.maintain();
     this.#reloader.watch();
     this.#fleet?.maintain();
   }

@@ -1,5 +1,6 @@
 import type { Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
+import type { DeviceView } from "../policy/devices/view.ts";
 import { messageOf } from "../system/errors.ts";
 import { recallLoans } from "../system/loans.ts";
 import { Pulse } from "../system/pulse.ts";
@@ -79,6 +80,10 @@ export class Supervisor {
 
   setPaused(groups: string[]): Promise<void> {
     return this.#bringUpToDate(this.#calls?.ask("setPaused", groups));
+  }
+
+  setDevices(change: Partial<DeviceView>): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("setDevices", change));
   }
 
   async tops(): Promise<TopCounts | undefined> {

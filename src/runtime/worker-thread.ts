@@ -26,6 +26,7 @@ const calls: WorkerCalls = {
   listen: (doors) => inTurn(() => worker?.listeners.listen(doors) ?? []),
   setZone: (zone) => inTurn(() => worker?.setZone(zone)),
   setPaused: (groups) => inTurn(() => worker?.setPaused(groups)),
+  setDevices: (change) => inTurn(() => worker?.setDevices(change)),
   loans: () => loans,
   tops: () => worker?.tops(),
   fetchKeys: async (zone, avoid) => worker?.fetchKeys(zone, avoid),

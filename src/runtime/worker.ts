@@ -2,6 +2,7 @@
 import type { ListenerContext } from "../listeners/listener.ts";
 import { type Level, Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
+import type { DeviceView } from "../policy/devices/view.ts";
 import { NetworkSet } from "../policy/networks.ts";
 import { busyLoop } from "../system/busy-loop.ts";
 import { Clock } from "../system/clock.ts";
@@ -63,6 +64,11 @@ export class ServingWorker {
 
   setPaused(groups: string[]): void {
     this.#engine.paused.set(groups);
+  }
+
+  setDevices(change: Partial<DeviceView>): void {
+    const { devices } = this.#engine;
+    devices.view = { ...devices.view, ...change };
   }
 
   tops(): TopCounts | undefined {

@@ -1,7 +1,7 @@
 /** One screenful, as lines of plain text. */
 import type { Stats } from "../../admin/api.ts";
 import { printable } from "../../observe/console.ts";
-import type { TopCounts } from "../../observe/tops.ts";
+import type { TopCounts, TopEntry } from "../../observe/tops.ts";
 import { EVERY_GROUP } from "../../policy/blocking/pauses.ts";
 import { count, duration, milliseconds, percent, sparkline } from "./figures.ts";
 import type { History, Sample } from "./history.ts";
@@ -84,10 +84,14 @@ function topTables({ names, clients, blocked }: TopCounts, columns: number, most
   const height = Math.min(most, Math.max(...tables.map(([, entries]) => entries.length)));
   const cells = tables.map(([title, entries]) => {
     const digits = count(entries.at(0)?.count ?? 0).length;
-    return [title, ...entries.map((entry) => `${count(entry.count).padStart(digits)} ${entry.name}`)];
+    return [title, ...entries.map((entry) => `${count(entry.count).padStart(digits)} ${label(entry)}`)];
   });
   const line = (at: number): string => cells.map((column) => fit(column[at] ?? "", width)).join(GUTTER);
   return ["", ...Array.from({ length: height + 1 }, (_, at) => line(at))];
+}
+
+function label({ name, device }: TopEntry): string {
+  return device === undefined ? name : `${device} ${name}`;
 }
 
 /** Exactly `width` characters, none of which can steer the terminal. */

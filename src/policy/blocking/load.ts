@@ -10,6 +10,8 @@ import type { Action, ListSpec } from "../lists/types.ts";
 export interface Group {
   name: string;
   networks: Network[];
+  /** MAC addresses and lease names that select it, ahead of the address. */
+  devices: string[];
   /** Client IDs that select it, whatever the address. */
   ids: string[];
   /** Whether a client with one of those IDs is served from outside `allowed_clients`. */
@@ -32,6 +34,7 @@ type ClientTable = Config["clients"][string];
 const DEFAULT_NAME = "default";
 const EVERYONE: ClientTable = {
   match: [],
+  devices: [],
   schedules: {},
   allow_only: false,
   safe_search: false,
@@ -91,6 +94,7 @@ export function loadGroups(config: Config, routes: Routes, problems: Problems): 
     return {
       name,
       networks: client.match,
+      devices: client.devices,
       ids: client.ids,
       roaming: client.roaming,
       lists: listsOf(key, client, config, problems),
@@ -120,9 +124,9 @@ function warnOfListsForAll(config: Config, problems: Problems): void {
 
 function checkMatches(tables: [string, ClientTable][], problems: Problems): void {
   const owners = new Map<string, string>();
-  for (const [name, { match, ids, roaming }] of tables) {
+  for (const [name, { match, devices, ids, roaming }] of tables) {
     const key = `clients.${name}.match`;
-    if (name !== DEFAULT_NAME && match.length + ids.length === 0) {
+    if (name !== DEFAULT_NAME && match.length + devices.length + ids.length === 0) {
       problems.error(key, "expected addresses or networks, such as ['192.0.2.16/28']; [clients.default] needs none");
     }
     if (roaming && ids.length === 0)
