@@ -19,6 +19,7 @@ const COMMANDS = new Map<string, Loader>([
   ["top", () => import("./cli/top.ts")],
   ["explain", () => import("./cli/explain.ts")],
   ["lists", () => import("./cli/lists.ts")],
+  ["refresh-child", () => import("./cli/update/child.ts")],
 ]);
 const serve: Loader = () => import("./cli/serve.ts");
 

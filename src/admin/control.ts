@@ -37,6 +37,15 @@ export interface Status {
   serving: boolean;
 }
 
+/** How a list with `refresh` is faring. */
+export interface ListDownload {
+  name: string;
+  /** Since the last download that succeeded. */
+  failures: number;
+  /** Since its copy was last found to be current, if it ever was. */
+  ageSeconds: number | undefined;
+}
+
 /** What the admin routes may see and do. */
 export interface Control {
   /** The configuration in use, which a reload replaces. */
@@ -49,6 +58,7 @@ export interface Control {
   /** One for each worker that is counting. */
   tops(): Promise<TopCounts[]>;
   reload(): Promise<ReloadOutcome>;
+  downloads(): ListDownload[];
   explain(question: Question, client: Address): Promise<Explanation>;
   /** Forgets the chain of trust through a domain, and all NSEC and NSEC3 ranges. */
   flushValidation(domain: Name): void;

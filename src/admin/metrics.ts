@@ -2,7 +2,7 @@
 import type { Policy } from "../pipeline/stages.ts";
 import { PausedGroups } from "../policy/blocking/pauses.ts";
 import type { UpstreamStats } from "./api.ts";
-import type { Control } from "./control.ts";
+import type { Control, ListDownload } from "./control.ts";
 import { counter, gauge, histogram, type Series } from "./exposition.ts";
 import { type Reading, readStats } from "./stats.ts";
 
@@ -12,6 +12,7 @@ export function metricsOf(control: Control): string {
     ...queryMetrics(stats),
     ...upstreamMetrics(stats.upstreams),
     ...policyMetrics(control.policy(), control.pauses.groups),
+    ...downloadMetrics(control.downloads()),
     ...processMetrics(stats),
   ].join("");
 }
@@ -58,6 +59,17 @@ function policyMetrics({ config, groups, lists }: Policy, pausedNames: string[])
     gauge("list_skipped_lines", "Lines of a list that were not understood.", skipped),
     gauge("blocking_paused", "1 while a group's blocking is paused.", paused),
     gauge("max_clients", "How many queries may wait for upstreams at once.", config.max_clients),
+  ];
+}
+
+function downloadMetrics(downloads: ListDownload[]): string[] {
+  const failures: Series = downloads.map((list) => [{ list: list.name }, list.failures]);
+  const ages = downloads.flatMap(({ name, ageSeconds }): Series =>
+    ageSeconds === undefined ? [] : [[{ list: name }, ageSeconds]],
+  );
+  return [
+    gauge("list_download_failures", "Downloads of a list with refresh that have failed in a row.", failures),
+    gauge("list_age_seconds", "Time since a list with refresh was last found to be current.", ages),
   ];
 }
 

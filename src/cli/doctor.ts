@@ -4,6 +4,7 @@ import { checkClock } from "./doctor/clock.ts";
 import type { Finding } from "./doctor/finding.ts";
 import { Host } from "./doctor/host.ts";
 import { checkKernel } from "./doctor/kernel.ts";
+import { checkLists } from "./doctor/lists.ts";
 import { checkPort } from "./doctor/port.ts";
 import { checkUpstreams, readSetup } from "./doctor/upstreams.ts";
 import { print, printJson } from "./print.ts";
@@ -28,7 +29,7 @@ Exits with 1 if there is a problem. Run it as root to see other users' processes
 
     const { config, servers, anchors, finding } = readSetup(configFile);
     const findings = [finding, checkPort(host, config?.listen_addresses), ...checkKernel(host), ...checkClock(host)];
-    if (config !== undefined) findings.push(...(await checkUpstreams(servers, config, anchors)));
+    if (config !== undefined) findings.push(...checkLists(config), ...(await checkUpstreams(servers, config, anchors)));
     if (values.json) printJson({ version: FORMAT_VERSION, findings });
     else printFindings(findings);
     if (findings.some(({ status }) => status === "problem")) process.exitCode = 1;

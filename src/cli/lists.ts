@@ -7,10 +7,9 @@ import type { ListReport, ListSpec } from "../policy/lists/types.ts";
 import { compileOffThread } from "../runtime/compile.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printJson } from "./print.ts";
-import { updateAll } from "./update/all.ts";
+import { DEFAULT_PATIENCE_SECONDS, updateAll } from "./update/all.ts";
 
 const JSON_VERSION = 1;
-const DEFAULT_TIMEOUT_SECONDS = 30;
 const MAX_TIMEOUT_SECONDS = 1800;
 
 type Summary = ListReport & Pick<ListSpec, "action" | "files">;
@@ -23,7 +22,7 @@ Shows how many rules each list holds, or downloads the lists and sources that ha
 
   --skipped          Also show the skipped lines, with file, line and reason
   --json             Print all of that as JSON
-  --timeout SECONDS  How long a server may stay silent (default: ${DEFAULT_TIMEOUT_SECONDS})`,
+  --timeout SECONDS  How long a server may stay silent (default: ${DEFAULT_PATIENCE_SECONDS})`,
 
   async run(args: string[]): Promise<void> {
     const { values, positionals, configFile } = parse(args, {
@@ -43,7 +42,7 @@ Shows how many rules each list holds, or downloads the lists and sources that ha
 };
 
 function parseTimeout(given: string | undefined): number {
-  const seconds = Number(given ?? DEFAULT_TIMEOUT_SECONDS);
+  const seconds = Number(given ?? DEFAULT_PATIENCE_SECONDS);
   if (seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS) return seconds;
   throw new UsageError(`--timeout takes seconds, above 0 and up to ${MAX_TIMEOUT_SECONDS}, not '${given}'`);
 }

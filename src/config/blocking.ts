@@ -27,6 +27,16 @@ const downloadUrl = parsed(
   "an https:// or http:// URL",
 );
 
+const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+/** As milliseconds. */
+const period = parsed((given) => {
+  const written = given.toLowerCase().replace(/\s/g, "");
+  if (!/^(\d+[smhd])+$/.test(written)) return undefined;
+  const ms = written.matchAll(/(\d+)(\D)/g).reduce((sum, [, count, unit]) => sum + Number(count) * UNIT_MS[unit], 0);
+  return ms >= UNIT_MS.m && ms <= 365 * UNIT_MS.d ? ms : undefined;
+}, "a time in quotes from '1m' to '365d', such as '24h' or '1h30m'");
+
 export const blockingSettings = {
   lists: named(
     table({
@@ -35,6 +45,8 @@ export const blockingSettings = {
       action: v.optional(choice("block", "allow"), "block"),
       exact: flag(false),
       url: v.optional(downloadUrl),
+      refresh: v.optional(period),
+      required: flag(false),
       ...matchLog,
     }),
   ),

@@ -47,8 +47,17 @@ export function loadConfig(problems: Problems): Config {
     if (JSON.stringify(document) === before) problems.throwIfAny();
     result = v.safeParse(configSchema, document);
   }
+  placeDownloads(result.output, problems);
   crossCheck(result.output, problems);
   return result.output;
+}
+
+/** Not in a subfolder: one that root had made in `lists update` would be closed to the server's user. */
+function placeDownloads({ lists, state_dir: directory }: Config, problems: Problems): void {
+  for (const [name, list] of Object.entries(lists)) {
+    if (directory === undefined || list.url === undefined || list.files.length > 0) continue;
+    list.files = [problems.dependsOn(join(directory, `list-${encodeURIComponent(name.toWellFormed())}.txt`))];
+  }
 }
 
 function readToml(file: string): Record<string, unknown> {

@@ -85,13 +85,23 @@ function trustOf(anchors: Anchor[], servers: Servers, config: Config, file: stri
   return fingerprintOf(withOwnDomains(anchors, config, routing), config.dnssec.allow_sha1);
 }
 
-async function loadLists(specs: ListSpec[], config: Config, problems: Problems): Promise<CompiledLists | undefined> {
+export async function loadLists(
+  specs: ListSpec[],
+  config: Config,
+  problems: Problems,
+): Promise<CompiledLists | undefined> {
   if (specs.length === 0) return undefined;
   const lists = await compileOffThread(specs, Object.keys(config.schedules));
   for (const { name, loaded, skipped, skips, errors } of lists.reports) {
     const key = Object.hasOwn(config.lists, name) ? `lists.${name}` : name;
     const fix = config.lists[name]?.url === undefined ? "" : "; `resolver lists update` downloads it";
-    for (const error of errors) problems.error(key, error + fix);
+    const { refresh, required } = config.lists[name] ?? {};
+    if (refresh === undefined || required) {
+      for (const error of errors) problems.error(key, error + fix);
+      if (required && loaded + errors.length === 0) problems.error(key, `is required, and holds no rules${fix}`);
+    } else if (errors.length > 0 || loaded === 0) {
+      problems.warn(key, `${errors.at(0) ?? "it holds no rules"}; serving without it until it is downloaded`);
+    }
     if (skipped === 0) continue;
     const [{ file, line, reason }] = skips;
     problems.warn(

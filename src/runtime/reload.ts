@@ -3,10 +3,11 @@ import type { ReloadOutcome } from "../admin/control.ts";
 import { ENCRYPTED_LISTENERS } from "../config/listeners.ts";
 import { ConfigError, Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
+import { versionOf } from "../config/watched.ts";
 import { loadCertificates } from "../listeners/certificates.ts";
 import type { Log } from "../observe/log.ts";
 import { messageOf } from "../system/errors.ts";
-import { loadPlan, type Plan } from "./plan.ts";
+import { loadLists, loadPlan, type Plan } from "./plan.ts";
 import { FileWatch } from "./watch.ts";
 
 /** These shape sockets, threads or shared memory. */
@@ -52,6 +53,28 @@ export class Reloader {
     const applied = this.#inTurn(() => this.apply(this.#plan));
     this.#running = applied.catch(() => {});
     return applied;
+  }
+
+  /** Reads the lists again and nothing else, so that a download never puts an unfinished edit into force. */
+  recompileLists(): Promise<void> {
+    return this.#inTurn(async () => {
+      const plan = this.#plan;
+      const problems = new Problems(plan.file);
+      const paths = plan.listSpecs.flatMap(({ files }) => files);
+      const versions = paths.map((path): [string, string] => [path, versionOf(path)]);
+      try {
+        const lists = await loadLists(plan.listSpecs, plan.config, problems);
+        problems.throwIfAny();
+        const [generation] = crypto.getRandomValues(new Int32Array(1));
+        await this.#take({ ...plan, generation, lists, files: new Map([...plan.files, ...versions]) });
+        for (const [path, version] of versions) this.#files.files.set(path, version);
+        for (const warning of problems.warnings) this.log.warn(warning);
+        this.log.notice("lists reloaded");
+      } catch (error) {
+        this.tally.failedReloads++;
+        this.#report(error, "the old lists are still in use");
+      }
+    });
   }
 
   /** Call it once a second. Certificates are renewed unattended, so they are watched even without hot reload. */

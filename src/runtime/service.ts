@@ -22,6 +22,7 @@ import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { Ports } from "./ports.ts";
 import { becomeUser } from "./privileges.ts";
+import { Refresher } from "./refresh/refresher.ts";
 import { Reloader } from "./reload.ts";
 import { AnchorKeeper } from "./rollover/keeper.ts";
 import { allocateShared, healthFor, type Shared } from "./shared.ts";
@@ -44,6 +45,7 @@ export class Service {
   readonly #devices: DeviceKeeper;
   readonly #logs: LogWriter;
   readonly #reloader: Reloader;
+  readonly #refresher: Refresher;
   /** Workers answer a little before this, and an update that they pass on waits for it. */
   readonly #started = Promise.withResolvers<void>();
   readonly #anchors: AnchorKeeper | undefined;
@@ -109,6 +111,8 @@ export class Service {
     );
     this.#logs = new LogWriter(this.#shared.logs, clock, log);
     this.#reloader = new Reloader(plan, (next) => this.#apply(next), log);
+    const recompile = (): Promise<void> => this.#reloader.recompileLists();
+    this.#refresher = new Refresher({ plan: () => this.#plan, recompile, clock, log });
   }
 
   get workers(): Supervisor[] {
@@ -151,6 +155,7 @@ export class Service {
 
   async #close(): Promise<void> {
     clearInterval(this.#maintenance);
+    await this.#refresher.close();
     this.#census?.close();
     this.#census = undefined;
     this.#admin?.close();
@@ -188,6 +193,7 @@ export class Service {
     await this.#logs.configure(config);
     this.#serving = true;
     this.#started.resolve();
+    this.#refresher.maintain();
   }
 
   #setup(): WorkerSetup {
@@ -234,6 +240,7 @@ export class Service {
       devices: () => this.#devices.directory,
       tops: () => this.#crew.tops(),
       reload: () => this.reload(),
+      downloads: () => this.#refresher.downloads,
       explain: async (question, client) => (await import("./explain.ts")).explain(this.#setup(), question, client),
       flushValidation: (domain) => {
         flushLinks(new CacheStore(this.#shared.links, MAIN_THREAD), domain);
@@ -282,6 +289,7 @@ export class Service {
     this.#pauses.expire();
     this.#devices.maintain();
     this.#reloader.watch();
+    if (this.#serving) this.#refresher.maintain();
     this.#fleet?.maintain();
   }
 }

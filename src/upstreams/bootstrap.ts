@@ -40,13 +40,33 @@ interface Source {
   find(host: string, family: Family, timeoutMs: number): Promise<Found[]>;
 }
 
+export type Asked = Pick<Transport, "exchange"> & { name: string };
+
+function familiesOf({ ipv4_servers, ipv6_servers }: LookupSettings): Family[] {
+  return [...(ipv4_servers || !ipv6_servers ? [IPV4] : []), ...(ipv6_servers ? [IPV6] : [])];
+}
+
+/** One lookup, by these servers in place of the bootstrap resolvers. */
+export async function findThrough(
+  servers: Asked[],
+  host: string,
+  settings: LookupSettings,
+  timeoutMs: number,
+): Promise<string[]> {
+  const sources = servers.map((server): Source => ({
+    name: server.name,
+    find: (...question) => ask(server, ...question),
+  }));
+  const found = await firstFound(sources, host, familiesOf(settings), timeoutMs).catch((cause: Error) => {
+    throw new Error(`cannot find the address of ${host}: ${cause.message}`, { cause });
+  });
+  return found.map(({ address }) => address);
+}
+
 export function createLookup(settings: LookupSettings, clock: Clock, log: Log): HostLookup {
   const resolvers =
     settings.bootstrap_resolvers.length > 0 ? settings.bootstrap_resolvers : settings.fallback_resolvers;
-  const families = [
-    ...(settings.ipv4_servers || !settings.ipv6_servers ? [IPV4] : []),
-    ...(settings.ipv6_servers ? [IPV6] : []),
-  ];
+  const families = familiesOf(settings);
   const sources = [...(settings.ignore_system_dns ? [] : [systemSource]), ...resolvers.map(plainSource)];
   /** Both are keyed by hosts from the configuration, which bounds them. */
   const known = new Map<string, { addresses: string[]; renewAt: number }>();
@@ -126,7 +146,12 @@ async function findAll(
   return (await Promise.all(asked.map((found) => Promise.race([found.catch(() => []), tooLate])))).flat();
 }
 
-async function ask(transport: Transport, host: string, { type, bytes }: Family, timeoutMs: number): Promise<Found[]> {
+async function ask(
+  transport: Pick<Transport, "exchange">,
+  host: string,
+  { type, bytes }: Family,
+  timeoutMs: number,
+): Promise<Found[]> {
   const query = encodeQuery({ name: nameFromText(host), type, class: RecordClass.IN }, Flag.RecursionDesired);
   const reply = await transport.exchange(query, timeoutMs);
   if (rcodeOf(reply) !== Rcode.NoError) throw new Error(`answered ${Rcode[rcodeOf(reply)] ?? rcodeOf(reply)}`);

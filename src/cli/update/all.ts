@@ -1,20 +1,21 @@
-/** `resolver lists update`: the only code that downloads. */
+/** The only code that downloads, for `resolver lists update` and for `refresh`. */
 import { constants } from "node:os";
+import { dirname } from "node:path";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import type { ListSpec } from "../../policy/lists/types.ts";
+import { findUser } from "../../runtime/privileges.ts";
+import type { Outcome } from "../../runtime/refresh/child.ts";
+import { makeStateDirectory } from "../../runtime/state.ts";
 import { messageOf } from "../../system/errors.ts";
 import { mirrorsOf } from "../../upstreams/catalog/source.ts";
 import { createDialer } from "./dial.ts";
 import type { Client } from "./download.ts";
+import { usableRouting } from "./hosts.ts";
 import { updateList } from "./list.ts";
 import { updateSource } from "./source.ts";
 
-export interface Outcome {
-  key: string;
-  failed: boolean;
-  text: string;
-}
+export const DEFAULT_PATIENCE_SECONDS = 30;
 
 /** Updates each source and list in turn, whatever became of the others. */
 export async function* updateAll(
@@ -23,17 +24,37 @@ export async function* updateAll(
   problems: Problems,
   patienceSeconds: number,
 ): AsyncGenerator<Outcome> {
-  const client: Client = { dial: createDialer(config, problems), patienceSeconds };
+  const connect = (): Client => ({
+    dial: createDialer(config, usableRouting(config, problems.configFile), problems),
+    patienceSeconds,
+  });
+  const client = connect();
   // A setting in error has fallen back to its default, which for a proxy is to go without.
   problems.throwIfAny();
-  // Unlike death by a signal, an exit removes the drafts.
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
-    process.once(signal, () => process.exit(128 + constants.signals[signal]));
-  }
+  exitOnSignals();
   for (const [name, source] of Object.entries(config.sources)) {
     const key = `sources.${name}`;
     if (mirrorsOf(source).length > 0) yield outcomeOf(key, updateSource(client, key, source));
   }
+  const { state_dir: stateDirectory, user_name: userName } = config;
+  if (
+    stateDirectory !== undefined &&
+    specs.some(({ files }) => files.some((file) => dirname(file) === stateDirectory))
+  ) {
+    makeStateDirectory(stateDirectory, userName && process.getuid?.() === 0 ? findUser(userName) : undefined);
+  }
+  // Anew, since the sources may have brought the first upstreams.
+  yield* updateLists(connect(), config, specs);
+}
+
+/** Unlike death by a signal, an exit removes the drafts. */
+export function exitOnSignals(): void {
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+    process.once(signal, () => process.exit(128 + constants.signals[signal]));
+  }
+}
+
+export async function* updateLists(client: Client, config: Config, specs: ListSpec[]): AsyncGenerator<Outcome> {
   const schedules = Object.keys(config.schedules);
   for (const spec of specs) {
     const url = config.lists[spec.name]?.url;

@@ -2,6 +2,7 @@
 import { get, type IncomingMessage } from "node:http";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import type { Validators } from "../../runtime/refresh/validators.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { DialUrl } from "./dial.ts";
 import { formatSize, Progress } from "./progress.ts";
@@ -16,12 +17,6 @@ export interface Client {
   dial: DialUrl;
   /** The longest wait for a connection, a reply or more of its body. */
   patienceSeconds: number;
-}
-
-/** RFC 9110 §8.8 */
-export interface Validators {
-  etag?: string;
-  lastModified?: string;
 }
 
 export interface Download {

@@ -1,10 +1,12 @@
 /** Refreshes a list of rules from its `url`. */
-import type { ListSpec } from "../../policy/lists/types.ts";
-import { compileOffThread } from "../../runtime/compile.ts";
+import { readList } from "../../policy/lists/read.ts";
+import { LineParser } from "../../policy/lists/syntax.ts";
+import type { ListReport, ListSpec } from "../../policy/lists/types.ts";
+import { recallValidators, rememberFailure, rememberValidators } from "../../runtime/refresh/validators.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Client, download, showUrl } from "./download.ts";
 import { Draft } from "../../system/draft.ts";
-import { recallValidators, rememberValidators } from "./validators.ts";
+import { chunksOf } from "../../system/files.ts";
 
 /** Ten million names as hosts lines take about 300 MiB. */
 const MAX_BYTES = 512 << 20;
@@ -17,25 +19,53 @@ export async function updateList(client: Client, spec: ListSpec, url: URL, sched
   const [file] = spec.files;
   using draft = new Draft(file);
   try {
+    const held = recallValidators(file, url);
     const validators = await download(client, {
       url,
       label: `lists.${spec.name}`,
       maxBytes: MAX_BYTES,
-      validators: recallValidators(file, url),
+      validators: held,
       write: (chunk) => draft.write(chunk),
     });
-    if (validators === "unchanged") return "unchanged";
+    // Not every server answers a conditional request, and a file left alone causes no recompile.
+    if (validators === "unchanged" || (held && digestOf(file) === digestOf(draft.path))) {
+      rememberValidators(file, url, validators === "unchanged" ? { ...held } : validators);
+      return "unchanged";
+    }
     await refuseOtherContent(draft.path);
-    const { reports } = await compileOffThread([{ ...spec, files: [draft.path], rules: [] }], schedules);
-    const [{ loaded, skipped, errors }] = reports;
+    const { loaded, skipped, errors } = countRules(spec, draft.path, schedules);
     if (errors.length > 0) throw new Error(errors.join("; "));
     if (loaded === 0) throw new Error("the download holds no rules");
     draft.commit();
     rememberValidators(file, url, validators);
     return `updated, ${loaded} loaded, ${skipped} skipped`;
   } catch (error) {
-    throw new Error(`${showUrl(url)}: ${messageOf(error)}`, { cause: error });
+    const cause = `${showUrl(url)}: ${messageOf(error)}`;
+    rememberFailure(file, cause);
+    throw new Error(cause, { cause: error });
   }
+}
+
+type Counts = Pick<ListReport, "loaded" | "skipped" | "errors">;
+
+/** Keeps no rule, so it takes the same memory for a list of any length. */
+export function countRules(spec: ListSpec, file: string, schedules: string[]): Counts {
+  const parser = new LineParser(spec, schedules);
+  const counts = { loaded: 0, skipped: 0 };
+  const errors = readList({ ...spec, files: [file], rules: [] }, (text) => {
+    try {
+      counts.loaded += parser.parse(text).length;
+    } catch {
+      counts.skipped++;
+    }
+  });
+  return { ...counts, errors };
+}
+
+function digestOf(file: string): string {
+  const hash = new Bun.SHA256();
+  for (const chunk of chunksOf(file)) hash.update(chunk);
+  return hash.digest("hex");
 }
 
 /** An error page or an archive can have a line that happens to read as a rule. */

@@ -46,9 +46,13 @@ export function listSpecs(config: Config, problems: Problems): ListSpec[] {
   if (config.refused_code_in_responses) {
     problems.warn("refused_code_in_responses", "has no effect; write blocked_query_response = 'refused'");
   }
-  for (const [name, { files, rules, url }] of Object.entries(config.lists)) {
+  for (const [name, { files, rules, url, refresh }] of Object.entries(config.lists)) {
+    if (refresh !== undefined && url === undefined) problems.error(`lists.${name}.refresh`, "needs a url to fetch");
     if (url !== undefined && files.length !== 1) {
-      problems.error(`lists.${name}.url`, "needs exactly one entry in files, where the download is saved");
+      problems.error(
+        `lists.${name}.url`,
+        "needs exactly one entry in files, where the download is saved, or none and a state_dir",
+      );
     } else if (files.length + rules.length === 0) {
       problems.warn(`lists.${name}`, "is empty; give it files or rules");
     }

@@ -1,0 +1,37 @@
+/** Whether the lists that have `refresh` are there, hold rules and are being renewed. */
+import { existsSync } from "node:fs";
+import { Problems } from "../../config/problems.ts";
+import type { Config } from "../../config/schema.ts";
+import { listSpecs } from "../../policy/blocking/load.ts";
+import type { ListSpec } from "../../policy/lists/types.ts";
+import { lastConfirmed, lastFailure } from "../../runtime/refresh/validators.ts";
+import { countRules } from "../update/list.ts";
+import { type Finding, ok, type Verdict } from "./finding.ts";
+
+/** Leaves room for jitter and for the download itself. */
+const OVERDUE_PERIODS = 2;
+const FIX = "correct its url, or run `resolver lists update` to try now";
+
+export function checkLists(config: Config): Finding[] {
+  return listSpecs(config, new Problems("")).flatMap((spec) => {
+    const { url, refresh } = config.lists[spec.name] ?? {};
+    if (url === undefined || refresh === undefined || spec.files.length !== 1) return [];
+    return { check: `list ${spec.name}`, ...judge(spec, new URL(url), refresh, Object.keys(config.schedules)) };
+  });
+}
+
+function judge(spec: ListSpec, url: URL, periodMs: number, schedules: string[]): Verdict {
+  const [file] = spec.files;
+  const failure = lastFailure(file);
+  const why = failure === undefined ? "" : `; the last download failed: ${failure}`;
+  const fault = (status: Verdict["status"], detail: string): Verdict => ({ status, detail: detail + why, fix: FIX });
+  if (!existsSync(file)) return fault(failure === undefined ? "warning" : "problem", `${file} is missing`);
+  const { loaded, errors } = countRules(spec, file, schedules);
+  if (errors.length > 0) return fault("problem", errors.join("; "));
+  if (loaded === 0) return fault("problem", `${file} holds no rules`);
+  const confirmed = lastConfirmed(file, url);
+  if (confirmed === undefined) return fault("warning", `${loaded} rules, not downloaded from this url`);
+  const detail = `${loaded} rules, up to date at ${new Date(confirmed).toISOString().replace(/\.\d+/, "")}`;
+  if (failure !== undefined) return fault("warning", detail);
+  return Date.now() - confirmed > OVERDUE_PERIODS * periodMs ? fault("warning", `${detail}, and overdue`) : ok(detail);
+}
