@@ -1,5 +1,5 @@
-/** Compiles lists once, and is then ended. */
-import { compileLists } from "../policy/lists/compiler.ts";
+/** Compiles lists once, and is then ended. It answers `null` if they are unchanged. */
+import { compileIfChanged } from "../policy/lists/fingerprint.ts";
 import { limitPipeWait } from "../system/files.ts";
 import type { CompileOrder } from "./compile.ts";
 
@@ -7,7 +7,7 @@ declare const self: Worker;
 
 self.onmessage = ({ data }: MessageEvent<CompileOrder>): void => {
   limitPipeWait(data.pipeWaitMs);
-  const compiled = compileLists(data.specs, data.schedules);
+  const compiled = compileIfChanged(data.specs, data.schedules, data.known);
   Bun.gc(true);
-  self.postMessage(compiled);
+  self.postMessage(compiled ?? null);
 };

@@ -9,19 +9,28 @@ export interface CompileOrder {
   specs: ListSpec[];
   schedules: string[];
   pipeWaitMs: number;
+  /** The fingerprint of the lists in use. */
+  known: string | undefined;
 }
 
-/** Compiles in a thread of its own, which holds up no query and takes its garbage with it when it ends. */
-export function compileOffThread(specs: ListSpec[], schedules: string[]): Promise<CompiledLists> {
+/**
+ * Compiles in a thread of its own, which holds up no query and takes its garbage with it when it ends. If nothing has
+ * changed since `previous`, that is the result.
+ */
+export function compileOffThread(
+  specs: ListSpec[],
+  schedules: string[],
+  previous?: CompiledLists,
+): Promise<CompiledLists> {
   const thread = startThread("compile");
   let compiled: CompiledLists | undefined;
   let cause = "its thread ended early";
-  thread.onmessage = ({ data }: MessageEvent<CompiledLists>): void => {
-    compiled = data;
+  thread.onmessage = ({ data }: MessageEvent<CompiledLists | null>): void => {
+    compiled = data ?? previous;
     thread.terminate();
   };
   thread.onerror = ({ message }): void => void (cause = message);
-  thread.postMessage({ specs, schedules, pipeWaitMs } satisfies CompileOrder);
+  thread.postMessage({ specs, schedules, pipeWaitMs, known: previous?.fingerprint } satisfies CompileOrder);
   // A thread that started before this one had gone would take over its memory, and never give it back.
   return new Promise((resolve, reject) => {
     const fail = (why: string): void => reject(new Error(`the lists could not be compiled: ${why}`));

@@ -38,7 +38,7 @@ export interface Plan extends Policy {
 }
 
 /** Throws a `ConfigError` that holds every error found. */
-export async function loadPlan(file: string, problems: Problems = new Problems(file)): Promise<Plan> {
+export async function loadPlan(file: string, problems: Problems = new Problems(file), running?: Plan): Promise<Plan> {
   const config = loadConfig(problems);
   const { user_name: userName, state_dir: stateDirectory } = config;
   const specs = listSpecs(config, problems);
@@ -62,7 +62,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     certificates: loadCertificates(config, problems),
     files: problems.files,
     listSpecs: specs,
-    lists: await loadLists(specs, config, problems),
+    lists: await loadLists(specs, config, problems, running?.lists),
     warnings: problems.warnings,
   };
   for (const path of problems.files.keys()) {
@@ -89,9 +89,10 @@ export async function loadLists(
   specs: ListSpec[],
   config: Config,
   problems: Problems,
+  previous: CompiledLists | undefined,
 ): Promise<CompiledLists | undefined> {
   if (specs.length === 0) return undefined;
-  const lists = await compileOffThread(specs, Object.keys(config.schedules));
+  const lists = await compileOffThread(specs, Object.keys(config.schedules), previous);
   for (const { name, loaded, skipped, skips, errors } of lists.reports) {
     const key = Object.hasOwn(config.lists, name) ? `lists.${name}` : name;
     const fix = config.lists[name]?.url === undefined ? "" : "; `resolver lists update` downloads it";

@@ -63,7 +63,7 @@ export class Reloader {
       const paths = plan.listSpecs.flatMap(({ files }) => files);
       const versions = paths.map((path): [string, string] => [path, versionOf(path)]);
       try {
-        const lists = await loadLists(plan.listSpecs, plan.config, problems);
+        const lists = await loadLists(plan.listSpecs, plan.config, problems, plan.lists);
         problems.throwIfAny();
         const [generation] = crypto.getRandomValues(new Int32Array(1));
         await this.#take({ ...plan, generation, lists, files: new Map([...plan.files, ...versions]) });
@@ -93,7 +93,7 @@ export class Reloader {
     const running = this.#plan;
     const problems = new Problems(running.file);
     try {
-      const loaded = await loadPlan(running.file, problems);
+      const loaded = await loadPlan(running.file, problems, running);
       const needRestart = keysNeedingRestart(running.config, loaded.config);
       const kept = Object.fromEntries(needRestart.map((key) => [key, running.config[key]]));
       const config = { ...loaded.config, ...kept };

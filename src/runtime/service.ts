@@ -266,7 +266,8 @@ export class Service {
     const { cache_exclude } = plan.config;
     if (!Bun.deepEquals(cache_exclude, previous.config.cache_exclude)) flushDomains(this.#store, cache_exclude);
     // A minor collection would leave the old lists. This thread answers no query, so it can afford a full one.
-    Bun.gc(true);
+    // It waits until the callers have let go of the old plan.
+    setImmediate(() => Bun.gc(true));
   }
 
   async #switchTo(loaded: Plan): Promise<void> {

@@ -3,6 +3,7 @@ import type { ListenerContext } from "../listeners/listener.ts";
 import { type Level, Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import type { DeviceView } from "../policy/devices/view.ts";
+import type { CompiledLists } from "../policy/lists/types.ts";
 import { NetworkSet } from "../policy/networks.ts";
 import { busyLoop } from "../system/busy-loop.ts";
 import { Clock } from "../system/clock.ts";
@@ -20,6 +21,8 @@ const MAINTENANCE_MS = 200;
 /** A client that has just connected gets this long to send its query. */
 const GRACE_MS = 200;
 const DRAIN_CHECK_MS = 2;
+/** Only a full collection is sure to free replaced lists, and it stops the worker for about 10 ms. */
+const LARGE_LISTS_BYTES = 1 << 20;
 
 export class ServingWorker {
   readonly listeners: WorkerListeners;
@@ -55,7 +58,8 @@ export class ServingWorker {
     await this.listeners.renew(setup.plan.certificates);
     if (forwarder !== this.#engine.forwarder) setTimeout(() => forwarder.close(), plan.config.timeout);
     // The old lists are freed only once every thread has collected its handle on them.
-    setImmediate(() => Bun.gc(false));
+    const isWorthPause = plan.lists?.fingerprint !== setup.plan.lists?.fingerprint && areLarge(plan.lists);
+    setImmediate(() => Bun.gc(isWorthPause));
   }
 
   setZone(zone: ZoneData): void {
@@ -97,6 +101,10 @@ export class ServingWorker {
     this.#engine.prefetcher?.maintain();
     this.listeners.maintain();
   }
+}
+
+function areLarge(lists: CompiledLists | undefined): boolean {
+  return lists !== undefined && lists.names.entries.byteLength + lists.networks.entries.byteLength > LARGE_LISTS_BYTES;
 }
 
 function logThrough(main: Calls<MainCalls>, least: Level): Log {

@@ -6,7 +6,7 @@ import { Key } from "./key.ts";
 import { readList } from "./read.ts";
 import { Regex } from "./regex.ts";
 import { LineParser } from "./syntax.ts";
-import { TableBuilder } from "./table.ts";
+import { TableBuilder } from "./table-builder.ts";
 import {
   type CompiledLists,
   type Effect,

@@ -7,7 +7,7 @@ const ALPHABET = ".abcdefghijklmnopqrstuvwxyz0123456789-_";
 const RADIX = ALPHABET.length + 1;
 const DOT_DIGIT = 1;
 const DIGITS_PER_WORD = 3;
-const MAX_KEY_WORDS = 85;
+export const MAX_KEY_WORDS = 85;
 /** 0 for a byte that no listed name has in a label. */
 const DIGITS = Uint8Array.from(
   { length: 256 },
@@ -20,22 +20,25 @@ export class Key {
   length = 0;
   hash = 0;
 
-  /** Returns false if the suffix is not a host name, and so is in no list. */
+  /**
+   * The last label comes first, so that names in one domain start alike. Returns false if the suffix is not a host
+   * name, and so is in no list.
+   */
   setName(labels: Labels, suffix: number): boolean {
     const { bytes, starts } = labels;
     let length = 0;
     let word = 0;
     let digits = 0;
-    let label = suffix + 1;
-    for (let at = starts[suffix] + 1; at < labels.length - 1; at++) {
-      let digit = DOT_DIGIT;
-      if (at === starts[label]) label++;
-      else digit = DIGITS[bytes[at]];
-      if (digit === 0) return false;
-      word = word * RADIX + digit;
-      if (++digits === DIGITS_PER_WORD) {
-        this.words[length++] = word;
-        word = digits = 0;
+    for (let label = labels.count - 1; label >= suffix; label--) {
+      const dot = starts[label + 1];
+      for (let at = starts[label] + 1, end = label === suffix ? dot : dot + 1; at < end; at++) {
+        const digit = at === dot ? DOT_DIGIT : DIGITS[bytes[at]];
+        if (digit === 0) return false;
+        word = word * RADIX + digit;
+        if (++digits === DIGITS_PER_WORD) {
+          this.words[length++] = word;
+          word = digits = 0;
+        }
       }
     }
     if (digits > 0) this.words[length++] = word;
@@ -57,4 +60,11 @@ export class Key {
     this.length = 1 + 2 * ADDRESS_WORDS;
     this.hash = hash;
   }
+}
+
+/** The order of keys: negative if `a` comes first. */
+export function compareWords(a: Uint16Array, aLength: number, b: Uint16Array, bStart: number, bLength: number): number {
+  const common = Math.min(aLength, bLength);
+  for (let at = 0; at < common; at++) if (a[at] !== b[bStart + at]) return a[at] - b[bStart + at];
+  return aLength - bLength;
 }

@@ -5,6 +5,9 @@ import { MAX_LINE_LENGTH } from "./syntax.ts";
 import { INLINE, type ListSpec } from "./types.ts";
 
 const LINE_END = /\r\n|\r|\n/;
+const BYTES_PER_COLLECTION = 256 * 1024;
+
+let uncollectedBytes = 0;
 
 /** Visits every line, and returns why any file could not be read. */
 export function readList(spec: ListSpec, visit: (text: string, file: string, line: number) => void): string[] {
@@ -34,8 +37,17 @@ function readLines(file: string, visit: (text: string) => void): void {
     afterReturn = text.endsWith("\r");
     rest = (lines.pop() ?? "").slice(0, MAX_LINE_LENGTH + 1);
     for (const line of lines) visit(line);
+    noteRead(chunk.length);
   }
   visit(rest + decoder.decode());
+}
+
+/** Left alone, the runtime lets tens of megabytes of parsed lines pile up. A minor collection does not free them. */
+function noteRead(bytes: number): void {
+  uncollectedBytes += bytes;
+  if (uncollectedBytes < BYTES_PER_COLLECTION) return;
+  uncollectedBytes = 0;
+  Bun.gc(true);
 }
 
 function refuseOtherFormats(start: string): void {

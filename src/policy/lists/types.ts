@@ -63,7 +63,7 @@ export interface Rule {
 
 export interface SharedTable {
   entries: SharedArrayBuffer;
-  buckets: SharedArrayBuffer;
+  blocks: SharedArrayBuffer;
   filter: SharedArrayBuffer;
 }
 
@@ -77,6 +77,8 @@ export interface CompiledLists {
   expressions: { expression: Expression; effects: number[] }[];
   /** The effects that some network has. */
   networkEffects: number[];
+  /** Of all that they were compiled from, if the same would give the same lists again. */
+  fingerprint?: string;
 }
 
 /** The rule that decides a query. It is valid until the next lookup. */
