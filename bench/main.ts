@@ -13,6 +13,7 @@ import { local } from "./scenarios/local.ts";
 import { missMemory } from "./scenarios/memory.ts";
 import { encryptedMiss, manyUpstreams, plainMiss, tlsMiss } from "./scenarios/misses.ts";
 import { mix } from "./scenarios/mix.ts";
+import { recent } from "./scenarios/recent.ts";
 import { reloads } from "./scenarios/reloads.ts";
 import { scale } from "./scenarios/scale.ts";
 import { streams } from "./scenarios/streams.ts";
@@ -39,6 +40,7 @@ const USUAL: Record<string, Scenario> = {
   tail,
   lists: lists(1_000_000),
   local,
+  recent,
   streams,
   flood,
   reloads,

@@ -13,6 +13,7 @@ const COMMANDS = new Map<string, Loader>([
   ["doctor", () => import("./cli/doctor.ts")],
   ["healthcheck", () => import("./cli/healthcheck.ts")],
   ["import", () => import("./cli/import.ts")],
+  ["log", () => import("./cli/log.ts")],
   ["query", () => import("./cli/query.ts")],
   ["reload", () => import("./cli/reload.ts")],
   ["schema", () => import("./cli/schema.ts")],

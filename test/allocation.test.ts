@@ -15,6 +15,7 @@ async function objectsPer(kind, toml) {
 test.each([
   ["with the defaults", ""],
   ["behind a list and a rate limit", "[lists.ads]\nrules = ['||ads.example^']\n[rate_limit]\nqps = 1000000"],
+  ["with recent queries kept", "[admin]\nlisten_address = '127.0.0.1:5380'\nrecent = 1000"],
   ["with validation on", "[dnssec]\nvalidate = true\ninsecure = ['example.com']"],
   ["behind a rule that judges its records", `[[rule]]\ncondition = "host == 'secret.test'"\naction = 'refuse'`],
 ])("a hit allocates nothing %s", async (_, toml) => {

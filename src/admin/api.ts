@@ -3,6 +3,7 @@
  * A POST carries a JSON object, as `application/json`. A request that fails gets a `Failure`.
  */
 import type { Latency } from "../observe/latency.ts";
+import type { QueryFields } from "../observe/logs/fields.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import type { Pause } from "../policy/blocking/pauses.ts";
 import type { Explanation, ReloadOutcome, Status } from "./control.ts";
@@ -18,6 +19,7 @@ export const ROUTES = {
   flush: { method: "POST", path: "/api/cache/flush" },
   reload: { method: "POST", path: "/api/reload" },
   explain: { method: "POST", path: "/api/explain" },
+  log: { method: "POST", path: "/api/log" },
 } as const;
 
 export type Route = keyof typeof ROUTES;
@@ -28,6 +30,8 @@ export interface Api {
   /** Fails with 503 while the resolver is not ready. */
   ready: { request: undefined; reply: { status: "ready" } };
   stats: { request: undefined; reply: Stats };
+  /** Fails with 409 without `recent`. */
+  log: { request: RecentRequest; reply: RecentQueries };
   blocking: { request: undefined; reply: Blocking };
   /** Every group, and until resumed, unless it says otherwise. */
   pause: { request: { group?: string; seconds?: number }; reply: Blocking };
@@ -49,6 +53,33 @@ export interface Blocking {
   now: number;
   groups: string[];
   pauses: Pause[];
+}
+
+export const MAX_RECENT_REPLY = 10_000;
+
+/** A query must pass every filter that is given. */
+export interface RecentRequest {
+  client?: string | undefined;
+  group?: string | undefined;
+  /** Part of the name, or of the alias or address that was blocked. */
+  name?: string | undefined;
+  result?: string | undefined;
+  /** The newest this many, or 100. */
+  limit?: number | undefined;
+  /** An earlier reply's `cursor`, to get only what has come since. */
+  after?: string | undefined;
+}
+
+export interface RecentQuery extends QueryFields {
+  time: string;
+}
+
+export interface RecentQueries {
+  /** Oldest first. */
+  queries: RecentQuery[];
+  cursor: string;
+  /** Whether queries since `after` were left out, for the limit or because they are no longer kept. */
+  missed: boolean;
 }
 
 export type { Latency };

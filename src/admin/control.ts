@@ -1,6 +1,7 @@
 import type { CacheStore } from "../cache/store.ts";
 import type { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
+import type { RecentMemory } from "../observe/recent/recent.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import type { Pauses } from "../policy/blocking/pauses.ts";
@@ -57,6 +58,7 @@ export interface Control {
   devices(): Directory;
   /** One for each worker that is counting. */
   tops(): Promise<TopCounts[]>;
+  recent(): RecentMemory | undefined;
   reload(): Promise<ReloadOutcome>;
   downloads(): ListDownload[];
   explain(question: Question, client: Address): Promise<Explanation>;

@@ -1,17 +1,19 @@
 /** What each route does. */
 import * as v from "valibot";
 import { flushDomains } from "../cache/flush.ts";
-import { domain, integer, parsed, text } from "../config/values.ts";
+import { choice, domain, integer, parsed, text } from "../config/values.ts";
+import { OUTCOMES } from "../observe/outcomes.ts";
 import { mergeTops } from "../observe/tops.ts";
 import { EVERY_GROUP, MAX_PAUSE_SECONDS } from "../policy/blocking/pauses.ts";
 import { parseAddress } from "../wire/address.ts";
 import { nameToText, ROOT } from "../wire/name.ts";
 import { RecordClass, typeFromText } from "../wire/types.ts";
-import type { Api, Blocking, Route } from "./api.ts";
+import { type Api, type Blocking, MAX_RECENT_REPLY, type Route } from "./api.ts";
 import type { Control } from "./control.ts";
 import { EXPOSITION_TYPE } from "./exposition.ts";
 import { Refusal } from "./guard.ts";
 import { metricsOf } from "./metrics.ts";
+import { recentQueries } from "./recent.ts";
 import { readStats } from "./stats.ts";
 
 type Reply<Name extends Route> = Response | (Name extends keyof Api ? Api[Name]["reply"] : never);
@@ -35,6 +37,19 @@ export const HANDLERS: Handlers = {
     const tops = control.policy().config.admin?.top ? mergeTops(await control.tops()) : null;
     for (const client of tops?.clients ?? []) client.device = control.devices().labelOf(client.name);
     return { ...readStats(control), tops };
+  },
+
+  log(control, body) {
+    const request = read(body, {
+      client: v.optional(text),
+      group: v.optional(text),
+      name: v.optional(text),
+      result: v.optional(choice(...Object.keys(OUTCOMES))),
+      limit: v.optional(integer(1, MAX_RECENT_REPLY)),
+      after: v.optional(text),
+    });
+    if (request.group !== undefined) checkGroup(control, request.group);
+    return recentQueries(control, request);
   },
 
   blocking: blockingOf,

@@ -1,26 +1,12 @@
 /** One reading of everything that is counted. */
 import { version } from "../../package.json";
 import { type Counters, LAST_RCODE } from "../observe/counters.ts";
-import { Security, Source } from "../query/answer.ts";
-import type { Protocol } from "../query/query.ts";
+import { OUTCOMES, PROTOCOLS } from "../observe/outcomes.ts";
+import { Security } from "../query/answer.ts";
 import { Health } from "../upstreams/pool/health.ts";
 import { Rcode } from "../wire/header.ts";
 import type { Stats, UpstreamStats } from "./api.ts";
 import type { Control } from "./control.ts";
-
-const OUTCOMES: Record<string, Source> = {
-  cached: Source.Cache,
-  stale: Source.Stale,
-  forwarded: Source.Upstream,
-  blocked: Source.Blocked,
-  local: Source.Local,
-  failed: Source.Failed,
-  rejected: Source.Rejected,
-  limited: Source.Limited,
-  dropped: Source.Dropped,
-};
-
-const PROTOCOLS: Protocol[] = ["udp", "tcp", "tls", "https", "quic"];
 
 /** It asks nothing of the workers, so it works when they are stuck. */
 export type Reading = Omit<Stats, "tops">;

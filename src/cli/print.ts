@@ -5,8 +5,12 @@ export function print(line: string): void {
   console.log("%s", printable(line));
 }
 
-/** `JSON.stringify` leaves DEL, the C1 controls and the marks that reorder text as they are. */
 export function printJson(value: unknown): void {
+  console.log("%s", jsonText(value, 2));
+}
+
+/** `JSON.stringify` leaves DEL, the C1 controls and the marks that reorder text as they are. */
+export function jsonText(value: unknown, indent: number = 0): string {
   const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  console.log("%s", JSON.stringify(value, null, 2).replace(/[\u007f-\uffff]/g, escape));
+  return JSON.stringify(value, null, indent).replace(/[\u007f-\uffff]/g, escape);
 }

@@ -34,6 +34,7 @@ Commands:
   query            Ask the resolver, or one of its upstreams
   explain          Tell what would happen to a query, and why
   top              Watch the running resolver
+  log              Show or follow the latest queries
   blocking         Pause or resume blocking
   cache            Show or flush the cache
   reload           Load the configuration again

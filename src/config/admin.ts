@@ -4,17 +4,20 @@ import { messageOf } from "../system/errors.ts";
 import { formatAddress, parseAddress } from "../wire/address.ts";
 import { readText } from "./problems.ts";
 import { placeholderFault } from "./secrets.ts";
-import { flag, ipEndpoint, path, table, text } from "./values.ts";
+import { flag, integer, ipEndpoint, path, table, text } from "./values.ts";
 
 /** It travels in an HTTP header, and nothing slows down a guesser. */
 const TOKEN = /^[!-~]{16,1024}$/;
 const MAKE_ONE = "make one with `openssl rand -hex 32`";
+/** A search reads them all, on the main thread. */
+const MAX_RECENT = 100_000;
 
 const written = table({
   listen_address: ipEndpoint,
   token: v.optional(text),
   token_file: v.optional(path),
   top: flag(false),
+  recent: v.optional(integer(0, MAX_RECENT), 0),
 });
 
 type Admin = v.InferOutput<typeof written>;

@@ -3,6 +3,7 @@ import { type Answer, Security, Source } from "../query/answer.ts";
 import type { Protocol, Query } from "../query/query.ts";
 import type { Rcode } from "../wire/header.ts";
 import { bucketOf, type Latency, latencyOf } from "./latency.ts";
+import { placeOf } from "./outcomes.ts";
 
 /** Where each run of counts starts in a row. */
 const enum Column {
@@ -80,20 +81,5 @@ export class Counters {
     let sum = 0;
     for (let at = ROW + column; at < this.#counts.length; at += ROW) sum += this.#counts[at];
     return sum;
-  }
-}
-
-function placeOf(protocol: Protocol): number {
-  switch (protocol) {
-    case "udp":
-      return 0;
-    case "tcp":
-      return 1;
-    case "tls":
-      return 2;
-    case "https":
-      return 3;
-    case "quic":
-      return 4;
   }
 }

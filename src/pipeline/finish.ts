@@ -68,7 +68,8 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   const { bytes } = reply;
   if (reply !== answer) {
     reply.copyFrom(answer, 0, length);
-    reply.from(answer.source, answer.error).server = answer.server;
+    reply.from(answer.source, answer.error).creditAs(answer);
+    reply.extendedRcode = answer.extendedRcode;
     reply.security = answer.security;
   }
   if (terse) bytes.fill(0, Header.Answers, HEADER_BYTES);

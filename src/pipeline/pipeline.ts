@@ -102,7 +102,10 @@ export class Pipeline implements Resolver {
     this.#identify(query);
     const answer = limit.turnAway(query);
     this.parts.counters.count(query, answer, Source.Limited);
-    return finish(query, answer, this.#settings);
+    const reply = finish(query, answer, this.#settings);
+    const { observers } = this.parts;
+    for (let at = 0; at < observers.length; at++) observers[at].limited?.(query, reply);
+    return reply;
   }
 
   /** A known client ID chooses the group, then the device, then the address. Returns whether the client is a newcomer. */

@@ -45,6 +45,8 @@ export class Answer extends Packet {
   scopeBits = 0;
   /** The upstream that gave it just now. */
   server: string | undefined = undefined;
+  /** The relay that it came through. */
+  relay: string | undefined = undefined;
   /** Where its records lie, if it has just been read from an upstream's reply. */
   records: RecordSpan[] | undefined = undefined;
   error: ExtendedError | undefined = undefined;
@@ -75,12 +77,18 @@ export class Answer extends Packet {
     return this.source === Source.Cache || this.source === Source.Stale || this.source === Source.Upstream;
   }
 
+  /** Names the same upstream and relay as the answer that it was made from. */
+  creditAs({ server, relay }: Answer): void {
+    this.server = server;
+    this.relay = relay;
+  }
+
   from(source: Source, error?: ExtendedError): this {
     this.source = source;
     this.error = error;
     this.security = Security.Unchecked;
     this.extendedRcode = 0;
-    this.server = undefined;
+    this.server = this.relay = undefined;
     this.entry = NO_ENTRY;
     return this;
   }

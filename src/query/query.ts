@@ -15,7 +15,7 @@ import {
 } from "../wire/edns.ts";
 import { Flag, flagsOf, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wire/header.ts";
 import { Labels } from "../wire/labels.ts";
-import { MALFORMED, type Name, ROOT, skipName } from "../wire/name.ts";
+import { MALFORMED, type Name, nameToText, ROOT, skipName } from "../wire/name.ts";
 import { Field, skipFields, skipQuestion } from "../wire/records.ts";
 import { stripTsig } from "../wire/tsig.ts";
 import { RecordType } from "../wire/types.ts";
@@ -24,6 +24,14 @@ import { QueryKey, Trait } from "./key.ts";
 import { copyWords, Packet } from "./packet.ts";
 
 export type Protocol = "udp" | "tcp" | "tls" | "https" | "quic";
+
+/** Why a list blocked a query. */
+export interface Block {
+  list: string;
+  rule: string;
+  /** The alias target or the address that matched, if it was not the query's own name. */
+  via: string | undefined;
+}
 
 /** `optAt` of a query without EDNS. */
 const NO_OPT = 0;
@@ -66,6 +74,8 @@ export class Query {
   forwarded!: boolean;
   /** Whether an allow rule has matched, which exempts it from the block lists. */
   allowed!: boolean;
+  /** Whether a cloaking rule has matched. */
+  cloaked!: boolean;
   /** The client subnet that goes upstream. */
   subnet!: Network | undefined;
   /** EDNS options for the reply. */
@@ -77,6 +87,9 @@ export class Query {
   trace: ((stage: string, detail: string) => void) | undefined = undefined;
 
   #kept: Query | undefined = undefined;
+  /** The query on whose behalf this one is asked. */
+  #asker: Query | undefined = undefined;
+  #block: Block | undefined = undefined;
   #labels: Labels | undefined = undefined;
   #labelsRead = false;
 
@@ -122,6 +135,7 @@ export class Query {
     // Its answer becomes part of the client's, and so narrows the scope that is echoed.
     query.replyOptions = this.replyOptions;
     query.depth = this.depth + 1;
+    query.#asker = this.keep();
     query.trace = this.trace;
     return query;
   }
@@ -176,6 +190,17 @@ export class Query {
     if (this.#kept !== undefined) this.#kept.replyOptions = this.replyOptions;
   }
 
+  /** For the logs. It is noted only if one of them shows it. */
+  get block(): Block | undefined {
+    return (this.#kept ?? this).#block;
+  }
+
+  /** To the client's own query, a name that was asked on its behalf is an alias. */
+  noteBlock(block: Block): void {
+    (this.#kept ?? this).#block = block;
+    this.#asker?.noteBlock({ ...block, via: block.via ?? nameToText(this.packet.bytes, HEADER_BYTES) });
+  }
+
   /** The name, ready for lookups by suffix, or the root if there is none. It is worked out for the first that asks. */
   get labels(): Labels {
     const labels = (this.#labels ??= new Labels());
@@ -217,7 +242,8 @@ export class Query {
     this.optAt = NO_OPT;
     this.tsigAt = NO_TSIG;
     this.dnssecOk = this.questionless = this.outsider = this.forwarded = this.allowed = this.#labelsRead = false;
-    this.subnet = this.#kept = undefined;
+    this.cloaked = false;
+    this.subnet = this.#kept = this.#block = undefined;
     this.replyOptions = NO_OPTIONS;
   }
 
@@ -282,6 +308,8 @@ export class Query {
     copy.group = this.group;
     copy.forwarded = this.forwarded;
     copy.allowed = this.allowed;
+    copy.cloaked = this.cloaked;
+    copy.#block = this.#block;
     copy.subnet = this.subnet;
     copy.replyOptions = this.replyOptions;
     copy.depth = this.depth;

@@ -3,7 +3,7 @@ import { Prefetcher } from "../cache/prefetch.ts";
 import { UPSTREAM_KEYS } from "../config/schema.ts";
 import { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
-import { openQueryLog } from "../observe/logs/recorder.ts";
+import { openRecorder } from "../observe/logs/recorder.ts";
 import { type Tops, topsFor } from "../observe/tops.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages } from "../pipeline/stages.ts";
@@ -78,14 +78,15 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
           log,
         });
   const paused = new PausedGroups(plan.groups, setup.paused);
-  const queryLog = openQueryLog(config, shared.logs, number, clock);
+  const { logs, recent } = shared;
+  const recorder = openRecorder({ config, groups: plan.groups, logs, recent, worker: number, clock });
   const tops = topsFor(config, previous?.tops);
   const onStored = config.redis && inBatches((entries: Int32Array[]) => main.tell("share", entries));
   const parts = {
     ...cache,
     paused,
     onStored,
-    onMatch: queryLog?.onMatch,
+    onMatch: recorder?.onMatch,
     capacity: capacityOf(plan),
     upstreams: validating(forwarder, setup, { number, deadlines, log }),
     deadlines,
@@ -102,7 +103,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
     zones,
     devices,
     submitUpdate: (request) => main.ask("update", request),
-    observers: [queryLog, tops].filter((observer) => observer !== undefined),
+    observers: [recorder, tops].filter((observer) => observer !== undefined),
     abuse: shared.abuse,
     counters,
     clock,

@@ -1,6 +1,6 @@
 /** The entry point of the thread that writes the query logs. It carries out one order at a time. */
 import { Scribe } from "../observe/logs/scribe.ts";
-import type { LogOrder, LogReport } from "../observe/logs/writer.ts";
+import type { LogMessage, LogOrder, LogReport } from "../observe/logs/writer.ts";
 import { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
 
@@ -18,6 +18,7 @@ async function carryOut({ id, settings, memory, clock }: LogOrder): Promise<void
   report({ id, failure: await scribe.configure(settings).then(() => undefined, messageOf) });
 }
 
-self.addEventListener("message", ({ data }: MessageEvent<LogOrder>) => {
-  queue = queue.then(() => carryOut(data));
+self.addEventListener("message", ({ data }: MessageEvent<LogMessage>) => {
+  if ("id" in data) queue = queue.then(() => carryOut(data));
+  else if (scribe !== undefined) scribe.devices = data.devices;
 });

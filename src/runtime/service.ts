@@ -7,6 +7,7 @@ import { droppedConsoleLines } from "../observe/console.ts";
 import { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
 import { LogWriter } from "../observe/logs/writer.ts";
+import { recentFor } from "../observe/recent/recent.ts";
 import { Pauses } from "../policy/blocking/pauses.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Routing } from "../upstreams/routes.ts";
@@ -103,12 +104,10 @@ export class Service {
     this.#zones = new ZoneKeeper(state_dir, publish, log, predecessorIn(inheritance));
     this.#pauses = new Pauses(clock, (groups) => this.#crew.each((worker) => worker.setPaused(groups)));
     void this.#pauses.adopt(inheritance.pauses);
-    this.#devices = new DeviceKeeper(
-      plan,
-      clock,
-      log,
-      (change) => void this.#crew.each((worker) => worker.setDevices(change)),
-    );
+    this.#devices = new DeviceKeeper(plan, clock, log, (change) => {
+      this.#logs.label(this.#devices.directory);
+      void this.#crew.each((worker) => worker.setDevices(change));
+    });
     this.#logs = new LogWriter(this.#shared.logs, clock, log);
     this.#reloader = new Reloader(plan, (next) => this.#apply(next), log);
     const recompile = (): Promise<void> => this.#reloader.recompileLists();
@@ -191,6 +190,7 @@ export class Service {
     if (user !== undefined) becomeUser(user);
     // Last, so that the files belong to the user who must rotate them. Lines wait in memory until then.
     await this.#logs.configure(config);
+    this.#logs.label(this.#devices.directory);
     this.#serving = true;
     this.#started.resolve();
     this.#refresher.maintain();
@@ -239,6 +239,7 @@ export class Service {
       status,
       devices: () => this.#devices.directory,
       tops: () => this.#crew.tops(),
+      recent: () => this.#shared.recent,
       reload: () => this.reload(),
       downloads: () => this.#refresher.downloads,
       explain: async (question, client) => (await import("./explain.ts")).explain(this.#setup(), question, client),
@@ -274,9 +275,11 @@ export class Service {
     const plan = this.#anchors?.applyTo(loaded) ?? loaded;
     await this.#logs.configure(plan.config);
     await this.#zones.configure(plan.zones);
-    this.#shared = { ...this.#shared, health: healthFor(plan, this.#plan, this.#shared.health) };
+    const recent = recentFor(plan.config, this.#shared.recent);
+    this.#shared = { ...this.#shared, recent, health: healthFor(plan, this.#plan, this.#shared.health) };
     [this.#loaded, this.#plan] = [loaded, plan];
     this.#devices.configure(plan);
+    this.#logs.label(this.#devices.directory);
     this.log.least = plan.config.log_level;
     await this.#crew.each((worker) => worker.reconfigure());
   }

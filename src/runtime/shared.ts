@@ -6,6 +6,7 @@ import { SignatureDates } from "../dnssec/dates.ts";
 import { Flushes } from "../dnssec/flushes.ts";
 import { Counters } from "../observe/counters.ts";
 import { allocateLogs, type LogMemory } from "../observe/logs/memory.ts";
+import { recentFor, type RecentMemory } from "../observe/recent/recent.ts";
 import type { CacheParts } from "../pipeline/stages.ts";
 import { type AbuseMemory, allocateAbuseMemory } from "../policy/abuse/memory.ts";
 import type { Clock } from "../system/clock.ts";
@@ -30,6 +31,7 @@ export interface Shared {
   failures: SharedArrayBuffer;
   abuse: AbuseMemory;
   logs: LogMemory;
+  recent: RecentMemory | undefined;
   counters: SharedArrayBuffer;
   /** One for each worker. */
   pulses: SharedArrayBuffer[];
@@ -48,6 +50,7 @@ export function allocateShared({ config, routing }: Plan, clock: Clock): Shared 
     failures: Failures.allocate(),
     abuse: allocateAbuseMemory(),
     logs: allocateLogs(config.workers),
+    recent: recentFor(config),
     counters: Counters.allocate(config.workers),
     pulses: Array.from({ length: config.workers }, () => Pulse.allocate()),
     health: new Map(routing.servers.keys().map((name) => [name, Health.allocate()])),

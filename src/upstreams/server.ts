@@ -39,7 +39,12 @@ export interface DnsCryptTarget {
   /** With a proxy, everything goes over TCP. */
   proxy?: Proxy;
   /** Anonymizing relays. If there are any, every query goes through one of them. */
-  relays?: Endpoint[];
+  relays?: Relay[];
+}
+
+export interface Relay extends Endpoint {
+  /** Absent if the route gives only its stamp. */
+  name?: string;
 }
 
 /** Who a TLS server must prove to be, and where to find it. */

@@ -11,7 +11,7 @@ export interface Exchange {
   /** How long the caller means to wait. The caller keeps the time, and cancels. */
   readonly timeoutMs: number;
   /** A whole reply that has passed `isReplyTo`, but for its ID. It is lent: the caller may edit it, and not keep it. */
-  succeed(reply: Uint8Array): void;
+  succeed(reply: Uint8Array, relay?: string): void;
   /** With the cause in words. */
   fail(error: Error): void;
 }

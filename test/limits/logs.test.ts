@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { LogFile } from "../../src/observe/logs/file.ts";
 import { allocateLogs, DroppedLines } from "../../src/observe/logs/memory.ts";
 import { readEntry } from "../../src/observe/logs/record.ts";
-import { openQueryLog } from "../../src/observe/logs/recorder.ts";
+import { openRecorder } from "../../src/observe/logs/recorder.ts";
 import { Ring } from "../../src/observe/logs/ring.ts";
 import { Answer, Source } from "../../src/query/answer.ts";
 import { loadPlan } from "../../src/runtime/plan.ts";
@@ -24,15 +24,14 @@ const MIB = 1 << 20;
 test("a ring takes 2 MiB of records, less room for one of the largest, and counts those that it drops", async () => {
   const toml = configFor(5398, "[query_log]\nfile = 'q'", [{ url: "udp://127.0.0.1:9" }]);
   using folder = scratchFolder({ "resolver.toml": toml });
-  const { config } = await loadPlan(folder.path("resolver.toml"));
+  const { config, groups } = await loadPlan(folder.path("resolver.toml"));
   const memory = allocateLogs(1);
   const [ring, dropped] = [new Ring(memory.rings[0]), new DroppedLines(memory)];
-  const log = openQueryLog(config, memory, 1, new Clock());
-  // A record of this name takes 64 bytes.
-  const asked = queryFor("sixty4.com");
+  const log = openRecorder({ config, groups, logs: memory, recent: undefined, worker: 1, clock: new Clock() });
+  const asked = queryFor("a-record-of-128-bytes.com");
   const reply = Answer.of(asked.packet.message, Source.Local);
   const record = () => log.answered(asked, reply);
-  const room = (2 * MIB - 4096) / 64;
+  const room = (2 * MIB - 8192) / 128;
   times(room, record);
   expect(dropped.total).toBe(0);
   record();

@@ -1,35 +1,22 @@
 /** Records as lines of text. TSV and LTSV have dnscrypt-proxy's columns and labels. */
-import { isIP } from "node:net";
 import type { LogFormat } from "../../config/logs.ts";
-import { Security } from "../../query/answer.ts";
-import { RecordType } from "../../wire/types.ts";
 import { localTime } from "../console.ts";
-import { type Entry, Outcome } from "./record.ts";
+import { aliasOrAddress, queryFields, typeName } from "./fields.ts";
+import type { Entry } from "./record.ts";
 
-export type Line = (format: LogFormat, entry: Entry, client: string) => string;
+export type Line = (format: LogFormat, entry: Entry, client: string, device: string | undefined) => string;
 
-export const queryLine: Line = (format, entry, client) => {
-  const { seconds, name, cached, security, durationMs, texts } = entry;
-  const type = typeName(entry.type);
-  const outcome = Outcome[entry.outcome];
-  if (format === "json") {
-    const dnssec = security === Security.Unchecked ? null : Security[security].toLowerCase();
-    return json(seconds, {
-      client,
-      name,
-      type,
-      outcome,
-      cached,
-      duration_ms: durationMs,
-      server: texts[0] || null,
-      dnssec,
-    });
-  }
-  const server = escaped(texts[0] || "-");
+export const queryLine: Line = (format, entry, client, device) => {
+  const { seconds } = entry;
+  const fields = queryFields(entry, client, device);
+  if (format === "json") return json(seconds, fields);
+  const { name, type, outcome, cached, duration_ms: durationMs } = fields;
+  const server = escaped(fields.server ?? "-");
+  const relay = escaped(fields.relay ?? "-");
   return format === "tsv"
-    ? `${stamp(seconds)}\t${client}\t${escaped(name)}\t${type}\t${outcome}\t${durationMs}ms\t${server}\t-\n`
+    ? `${stamp(seconds)}\t${client}\t${escaped(name)}\t${type}\t${outcome}\t${durationMs}ms\t${server}\t${relay}\n`
     : `time:${seconds}\thost:${client}\tmessage:${escaped(name)}\ttype:${type}\treturn:${outcome}\t` +
-        `cached:${Number(cached)}\tduration:${durationMs}\tserver:${server}\trelay:-\n`;
+        `cached:${Number(cached)}\tduration:${durationMs}\tserver:${server}\trelay:${relay}\n`;
 };
 
 export const nxLine: Line = (format, { seconds, name, type }, client) => {
@@ -40,8 +27,7 @@ export const nxLine: Line = (format, { seconds, name, type }, client) => {
 };
 
 export const matchLine: Line = (format, { seconds, name, type, texts: [list, rule, via] }, client) => {
-  const ip = isIP(via) === 0 ? undefined : via;
-  const alias = ip === undefined && via !== "" ? via : undefined;
+  const { alias, ip } = aliasOrAddress(via);
   if (format === "json") return json(seconds, { client, name, type: typeName(type), list, rule, alias, ip });
   const matched = escaped(alias ?? name);
   const reason = escaped(alias === undefined ? rule : `${rule} (alias for [${name}])`);
@@ -52,10 +38,6 @@ export const matchLine: Line = (format, { seconds, name, type, texts: [list, rul
 
 function json(seconds: number, fields: object): string {
   return `${JSON.stringify({ time: isoTime(seconds), ...fields })}\n`;
-}
-
-function typeName(type: number): string {
-  return RecordType[type] ?? String(type);
 }
 
 function escaped(text: string): string {

@@ -1,16 +1,25 @@
 /** A record in a ring: fixed fields, the name as it was on the wire, then texts that each start with their length. */
-import type { Security } from "../../query/answer.ts";
+import type { Security, Source } from "../../query/answer.ts";
 import { copyWords } from "../../query/packet.ts";
 import type { Query } from "../../query/query.ts";
 import { type Address, ADDRESS_WORDS } from "../../wire/address.ts";
 import { wordsFor } from "../../wire/bytes.ts";
 import { HEADER_BYTES, QUESTION_TAIL_BYTES } from "../../wire/header.ts";
 import { nameToText } from "../../wire/name.ts";
-import type { Ring } from "./ring.ts";
 
 const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
-/** The longest name fits with every byte escaped, and three such texts fit in a record. */
+/** The longest name fits with every byte escaped. */
 const MAX_TEXT_BYTES = 1024;
+/** Every text fits at its longest. */
+export const MAX_RECORD_WORDS = 2048;
+/** No reply was sent. */
+export const NO_RCODE = -1;
+
+/** Memory for records, seen as words and as bytes. */
+export interface Space {
+  readonly words: Int32Array;
+  readonly bytes: Buffer;
+}
 
 /** The logs that a record is for, as bits. */
 export const enum For {
@@ -28,42 +37,64 @@ export enum Outcome {
   RESPONSE_ERROR,
   REJECT,
   SYNTH,
+  CLOAK,
   DROP,
 }
 
 export const enum Word {
   For,
   Seconds,
+  Milliseconds,
   Type,
   Outcome,
-  Cached,
+  Source,
+  Rcode,
+  Protocol,
   Security,
   DurationMs,
+  Texts,
   NameWords,
   Client,
   Name = Client + ADDRESS_WORDS,
 }
 
+/** The texts of a query's record, which may stop after any of them. */
+export const enum Text {
+  Group,
+  Server,
+  Relay,
+  Reason,
+  List,
+  Rule,
+  Via,
+}
+
 export interface Entry {
   logs: number;
   seconds: number;
+  unixMs: number;
   client: Address;
   name: string;
   type: number;
   outcome: Outcome;
-  cached: boolean;
+  source: Source;
+  rcode: number;
+  /** An index into `PROTOCOLS`. */
+  protocol: number;
   security: Security;
   durationMs: number;
-  /** For a list: its name, the rule, and the alias or address that matched. Otherwise the upstream's name. */
+  /** For a list: its name, the rule, and the alias or address that matched. Otherwise those of `Text`. */
   texts: string[];
   end: number;
 }
 
 /** Writes what all records have, and returns where the texts go. */
-export function writeQuery({ words }: Ring, at: number, logs: number, query: Query, unixMs: number): number {
+export function writeQuery({ words }: Space, at: number, logs: number, query: Query, unixMs: number): number {
   const nameWords = wordsFor(query.questionEnd - QUESTION_TAIL_BYTES - HEADER_BYTES);
   words[at + Word.For] = logs;
-  words[at + Word.Seconds] = unixMs / 1000;
+  const seconds = Math.floor(unixMs / 1000);
+  words[at + Word.Seconds] = seconds;
+  words[at + Word.Milliseconds] = unixMs - seconds * 1000;
   words[at + Word.Type] = query.type;
   words[at + Word.NameWords] = nameWords;
   copyWords(query.client, 0, words, at + Word.Client, ADDRESS_WORDS);
@@ -71,28 +102,37 @@ export function writeQuery({ words }: Ring, at: number, logs: number, query: Que
   return at + Word.Name + nameWords;
 }
 
-export function writeText({ words, bytes }: Ring, at: number, text: string | undefined): number {
+export function writeText({ words, bytes }: Space, at: number, text: string | undefined): number {
   words[at] = text === undefined ? 0 : bytes.write(text, (at + 1) * WORD_BYTES, MAX_TEXT_BYTES);
   return at + 1 + wordsFor(words[at]);
 }
 
-export function readEntry({ words, bytes }: Ring, at: number): Entry {
-  const logs = words[at + Word.For];
+/** What `writeText` writes, for a text that is written so often that it is better copied. */
+export function encodeText(text: string): Int32Array {
+  const words = new Int32Array(1 + wordsFor(MAX_TEXT_BYTES));
+  return words.slice(0, writeText({ words, bytes: Buffer.from(words.buffer) }, 0, text));
+}
+
+export function readEntry({ words, bytes }: Space, at: number): Entry {
+  const seconds = words[at + Word.Seconds] >>> 0;
   const texts: string[] = [];
   let end = at + Word.Name + words[at + Word.NameWords];
-  for (let left = logs & For.List ? 3 : 1; left > 0; left--) {
+  for (let left = words[at + Word.Texts]; left > 0; left--) {
     const start = (end + 1) * WORD_BYTES;
     texts.push(bytes.toString("utf8", start, start + words[end]));
     end += 1 + wordsFor(words[end]);
   }
   return {
-    logs,
-    seconds: words[at + Word.Seconds] >>> 0,
+    logs: words[at + Word.For],
+    seconds,
+    unixMs: seconds * 1000 + words[at + Word.Milliseconds],
     client: words.slice(at + Word.Client, at + Word.Name),
     name: nameToText(bytes, (at + Word.Name) * WORD_BYTES),
     type: words[at + Word.Type],
     outcome: words[at + Word.Outcome],
-    cached: words[at + Word.Cached] !== 0,
+    source: words[at + Word.Source],
+    rcode: words[at + Word.Rcode],
+    protocol: words[at + Word.Protocol],
     security: words[at + Word.Security],
     durationMs: words[at + Word.DurationMs],
     texts,

@@ -1,54 +1,144 @@
-/** A worker's part in the logs: it copies a few words into its ring, and the log thread does the rest. */
+/** A worker's part in the logs and the recent queries: it copies a few words into a ring, and others do the rest. */
 import type { Config } from "../../config/schema.ts";
 import { type Answer, Source } from "../../query/answer.ts";
+import { copyWords } from "../../query/packet.ts";
 import type { Query } from "../../query/query.ts";
 import type { Clock } from "../../system/clock.ts";
 import { Rcode, rcodeOf } from "../../wire/header.ts";
 import type { Observer } from "../observer.ts";
+import { placeOf } from "../outcomes.ts";
+import type { RecentMemory } from "../recent/recent.ts";
+import { RecentRing } from "../recent/ring.ts";
 import { DroppedLines, type LogMemory } from "./memory.ts";
-import { For, Outcome, Word, writeQuery, writeText } from "./record.ts";
+import { encodeText, For, NO_RCODE, Outcome, type Space, Text, Word, writeQuery, writeText } from "./record.ts";
 import { FULL, Ring } from "./ring.ts";
-import { logSettingsOf } from "./settings.ts";
+import { type LogSettings, logSettingsOf } from "./settings.ts";
 
-export interface QueryLog extends Observer {
-  /** `via` is the alias target or the address that matched, if it was not the query's own name. */
-  onMatch: (query: Query, match: { readonly list: string; rule(): string }, via: string | undefined) => void;
+/** Enough to show who is limited, while a flood can neither fill a disk nor push out everyone else's queries. */
+const MAX_LIMITED_PER_SECOND = 10;
+
+export interface RecorderParts {
+  config: Config;
+  groups: { name: string }[];
+  logs: LogMemory;
+  recent: RecentMemory | undefined;
+  /** Counts from 1. */
+  worker: number;
+  clock: Clock;
 }
 
-/** `worker` counts from 1. Returns `undefined` if no log is on. */
-export function openQueryLog(config: Config, memory: LogMemory, worker: number, clock: Clock): QueryLog | undefined {
-  const settings = logSettingsOf(config);
-  if (settings === undefined) return undefined;
-  const { queries, nx, lists } = settings;
-  const ignored = config.query_log.ignored_qtypes;
-  const ring = new Ring(memory.rings[worker - 1]);
-  const dropped = new DroppedLines(memory);
+/** `undefined` if nothing is recorded. */
+export function openRecorder(parts: RecorderParts): Recorder | undefined {
+  const settings = logSettingsOf(parts.config);
+  return settings === undefined && parts.recent === undefined ? undefined : new Recorder(settings, parts);
+}
 
-  return {
-    answered(query, reply) {
-      if (!query.hasQuestion) return;
-      const isNx = reply.source === Source.Upstream && rcodeOf(reply.bytes) === Rcode.NxDomain;
-      const logs = (queries && !ignored.includes(query.type) ? For.Queries : 0) | (nx && isNx ? For.Nx : 0);
-      if (logs === 0) return;
-      const at = ring.reserve();
-      if (at === FULL) return dropped.add(logs === (For.Queries | For.Nx) ? 2 : 1);
-      ring.words[at + Word.Outcome] = outcomeOf(query, reply);
-      ring.words[at + Word.Cached] = Number(reply.source === Source.Cache || reply.source === Source.Stale);
-      ring.words[at + Word.Security] = reply.security;
-      ring.words[at + Word.DurationMs] = query.keptAt === 0 ? 0 : performance.now() - query.keptAt;
-      ring.publish(writeText(ring, writeQuery(ring, at, logs, query, clock.wall()), reply.server));
-    },
+export class Recorder implements Observer {
+  readonly #ring: Ring;
+  readonly #recent: RecentRing | undefined;
+  readonly #dropped: DroppedLines;
+  readonly #ignored: number[];
+  readonly #groups: Int32Array[];
+  readonly #clock: Clock;
+  /** Whether a block is recorded with its list and rule. */
+  readonly #tellsWhy: boolean;
+  #second = 0;
+  #limited = 0;
 
-    onMatch(query, match, via) {
-      if (!lists.has(match.list)) return;
-      const at = ring.reserve();
-      if (at === FULL) return dropped.add(1);
-      let end = writeQuery(ring, at, For.List, query, clock.wall());
-      end = writeText(ring, end, match.list);
-      end = writeText(ring, end, match.rule());
-      ring.publish(writeText(ring, end, via));
-    },
+  constructor(
+    private readonly settings: LogSettings | undefined,
+    { config, groups, logs, recent, worker, clock }: RecorderParts,
+  ) {
+    this.#ring = new Ring(logs.rings[worker - 1]);
+    this.#recent = recent && new RecentRing(recent.rings[worker - 1]);
+    this.#dropped = new DroppedLines(logs);
+    this.#ignored = config.query_log.ignored_qtypes;
+    this.#groups = groups.map(({ name }) => encodeText(name));
+    this.#clock = clock;
+    this.#tellsWhy = recent !== undefined || settings?.queries?.format === "json";
+  }
+
+  answered(query: Query, reply: Answer): void {
+    if (!query.hasQuestion) return;
+    const { source } = reply;
+    this.#remember(query, reply, source);
+    if (this.settings === undefined) return;
+    const isNx = this.settings.nx !== undefined && source === Source.Upstream && reply.rcode === Rcode.NxDomain;
+    const logs = (this.#isLogged(query) ? For.Queries : 0) | (isNx ? For.Nx : 0);
+    if (logs !== 0) this.#log(logs, query, reply, source);
+  }
+
+  /** dnscrypt-proxy's formats have no word for it, and leave it out. */
+  limited(query: Query, reply: Answer): void {
+    if (query.now !== this.#second) [this.#second, this.#limited] = [query.now, 0];
+    if (!query.hasQuestion || ++this.#limited > MAX_LIMITED_PER_SECOND) return;
+    this.#remember(query, reply, Source.Limited);
+    if (this.settings?.queries?.format === "json" && this.#isLogged(query))
+      this.#log(For.Queries, query, reply, Source.Limited);
+  }
+
+  /** `via` is the alias target or the address that matched, if it was not the query's own name. */
+  readonly onMatch = (query: Query, match: ListMatch, via: string | undefined): void => {
+    const { list } = match;
+    if (this.#tellsWhy && match.action === "block") query.noteBlock({ list, rule: match.rule(), via });
+    if (!this.settings?.lists.has(list)) return;
+    const ring = this.#ring;
+    const at = ring.reserve();
+    if (at === FULL) return this.#dropped.add(1);
+    const texts = [list, match.rule(), via];
+    let end = writeQuery(ring, at, For.List, query, this.#clock.wall());
+    for (const text of texts) end = writeText(ring, end, text);
+    ring.words[at + Word.Texts] = texts.length;
+    ring.publish(end);
   };
+
+  #isLogged({ type }: Query): boolean {
+    return this.settings?.queries !== undefined && !this.#ignored.includes(type);
+  }
+
+  #remember(query: Query, reply: Answer, source: Source): void {
+    const recent = this.#recent;
+    recent?.publish(this.#write(recent, recent.reserve(), 0, query, reply, source));
+  }
+
+  #log(logs: number, query: Query, reply: Answer, source: Source): void {
+    const at = this.#ring.reserve();
+    if (at === FULL) this.#dropped.add(logs === (For.Queries | For.Nx) ? 2 : 1);
+    else this.#ring.publish(this.#write(this.#ring, at, logs, query, reply, source));
+  }
+
+  /** Returns where the record ends. */
+  #write(space: Space, at: number, logs: number, query: Query, reply: Answer, source: Source): number {
+    const { words } = space;
+    words[at + Word.Outcome] = outcomeOf(query, reply);
+    words[at + Word.Source] = source;
+    words[at + Word.Rcode] = reply.length === 0 ? NO_RCODE : reply.rcode;
+    words[at + Word.Protocol] = placeOf(query.protocol);
+    words[at + Word.Security] = reply.security;
+    words[at + Word.DurationMs] = query.keptAt === 0 ? 0 : performance.now() - query.keptAt;
+    const group = this.#groups[query.group];
+    let end = writeQuery(space, at, logs, query, this.#clock.wall());
+    copyWords(group, 0, words, end, group.length);
+    end += group.length;
+    // An ordinary hit has no other text.
+    const isPlain = source === Source.Cache && reply.error === undefined;
+    words[at + Word.Texts] = 1 + (isPlain ? Text.Group : Text.Via);
+    if (isPlain) return end;
+    // A block on the way to an upstream's answer, as of one of DNS64's two questions, did not decide it.
+    const block = reply.isRemote ? undefined : query.block;
+    end = writeText(space, end, reply.server);
+    end = writeText(space, end, reply.relay);
+    end = writeText(space, end, reply.error?.text);
+    end = writeText(space, end, block?.list);
+    end = writeText(space, end, block?.rule);
+    return writeText(space, end, block?.via);
+  }
+}
+
+interface ListMatch {
+  readonly action: string;
+  readonly list: string;
+  rule(): string;
 }
 
 function outcomeOf(query: Query, reply: Answer): Outcome {
@@ -60,7 +150,7 @@ function outcomeOf(query: Query, reply: Answer): Outcome {
     case Source.Upstream:
       return upstreamOutcome(query, rcodeOf(reply.bytes));
     case Source.Local:
-      return Outcome.SYNTH;
+      return query.cloaked ? Outcome.CLOAK : Outcome.SYNTH;
     case Source.Failed:
       return Outcome.SERVFAIL;
     default:

@@ -1,10 +1,9 @@
 /** A queue of records from one worker to the log thread. Neither side ever waits for the other. */
+import { MAX_RECORD_WORDS } from "./record.ts";
 
 const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
-/** 2 MiB, or some 30,000 queries. */
+/** 2 MiB, or some 20,000 queries. */
 const RING_WORDS = 1 << 19;
-/** A record is never split: the last one runs on into this much room past the end. */
-const MAX_RECORD_WORDS = 1024;
 
 /** The two positions lie a cache line apart. */
 const enum Position {
@@ -20,6 +19,7 @@ export class Ring {
   readonly bytes: Buffer;
   readonly #positions: Int32Array;
 
+  /** A record is never split, so the last one runs on past the end. */
   static allocate(): SharedArrayBuffer {
     return new SharedArrayBuffer((Position.Words + RING_WORDS + MAX_RECORD_WORDS) * WORD_BYTES);
   }

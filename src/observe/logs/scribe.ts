@@ -8,12 +8,13 @@ import { type Line, matchLine, nxLine, queryLine } from "./lines.ts";
 import { DroppedLines, type LogMemory } from "./memory.ts";
 import { type Entry, For, readEntry } from "./record.ts";
 import { Ring } from "./ring.ts";
-import type { Destination, LogSettings } from "./settings.ts";
+import type { Destination, DeviceLabels, LogSettings } from "./settings.ts";
 
 const POLL_MS = 50;
 const SETTLE_MS = 2000;
 
 export class Scribe {
+  devices: DeviceLabels = new Map();
   readonly #rings: Ring[];
   readonly #parts: FileParts;
   #settings: LogSettings | undefined;
@@ -87,7 +88,10 @@ export class Scribe {
   }
 
   #add(to: Destination | undefined, line: Line, entry: Entry): void {
-    if (to !== undefined) this.#files.get(to.path)?.add(line(to.format, entry, this.#showClient(entry.client)));
+    if (to === undefined) return;
+    const client = this.#showClient(entry.client);
+    const device = this.#settings?.encryption.algorithm === "none" ? this.devices.get(client) : undefined;
+    this.#files.get(to.path)?.add(line(to.format, entry, client, device));
   }
 }
 

@@ -29,6 +29,9 @@ export interface Rotation {
   maxBackups: number;
 }
 
+/** Lease names or MAC addresses, by the text of an IP address. */
+export type DeviceLabels = ReadonlyMap<string, string | undefined>;
+
 export interface LogSettings {
   queries: Destination | undefined;
   nx: Destination | undefined;

@@ -5,7 +5,7 @@ import { messageOf } from "../../system/errors.ts";
 import { startThread } from "../../system/threads.ts";
 import type { Log } from "../log.ts";
 import { DroppedLines, type LogMemory } from "./memory.ts";
-import { type LogSettings, logSettingsOf } from "./settings.ts";
+import { type DeviceLabels, type LogSettings, logSettingsOf } from "./settings.ts";
 
 const CONFIGURE_MS = 15_000;
 const CLOSE_MS = 4000;
@@ -17,6 +17,8 @@ export interface LogOrder {
   memory: LogMemory;
   clock: SharedArrayBuffer;
 }
+
+export type LogMessage = LogOrder | { devices: DeviceLabels };
 
 export type LogReport = { warning: string } | { id: number; failure: string | undefined };
 
@@ -43,6 +45,11 @@ export class LogWriter {
     const settings = logSettingsOf(config);
     if (settings === undefined) return this.close();
     await this.#order((this.#thread ??= this.#start()), settings, CONFIGURE_MS);
+  }
+
+  /** Tells the thread, if there is one, who is now at each address. */
+  label(directory: { labels(): DeviceLabels }): void {
+    this.#thread?.postMessage({ devices: directory.labels() } satisfies LogMessage);
   }
 
   /** Writes what is left, but does not wait long for a stalled file. */

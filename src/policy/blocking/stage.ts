@@ -106,7 +106,7 @@ class Blocking implements Resolver, Judge {
     writeU16(cut.bytes, Header.Additionals, 0);
     cut.extendedRcode = answer.extendedRcode;
     cut.scopeBits = answer.scopeBits;
-    cut.server = answer.server;
+    cut.creditAs(answer);
     cut.security = answer.security;
     return cut;
   }

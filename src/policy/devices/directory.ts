@@ -38,6 +38,11 @@ export class Directory {
     return device?.name ?? device?.mac;
   }
 
+  /** Each known address with its label. */
+  labels(): Map<string, string | undefined> {
+    return new Map(this.#devices.keys().map((address) => [address, this.labelOf(address)]));
+  }
+
   /** Every address of the device with this lease name or MAC address. */
   addressesOf(device: string): Address[] {
     const wanted = parseDevice(device) ?? "";

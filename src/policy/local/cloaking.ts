@@ -34,6 +34,7 @@ export class Cloaking implements Resolver {
     const rule = this.#rules.find(query.labels);
     if (rule === undefined || query.class !== RecordClass.IN || describesZone(type)) return this.next.resolve(query);
     const { target } = rule;
+    query.cloaked = true;
     if (target === undefined || (type !== RecordType.A && type !== RecordType.AAAA)) {
       query.trace?.("cloaking", `${rule.at}: answers for the name`);
       return rule.records.answer(query);

@@ -4,7 +4,7 @@ import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Endpoint, formatEndpoint } from "../../wire/address.ts";
-import type { Server } from "../server.ts";
+import type { Relay, Server } from "../server.ts";
 import { type Catalog, findEntry, nearestName, unknownName } from "./catalog.ts";
 import type { Entry } from "./entry.ts";
 import { parseStamp } from "./stamp.ts";
@@ -84,7 +84,7 @@ function routeFor(name: string, { anonymized_dns: { routes } }: Config): RelayRo
   return named(fold(name)) ?? named(ANY);
 }
 
-function lookUp(via: string, catalog: Catalog): Endpoint[] | Unusable {
+function lookUp(via: string, catalog: Catalog): Relay[] | Unusable {
   if (STAMP.test(via)) return fromStamp(via);
   const entry = findEntry(catalog, via);
   if (entry === undefined) {
@@ -105,7 +105,7 @@ function fromStamp(text: string): Endpoint[] | Unusable {
 }
 
 /** A relay on the server's own host hides nothing from it, so those are the last resort. */
-function everyRelay(server: Endpoint, catalog: Catalog, config: Config): Endpoint[] {
+function everyRelay(server: Endpoint, catalog: Catalog, config: Config): Relay[] {
   const isWanted = ({ host }: Endpoint): boolean => (isIPv6(host) ? config.ipv6_servers : config.ipv4_servers);
   const relays = [...catalog.values()].flatMap((entry) => {
     if (entry.origin === "static") return relaysOf(entry);
@@ -115,6 +115,6 @@ function everyRelay(server: Endpoint, catalog: Catalog, config: Config): Endpoin
   return elsewhere.length > 0 ? elsewhere : relays;
 }
 
-function relaysOf({ variants }: Entry): Endpoint[] {
-  return variants.flatMap(({ route }) => (route.protocol === "dnscrypt-relay" ? [route.endpoint] : []));
+function relaysOf({ name, variants }: Entry): Relay[] {
+  return variants.flatMap(({ route }) => (route.protocol === "dnscrypt-relay" ? [{ ...route.endpoint, name }] : []));
 }

@@ -1,9 +1,8 @@
 import type { Clock } from "../../system/clock.ts";
 import { randomU16 } from "../../system/random.ts";
-import type { Endpoint } from "../../wire/address.ts";
 import { Silence } from "../net/silence.ts";
 import { UdpPool } from "../net/udp-pool.ts";
-import type { DnsCryptTarget } from "../server.ts";
+import type { DnsCryptTarget, Relay } from "../server.ts";
 import { ResponseAt } from "./box.ts";
 import { Path } from "./path.ts";
 
@@ -82,7 +81,7 @@ export class Carriers {
   }
 }
 
-function draw(relays: Endpoint[]): Endpoint[] {
+function draw(relays: Relay[]): Relay[] {
   const left = [...relays];
   return relays.slice(0, MAX_RELAYS).flatMap(() => left.splice(randomU16() % left.length, 1));
 }

@@ -93,7 +93,7 @@ export class Delivery implements Pending, Sender, Waiter {
     if (this.#wasRepeated && first.isOpen && first.protocol === "udp") padding.lost(first.size, reply, now);
     this.#end();
     keeper.noteSuccess();
-    this.exchange.succeed(reply);
+    this.exchange.succeed(reply, carrier.path.relayName);
   }
 
   onError({ carrier, protocol }: Attempt, error: Error): void {

@@ -1,9 +1,9 @@
 import { on } from "node:events";
 import { messageOf } from "../../system/errors.ts";
-import { addressToBytes, type Endpoint, parseAddress } from "../../wire/address.ts";
+import { addressToBytes, type Endpoint, formatEndpoint, parseAddress } from "../../wire/address.ts";
 import { frame, FrameReader } from "../../wire/framing.ts";
 import { dialVia } from "../net/proxy.ts";
-import type { DnsCryptTarget } from "../server.ts";
+import type { DnsCryptTarget, Relay } from "../server.ts";
 
 const RELAY_MAGIC = Buffer.from("ffffffffffffffff0000", "hex");
 
@@ -12,17 +12,19 @@ export class Path {
   readonly firstHop: Endpoint;
   readonly tcpOnly: boolean;
   readonly isRelayed: boolean;
+  readonly relayName: string | undefined;
   /** Goes before each packet, to tell the relay where it is going. Replies come back bare. */
   readonly header: Uint8Array;
 
   constructor(
     readonly target: DnsCryptTarget,
-    relay: Endpoint | undefined,
+    relay: Relay | undefined,
     forceTcp: boolean,
   ) {
     this.firstHop = relay ?? target.endpoint;
     this.tcpOnly = forceTcp || target.proxy !== undefined;
     this.isRelayed = relay !== undefined;
+    this.relayName = relay && (relay.name ?? formatEndpoint(relay));
     this.header = relay === undefined ? new Uint8Array(0) : relayHeader(target.endpoint);
   }
 

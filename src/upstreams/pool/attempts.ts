@@ -41,8 +41,8 @@ class Attempt implements Exchange {
     readonly timeoutMs: number,
   ) {}
 
-  succeed(reply: Uint8Array): void {
-    if (this.isOut) this.attempts.onReply(this, reply);
+  succeed(reply: Uint8Array, relay?: string): void {
+    if (this.isOut) this.attempts.onReply(this, reply, relay);
   }
 
   fail(error: Error): void {
@@ -181,7 +181,7 @@ export class Attempts extends Timed {
     else deadlines.set(this, Math.min(this.deadline, this.#hedgeAt, this.#patientUntil, this.#repeatAt));
   }
 
-  onReply(attempt: Attempt, reply: Uint8Array): void {
+  onReply(attempt: Attempt, reply: Uint8Array, relay: string | undefined): void {
     const { upstream } = attempt;
     const { health } = upstream;
     const now = this.pool.deadlines.clock.now();
@@ -194,6 +194,7 @@ export class Attempts extends Timed {
     }
     attempt.isOut = false;
     answer.server = upstream.server.name;
+    answer.relay = relay;
     health.replied();
     if (!settles(answer, flagsOf(reply))) return this.#onDecline(attempt, answer, now);
 
