@@ -8,6 +8,8 @@ type Loader = () => Promise<{ command: Command }>;
 
 /** Loaded on demand, so that serving carries none of them. */
 const COMMANDS = new Map<string, Loader>([
+  ["allow", async () => ({ command: (await import("./cli/override.ts")).commandFor("allow") })],
+  ["block", async () => ({ command: (await import("./cli/override.ts")).commandFor("block") })],
   ["blocking", () => import("./cli/blocking.ts")],
   ["cache", () => import("./cli/cache.ts")],
   ["doctor", () => import("./cli/doctor.ts")],

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { CacheStore } from "../src/cache/store.ts";
 import { Log } from "../src/observe/log.ts";
+import { Overrides } from "../src/policy/blocking/overrides.ts";
 import { Pauses } from "../src/policy/blocking/pauses.ts";
 import { Fleet } from "../src/runtime/fleet/fleet.ts";
 import { loadPlan } from "../src/runtime/plan.ts";
@@ -263,6 +264,7 @@ async function pausable(redis) {
     store: new CacheStore(CacheStore.allocate(16), 1),
     zones,
     pauses,
+    overrides: new Overrides(clock, async () => {}),
     clock,
     log,
   });

@@ -5,6 +5,7 @@
 import type { Latency } from "../observe/latency.ts";
 import type { QueryFields } from "../observe/logs/fields.ts";
 import type { TopCounts } from "../observe/tops.ts";
+import type { Override } from "../policy/blocking/overrides.ts";
 import type { Pause } from "../policy/blocking/pauses.ts";
 import type { Explanation, ReloadOutcome, Status } from "./control.ts";
 
@@ -16,6 +17,9 @@ export const ROUTES = {
   blocking: { method: "GET", path: "/api/blocking" },
   pause: { method: "POST", path: "/api/blocking/pause" },
   resume: { method: "POST", path: "/api/blocking/resume" },
+  allow: { method: "POST", path: "/api/blocking/allow" },
+  block: { method: "POST", path: "/api/blocking/block" },
+  undo: { method: "POST", path: "/api/blocking/undo" },
   flush: { method: "POST", path: "/api/cache/flush" },
   reload: { method: "POST", path: "/api/reload" },
   explain: { method: "POST", path: "/api/explain" },
@@ -36,12 +40,19 @@ export interface Api {
   /** Every group, and until resumed, unless it says otherwise. */
   pause: { request: { group?: string; seconds?: number }; reply: Blocking };
   resume: { request: { group?: string }; reply: Blocking };
+  /** A name, or a URL's host, with its subdomains. For every group, and until undone, unless it says otherwise. */
+  allow: { request: { name: string; group?: string; seconds?: number }; reply: Blocking };
+  block: Api["allow"];
+  undo: { request: { name: string; group?: string }; reply: Blocking };
   /** A name goes with its subdomains. With no name, everything goes. */
   flush: { request: { name?: string }; reply: { flushed: number } };
   /** A configuration with errors gets 422, and its `Failure` is a `ReloadOutcome` too. */
   reload: { request: Record<string, never>; reply: ReloadOutcome };
   /** The defaults are `A` and 127.0.0.1. */
-  explain: { request: { name: string; type?: string; client?: string }; reply: Explanation };
+  explain: {
+    request: { name: string; type?: string; client?: string; clientId?: string; group?: string };
+    reply: Explanation;
+  };
 }
 
 export interface Failure {
@@ -53,6 +64,9 @@ export interface Blocking {
   now: number;
   groups: string[];
   pauses: Pause[];
+  overrides: Override[];
+  /** Whether a restart would find the pauses and overrides in `state_dir`. */
+  saved: boolean;
 }
 
 export const MAX_RECENT_REPLY = 10_000;

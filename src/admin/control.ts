@@ -4,6 +4,7 @@ import type { Log } from "../observe/log.ts";
 import type { RecentMemory } from "../observe/recent/recent.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import type { Policy } from "../pipeline/stages.ts";
+import type { Overrides } from "../policy/blocking/overrides.ts";
 import type { Pauses } from "../policy/blocking/pauses.ts";
 import type { Directory } from "../policy/devices/directory.ts";
 import type { Clock } from "../system/clock.ts";
@@ -21,8 +22,18 @@ export interface ReloadOutcome {
 export interface Explanation {
   steps: { stage: string; detail: string }[];
   result: string;
-  /** The answer, if it would be made here. */
+  /** The answer, if it is known. */
   records: string[];
+  /** Where the upstream's answer came from: `unknown` if none was at hand, and null if none is needed. */
+  upstreamAnswer: "cache" | "asked" | "unknown" | null;
+}
+
+/** Whose query is explained. */
+export interface Asker {
+  client: Address;
+  clientId?: string;
+  /** It stands in for the group that the client would be in. */
+  group?: string;
 }
 
 export interface Status {
@@ -61,10 +72,13 @@ export interface Control {
   recent(): RecentMemory | undefined;
   reload(): Promise<ReloadOutcome>;
   downloads(): ListDownload[];
-  explain(question: Question, client: Address): Promise<Explanation>;
+  explain(question: Question, asker: Asker): Promise<Explanation>;
   /** Forgets the chain of trust through a domain, and all NSEC and NSEC3 ranges. */
   flushValidation(domain: Name): void;
   pauses: Pauses;
+  overrides: Overrides;
+  /** Whether the pauses and overrides are in `state_dir` as they are now. */
+  areDecisionsSaved(): boolean;
   counters: Counters;
   store: CacheStore;
   clock: Clock;

@@ -1,14 +1,19 @@
 /** What each route does. */
 import * as v from "valibot";
 import { flushDomains } from "../cache/flush.ts";
+import { hostFrom } from "../config/lines.ts";
 import { choice, domain, integer, parsed, text } from "../config/values.ts";
 import { OUTCOMES } from "../observe/outcomes.ts";
 import { mergeTops } from "../observe/tops.ts";
+import { MAX_OVERRIDES } from "../policy/blocking/overrides.ts";
 import { EVERY_GROUP, MAX_PAUSE_SECONDS } from "../policy/blocking/pauses.ts";
+import type { Action } from "../policy/lists/types.ts";
+import { messageOf } from "../system/errors.ts";
 import { parseAddress } from "../wire/address.ts";
-import { nameToText, ROOT } from "../wire/name.ts";
+import { type Name, nameToText, ROOT } from "../wire/name.ts";
 import { RecordClass, typeFromText } from "../wire/types.ts";
 import { type Api, type Blocking, MAX_RECENT_REPLY, type Route } from "./api.ts";
+import { askerFrom } from "./asker.ts";
 import type { Control } from "./control.ts";
 import { EXPOSITION_TYPE } from "./exposition.ts";
 import { Refusal } from "./guard.ts";
@@ -20,6 +25,7 @@ type Reply<Name extends Route> = Response | (Name extends keyof Api ? Api[Name][
 type Handlers = { [Name in Route]: (control: Control, body: unknown) => Reply<Name> | Promise<Reply<Name>> };
 
 const groupName = v.optional(text, EVERY_GROUP);
+const duration = v.optional(integer(1, MAX_PAUSE_SECONDS));
 
 export const HANDLERS: Handlers = {
   metrics: (control) => new Response(metricsOf(control), { headers: { "content-type": EXPOSITION_TYPE } }),
@@ -55,8 +61,9 @@ export const HANDLERS: Handlers = {
   blocking: blockingOf,
 
   async pause(control, body) {
-    const { group, seconds } = read(body, { group: groupName, seconds: v.optional(integer(1, MAX_PAUSE_SECONDS)) });
+    const { group, seconds } = read(body, { group: groupName, seconds: duration });
     checkGroup(control, group);
+    checkServing(control);
     await control.pauses.pause(group, seconds);
     control.log.notice(`blocking paused for ${describe(group)}, ${seconds ? `for ${seconds} s` : "until resumed"}`);
     return blockingOf(control);
@@ -69,8 +76,27 @@ export const HANDLERS: Handlers = {
     if (!paused.includes(group)) checkGroup(control, group);
     if (group !== EVERY_GROUP && paused.includes(EVERY_GROUP))
       throw new Refusal(409, "blocking is paused for every group; resume without naming one");
+    checkServing(control);
     await control.pauses.resume(group);
     control.log.notice(`blocking resumed for ${describe(group)}`);
+    return blockingOf(control);
+  },
+
+  allow: (control, body) => override(control, body, "allow"),
+
+  block: (control, body) => override(control, body, "block"),
+
+  async undo(control, body) {
+    const { name: given, group } = read(body, { name: text, group: groupName });
+    const name = nameToText(hostIn(given));
+    const groups = control.overrides.current.filter((each) => each.name === name).map((each) => each.group);
+    if (!groups.includes(group)) {
+      const others = groups.length === 0 ? "" : `, only for ${groups.map(describe).join(" and ")}`;
+      throw new Refusal(409, `${name} is not allowed or blocked by command for ${describe(group)}${others}`);
+    }
+    checkServing(control);
+    await control.overrides.undo(name, group);
+    control.log.notice(`${name} is left to the lists again for ${describe(group)}`);
     return blockingOf(control);
   },
 
@@ -91,14 +117,46 @@ export const HANDLERS: Handlers = {
   },
 
   explain(control, body) {
-    const { name, type, client } = read(body, {
-      name: domain,
+    const { name, type, ...who } = read(body, {
+      name: text,
       type: v.optional(parsed(typeFromText, "a record type, such as 'AAAA'"), "A"),
-      client: v.optional(parsed(parseAddress, "an IP address"), "127.0.0.1"),
+      client: v.optional(text),
+      clientId: v.optional(text),
+      group: v.optional(text),
     });
-    return control.explain({ name, type, class: RecordClass.IN }, client);
+    const asker = askerFrom(who, control.policy().groups, control.devices());
+    if (typeof asker === "string") throw new Refusal(400, asker);
+    return control.explain({ name: hostIn(name), type, class: RecordClass.IN }, asker);
   },
 };
+
+async function override(control: Control, body: unknown, action: Action): Promise<Blocking> {
+  const { name: given, group, seconds } = read(body, { name: text, group: groupName, seconds: duration });
+  const name = nameToText(hostIn(given));
+  if (name === ".") throw new Refusal(400, "name: the root would cover every name; use a pause, or allow_only");
+  if (parseAddress(name) !== undefined) throw new Refusal(400, `name: ${name} is an address; those go in a list`);
+  checkGroup(control, group);
+  checkServing(control);
+  const others = control.overrides.current.filter((each) => each.name !== name || each.group !== group);
+  if (others.length >= MAX_OVERRIDES)
+    throw new Refusal(409, `${MAX_OVERRIDES} names are allowed or blocked by command; move some to a list`);
+  await control.overrides.set(name, group, action, seconds);
+  control.log.notice(`${name} is ${action}ed for ${describe(group)}, ${seconds ? `for ${seconds} s` : "until undone"}`);
+  return blockingOf(control);
+}
+
+function hostIn(given: string): Name {
+  try {
+    return hostFrom(given);
+  } catch (error) {
+    throw new Refusal(400, `name: ${messageOf(error)}`);
+  }
+}
+
+/** A successor has been told the pauses and overrides already, and would miss a change. */
+function checkServing(control: Control): void {
+  if (!control.status().serving) throw new Refusal(503, "the resolver is starting or stopping; try again in a moment");
+}
 
 /** Strict, since a misspelt field would otherwise pause everyone or flush everything. */
 function read<Entries extends v.ObjectEntries>(
@@ -118,7 +176,13 @@ function groupsOf(control: Control): string[] {
 }
 
 function blockingOf(control: Control): Blocking {
-  return { now: control.clock.wall(), groups: groupsOf(control), pauses: control.pauses.current };
+  return {
+    now: control.clock.wall(),
+    groups: groupsOf(control),
+    pauses: control.pauses.current,
+    overrides: control.overrides.current,
+    saved: control.areDecisionsSaved(),
+  };
 }
 
 function checkGroup(control: Control, group: string): void {

@@ -30,7 +30,7 @@ Shows, pauses or resumes blocking by the lists. It needs [admin].
 function requestFor(words: string[], group: string | undefined): (admin: AdminClient) => Promise<Blocking> {
   const [action = "status", ...rest] = words;
   if (action === "pause" && rest.length <= 1) {
-    const seconds = rest.length === 0 ? undefined : pauseSeconds(rest[0]);
+    const seconds = rest.length === 0 ? undefined : secondsArgument(rest[0]);
     return (admin) => admin.call("pause", { group, seconds });
   }
   if (action === "resume" && rest.length === 0) return (admin) => admin.call("resume", { group });
@@ -40,10 +40,10 @@ function requestFor(words: string[], group: string | undefined): (admin: AdminCl
   return (admin) => admin.call("blocking", undefined);
 }
 
-function pauseSeconds(text: string): number {
+export function secondsArgument(text: string): number {
   try {
     const seconds = secondsFrom(text, MAX_PAUSE_SECONDS);
-    if (seconds === 0) throw new Error("a pause lasts at least a second; leave the duration out for one without end");
+    if (seconds === 0) throw new Error("a duration is at least a second; leave it out for no end");
     return seconds;
   } catch (error) {
     throw new UsageError(messageOf(error), { cause: error });

@@ -1,33 +1,81 @@
-import { printable } from "../observe/console.ts";
+import { askerFrom } from "../admin/asker.ts";
+import type { Asker, Explanation } from "../admin/control.ts";
+import { consoleSink, printable } from "../observe/console.ts";
+import { Level, Log } from "../observe/log.ts";
+import { DeviceKeeper } from "../runtime/devices/keeper.ts";
 import { explain } from "../runtime/explain.ts";
 import { loadPlan } from "../runtime/plan.ts";
 import { withSavedAnchors } from "../runtime/rollover/replan.ts";
-import { parseAddress } from "../wire/address.ts";
+import { Clock } from "../system/clock.ts";
+import { formatAddress } from "../wire/address.ts";
+import type { Question } from "../wire/message.ts";
+import { nameToText } from "../wire/name.ts";
+import { typeToText } from "../wire/types.ts";
+import type { AdminClient } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { decisionsFor, fromUpstreams } from "./explain-sources.ts";
 import { printJson } from "./print.ts";
 import { questionFrom } from "./question.ts";
 
+const OPTIONS = {
+  client: { type: "string" },
+  "client-id": { type: "string" },
+  group: { type: "string" },
+  ask: { type: "boolean" },
+  json: { type: "boolean" },
+} as const;
+
 export const command: Command = {
-  usage: `Usage: resolver explain NAME [TYPE] [--client IP] [--json] [--config FILE]
+  usage: `Usage: resolver explain NAME|URL [TYPE] [--client WHO] [--client-id ID | --group NAME] [--ask] [--json] [--config FILE]
 
-Tells what would happen to a query, and why. It needs no running server and sends nothing.
+Tells what would happen to a query, and why. It needs no running server, and sends nothing upstream unless told to.
+If one is running with [admin], its pauses, overrides and cached answers count too.
 
-  --client IP   Who asks. By default 127.0.0.1
-  --json        Print JSON`,
+  --client WHO    An IP address, a lease name or a MAC address. By default 127.0.0.1
+  --client-id ID  The client ID that it gives
+  --group NAME    Explain it for this group of [clients]
+  --ask           Ask the upstream, to see a block that comes through an alias or an address
+  --json          Print JSON`,
 
   async run(args) {
-    const options = { client: { type: "string", default: "127.0.0.1" }, json: { type: "boolean" } } as const;
-    const { values, positionals, configFile } = parse(args, options);
+    const { values, positionals, configFile } = parse(args, OPTIONS);
     const question = questionFrom(positionals);
-    const client = parseAddress(values.client);
-    if (client === undefined) throw new UsageError(`--client takes an IP address, not '${values.client}'`);
-
     const plan = withSavedAnchors(await loadPlan(configFile()));
-    const explanation = await explain({ plan, zones: plan.zones, paused: [] }, question, client);
-    if (values.json) return printJson(explanation);
-    const { steps, result, records } = explanation;
-    const rows = [...steps, { stage: "result", detail: result }, ...records.map((detail) => ({ stage: "", detail }))];
-    const width = Math.max(...rows.map(({ stage }) => stage.length));
-    for (const { stage, detail } of rows) console.log("%s  %s", stage.padEnd(width), printable(detail));
+    const devices = new DeviceKeeper(plan, new Clock(), new Log(consoleSink(), Level.Warning));
+    const who = { client: values.client, clientId: values["client-id"], group: values.group };
+    const asker = askerFrom(who, plan.groups, devices.directory);
+    if (typeof asker === "string") throw new UsageError(asker);
+
+    const { decisions, running } = await decisionsFor(plan, configFile());
+    using upstreams = values.ask ? fromUpstreams(plan) : undefined;
+    let explanation = await explain(
+      { plan, zones: plan.zones, devices: devices.view, ...decisions },
+      question,
+      asker,
+      upstreams,
+    );
+    if (explanation.upstreamAnswer === "unknown" && running !== undefined)
+      explanation = (await fromItsCache(running, question, asker)) ?? explanation;
+    if (values.json) printJson(explanation);
+    else printExplanation(explanation);
   },
 };
+
+/** Only if it has the answer: all else goes by the file, which may have been edited since the resolver loaded it. */
+async function fromItsCache(
+  running: AdminClient,
+  { name, type }: Question,
+  asker: Asker,
+): Promise<Explanation | undefined> {
+  const request = { ...asker, name: nameToText(name), type: typeToText(type), client: formatAddress(asker.client) };
+  const explanation = await running.call("explain", request).catch(() => undefined);
+  return explanation?.upstreamAnswer === "cache" ? explanation : undefined;
+}
+
+function printExplanation({ steps, result, records, upstreamAnswer }: Explanation): void {
+  const rows = [...steps, { stage: "result", detail: result }, ...records.map((detail) => ({ stage: "", detail }))];
+  if (upstreamAnswer === "unknown")
+    rows.push({ stage: "", detail: "an alias or address in it may be blocked; --ask shows that" });
+  const width = Math.max(...rows.map(({ stage }) => stage.length));
+  for (const { stage, detail } of rows) console.log("%s  %s", stage.padEnd(width), printable(detail));
+}

@@ -35,6 +35,7 @@ Commands:
   explain          Tell what would happen to a query, and why
   top              Watch the running resolver
   log              Show or follow the latest queries
+  allow, block     Allow or block a name at once
   blocking         Pause or resume blocking
   cache            Show or flush the cache
   reload           Load the configuration again

@@ -23,6 +23,18 @@ export function readRules(
   });
 }
 
+/** A domain, or the host in a pasted URL. Without a scheme, the slash of RFC 2317's `0/25.2.0.192…` starts no path. */
+export function hostFrom(text: string): Name {
+  const given = text.trim();
+  const hasScheme = /^[a-z][a-z\d+.-]*:\/\//i.test(given);
+  if (!hasScheme && !/^[^/:]+\.\p{L}[^/.:]*\.?(:\d+$|(:\d+)?\/)/u.test(given)) return domainFrom(given);
+  const host = URL.parse(hasScheme ? given : `https://${given}`)?.hostname;
+  if (!host) throw new Error(`${JSON.stringify(text)} is not a URL with a host`);
+  if (/^(\[.*|[\d.]+)$/.test(host))
+    throw new Error(`the host of that URL is an address, ${host}, so DNS plays no part`);
+  return domainFrom(host);
+}
+
 /** A domain as people write it, where it stands for its subdomains too: `*.` and Unicode are allowed. */
 export function domainFrom(text: string): Name {
   const bare = text.replace(/^\*?\.(?=.)/, "");

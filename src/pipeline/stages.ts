@@ -8,6 +8,7 @@ import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
 import { MinimalAny } from "../policy/abuse/minimal-any.ts";
 import type { Group } from "../policy/blocking/load.ts";
+import type { OverridesInForce } from "../policy/blocking/override-rules.ts";
 import type { PausedGroups } from "../policy/blocking/pauses.ts";
 import { blockingStage } from "../policy/blocking/stage.ts";
 import { ClientSubnet, sendsSubnets, SubnetEcho } from "../policy/client-subnet.ts";
@@ -71,6 +72,7 @@ export interface StageParts extends CacheParts {
   zones: Zones;
   devices?: KnownDevices;
   paused: PausedGroups;
+  overrides?: OverridesInForce;
   /** Given each entry that is stored from an upstream's answer. */
   onStored?: (entry: Int32Array) => void;
   plugins: Plugins;

@@ -7,6 +7,7 @@ import { openRecorder } from "../observe/logs/recorder.ts";
 import { type Tops, topsFor } from "../observe/tops.ts";
 import { Pipeline } from "../pipeline/pipeline.ts";
 import { buildStages } from "../pipeline/stages.ts";
+import type { OverridesInForce } from "../policy/blocking/override-rules.ts";
 import { PausedGroups } from "../policy/blocking/pauses.ts";
 import { KnownDevices } from "../policy/devices/known.ts";
 import { type Plugins, startPlugins } from "../policy/plugins/start.ts";
@@ -31,6 +32,7 @@ export interface Engine {
   zones: Zones;
   devices: KnownDevices;
   paused: PausedGroups;
+  overrides: OverridesInForce;
   tops: Tops | undefined;
   deadlines: Deadlines;
   forwarder: Forwarder;
@@ -78,6 +80,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
           log,
         });
   const paused = new PausedGroups(plan.groups, setup.paused);
+  const overrides = { current: setup.overrides };
   const { logs, recent } = shared;
   const recorder = openRecorder({ config, groups: plan.groups, logs, recent, worker: number, clock });
   const tops = topsFor(config, previous?.tops);
@@ -85,6 +88,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
   const parts = {
     ...cache,
     paused,
+    overrides,
     onStored,
     onMatch: recorder?.onMatch,
     capacity: capacityOf(plan),
@@ -113,7 +117,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
   const prefetcher = prefetches
     ? new Prefetcher({ ...cache, settings: config, sets: routing.sets, misses, clock })
     : undefined;
-  return { plan, pipeline, zones, devices, paused, tops, deadlines, forwarder, prefetcher };
+  return { plan, pipeline, zones, devices, paused, overrides, tops, deadlines, forwarder, prefetcher };
 }
 
 function sameUpstreams(a: Plan, b: Plan): boolean {

@@ -8,20 +8,19 @@ import type { ZoneData } from "../zones/zone-data.ts";
 import type { Rcode } from "../wire/header.ts";
 import type { Name } from "../wire/name.ts";
 import type { Plan } from "./plan.ts";
+import type { Decisions } from "./decisions.ts";
 import type { DoorFault } from "./doors.ts";
 import type { BoundDoor } from "./ports.ts";
 import type { KeyReply } from "./rollover/fetch.ts";
 import type { Shared } from "./shared.ts";
 
 /** Everything that a worker serves by. A reload replaces it whole. */
-export interface WorkerSetup {
+export interface WorkerSetup extends Decisions {
   plan: Plan;
   shared: Shared;
   /** The zones with their dynamic records. */
   zones: ZoneData[];
   devices?: DeviceView;
-  /** The groups whose blocking is paused. */
-  paused: string[];
 }
 
 /** A worker takes these in the order in which they were made. */
@@ -32,7 +31,7 @@ export interface WorkerCalls {
   listen(doors: BoundDoor[]): Promise<DoorFault[]>;
   setZone(zone: ZoneData): Promise<void>;
   setDevices(change: Partial<DeviceView>): Promise<void>;
-  setPaused(groups: string[]): Promise<void>;
+  setDecisions(decisions: Decisions): Promise<void>;
   /** Shared memory that lists the descriptors which the thread has given to Bun. */
   loans(): Int32Array;
   tops(): TopCounts | undefined;

@@ -8,12 +8,12 @@ import { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
 import { LogWriter } from "../observe/logs/writer.ts";
 import { recentFor } from "../observe/recent/recent.ts";
-import { Pauses } from "../policy/blocking/pauses.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { Crew } from "./crew.ts";
+import { DecisionKeeper, type Decisions } from "./decisions.ts";
 import { httpQuotas } from "./descriptor-shares.ts";
 import { DeviceKeeper } from "./devices/keeper.ts";
 import { bindsAsRoot, doorsOf, nameOf } from "./doors.ts";
@@ -42,7 +42,7 @@ export class Service {
   readonly #store: CacheStore;
   readonly #cacheFile: CacheFile | undefined;
   readonly #zones: ZoneKeeper;
-  readonly #pauses: Pauses;
+  readonly #decisions: DecisionKeeper;
   readonly #devices: DeviceKeeper;
   readonly #logs: LogWriter;
   readonly #reloader: Reloader;
@@ -102,8 +102,8 @@ export class Service {
     this.#cacheFile = state_dir === undefined ? undefined : new CacheFile(state_dir, this.#store, routing, clock, log);
     const publish = (zone: ZoneData): Promise<void> => this.#crew.each((worker) => worker.setZone(zone));
     this.#zones = new ZoneKeeper(state_dir, publish, log, predecessorIn(inheritance));
-    this.#pauses = new Pauses(clock, (groups) => this.#crew.each((worker) => worker.setPaused(groups)));
-    void this.#pauses.adopt(inheritance.pauses);
+    const announce = (decisions: Decisions): Promise<void> => this.#crew.each((each) => each.setDecisions(decisions));
+    this.#decisions = new DecisionKeeper(state_dir, inheritance, announce, clock, log);
     this.#devices = new DeviceKeeper(plan, clock, log, (change) => {
       this.#logs.label(this.#devices.directory);
       void this.#crew.each((worker) => worker.setDevices(change));
@@ -132,7 +132,8 @@ export class Service {
     this.#anchors?.suspend();
     const bequeath = async (image: Bequest["image"]): Promise<void> => {
       await this.#cacheFile?.save();
-      await succeed({ sockets: this.#ports.bequest, pauses: this.#pauses.current, image });
+      const { pauses, text } = this.#decisions;
+      await succeed({ sockets: this.#ports.bequest, pauses: pauses.current, decisions: text, image });
     };
     await this.#zones.handOver(bequeath).finally(() => {
       this.#serving = true;
@@ -179,7 +180,8 @@ export class Service {
         plan: () => this.#plan,
         store: this.#store,
         zones: this.#zones,
-        pauses: this.#pauses,
+        pauses: this.#decisions.pauses,
+        overrides: this.#decisions.overrides,
         clock,
         log,
       });
@@ -191,6 +193,8 @@ export class Service {
     // Last, so that the files belong to the user who must rotate them. Lines wait in memory until then.
     await this.#logs.configure(config);
     this.#logs.label(this.#devices.directory);
+    // What was inherited may not be in the file yet.
+    this.#decisions.save();
     this.#serving = true;
     this.#started.resolve();
     this.#refresher.maintain();
@@ -202,7 +206,7 @@ export class Service {
       shared: this.#shared,
       zones: this.#zones.current(),
       devices: this.#devices.view,
-      paused: this.#pauses.groups,
+      ...this.#decisions.current,
     };
   }
 
@@ -242,12 +246,17 @@ export class Service {
       recent: () => this.#shared.recent,
       reload: () => this.reload(),
       downloads: () => this.#refresher.downloads,
-      explain: async (question, client) => (await import("./explain.ts")).explain(this.#setup(), question, client),
+      explain: async (question, asker) => {
+        const { explain, fromCache } = await import("./explain.ts");
+        return explain(this.#setup(), question, asker, fromCache(this.#store, this.clock));
+      },
       flushValidation: (domain) => {
         flushLinks(new CacheStore(this.#shared.links, MAIN_THREAD), domain);
         new Flushes(this.#shared.flushes).announce();
       },
-      pauses: this.#pauses,
+      pauses: this.#decisions.pauses,
+      overrides: this.#decisions.overrides,
+      areDecisionsSaved: () => this.#decisions.isSaved,
       counters: this.counters,
       store: this.#store,
       clock: this.clock,
@@ -290,7 +299,7 @@ export class Service {
     this.#crew.maintain();
     this.#cacheFile?.maintain();
     if (this.#serving) this.#anchors?.maintain();
-    this.#pauses.expire();
+    this.#decisions.expire();
     this.#devices.maintain();
     this.#reloader.watch();
     if (this.#serving) this.#refresher.maintain();

@@ -12,9 +12,10 @@ import type { Routing } from "../upstreams/routes.ts";
 import type { Name } from "../wire/name.ts";
 import type { User } from "./privileges.ts";
 
+export const DECISIONS_FILE = "blocking.json";
 const SAVE_EVERY_MS = 600_000;
 /** The cache shows what the network has been looking at. */
-const PRIVATE_FILE = 0o600;
+export const PRIVATE_FILE = 0o600;
 const PRIVATE_DIRECTORY = 0o700;
 
 export function checkStateDirectory(directory: string): void {
@@ -35,7 +36,7 @@ export function makeStateDirectory(directory: string, user: User | undefined): v
 export function giveStateTo(directory: string, { uid, gid }: User): void {
   if (process.getuid?.() !== 0) return;
   for (const name of readdirSync(directory)) {
-    if (name.startsWith("dynamic-records.")) lchownSync(join(directory, name), uid, gid);
+    if (name.startsWith("dynamic-records.") || name === DECISIONS_FILE) lchownSync(join(directory, name), uid, gid);
   }
 }
 

@@ -8,6 +8,7 @@ import { startThread } from "../system/threads.ts";
 import type { Name } from "../wire/name.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { Calls, type Envelope } from "./calls.ts";
+import type { Decisions } from "./decisions.ts";
 import type { DoorFault } from "./doors.ts";
 import type { MainCalls, WorkerCalls, WorkerSetup } from "./messages.ts";
 import type { Ports } from "./ports.ts";
@@ -78,8 +79,8 @@ export class Supervisor {
     return this.#bringUpToDate(this.#calls?.ask("setZone", zone));
   }
 
-  setPaused(groups: string[]): Promise<void> {
-    return this.#bringUpToDate(this.#calls?.ask("setPaused", groups));
+  setDecisions(decisions: Decisions): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("setDecisions", decisions));
   }
 
   setDevices(change: Partial<DeviceView>): Promise<void> {

@@ -29,7 +29,11 @@ export interface ValidatingParts {
   strips?: ServerTraits["strips"];
 }
 
-export function validating(forwarder: Forwarder, setup: WorkerSetup, parts: ValidatingParts): Upstreams {
+export function validating(
+  forwarder: Forwarder,
+  setup: Pick<WorkerSetup, "plan" | "shared">,
+  parts: ValidatingParts,
+): Upstreams {
   const { config, anchors } = setup.plan;
   if (!config.dnssec.validate) return forwarder;
   const strips = (server: string): Promise<boolean> => forwarder.signatures.strips(server);

@@ -25,7 +25,7 @@ const calls: WorkerCalls = {
     }),
   listen: (doors) => inTurn(() => worker?.listeners.listen(doors) ?? []),
   setZone: (zone) => inTurn(() => worker?.setZone(zone)),
-  setPaused: (groups) => inTurn(() => worker?.setPaused(groups)),
+  setDecisions: (decisions) => inTurn(() => worker?.setDecisions(decisions)),
   setDevices: (change) => inTurn(() => worker?.setDevices(change)),
   loans: () => loans,
   tops: () => worker?.tops(),

@@ -11,6 +11,7 @@ import { Pulse } from "../system/pulse.ts";
 import type { Name } from "../wire/name.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Calls } from "./calls.ts";
+import type { Decisions } from "./decisions.ts";
 import { streamDescriptors } from "./descriptor-shares.ts";
 import { buildEngine, capacityOf, type Engine, type EngineParts } from "./engine.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
@@ -66,8 +67,9 @@ export class ServingWorker {
     this.#engine.zones.set(zone);
   }
 
-  setPaused(groups: string[]): void {
-    this.#engine.paused.set(groups);
+  setDecisions({ paused, overrides }: Decisions): void {
+    this.#engine.paused.set(paused);
+    this.#engine.overrides.current = overrides;
   }
 
   setDevices(change: Partial<DeviceView>): void {

@@ -26,6 +26,7 @@ export const libc = dlopen("libc.so.6", {
   listen: { args: ["i32", "i32"], returns: "i32" },
   localtime_r: { args: ["ptr", "ptr"], returns: "ptr" },
   lseek: { args: ["i32", "i64", "i32"], returns: "i64" },
+  memfd_create: { args: ["ptr", "u32"], returns: "i32" },
   poll: { args: ["ptr", "usize", "i32"], returns: "i32" },
   recvmmsg: { args: ["i32", "ptr", "u32", "i32", "ptr"], returns: "i32" },
   sendmmsg: { args: ["i32", "ptr", "u32", "i32"], returns: "i32" },

@@ -92,7 +92,7 @@ describe.skipIf(lacks("redis-server"))("with Redis", () => {
     await redis.register.change(() => ({ text }));
     const clock = new Clock();
     const pauses = new Pauses(clock, async () => {});
-    await new SharedPauses(redis.register, pauses, clock, redis.log).reconcile();
+    await new SharedPauses(redis.register, pauses, redis.log).reconcile();
     expect([pauses.groups, redis.logs.join().includes("damaged")]).toEqual([groups, damaged]);
   });
 

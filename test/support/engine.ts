@@ -11,7 +11,7 @@ export async function engineFor(toml, upstreams) {
   using folder = scratchFolder({ "resolver.toml": configFor(5398, toml, upstreams) });
   const plan = await loadPlan(folder.path("resolver.toml"));
   const [clock, log] = [new Clock(), new Log(() => {})];
-  const setup = { plan, shared: allocateShared(plan, clock), zones: plan.zones, paused: [] };
+  const setup = { plan, shared: allocateShared(plan, clock), zones: plan.zones, paused: [], overrides: [] };
   const parts = { number: 1, main: { tell() {} }, log };
   const engine = await buildEngine(setup, parts);
   /** The engine that a reload puts in the place of `previous`. */

@@ -108,7 +108,7 @@ async function interference(
   const advice = "add --upstream NAME to ask past it";
   if (error !== undefined && FILTER_ERRORS.includes(error.code))
     return `the resolver's reply is filtered (${error.text || `extended error ${error.code}`}); ${advice}`;
-  const { steps } = await explain({ plan, zones: plan.zones, paused: [] }, question, client);
+  const { steps } = await explain({ plan, zones: plan.zones, paused: [], overrides: [] }, question, { client });
   if (steps.some(({ stage }) => stage === "upstream")) return undefined;
   const causes = steps.filter(({ stage }) => stage !== "group").map(({ stage, detail }) => `${stage}: ${detail}`);
   return `the resolver answers this itself (${causes.join("; ")}); ${advice}`;

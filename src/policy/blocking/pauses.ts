@@ -1,4 +1,5 @@
 /** Pausing the lists, for everyone or for one client group. */
+import * as v from "valibot";
 import type { Clock } from "../../system/clock.ts";
 import type { Group } from "./load.ts";
 
@@ -12,11 +13,24 @@ export interface Pause {
   until: number | null;
 }
 
+/** The pauses of all groups are one value, of which the latest wins. */
+export interface PauseRecord {
+  /** When it last changed, in Unix milliseconds. */
+  at: number;
+  pauses: Pause[];
+}
+
+export const PAUSE_RECORD: v.GenericSchema<PauseRecord> = v.object({
+  at: v.pipe(v.number(), v.safeInteger()),
+  pauses: v.array(v.object({ group: v.string(), until: v.nullable(v.number()) })),
+});
+
 /** The main thread's record of the pauses. */
 export class Pauses {
   /** Told of each change that is made here, as opposed to one that is adopted. */
-  onChange: (pauses: Pause[]) => void = () => {};
-  #pauses: Pause[] = [];
+  onChange: () => void = () => {};
+  #record: PauseRecord = { at: 0, pauses: [] };
+  #published = 0;
 
   /** `publish` resolves once every worker knows which groups are paused. */
   constructor(
@@ -24,8 +38,12 @@ export class Pauses {
     private readonly publish: (groups: string[]) => Promise<void>,
   ) {}
 
+  get record(): PauseRecord {
+    return this.#record;
+  }
+
   get current(): Pause[] {
-    return this.#pauses.filter(({ until }) => until === null || until > this.clock.wall());
+    return this.#record.pauses.filter(({ until }) => until === null || until > this.clock.wall());
   }
 
   get groups(): string[] {
@@ -43,19 +61,23 @@ export class Pauses {
   }
 
   /** Takes another instance's pauses in place of these. */
-  adopt(pauses: Pause[]): Promise<void> {
-    this.#pauses = pauses;
-    return this.publish(this.groups);
+  adopt(record: PauseRecord): Promise<void> {
+    this.#record = record;
+    const { groups } = this;
+    this.#published = groups.length;
+    return this.publish(groups);
   }
 
   /** Call it once a second. */
   expire(): void {
-    if (this.current.length < this.#pauses.length) void this.adopt(this.current);
+    if (this.current.length !== this.#published) void this.adopt(this.#record);
   }
 
+  /** A change is later than any that was known here, even if this host's clock is behind. */
   #change(pauses: Pause[]): Promise<void> {
-    this.onChange(pauses);
-    return this.adopt(pauses);
+    const published = this.adopt({ at: Math.max(Math.floor(this.clock.wall()), this.#record.at + 1), pauses });
+    this.onChange();
+    return published;
   }
 }
 

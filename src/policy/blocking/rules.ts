@@ -2,6 +2,8 @@ import type { PolicyContext } from "../context.ts";
 import { ListMatcher } from "../lists/matcher.ts";
 import type { CompiledLists, Selection } from "../lists/types.ts";
 import type { Group } from "./load.ts";
+import { type OverridesInForce, withOverrides } from "./override-rules.ts";
+import type { Override } from "./overrides.ts";
 import { Schedules } from "./schedules.ts";
 
 export interface RulesInForce extends Selection {
@@ -14,6 +16,7 @@ export class GroupRules {
   readonly #matcher: ListMatcher | undefined;
   readonly #schedules: Schedules;
   #active: ReadonlySet<string> | undefined = undefined;
+  #overridden: readonly Override[] = [];
   #selections: (RulesInForce | undefined)[] = [];
 
   constructor(
@@ -21,25 +24,30 @@ export class GroupRules {
     private readonly groups: Group[],
     lists: CompiledLists | undefined,
     private readonly generation: number,
+    private readonly overrides: OverridesInForce = { current: [] },
   ) {
     this.#matcher = lists && new ListMatcher(lists);
     this.#schedules = new Schedules(config.schedules, clock);
   }
 
-  /** `undefined` while no list applies to the group. */
+  /** `undefined` while no list or override applies to the group. */
   of(group: number): RulesInForce | undefined {
     const active = this.#schedules.active();
-    if (active !== this.#active) this.#select(active);
+    if (active !== this.#active || this.overrides.current !== this.#overridden) this.#select(active);
     return this.#selections[group];
   }
 
   #select(active: ReadonlySet<string>): void {
     const inForce = (schedule: string | undefined): boolean => schedule === undefined || active.has(schedule);
-    this.#selections = this.groups.map(({ lists }, group) => {
+    const overrides = (this.#overridden = this.overrides.current);
+    const digest = Bun.hash.xxHash32(JSON.stringify(overrides));
+    this.#selections = this.groups.map(({ name: groupName, lists }, group) => {
       const names = new Set(lists.filter(({ schedule }) => inForce(schedule)).map(({ name }) => name));
-      if (names.size === 0 || this.#matcher === undefined) return undefined;
-      const stamp = Bun.hash.xxHash32(JSON.stringify([this.generation, group, ...active])) | 1;
-      return { ...this.#matcher.select((list, schedule) => names.has(list) && inForce(schedule)), stamp };
+      const matcher = names.size === 0 ? undefined : this.#matcher;
+      const listed = matcher?.select((list, schedule) => names.has(list) && inForce(schedule));
+      const rules = withOverrides(listed, overrides, groupName);
+      const stamp = Bun.hash.xxHash32(JSON.stringify([this.generation, digest, group, ...active])) | 1;
+      return rules && { ...rules, stamp };
     });
     this.#active = active;
   }

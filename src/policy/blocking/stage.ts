@@ -14,6 +14,7 @@ import { WELL_KNOWN_PREFIX } from "../filters/nat64.ts";
 import type { CompiledLists, Match, Selection } from "../lists/types.ts";
 import { AnswerScanner } from "./answers.ts";
 import type { Group } from "./load.ts";
+import { OVERRIDE_LISTS, type OverridesInForce } from "./override-rules.ts";
 import type { PausedGroups } from "./pauses.ts";
 import { BlockedResponse } from "./response.ts";
 import { GroupRules } from "./rules.ts";
@@ -26,6 +27,7 @@ export interface BlockingParts {
   /** New with each loading of the lists. */
   generation: number;
   paused: PausedGroups;
+  overrides?: OverridesInForce;
   onMatch?: OnMatch;
 }
 
@@ -37,8 +39,8 @@ export function blockingStage(
   lists: CompiledLists | undefined,
   parts: BlockingParts,
 ): Stage {
-  const needed = groups.some((group) => group.allowOnly || (lists !== undefined && group.lists.length > 0));
-  return needed && ((next) => new Blocking(context, groups, lists, parts, next));
+  // Even with no list, since `resolver block` can come at any time.
+  return (next) => new Blocking(context, groups, lists, parts, next);
 }
 
 class Blocking implements Resolver, Judge {
@@ -54,14 +56,19 @@ class Blocking implements Resolver, Judge {
     private readonly parts: BlockingParts,
     private readonly next: Resolver,
   ) {
-    this.#rules = new GroupRules(context, groups, lists, parts.generation);
+    this.#rules = new GroupRules(context, groups, lists, parts.generation, parts.overrides);
     this.#scanner = new AnswerScanner([...context.config.dns64.prefix, WELL_KNOWN_PREFIX]);
     this.#response = new BlockedResponse(context.config);
     this.#reasons = new Map(lists?.reports.map(({ name }) => [name, `blocked by list ${name}`]));
+    this.#reasons.set(OVERRIDE_LISTS.block, "blocked by the operator");
   }
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
-    if (query.allowed || this.parts.paused.has(query.group)) return this.next.resolve(query);
+    if (query.allowed) return this.next.resolve(query);
+    if (this.parts.paused.has(query.group)) {
+      query.trace?.("blocking", "paused for this group");
+      return this.next.resolve(query);
+    }
     const rules = this.#rules.of(query.group);
     const cleared = rules === undefined ? NO_ENTRY : this.parts.store.stamped(query.key, rules.stamp);
     const match = cleared === NO_ENTRY ? rules?.matchName(query.labels, query.type) : undefined;
@@ -76,6 +83,8 @@ class Blocking implements Resolver, Judge {
       return this.#response.answer(query, NOT_ALLOWED);
     }
     const answer = this.next.resolve(query);
+    // Waiting to judge a miss costs a promise, which a group without rules is spared.
+    if (rules === undefined && this.groups[query.group].lists.length === 0) return answer;
     if (rules === undefined || !(answer instanceof Answer) || answer.entry === NO_ENTRY)
       return judged(this, query, answer);
     if (answer.entry === cleared) return answer;

@@ -1,6 +1,7 @@
 /** What instances share through Redis. It lives in the main thread, so no query ever waits for it. */
 import type { CacheStore } from "../../cache/store.ts";
 import type { Log } from "../../observe/log.ts";
+import type { Overrides } from "../../policy/blocking/overrides.ts";
 import type { Pauses } from "../../policy/blocking/pauses.ts";
 import type { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
@@ -10,6 +11,7 @@ import type { UpdateRequest } from "../../zones/updates/request.ts";
 import type { Plan } from "../plan.ts";
 import { SharedAnswers } from "./answers.ts";
 import { Link } from "./link.ts";
+import { SharedOverrides } from "./overrides.ts";
 import { SharedPauses } from "./pauses.ts";
 import { Register } from "./register.ts";
 import { SharedZones } from "./zones.ts";
@@ -24,6 +26,7 @@ export interface FleetParts {
   store: CacheStore;
   zones: ZoneKeeper;
   pauses: Pauses;
+  overrides: Overrides;
   clock: Clock;
   log: Log;
 }
@@ -32,6 +35,7 @@ export class Fleet {
   readonly #link: Link;
   readonly #answers: SharedAnswers;
   readonly #pauses: SharedPauses;
+  readonly #overrides: SharedOverrides;
   readonly #zones: SharedZones;
   readonly #firstAttempt: Promise<void>;
   readonly #complainedAt = new Map<string, number>();
@@ -39,7 +43,7 @@ export class Fleet {
   #outOfDate = false;
 
   constructor(private readonly parts: FleetParts) {
-    const { plan, store, zones, pauses, clock, log } = parts;
+    const { plan, store, zones, pauses, overrides, clock, log } = parts;
     const { redis } = plan().config;
     if (redis === undefined) throw new Error("a fleet needs [redis]");
     const named = (name: string): string => `${redis.prefix}${FORMAT}:${name}`;
@@ -52,12 +56,10 @@ export class Fleet {
     const link = (this.#link = new Link({ url: redis.url, probeKey, channels, onUp: () => this.#catchUp(), log }));
     const register = (name: string): Register => new Register(link, named(name), named("changes"));
     this.#answers = new SharedAnswers({ link, channel: answers, oldChannel: named("answers"), plan, store, clock });
-    this.#pauses = new SharedPauses(register("pauses"), pauses, clock, log);
+    this.#pauses = new SharedPauses(register("pauses"), pauses, log);
+    this.#overrides = new SharedOverrides(register("overrides"), overrides, log);
     this.#zones = new SharedZones((origin) => register(`zone:${origin}`), zones, clock, log);
-    pauses.onChange = (changed) => {
-      this.#pauses.note(changed);
-      void this.#reconcile();
-    };
+    pauses.onChange = overrides.onChange = () => void this.#reconcile();
     this.#firstAttempt = link.maintain();
   }
 
@@ -105,6 +107,7 @@ export class Fleet {
       this.#outOfDate = false;
       await Promise.all([
         this.#attempt("share pauses", this.#pauses.reconcile()),
+        this.#attempt("share overrides", this.#overrides.reconcile()),
         this.#attempt("share dynamic records", this.#zones.reconcile()),
       ]);
     }

@@ -1,0 +1,47 @@
+/** A worker's view of the overrides: rules that are tried before a group's lists. */
+import { NameMap } from "../../wire/name-map.ts";
+import { nameFromText } from "../../wire/name.ts";
+import type { Action, Effect, Match, Selection } from "../lists/types.ts";
+import type { Override } from "./overrides.ts";
+import { EVERY_GROUP } from "./pauses.ts";
+
+/** What stands in a match for the name of a list. */
+export const OVERRIDE_LISTS = { allow: "resolver allow", block: "resolver block" } as const;
+
+export class OverrideMatch implements Match {
+  readonly action: Action;
+  readonly list: string;
+  readonly effect: Effect;
+
+  constructor(readonly override: Override) {
+    const action = (this.action = override.action);
+    const list = (this.list = OVERRIDE_LISTS[action]);
+    const everyQuery = { types: [], exceptTypes: [], exceptDomains: [] };
+    this.effect = { list, action, important: true, cancels: false, subdomains: true, ...everyQuery };
+  }
+
+  rule(): string {
+    return `*.${this.override.name}`;
+  }
+}
+
+/** Whoever holds it sees each new set, as another array. */
+export interface OverridesInForce {
+  current: readonly Override[];
+}
+
+/** The closest name decides, and for the same name the group's own override beats the one for every group. */
+export function withOverrides(
+  lists: Selection | undefined,
+  overrides: readonly Override[],
+  group: string,
+): Selection | undefined {
+  const applying = [EVERY_GROUP, group].flatMap((name) => overrides.filter((override) => override.group === name));
+  if (applying.length === 0) return lists;
+  const names = new NameMap<Match>(applying.map((each) => [nameFromText(each.name), new OverrideMatch(each)]));
+  return {
+    hasAddresses: lists?.hasAddresses ?? false,
+    matchName: (labels, type) => names.closest(labels) ?? lists?.matchName(labels, type),
+    matchAddress: (address) => lists?.matchAddress(address),
+  };
+}
