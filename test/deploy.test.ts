@@ -76,10 +76,14 @@ describe.skipIf(lacks("systemd-analyze"))("the units", () => {
     const allowed = new Set((await Promise.all(filter.map(expand))).flat());
     using upstream = await mockUpstream();
     const wrap = (command) => ["strace", "-D", "-f", "-o", "trace", ...command];
-    await using resolver = await startBinary("workers = 2\nstate_dir = 'state'", [upstream], { wrap });
+    await using resolver = await startBinary("workers = 2\nstate_dir = 'state'\n[devices]", [upstream], { wrap });
     await resolver.ask("example.com");
     await resolver.stop();
     const used = new Set(readFileSync(resolver.folder.path("trace"), "utf8").match(/(?<=^\d+ +)\w+(?=\()/gm));
+    const families = readFileSync(resolver.folder.path("trace"), "utf8").match(/(?<= socket\()\w+/g);
+    expect(/^RestrictAddressFamilies=(.*)/m.exec(read("resolver.service"))[1].split(" ")).toEqual(
+      expect.arrayContaining(families),
+    );
     expect(used).toContain("bind");
     expect([...used.difference(allowed)]).toEqual([]);
   });

@@ -1,7 +1,10 @@
 /** Lease files, with clients on loopback addresses. network.test.ts has real links and a real DHCP server. */
 import { expect, test } from "bun:test";
 import { rmSync } from "node:fs";
+import { Directory } from "../../src/policy/devices/directory.ts";
+import { KnownDevices } from "../../src/policy/devices/known.ts";
 import { parseLeases } from "../../src/policy/devices/leases.ts";
+import { formatAddress } from "../../src/wire/address.ts";
 import { times } from "../support/dns.ts";
 import { eventually, freePort } from "../support/harness.ts";
 import { problemsIn, resolverWith } from "../support/resolver.ts";
@@ -60,6 +63,28 @@ test.each(Object.entries(FORMATS))("%s: a file cut anywhere gives only leases th
     for (const lease of parseLeases(text.slice(0, end))) expect(whole).toContainEqual(lease);
 });
 
+test.each(["dhcpd.leases", "kea-leases4.csv"])("%s, as ISC dhcpd 4.4.3 or Kea 2.2.0 wrote it", async (file) => {
+  const leases = parseLeases(await Bun.file(`${import.meta.dir}/written/${file}`).text());
+  expect(leases).toMatchObject([
+    { address: "192.0.2.50", mac: MAC, name: "tablet" },
+    { address: "192.0.2.51", mac: "02:00:00:00:00:02", name: "laptop" },
+  ]);
+  expect(new Date(leases[0].expires * 1000).toISOString()).toMatch(/^2026-12-(27T08|26T22):40/);
+});
+
+test("a DHCPv6 lease lends its name to the device's other addresses", () => {
+  const leases = parseLeases(`duid 00:01:00:01\n${SOON} 1234 fd00:0::5 tablet 00:03:00:01\n`);
+  const directory = new Directory(leases, new Map(["fd00::5", "10.0.0.5"].map((address) => [address, MAC])));
+  expect(directory.addressesOf("Tablet").map(formatAddress)).toEqual(["fd00::5", "10.0.0.5"]);
+});
+
+test("256 queries wait for their devices, and not for ever", async () => {
+  const devices = new KnownDevices(undefined, () => new Promise(() => {}));
+  const waits = times(257, () => devices.trace(new Int32Array(4)));
+  expect(waits.indexOf(undefined)).toBe(256);
+  expect(await waits[0]).toBeUndefined();
+});
+
 test("a file may come late, change and go, and a reload may renumber the groups", async () => {
   await using resolver = await start({}, `workers = 2\n${toml("'02-00-00-00-00-01'")}`);
   await resolver.logged(/leases does not exist/);
@@ -113,6 +138,7 @@ test.each([
   ["[clients.a]\ndevices = ['02:00:00:00:01']", /expected a MAC address, or a lease name/],
   ["[clients.a]\ndevices = ['tablet']", /matches nothing without lease_files/],
   [`[clients.a]\ndevices = ['${MAC}']\n[clients.b]\ndevices = ['0200.0000.0001']`, /is in \[clients.a\] too/],
+  ["[devices]\ndomain = 'dhcp.lan'\n[[zone]]\norigin = 'lan'", /the zone lan answers for it/],
   ["[devices]\ndomain = 'lan'", /no effect without lease_files/],
   ["[devices]\nlease_files = ['hosts']", /hosts: it is not a lease file/],
 ])("%j is reported", async (text, message) => {

@@ -13,8 +13,10 @@ import { Neighbourhood } from "./neighbourhood.ts";
 
 /** The pauses between looks for a newcomer, 250 ms in all. A wired one answers before the first is over. */
 const TRACE_PAUSES_MS = [2, 8, 20, 40, 80, 100];
-/** However many newcomers there are, looking takes no more than this share of the main thread's time. */
-const LOOKING_SHARE = 0.1;
+/** A look is followed by a rest nine times as long, so that a flood of newcomers cannot fill the main thread's time. */
+const REST_RATIO = 9;
+/** One slow look, as at a large lease file, must not outlast the queries that wait for the next. */
+const MAX_REST_MS = 200;
 
 type DevicePolicy = Pick<Policy, "config" | "groups">;
 
@@ -59,7 +61,8 @@ export class DeviceKeeper {
     if (began < this.#nextLookAt) return;
     const change = this.#look();
     if (change !== undefined) this.publish(change);
-    this.#nextLookAt = began + (performance.now() - began) / LOOKING_SHARE;
+    const ended = performance.now();
+    this.#nextLookAt = ended + Math.min(REST_RATIO * (ended - began), MAX_REST_MS);
   }
 
   /** The name of the group that has the device at an address, which the kernel may first have to find. */
@@ -83,7 +86,7 @@ export class DeviceKeeper {
     if (isFound()) return;
     solicit(client, this.#neighbourhood.links);
     for (const pause of TRACE_PAUSES_MS) {
-      await Bun.sleep(pause);
+      await Bun.sleep(Math.max(pause, Math.ceil(this.#nextLookAt - performance.now())));
       this.maintain();
       if (isFound()) return;
     }
