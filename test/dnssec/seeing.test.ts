@@ -138,6 +138,10 @@ describe.skipIf(lacksSigningPeers())("seeing why", () => {
     );
   });
 
+  test("explain --ask validates the upstream's answer", async () => {
+    expect((await cli("explain www.good.test --ask")).stdout).toMatch(/reply +www.good.test[^]*result +NOERROR/);
+  });
+
   test("explain names the anchor, or why there is none", async () => {
     expect((await cli("explain www.good.test")).stdout).toContain(
       `validated from the anchor at . (key ${tagOf(".", 0)})`,

@@ -81,6 +81,15 @@ describe("an override", () => {
     expect(await resolver.blocks("ok.ads.test")).toBe(false);
   });
 
+  test("is named in the recent queries", async () => {
+    const admin = await adminTable();
+    await using resolver = await resolverWith(script, `${admin.toml}recent = 100`);
+    await admin.post("blocking/block", { name: "ads.test" });
+    await resolver.ask("shop.test");
+    const { queries } = await admin.post("log");
+    expect(queries).toMatchObject([{ name: "shop.test", list: "resolver block", rule: "*.ads.test" }]);
+  });
+
   test("opens an allow_only group", async () => {
     await using resolver = await start("[clients.default]\nallow_only = true");
     await resolver.post("blocking/allow", { name: "a.test" });
