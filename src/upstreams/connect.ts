@@ -1,6 +1,7 @@
 import { DnsCryptTransport } from "./dnscrypt/transport.ts";
 import { DohTransport } from "./doh/transport.ts";
 import { DotTransport } from "./dot.ts";
+import { needsLookup, PlainByName } from "./plain-by-name.ts";
 import { PlainTransport } from "./plain.ts";
 import { QuicTransport } from "./quic/doq.ts";
 import { Http3Transport } from "./quic/http3.ts";
@@ -12,7 +13,7 @@ export function transportFor(target: Target, context: TransportContext): Transpo
   switch (target.protocol) {
     case "udp":
     case "tcp":
-      return new PlainTransport(target, context);
+      return new (needsLookup(target) ? PlainByName : PlainTransport)(target, context);
     case "dnscrypt":
       return new DnsCryptTransport(target, context);
     case "tls":

@@ -22,7 +22,7 @@ export interface Proxy {
 export interface PlainTarget {
   /** `udp` turns to TCP for an answer that does not fit. */
   protocol: "udp" | "tcp";
-  /** The host is an IP address. */
+  /** The host is an IP address or, in a `[static]` url, a name. */
   endpoint: Endpoint;
   /** For `tcp` only. */
   proxy?: Proxy;

@@ -149,7 +149,7 @@ describe("URLs", () => {
   test.each([
     ["127.0.0.1:53", "expected udp://"],
     ["http://dns.test/q", "expected udp://"],
-    ["udp://dns.test", "not an IP address"],
+    ["udp://127.1", "not a host name or an IP address"],
     ["udp://::1:53", "[brackets]"],
     ["tcp://127.0.0.1:65536", "1 to 65535"],
     ["tcp://127.0.0.1/q", "takes no path"],

@@ -2,9 +2,9 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { parse } from "smol-toml";
 import { Draft } from "../../src/config/import/draft.ts";
-import { BINARY, run, scratchFolder } from "../support/harness.ts";
+import { BINARY, eventually, run, scratchFolder } from "../support/harness.ts";
 import { a, mockUpstream } from "../support/mock-upstream.ts";
-import { startBinary } from "../support/resolver.ts";
+import { startBinary, startResolver } from "../support/resolver.ts";
 
 async function imported(files, name = Object.keys(files)[0]) {
   using folder = scratchFolder(files);
@@ -102,7 +102,7 @@ test("a folder merges, old keys work, and unread keys are named without their va
   expect(stderr).not.toMatch(/hunter2|to do:/);
 });
 
-test("an overnight schedule is split at midnight, and a URL needs a download", async () => {
+test("an overnight schedule is split at midnight, and a URL is refreshed", async () => {
   const { config, stderr } = await blocky(`blocking:
   denylists: { ads: ['https://lists.example/ads'] }
   clientGroupsBlock: { default: [ads] }
@@ -113,7 +113,67 @@ test("an overnight schedule is split at midnight, and a URL needs a download", a
     mon: [{ after: "0:00", before: "6:59" }],
   });
   expect(config.clients.default.schedules).toEqual({ "block-ads": "when-ads" });
-  expect(stderr).toContain("resolver lists update");
+  expect(config.lists["block-ads"]).toMatchObject({ url: "https://lists.example/ads", refresh: "4h" });
+  expect(stderr).not.toContain("to do:");
+});
+
+test("an imported Blocky finds a container, downloads its lists and rewrites names, in one start", async () => {
+  using upstream = await mockUpstream();
+  let address = "127.0.0.1";
+  using docker = await mockUpstream(({ name }) => ({ answers: [a(name, address)] }));
+  using web = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: () => new Response("ads.example.com\n") });
+  const yaml = String.raw`
+bootstrapDns: ['127.0.0.1:${docker.port}']
+blocking: { denylists: { ads: ['${web.url}'] }, clientGroupsBlock: { default: [ads] }, loading: { strategy: fast } }
+customDNS:
+  mapping: { nas.lan: 10.0.0.5, box: 10.0.0.7 }
+  rewrite: { home: lan, all: box }
+  zone: "$ORIGIN site.example.\n$TTL 60\n@ CNAME www\nwww A 10.0.0.6\n$ORIGIN only.example.\n@ 30 IN CNAME nas.lan.\n"`;
+  const result = await blocky(yaml, `unbound:${upstream.port}`);
+  expect(result.stderr).not.toMatch(/left out:|to do:/);
+  await using server = await startResolver(result.stdout.replace(/^listen_addresses.*/m, ""));
+  await server.logged(/lists reloaded/);
+  const expected = {
+    "ads.example.com": ["0.0.0.0"],
+    "other.example.com": ["192.0.2.1"],
+    "nas.home": ["10.0.0.5"],
+    "x.all": ["10.0.0.7"],
+    "site.example": ["www.site.example", "10.0.0.6"],
+    "only.example": ["nas.lan", "10.0.0.5"],
+  };
+  for (const [name, records] of Object.entries(expected))
+    expect([name, await data(server, name)]).toEqual([name, records]);
+
+  // The container is made again, at another address.
+  const socket = { data: (own, query, port, host) => own.send(query.fill(0x81, 2, 3).fill(0x83, 3, 4), port, host) };
+  const moved = await Bun.udpSocket({ hostname: (address = "127.0.0.2"), port: upstream.port, socket });
+  using _ = { [Symbol.dispose]: () => moved.close() };
+  server.clock.advance(11);
+  let asked = 0;
+  await eventually(async () => expect((await server.ask(`n${asked++}.example.com`)).rcode).toBe("NXDOMAIN"));
+});
+
+test("Blocky's loading and privacy carry over, and a loss is told from a setting that was not in use", async () => {
+  const yaml = `
+blocking: { denylists: { ads: ['https://lists.example/ads'] }, loading: { refreshPeriod: 90m, strategy: failOnError } }
+bootstrapDns: [{ upstream: 'https://dns.example/dns-query', ips: [127.0.0.1] }]
+log: { privacy: true, format: json }
+queryLog: { type: csv, target: /logs }
+caching: { prefetchThreshold: 3 }`;
+  const { config, stderr } = await blocky(yaml, "https://dns.example/dns-query");
+  expect(config.lists["block-ads"]).toMatchObject({ refresh: "90m", required: true });
+  expect(config.query_log).toBeUndefined();
+  expect(stderr).toContain("caching.prefetchThreshold: was not in use");
+  expect(stderr).toContain("log.format: the application log is always plain text");
+  expect(stderr).not.toContain("bootstrap");
+});
+
+test("the names that Blocky looks up become lease names", async () => {
+  const { config, stderr } = await blocky(`clientLookup: { upstream: 127.0.0.1 }
+blocking: { denylists: { ads: ["a.example\\n"] }, clientGroupsBlock: { Tablet: [ads], tv.fritz.box: [ads] } }`);
+  expect(config.clients["id-tablet"]).toEqual({ ids: ["tablet"], devices: ["tablet"], lists: ["block-ads"] });
+  expect(config.clients["id-tv-fritz-box"]).toEqual({ devices: ["tv"], lists: ["block-ads"] });
+  expect(stderr).toMatch(/to do: clientLookup.upstream: .*lease_files/);
 });
 
 test("an encrypted bootstrap is not replaced by a plain one", async () => {

@@ -1,10 +1,11 @@
 /** Blocky gives a client the union of every key that matches it. Here it has one group, so the unions are worked out. */
 import { type Network, networkOf, parseNetwork } from "../../wire/address.ts";
+import { parseLeaseName } from "../devices.ts";
 import type { ListGroup } from "./blocky-lists.ts";
 import type { Draft, Values } from "./draft.ts";
 import { type Setting, splitCommas } from "./setting.ts";
 
-/** Clients that every key treats alike: a network, less those inside it, or a client ID. */
+/** Clients that every key treats alike: a network, less those inside it, or a name. */
 interface Client {
   written: string;
   network?: Network;
@@ -26,6 +27,9 @@ export function importClients(
   for (const entry of blocks.entries()) {
     for (const name of entry.texts()) if (!lists.has(name)) entry.changed(`there is no list named '${name}'`);
   }
+  const lookup = root.get("clientLookup.upstream");
+  const looksUpNames = lookup.text() !== "";
+  if (looksUpNames) lookup.toDo("clients' names come from the DHCP server's leases; set lease_files in [devices]");
   if (lists.size > 0) draft.table(["clients", "default"], listsFor([everyone], lists));
 
   for (const client of clientsIn([...entries, ...servers.keys()], root.get("clientLookup.clients"))) {
@@ -34,11 +38,19 @@ export function importClients(
     const [route] = routes.toSorted((a, b) => rank(b, client) - rank(a, client));
     if (matched.length + routes.length === 0) continue;
     draft.table(["clients", draft.name(client.network ? "at" : "id", client.names[0] ?? client.written)], {
-      [client.network ? "match" : "ids"]: [client.written],
+      ...selectorsOf(client, looksUpNames),
       ...listsFor(matched.length > 0 ? matched : [everyone], lists),
       servers: servers.get(route),
     });
   }
+}
+
+/** A name that Blocky got from the router by reverse lookup is the name in the router's lease. */
+function selectorsOf({ written, network }: Client, looksUpNames: boolean): Values {
+  if (network !== undefined) return { match: [written] };
+  const leaseName = parseLeaseName(written.split(".")[0]);
+  const isId = CLIENT_ID.test(written);
+  return { ids: isId ? [written] : undefined, devices: leaseName && (looksUpNames || !isId) ? [leaseName] : undefined };
 }
 
 function clientsIn(entries: Setting[], known: Setting): Client[] {
@@ -57,16 +69,18 @@ function clientsIn(entries: Setting[], known: Setting): Client[] {
   for (const entry of entries) {
     for (const key of keysOf(entry)) {
       if (parseNetwork(key) !== undefined) add(key, []);
-      else if (CLIENT_ID.test(key)) {
+      else if (CLIENT_ID.test(key) || isHostName(key)) {
         add(key, [key]);
         entry.changed(
-          `'${key}' matches its clientLookup.clients addresses, or else a client ID (with no 'id-' before it) whatever the address; names are not looked up`,
+          `'${key}' matches its clientLookup.clients addresses, a client ID (with no 'id-' before it), or a lease name if the group has devices`,
         );
       } else entry.changed(`'${key}' matches only names in clientLookup.clients; give other clients by address`);
     }
   }
   return [...clients.values()];
 }
+
+const isHostName = (key: string): boolean => key.split(".").every((label) => parseLeaseName(label) !== undefined);
 
 function keysOf(entry: Setting): string[] {
   return splitCommas(entry.name.toLowerCase());

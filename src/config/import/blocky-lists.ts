@@ -1,7 +1,7 @@
 /** Blocky's groups of lists, their schedules and the blocked reply. */
 import { isIP } from "node:net";
-import { pathOf, seconds, sourceKind } from "./blocky-values.ts";
-import { type Draft, unlessEmpty } from "./draft.ts";
+import { milliseconds, pathOf, seconds, sourceKind, YEAR } from "./blocky-values.ts";
+import { type Draft, unlessEmpty, type Values } from "./draft.ts";
 import { type Setting, splitCommas } from "./setting.ts";
 
 export interface ListGroup {
@@ -15,6 +15,7 @@ const DAY_MINUTES = 24 * 60;
 
 export function importLists(blocking: Setting, draft: Draft): Map<string, ListGroup> {
   const groups = new Map<string, ListGroup>();
+  const loading = importLoading(blocking, draft);
   const kinds = [
     ["block", blocking.get("denylists", "blackLists")],
     ["allow", blocking.get("allowlists", "whiteLists")],
@@ -25,7 +26,7 @@ export function importLists(blocking: Setting, draft: Draft): Map<string, ListGr
         block: [],
         allow: [],
         ...groups.get(sources.name),
-        [action]: listsOf(sources, action, draft),
+        [action]: listsOf(sources, action, loading, draft),
       });
     }
     if (lists.given) lists.changed("||name^ now covers subdomains, and hosts lines with a real address are skipped");
@@ -35,12 +36,35 @@ export function importLists(blocking: Setting, draft: Draft): Map<string, ListGr
     if (group !== undefined && names.items().length > 0)
       group.schedule = scheduleOf(names, blocking.get("schedules"), draft);
   }
-  blocking.get("loading.refreshPeriod", "refreshPeriod").leaveOut("run `resolver lists update` from a timer");
   draft.set("The blocked reply", {
     blocked_query_response: responseOf(blocking.get("blockType"), groups.size > 0),
     reject_ttl: seconds(blocking.get("blockTTL"), "6h"),
   });
   return groups;
+}
+
+/** The keys that every list with a URL gets. */
+function importLoading(blocking: Setting, draft: Draft): Values {
+  const period = blocking.get("loading.refreshPeriod", "refreshPeriod");
+  const strategy = blocking.get("loading.strategy", "startStrategy");
+  const failsOnError = strategy.choice({ blocking: false, fast: false, failonerror: true }, "blocking");
+  const required = blocking.get("failStartOnListError").flag() || failsOnError;
+  const periodMs = milliseconds(period, "4h");
+  const sources = [blocking.get("denylists", "blackLists"), blocking.get("allowlists", "whiteLists")]
+    .flatMap((lists) => lists.entries())
+    .flatMap((group) => group.items());
+  if (!sources.some((source) => sourceKind(source) === "url")) return {};
+
+  draft.set("Downloaded lists and the cache are kept here. Under systemd, use '/var/lib/resolver'", {
+    state_dir: "state",
+  });
+  blocking.changed("downloads are kept in state_dir, beside resolver.toml; the server must be able to write there");
+  if (required) strategy.toDo("the lists are required, so run `resolver lists update` before the first start");
+  else if (strategy.word() === "blocking")
+    strategy.changed("only the very first start serves before the lists have arrived");
+  if (periodMs <= 0) period.changed("a start does not download a list again, so it is refreshed once a year");
+  const minutes = period.within(Math.round((periodMs > 0 ? periodMs / 1000 : YEAR) / 60), 1, YEAR / 60);
+  return { refresh: minutes % 60 === 0 ? `${minutes / 60}h` : `${minutes}m`, required: required || undefined };
 }
 
 function responseOf(type: Setting, isUsed: boolean): string {
@@ -56,14 +80,13 @@ function responseOf(type: Setting, isUsed: boolean): string {
 }
 
 /** Each download is a list of its own, and the other sources share one. */
-function listsOf(sources: Setting, action: string, draft: Draft): string[] {
+function listsOf(sources: Setting, action: string, loading: Values, draft: Draft): string[] {
   const { url = [], file = [], inline = [] } = Object.groupBy(sources.items(), sourceKind);
   const names = url.map((source) => {
     const name = draft.name(action, sources.name);
-    draft.table(["lists", name], { action, exact: true, url: source.text(), files: [`lists/${name}.txt`] });
+    draft.table(["lists", name], { action, exact: true, url: source.text(), ...loading });
     return name;
   });
-  if (url.length > 0) sources.toDo("the server downloads nothing; run `resolver lists update` now, and from a timer");
   if (file.length + inline.length === 0) return names;
   const lines = inline.flatMap((source) => source.text().split("\n"));
   const rules = lines.flatMap((line) => line.replace(/#.*/, "").trim() || []);

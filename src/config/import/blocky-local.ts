@@ -6,6 +6,9 @@ import { pathOf, seconds, sourceKind } from "./blocky-values.ts";
 import { type Draft, underDomain, unlessEmpty } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
+const NO_RECORD = /^\s*(\$TTL\s.*|;.*)?$/i;
+const ALIAS = /^(\S+)[ \t]+(?:IN[ \t]+)?(?:(\d+)[ \t]+)?(?:IN[ \t]+)?CNAME[ \t]+([\w.-]+)[ \t]*(?:;.*)?$/gim;
+
 export function importLocalNames(root: Setting, draft: Draft, upstreams: Upstreams): void {
   importMapping(root.get("customDNS"), draft);
   importZone(root.get("customDNS.zone"), draft);
@@ -17,9 +20,9 @@ export function importLocalNames(root: Setting, draft: Draft, upstreams: Upstrea
       action: servers.length > 0 ? `forward ${servers.join(" ")}` : "refuse",
     });
   }
-  for (const section of ["customDNS", "conditional"]) {
-    root.get(`${section}.rewrite`).leaveOut("suffixes are not rewritten; a DNAME record in a [[zone]] comes closest");
-  }
+  root
+    .get("conditional.rewrite")
+    .leaveOut("forwarded names are not rewritten; a DNAME record in a [[zone]] comes closest");
   const files = root
     .get("hostsFile.sources", "hostsFile.filePath")
     .items()
@@ -48,12 +51,20 @@ function importMapping(custom: Setting, draft: Draft): void {
   const ttl = seconds(custom.get("customTTL"), "1h");
   const filter = custom.get("filterUnmappedTypes");
   const pointers = new Map<string, string>();
-  for (const entry of closestFirst(custom.get("mapping"))) {
-    const addresses = entry.commaList();
-    const origins = addresses.map((address) => reverseOrigin(address, entry));
+  const entries = closestFirst(custom.get("mapping"));
+  for (const entry of entries) {
+    const origins = entry.commaList().map((address) => reverseOrigin(address, entry));
     for (const origin of origins) pointers.set(origin, `${pointers.get(origin) ?? ""}@ PTR ${domainOf(entry)}.\n`);
+  }
+  const own = entries.map((entry) => ({ entry, domain: domainOf(entry), names: underDomain(domainOf(entry)) }));
+  const all = [...rewrittenTo(entries, custom.get("rewrite")), ...own].toSorted(
+    (a, b) => b.domain.length - a.domain.length,
+  );
+  if (custom.get("rewrite").given && custom.get("zone").given)
+    custom.get("rewrite").changed("leads to mapping alone, not to zone");
+  for (const { entry, names } of all) {
+    const addresses = entry.commaList();
     const types = [...new Set(addresses.map((address) => (address.includes(":") ? "'AAAA'" : "'A'")))];
-    const names = underDomain(domainOf(entry));
     const condition = filter.flag(true) ? names : `(${names}) and type in [${types.join(", ")}]`;
     draft.append("rule", "A custom name, with its subdomains", {
       condition,
@@ -67,6 +78,30 @@ function importMapping(custom: Setting, draft: Draft): void {
     custom.get("mapping").changed("hides zone records below its names");
 }
 
+interface CustomName {
+  entry: Setting;
+  domain: string;
+  /** A rule's condition. */
+  names: string;
+}
+
+/** Blocky replaces a suffix before it looks in the mapping. So each entry is repeated under the suffixes that lead to it. */
+function rewrittenTo(entries: Setting[], rewrite: Setting): CustomName[] {
+  return rewrite.entries().flatMap((rule) => {
+    const [from, to] = [domainOf(rule), rule.word().replace(/\.$/, "")];
+    return entries.flatMap((entry) => {
+      const name = domainOf(entry);
+      // The suffix itself is not rewritten, only the names below it.
+      if (`.${to}`.endsWith(`.${name}`)) return { entry, domain: from, names: belowDomain(from) };
+      if (!name.endsWith(`.${to}`)) return [];
+      const domain = name.slice(0, -to.length) + from;
+      return { entry, domain, names: underDomain(domain) };
+    });
+  });
+}
+
+const belowDomain = (domain: string): string => `host endsWith '.${domain.replace(/['\\]/g, "\\$&")}.'`;
+
 function reverseOrigin(text: string, entry: Setting): string {
   const address = parseAddress(text);
   if (address === undefined) throw entry.error(`'${text}' is not an IP address`);
@@ -75,16 +110,34 @@ function reverseOrigin(text: string, entry: Setting): string {
 
 function importZone(zone: Setting, draft: Draft): void {
   const [before, ...parts] = zone.text().split(/^[ \t]*\$ORIGIN[ \t]+(\S+).*\n?/im);
-  const isPreamble = before.split("\n").every((line) => /^\s*(\$TTL\s.*|;.*)?$/i.test(line));
+  const isPreamble = before.split("\n").every((line) => NO_RECORD.test(line));
   if (parts.length === 0 || !isPreamble)
     return zone.leaveOut("start it with $ORIGIN, so that it can become a [[zone]]");
   let ttl = before.match(/\$TTL\s.*\n/gi)?.at(-1) ?? "";
   for (let at = 0; at < parts.length; at += 2) {
-    const [origin, records] = [parts[at], parts[at + 1]];
-    draft.append("zone", "Custom records", { origin, records: `${ttl}${records.trimEnd()}\n` });
+    const origin = parts[at];
+    const records = withoutApexAlias(origin, parts[at + 1], ttl, draft);
+    const inherited = ttl;
     ttl = records.match(/^\$TTL\s.*\n/gim)?.at(-1) ?? ttl;
+    if (records.split("\n").every((line) => NO_RECORD.test(line))) continue;
+    draft.append("zone", "Custom records", { origin, records: `${inherited}${records.trimEnd()}\n` });
     zone.changed(
       `names missing from ${origin} now get NXDOMAIN, instead of going upstream or taking a parent's records`,
     );
   }
+}
+
+/** No zone can have a CNAME at its apex (RFC 1034 §3.6.2), so that one becomes a rule. */
+function withoutApexAlias(origin: string, records: string, ttlLine: string, draft: Draft): string {
+  const apex = origin.toLowerCase().replace(/\.$/, "");
+  return records.replace(ALIAS, (line, owner: string, ttl: string | undefined, target: string, at: number) => {
+    if (owner !== "@" && owner.toLowerCase() !== `${apex}.`) return line;
+    const stated = ttl ?? [...(ttlLine + records.slice(0, at)).matchAll(/^\$TTL\s+(\d+)\s/gim)].at(-1)?.[1];
+    draft.append("rule", "An alias at the top of a custom zone", {
+      condition: `host == '${apex}'`,
+      action: `rewrite ${target.endsWith(".") ? target : `${target}.${apex}.`}`,
+      ttl: stated === undefined ? undefined : Number(stated),
+    });
+    return "";
+  });
 }

@@ -66,7 +66,10 @@ export class Upstreams {
     const resolvers = bootstrap.items().flatMap((entry) => {
       const upstream = parseUpstream((entry.isTable ? entry.get("upstream") : entry).text());
       if (upstream?.scheme === "udp" && isIP(upstream.host)) return formatEndpoint(upstream);
-      entry.leaveOut("bootstrap_resolvers takes only the addresses of plain DNS servers");
+      // Lists find their hosts through the upstreams, so this is needed only for an upstream with no address.
+      if (this.#needsBootstrap)
+        entry.leaveOut("an encrypted server cannot find other upstreams; write those as IP#name");
+      else entry.skip();
       return [];
     });
     const usesSystem = this.#needsBootstrap && bootstrap.items().length === 0;
@@ -81,7 +84,7 @@ export class Upstreams {
   /** Without servers of their own, a group's queries would go to servers that were not chosen for them. */
   #required(group: Setting): string[] {
     const names = this.namesOf(group);
-    if (names.length === 0) throw group.error("has no usable upstream; a plain DNS server needs an IP address");
+    if (names.length === 0) throw group.error("has no usable upstream");
     return names;
   }
 
@@ -91,7 +94,7 @@ export class Upstreams {
     const upstream = parseUpstream(address);
     const entry = address.startsWith("sdns://") ? { stamp: address } : upstream && this.#entryOf(upstream);
     if (entry === undefined) {
-      setting.leaveOut(`'${address}' is not an encrypted server, or a plain one with an IP address`);
+      setting.leaveOut(`'${address}' is not an address that can be dialled and verified`);
       return undefined;
     }
     const name = this.draft.name(upstream?.scheme ?? "stamp", upstream?.tlsName ?? upstream?.host ?? "");
@@ -105,7 +108,10 @@ export class Upstreams {
   #entryOf(upstream: Upstream): Values | undefined {
     const { scheme, host, port, path, tlsName } = upstream;
     const ip = isIP(host) ? host : this.#bootstrapAddress(host);
-    if (scheme === "udp") return ip === undefined ? undefined : { url: `udp://${formatEndpoint({ host: ip, port })}` };
+    if (scheme === "udp") {
+      this.#needsBootstrap ||= ip === undefined;
+      return { url: `udp://${formatEndpoint({ host: ip ?? host, port })}` };
+    }
     const name = tlsName ?? host;
     if (ip !== undefined && ip !== name) return { stamp: stampOf(upstream, ip, name) };
     if (name !== host) return undefined;

@@ -4,6 +4,7 @@ import { parseEndpoint } from "../../wire/address.ts";
 import { importClients } from "./blocky-clients.ts";
 import { importLists } from "./blocky-lists.ts";
 import { importLocalNames } from "./blocky-local.ts";
+import { explainUnread } from "./blocky-unread.ts";
 import { Upstreams } from "./blocky-upstreams.ts";
 import { milliseconds, pathOf, seconds, YEAR } from "./blocky-values.ts";
 import { type Draft, unlessEmpty } from "./draft.ts";
@@ -23,9 +24,10 @@ export function fromBlocky(root: Setting, draft: Draft): void {
   upstreams.importBootstrap();
   importSubnets(root.get("ecs"), draft);
   importRateLimit(root.get("rateLimit"), draft);
-  importQueryLog(root.get("queryLog"), draft);
+  importQueryLog(root.get("queryLog"), root.get("log.privacy", "logPrivacy").flag(), draft);
   importRedis(root.get("redis"), draft);
   importDnssec(root.get("dnssec"), draft);
+  explainUnread(root);
 }
 
 function importDnssec(dnssec: Setting, draft: Draft): void {
@@ -154,10 +156,13 @@ function importRateLimit(limit: Setting, draft: Draft): void {
   limit.changed("over a connection, a limited query gets REFUSED instead of silence");
 }
 
-function importQueryLog(log: Setting, draft: Draft): void {
+function importQueryLog(log: Setting, isPrivate: boolean, draft: Draft): void {
   const type = log.get("type").word("console");
   if (type === "none") return;
+  // The application log names no queries, so the query log is all that `log.privacy` bears on.
+  if (isPrivate) return log.leaveOut("log.privacy hides names, so no query is logged; add [query_log] to log them");
   if (!type.startsWith("csv")) {
+    log.skip();
     return log.get("type").changed(`queries are not logged to ${type}; to log them to a file, add [query_log]`);
   }
   // Logging more than the operator chose to would cost privacy.

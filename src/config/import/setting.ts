@@ -118,11 +118,11 @@ export class Setting {
   }
 
   /** Names keys and never values, which may be secrets. */
-  reportUnread(): void {
+  reportUnread(why: string = "has no equivalent"): void {
     if (this.#read) return;
-    if (this.isTable) for (const entry of this.entries()) entry.reportUnread();
-    else if (Array.isArray(this.value)) for (const item of this.items()) item.reportUnread();
-    else this.leaveOut("has no equivalent, or was not in use");
+    if (this.isTable) for (const entry of this.entries()) entry.reportUnread(why);
+    else if (Array.isArray(this.value)) for (const item of this.items()) item.reportUnread(why);
+    else this.leaveOut(why);
   }
 
   #child(name: string): Setting {

@@ -32,6 +32,12 @@ export function ipAndPort(text: string, defaultPort: number): Endpoint {
   return endpoint;
 }
 
+/** Reads `host[:port]`, where an address may have a zone. */
+export function hostAndPort(text: string, defaultPort: number): Endpoint {
+  const endpoint = splitPort(text, defaultPort);
+  return isIP(endpoint.host) === 0 ? peerAt(text, defaultPort).endpoint : endpoint;
+}
+
 /** Reads `host[:port]`. A host that is an IP address is also the address to dial. */
 export function peerAt(text: string, defaultPort: number): Peer {
   const { host, port } = splitPort(text, defaultPort);
@@ -51,5 +57,6 @@ export function httpPath(path: string): string {
 
 /** The IP address to dial, or `undefined` if the host has to be looked up. */
 export function addressOf(route: Route): string | undefined {
-  return "address" in route ? route.address : route.endpoint.host;
+  if ("address" in route) return route.address;
+  return isIP(route.endpoint.host) === 0 ? undefined : route.endpoint.host;
 }

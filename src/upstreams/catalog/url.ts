@@ -1,6 +1,6 @@
 /** The `url` of a `[static]` entry. `URL` is of no use here: it rewrites hosts, and only for the schemes it knows. */
 import { DNS_PORT, HTTPS_PORT, TLS_PORT } from "../../wire/ports.ts";
-import { httpPath, ipAndPort, peerAt, type Route } from "./route.ts";
+import { hostAndPort, httpPath, peerAt, type Route } from "./route.ts";
 
 export function parseServerUrl(text: string): Route {
   const [, scheme = "", authority = "", path = ""] = /^(\w+):\/\/([^/]*)(.*)$/s.exec(text.trim()) ?? [];
@@ -10,7 +10,7 @@ export function parseServerUrl(text: string): Route {
     case "udp":
     case "tcp":
       refusePath(protocol, path);
-      return { protocol, endpoint: ipAndPort(authority, DNS_PORT) };
+      return { protocol, endpoint: hostAndPort(authority, DNS_PORT) };
     case "tls":
     case "quic":
       refusePath(protocol, path);
@@ -21,9 +21,7 @@ export function parseServerUrl(text: string): Route {
     case "sdns":
       throw new Error("this is a stamp; write it as stamp = '…'");
     default:
-      throw new Error(
-        "expected udp://IP[:port], tcp://IP[:port], tls:// or quic://host[:port], or https:// or h3://host[:port]/path",
-      );
+      throw new Error("expected udp://, tcp://, tls:// or quic://host[:port], or https:// or h3://host[:port]/path");
   }
 }
 
