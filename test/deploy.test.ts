@@ -66,7 +66,7 @@ describe.skipIf(lacks("systemd-analyze"))("the units", () => {
     expect(await run(command)).toMatchObject({ status: 0 });
   });
 
-  test.skipIf(lacks("strace"))("the filter allows the system calls that serving needs", async () => {
+  test.skipIf(lacks("strace"))("the filter allows the system calls that serving and downloading need", async () => {
     const expand = async (name) => {
       if (!name.startsWith("@")) return [name];
       const members = (await run(["systemd-analyze", "syscall-filter", name])).stdout.match(/(?<=^ +)[@\w-]+$/gm);
@@ -76,7 +76,10 @@ describe.skipIf(lacks("systemd-analyze"))("the units", () => {
     const allowed = new Set((await Promise.all(filter.map(expand))).flat());
     using upstream = await mockUpstream();
     const wrap = (command) => ["strace", "-D", "-f", "-o", "trace", ...command];
-    await using resolver = await startBinary("workers = 2\nstate_dir = 'state'\n[devices]", [upstream], { wrap });
+    using web = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: () => new Response("ads.example\n") });
+    const toml = `workers = 2\nstate_dir = 'state'\n[devices]\n[lists.ads]\nurl = '${web.url}'\nrefresh = '1h'`;
+    await using resolver = await startBinary(toml, [upstream], { wrap });
+    await resolver.logged(/lists reloaded/);
     await resolver.ask("example.com");
     await resolver.stop();
     const used = new Set(readFileSync(resolver.folder.path("trace"), "utf8").match(/(?<=^\d+ +)\w+(?=\()/gm));

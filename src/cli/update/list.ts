@@ -10,8 +10,6 @@ import { chunksOf } from "../../system/files.ts";
 
 /** Ten million names as hosts lines take about 300 MiB. */
 const MAX_BYTES = 512 << 20;
-/** Left to itself, the collector lets a long list leave tens of megabytes of garbage. */
-const LINES_PER_COLLECTION = 16_384;
 const SNIFFED_BYTES = 1024;
 /** Judged by content, since many lists are served as text/html. */
 const MARKUP = /^\s*<|(^|\n)[^#!\n]*<(!doctype|html|head|body)\b/i;
@@ -54,8 +52,7 @@ type Counts = Pick<ListReport, "loaded" | "skipped" | "errors">;
 export function countRules(spec: ListSpec, file: string, schedules: string[]): Counts {
   const parser = new LineParser(spec, schedules);
   const counts = { loaded: 0, skipped: 0 };
-  const errors = readList({ ...spec, files: [file], rules: [] }, (text, _, line) => {
-    if (line % LINES_PER_COLLECTION === 0) Bun.gc(true);
+  const errors = readList({ ...spec, files: [file], rules: [] }, (text) => {
     try {
       counts.loaded += parser.parse(text).length;
     } catch {
