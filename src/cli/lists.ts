@@ -3,6 +3,7 @@ import { loadConfig } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import { printable } from "../observe/console.ts";
 import { listSpecs } from "../policy/blocking/load.ts";
+import { formatHint } from "../policy/lists/formats/guess.ts";
 import type { ListReport, ListSpec } from "../policy/lists/types.ts";
 import { compileOffThread } from "../runtime/compile.ts";
 import { type Command, parse, UsageError } from "./command.ts";
@@ -90,6 +91,9 @@ function printCounts(lists: Summary[]): void {
     print(`${name.padEnd(width)}  ${action.padEnd(6)}${counts.map((count) => count.padStart(10)).join("")}`);
   row("list", "action", "loaded", "skipped");
   for (const { name, action, loaded, skipped } of lists) row(name, action, String(loaded), String(skipped));
+  for (const { name, loaded, skips } of lists) {
+    if (loaded === 0 && skips.length > 0) print(`Nothing loads from ${name}${formatHint(skips)}.`);
+  }
 }
 
 function printSkips({ name, skipped, skips }: Summary): void {

@@ -2,7 +2,7 @@ import { type Address, ADDRESS_WORDS, type Network, prefixMask } from "../wire/a
 
 /** Each network is its address words, then its mask words. */
 const NETWORK_WORDS = 2 * ADDRESS_WORDS;
-const ADDRESS_BITS = 32 * ADDRESS_WORDS;
+export const ADDRESS_BITS = 32 * ADDRESS_WORDS;
 
 /** A short list of networks, tested without allocating. */
 export class NetworkSet {
@@ -86,11 +86,15 @@ export class NetworkMap {
 }
 
 function rangeOf({ network, value }: NetworkEntry): Range {
-  const start = network.address.reduce((high, word) => (high << 32n) | BigInt(word >>> 0), 0n);
+  const start = numberOf(network.address);
   return { start, end: start + (1n << BigInt(ADDRESS_BITS - network.bits)), value };
 }
 
-function wordsOf(address: bigint): number[] {
+export function numberOf(address: Address): bigint {
+  return address.reduce((high, word) => (high << 32n) | BigInt(word >>> 0), 0n);
+}
+
+export function wordsOf(address: bigint): number[] {
   return [96n, 64n, 32n, 0n].map((shift) => Number(BigInt.asUintN(32, address >> shift)));
 }
 

@@ -118,7 +118,11 @@ export async function explain(
     upstreams,
     onMatch(_, match, via) {
       if (via !== undefined) note("lists", `the answer leads to ${via}`);
-      note("lists", `${match.action === "allow" ? "allowed" : "blocked"} by ${ruleOf(plan, match)}`);
+      const redirects = match.replies.some(({ kind }) => kind === "record" || kind === "alias");
+      note(
+        "lists",
+        `${match.action === "allow" ? "allowed" : redirects ? "rewritten" : "blocked"} by ${ruleOf(plan, match)}`,
+      );
     },
     clock,
     log,

@@ -8,6 +8,7 @@ import type { Policy } from "../pipeline/stages.ts";
 import { listSpecs, loadGroups } from "../policy/blocking/load.ts";
 import { checkDevices } from "../policy/devices/load.ts";
 import { checkFilters } from "../policy/filters/stages.ts";
+import { formatHint } from "../policy/lists/formats/guess.ts";
 import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
 import { loadLocalNames } from "../policy/local/load.ts";
 import { loadPlugins, type PluginSpec } from "../policy/plugins/load.ts";
@@ -105,9 +106,10 @@ export async function loadLists(
     }
     if (skipped === 0) continue;
     const [{ file, line, reason }] = skips;
+    const hint = loaded === 0 ? formatHint(skips) : "";
     problems.warn(
       key,
-      `${loaded} loaded, ${skipped} skipped, such as ${file}: line ${line}: ${reason}; see \`resolver lists --skipped\``,
+      `${loaded} loaded, ${skipped} skipped, such as ${file}: line ${line}: ${reason}${hint}; see \`resolver lists --skipped\``,
     );
   }
   return lists;

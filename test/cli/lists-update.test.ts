@@ -75,12 +75,19 @@ describe("a list", () => {
     expect(lstatSync(home.path("ads.txt")).isSymbolicLink()).toBe(true);
   });
 
+  test("may be a gzip file", async () => {
+    using server = web(() => new Response(Bun.gzipSync(NEW)));
+    using home = site(list(server.url));
+    expect((await home.update()).stdout).toContain("updated, 2 loaded");
+  });
+
   const gzip = { headers: { "content-encoding": "gzip" } };
   test.each([
     ["is empty", () => new Response("")],
     ["web page", () => new Response(`\ufeff\n<!DOCTYPE html>\n${NEW}`)],
     ["no rules", () => new Response("# back soon\n")],
-    ["not UTF-8 text", () => new Response(Bun.gzipSync(NEW))],
+    ["damaged gzip", () => new Response(Bun.gzipSync(NEW).subarray(0, -4))],
+    ["looks like a Surge", () => new Response("DOMAIN,a.test")],
     ["cut short", () => new Response(Bun.gzipSync(NEW).subarray(0, -4), gzip)],
     ["status 304", () => new Response(null, { status: 304 })],
     ["more than 5 redirects", () => Response.redirect("/again")],

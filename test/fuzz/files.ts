@@ -101,6 +101,14 @@ export function lists() {
 *.example.com @night
 ads[0-9]?.*
 /^(a|b)+\.track[0-9]{1,3}\./
+(^|\.)example\.com$;querytype=!A;reply=nodata
+||example.com^$dnsrewrite=NOERROR;MX;10 a.example,client=~10.0.0.0/8|'a b'
+*.example.com 60 IN CNAME rpz-passthru. ; a note
+48.zz.db8.2001.rpz-ip A 192.0.2.1
+local-zone: "example.com" refuse
+zone "example.com" { type master; };
+address /example.com/#6
+192.0.2.1-192.0.2.9
 bücher.example
 203.0.113.0/24
 2001:db8::/32`.split("\n"),
@@ -109,7 +117,7 @@ bücher.example
       const [{ loaded, skips }] = compiled.reports;
       for (const { reason } of skips) checkComplaint(reason);
       const selection = new ListMatcher(compiled).select(() => true);
-      for (const labels of names) selection.matchName(labels, 1)?.rule();
+      for (const labels of names) selection.matchQuestion(labels, 1)?.rule();
       return loaded > 0;
     },
   };

@@ -1,4 +1,6 @@
 /** Refreshes a list of rules from its `url`. */
+import { formatHint } from "../../policy/lists/formats/guess.ts";
+import { unpacked } from "../../policy/lists/gzip.ts";
 import { readList } from "../../policy/lists/read.ts";
 import { LineParser } from "../../policy/lists/syntax.ts";
 import type { ListReport, ListSpec } from "../../policy/lists/types.ts";
@@ -11,6 +13,7 @@ import { chunksOf } from "../../system/files.ts";
 /** Ten million names as hosts lines take about 300 MiB. */
 const MAX_BYTES = 512 << 20;
 const SNIFFED_BYTES = 1024;
+const SNIFFED_LINES = 100;
 /** Judged by content, since many lists are served as text/html. */
 const MARKUP = /^\s*<|(^|\n)[^#!\n]*<(!doctype|html|head|body)\b/i;
 
@@ -32,10 +35,10 @@ export async function updateList(client: Client, spec: ListSpec, url: URL, sched
       rememberValidators(file, url, validators === "unchanged" ? { ...held } : validators);
       return "unchanged";
     }
-    await refuseOtherContent(draft.path);
-    const { loaded, skipped, errors } = countRules(spec, draft.path, schedules);
+    refuseWebPage(draft.path);
+    const { loaded, skipped, skips, errors } = countRules(spec, draft.path, schedules);
     if (errors.length > 0) throw new Error(errors.join("; "));
-    if (loaded === 0) throw new Error("the download holds no rules");
+    if (loaded === 0) throw new Error(`the download holds no rules${formatHint(skips)}`);
     draft.commit();
     rememberValidators(file, url, validators);
     return `updated, ${loaded} loaded, ${skipped} skipped`;
@@ -46,20 +49,21 @@ export async function updateList(client: Client, spec: ListSpec, url: URL, sched
   }
 }
 
-type Counts = Pick<ListReport, "loaded" | "skipped" | "errors">;
+type Counts = Pick<ListReport, "loaded" | "skipped" | "errors"> & { skips: { text: string }[] };
 
 /** Keeps no rule, so it takes the same memory for a list of any length. */
 export function countRules(spec: ListSpec, file: string, schedules: string[]): Counts {
   const parser = new LineParser(spec, schedules);
   const counts = { loaded: 0, skipped: 0 };
-  const errors = readList({ ...spec, files: [file], rules: [] }, (text) => {
+  const skips: Counts["skips"] = [];
+  const errors = readList({ ...spec, files: [file], rules: [] }, (text, _, line) => {
     try {
-      counts.loaded += parser.parse(text).length;
+      counts.loaded += parser.parse(text, line).length;
     } catch {
-      counts.skipped++;
+      if (counts.skipped++ < SNIFFED_LINES) skips.push({ text });
     }
   });
-  return { ...counts, errors };
+  return { ...counts, skips, errors };
 }
 
 function digestOf(file: string): string {
@@ -68,9 +72,9 @@ function digestOf(file: string): string {
   return hash.digest("hex");
 }
 
-/** An error page or an archive can have a line that happens to read as a rule. */
-async function refuseOtherContent(path: string): Promise<void> {
-  const start = new TextDecoder().decode(await Bun.file(path).slice(0, SNIFFED_BYTES).bytes());
-  if (start.includes("\0")) throw new Error("the download is not UTF-8 text; use the URL of the unpacked list");
+/** An error page can have a line that happens to read as a rule. */
+function refuseWebPage(path: string): void {
+  const [first] = unpacked(chunksOf(path));
+  const start = new TextDecoder().decode(first?.subarray(0, SNIFFED_BYTES));
   if (MARKUP.test(start)) throw new Error("the download is a web page; use the URL of the raw list");
 }

@@ -44,49 +44,49 @@ export class AnswerScanner {
     if (!rules.hasAddresses || readU16(bytes, Header.Additionals) === 0) return undefined;
     this.#record.overAdditionals(bytes, query.questionEnd);
     const start = this.#record.end;
-    while (this.#record.next(bytes)) if (this.#matchAddresses("block", bytes, rules) !== undefined) return start;
+    while (this.#record.next(bytes)) if (this.#matchAddresses("block", query, bytes, rules) !== undefined) return start;
     return undefined;
   }
 
   #first(action: Action, query: Query, { bytes }: Answer, rules: Selection): Match | undefined {
     for (this.#record.overAnswers(bytes, query.questionEnd); this.#record.next(bytes);) {
-      let match = rules.hasAddresses ? this.#matchAddresses(action, bytes, rules) : undefined;
+      let match = rules.hasAddresses ? this.#matchAddresses(action, query, bytes, rules) : undefined;
       this.#matchedAddress = match !== undefined;
       // An allowed target exempts only itself. `$dnstype` goes by the record's own type, as in AdGuard.
       if (match === undefined && action === "block" && this.#readTarget(bytes))
-        match = rules.matchName(this.#labels.read(this.#target), this.#record.type);
+        match = rules.matchName(this.#labels.read(this.#target), this.#record.type, query);
       if (match?.action === action) return match;
     }
     return undefined;
   }
 
   /** Tries the record's address, or each of its hints (RFC 9460 §7.3). */
-  #matchAddresses(action: Action, message: Uint8Array, rules: Selection): Match | undefined {
+  #matchAddresses(action: Action, query: Query, message: Uint8Array, rules: Selection): Match | undefined {
     const { type, dataAt, end } = this.#record;
     if (this.#record.class !== RecordClass.IN) return undefined;
     if (type === RecordType.A || type === RecordType.AAAA) {
       const size = type === RecordType.A ? IPV4_BYTES : IPV6_BYTES;
-      const match = end - dataAt === size ? this.#matchAddress(message, dataAt, size, rules) : undefined;
+      const match = end - dataAt === size ? this.#matchAddress(query, message, dataAt, size, rules) : undefined;
       return match?.action === action ? match : undefined;
     }
     if (!isServiceType(type)) return undefined;
     for (this.#params.over(message, dataAt, end); this.#params.next(message);) {
       const size = hintBytes(this.#params.key);
       for (let at = this.#params.valueAt; size > 0 && at < this.#params.end; at += size) {
-        const match = this.#matchAddress(message, at, size, rules);
+        const match = this.#matchAddress(query, message, at, size, rules);
         if (match?.action === action) return match;
       }
     }
     return undefined;
   }
 
-  #matchAddress(message: Uint8Array, at: number, size: number, rules: Selection): Match | undefined {
+  #matchAddress(query: Query, message: Uint8Array, at: number, size: number, rules: Selection): Match | undefined {
     const address = this.#address;
-    if (size === IPV4_BYTES) return rules.matchAddress(setIPv4(address, readU32(message, at)));
+    if (size === IPV4_BYTES) return rules.matchAddress(setIPv4(address, readU32(message, at)), query);
     for (let word = 0; word < ADDRESS_WORDS; word++) address[word] = readU32(message, at + 4 * word);
-    let match = rules.matchAddress(address);
+    let match = rules.matchAddress(address, query);
     for (let prefix = 0; match === undefined && prefix < this.nat64.length; prefix++)
-      if (extract(this.nat64[prefix], message, at, address)) match = rules.matchAddress(address);
+      if (extract(this.nat64[prefix], message, at, address)) match = rules.matchAddress(address, query);
     return match;
   }
 

@@ -1,7 +1,7 @@
 /** A worker's view of the overrides: rules that are tried before a group's lists. */
 import { NameMap } from "../../wire/name-map.ts";
 import { nameFromText } from "../../wire/name.ts";
-import type { Action, Effect, Match, Selection } from "../lists/types.ts";
+import type { Action, Effect, Match, Reply, Selection } from "../lists/types.ts";
 import type { Override } from "./overrides.ts";
 import { EVERY_GROUP } from "./pauses.ts";
 
@@ -12,6 +12,7 @@ export class OverrideMatch implements Match {
   readonly action: Action;
   readonly list: string;
   readonly effect: Effect;
+  readonly replies: readonly Reply[] = [];
 
   constructor(readonly override: Override) {
     const action = (this.action = override.action);
@@ -41,7 +42,9 @@ export function withOverrides(
   const names = new NameMap<Match>(applying.map((each) => [nameFromText(each.name), new OverrideMatch(each)]));
   return {
     hasAddresses: lists?.hasAddresses ?? false,
-    matchName: (labels, type) => names.closest(labels) ?? lists?.matchName(labels, type),
-    matchAddress: (address) => lists?.matchAddress(address),
+    matchQuestion: (labels, type, asker) => names.closest(labels) ?? lists?.matchQuestion(labels, type, asker),
+    matchName: (labels, type, asker) => names.closest(labels) ?? lists?.matchName(labels, type, asker),
+    matchAddress: (address, asker) => lists?.matchAddress(address, asker),
+    clientTests: () => lists?.clientTests() ?? 0,
   };
 }

@@ -44,7 +44,7 @@ export class GroupRules {
     this.#selections = this.groups.map(({ name: groupName, lists }, group) => {
       const names = new Set(lists.filter(({ schedule }) => inForce(schedule)).map(({ name }) => name));
       const matcher = names.size === 0 ? undefined : this.#matcher;
-      const listed = matcher?.select((list, schedule) => names.has(list) && inForce(schedule));
+      const listed = matcher?.select((list, schedule) => names.has(list) && inForce(schedule), groupName);
       const rules = withOverrides(listed, overrides, groupName);
       const stamp = Bun.hash.xxHash32(JSON.stringify([this.generation, digest, group, ...active])) | 1;
       return rules && { ...rules, stamp };

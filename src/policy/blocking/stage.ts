@@ -17,6 +17,7 @@ import type { Group } from "./load.ts";
 import { OVERRIDE_LISTS, type OverridesInForce } from "./override-rules.ts";
 import type { PausedGroups } from "./pauses.ts";
 import { BlockedResponse } from "./response.ts";
+import { RuleReplies } from "./rule-replies.ts";
 import { GroupRules } from "./rules.ts";
 
 /** `via` is the alias target or the address that matched, if it was not the query's own name. */
@@ -46,6 +47,7 @@ export function blockingStage(
 class Blocking implements Resolver, Judge {
   readonly #rules: GroupRules;
   readonly #response: BlockedResponse;
+  readonly #replies: RuleReplies;
   readonly #reasons: Map<string, string>;
   readonly #scanner: AnswerScanner;
 
@@ -59,6 +61,7 @@ class Blocking implements Resolver, Judge {
     this.#rules = new GroupRules(context, groups, lists, parts.generation, parts.overrides);
     this.#scanner = new AnswerScanner([...context.config.dns64.prefix, WELL_KNOWN_PREFIX]);
     this.#response = new BlockedResponse(context.config);
+    this.#replies = new RuleReplies(context.config.reject_ttl, context.restart);
     this.#reasons = new Map(lists?.reports.map(({ name }) => [name, `blocked by list ${name}`]));
     this.#reasons.set(OVERRIDE_LISTS.block, "blocked by the operator");
   }
@@ -71,7 +74,8 @@ class Blocking implements Resolver, Judge {
     }
     const rules = this.#rules.of(query.group);
     const cleared = rules === undefined ? NO_ENTRY : this.parts.store.stamped(query.key, rules.stamp);
-    const match = cleared === NO_ENTRY ? rules?.matchName(query.labels, query.type) : undefined;
+    const clientTests = rules?.clientTests();
+    const match = cleared === NO_ENTRY ? rules?.matchQuestion(query.labels, query.type, query) : undefined;
     if (match !== undefined) {
       this.parts.onMatch?.(query, match, undefined);
       if (match.action === "block") return this.#block(query, match);
@@ -89,17 +93,19 @@ class Blocking implements Resolver, Judge {
       return judged(this, query, answer);
     if (answer.entry === cleared) return answer;
     const verdict = this.#verdict(query, answer, rules);
-    if (verdict === undefined) this.parts.store.stamp(query.key, answer.entry, rules.stamp);
+    // A stamp holds for the whole group, so there is none where `$client` had a say.
+    if (verdict === undefined && rules.clientTests() === clientTests)
+      this.parts.store.stamp(query.key, answer.entry, rules.stamp);
     return verdict ?? answer;
   }
 
-  judge(query: Query, answer: Answer): Answer {
+  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
     const rules = answer.isRemote ? this.#rules.of(query.group) : undefined;
     return (rules && this.#verdict(query, answer, rules)) ?? answer;
   }
 
   /** What the client gets, or `undefined` if no rule had a say. */
-  #verdict(query: Query, answer: Answer, rules: Selection): Answer | undefined {
+  #verdict(query: Query, answer: Answer, rules: Selection): Answer | PromiseLike<Answer> | undefined {
     const match = this.#scanner.scan(query, answer, rules);
     if (match === undefined) return this.#withoutBlockedAdditionals(query, answer, rules);
     this.parts.onMatch?.(query, match, this.#scanner.via());
@@ -120,7 +126,11 @@ class Blocking implements Resolver, Judge {
     return cut;
   }
 
-  #block(query: Query, { list }: Match): Answer {
-    return this.#response.answer(query, this.#reasons.get(list) ?? list);
+  #block(query: Query, match: Match): Answer | PromiseLike<Answer> {
+    const why = this.#reasons.get(match.list) ?? match.list;
+    // No list's redirect opens a name to an allow-only group.
+    if (match.effect.reply === undefined || this.groups[query.group].allowOnly)
+      return this.#response.answer(query, why);
+    return this.#replies.answer(query, match.replies, why);
   }
 }

@@ -32,7 +32,7 @@ export function compileLists(specs: ListSpec[], schedules: string[]): CompiledLi
     const report: ListReport = { name: spec.name, loaded: 0, skipped: 0, skips: [], errors: [] };
     report.errors = readList(spec, (text, file, line) => {
       try {
-        for (const rule of parser.parse(text)) {
+        for (const rule of parser.parse(text, line)) {
           compiler.add(rule);
           report.loaded++;
         }

@@ -14,7 +14,7 @@ export function locateRule(specs: ListSpec[], schedules: string[], match: Match)
   let place: Place | undefined;
   readList(spec, (text, file, line) => {
     try {
-      if (place === undefined && parser.parse(text).some(isWanted)) place = { file, line, text: excerptOf(text) };
+      if (place === undefined && parser.parse(text, line).some(isWanted)) place = { file, line, text: excerptOf(text) };
     } catch {
       // A skipped line is not the rule that matched.
     }

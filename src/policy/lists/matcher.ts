@@ -3,11 +3,13 @@ import { type Address, ADDRESS_WORDS, IPV4_MAPPED_BITS, isIPv4, prefixMask } fro
 import type { Labels } from "../../wire/labels.ts";
 import { NameMap } from "../../wire/name-map.ts";
 import { MAX_NAME_BYTES, nameFromText, nameToText } from "../../wire/name.ts";
+import { ClientTest } from "./clients.ts";
 import { Expressions } from "./expressions.ts";
 import { Key } from "./key.ts";
+import { survivingRewrites } from "./rewrites.ts";
 import { Table } from "./table.ts";
 import { networkToText } from "./targets.ts";
-import { type Action, type CompiledLists, type Effect, type Match, type Selection, type Target } from "./types.ts";
+import type { Action, Asker, CompiledLists, Effect, Match, Reply, Selection, Target } from "./types.ts";
 
 export type { Match, Selection } from "./types.ts";
 
@@ -19,6 +21,19 @@ interface Ranked {
   /** Shared by effects that differ only in their list, their schedule and `$badfilter`. */
   kin: number;
   exceptions: NameMap<true> | undefined;
+  /** The target of its alias, which is not sent to itself. */
+  aliasTarget: NameMap<true> | undefined;
+  clients: ClientTest | undefined;
+  /** Shared by the effects of one list that are `closest`. */
+  zone: number;
+}
+
+/** The effects that a lookup heeds. */
+interface Search {
+  active: Uint8Array;
+  expressions: Expressions | undefined;
+  /** The client group's name, in lower case. */
+  group: string;
 }
 
 /** The best rule so far. It keeps a copy of what it matched, so that its text need only be made on demand. */
@@ -28,6 +43,8 @@ class Best implements Match {
   effect = {} as Effect;
   kind: Target["kind"] = "name";
   text = "";
+  /** The effects met so far that have a reply or are about rewrites. */
+  applied: Effect[] = [];
   readonly name = new Uint8Array(MAX_NAME_BYTES);
   readonly network = { address: new Int32Array(ADDRESS_WORDS), bits: 0 };
 
@@ -37,6 +54,13 @@ class Best implements Match {
 
   get list(): string {
     return this.effect.list;
+  }
+
+  get replies(): Reply[] {
+    const { effect } = this;
+    const adds = (other: Effect): boolean =>
+      other === effect || !!other.rewrites || !!(effect.closest && other.closest && other.list === effect.list);
+    return this.applied.filter(adds).flatMap(({ reply }) => reply ?? []);
   }
 
   rule(): string {
@@ -55,6 +79,11 @@ export class ListMatcher {
   readonly #found: Uint16Array;
   /** For each kin, whether a `$badfilter` is in force on the target being weighed. */
   readonly #cancelled: Uint8Array;
+  /** For each zone, the last lookup in which one of its rules hid the broader ones. */
+  readonly #settledIn: Float64Array;
+  #lookups = 0;
+  #asker: Asker | undefined = undefined;
+  #clientTests = 0;
   readonly #key = new Key();
   readonly #best = new Best();
 
@@ -69,74 +98,111 @@ export class ListMatcher {
     this.#expressionEffects = expressions.map((each) => Uint16Array.from(each.effects));
     this.#found = new Uint16Array(effects.length);
     this.#cancelled = new Uint8Array(effects.length);
+    this.#settledIn = new Float64Array(effects.length);
+    const zones = new Map<string, number>();
     this.#ranked = effects.map((effect, id) => {
-      const likeness = JSON.stringify({ ...effect, list: "", schedule: "", cancels: false });
+      const likeness = JSON.stringify({ ...effect, list: "", schedule: "", cancels: false, inAllowList: undefined });
       const kin = kins.get(likeness) ?? id;
       kins.set(likeness, kin);
       const excepted = effect.exceptDomains.map((domain) => [nameFromText(domain), true] as const);
       const rank = (effect.important ? 3 : 1) + (effect.action === "allow" ? 1 : 0);
-      return { effect, rank, kin, exceptions: excepted.length > 0 ? new NameMap(excepted) : undefined };
+      const { reply, clients, list } = effect;
+      return {
+        effect,
+        rank,
+        kin,
+        exceptions: excepted.length > 0 ? new NameMap(excepted) : undefined,
+        aliasTarget: reply?.kind === "alias" ? new NameMap([[nameFromText(reply.target), true] as const]) : undefined,
+        clients: clients && new ClientTest(clients),
+        zone: zones.getOrInsert(list, id),
+      };
     });
   }
 
-  select(applies: (list: string, schedule: string | undefined) => boolean): Selection {
+  select(applies: (list: string, schedule: string | undefined) => boolean, groupName: string = ""): Selection {
     const { effects, networkEffects, expressions } = this.#compiled;
-    const active = Uint8Array.from(effects, ({ list, schedule }) => (applies(list, schedule) ? 1 : 0));
-    const isActive = (id: number): boolean => active[id] === 1;
-    const searched = expressions.some((each) => each.effects.some(isActive)) ? this.#expressions : undefined;
+    const searchFor = (wanted: (effect: Effect) => unknown): Search => {
+      const active = Uint8Array.from(effects, (each) => (wanted(each) && applies(each.list, each.schedule) ? 1 : 0));
+      const searched = expressions.some((each) => each.effects.some((id) => active[id] === 1));
+      return { active, expressions: searched ? this.#expressions : undefined, group: groupName.toLowerCase() };
+    };
+    const usual = searchFor((effect) => !effect.rewrites);
+    const rewrites = searchFor((effect) => effect.rewrites);
+    const allowLists = searchFor((effect) => !effect.rewrites && (effect.inAllowList || effect.cancels));
+    const matchName: Selection["matchName"] = (labels, type, asker) => this.#matchName(usual, labels, type, asker);
+    const matchQuestion: Selection["matchQuestion"] = (labels, type, asker) =>
+      this.#matchRewrite(rewrites, allowLists, labels, type, asker) ?? matchName(labels, type, asker);
     return {
-      hasAddresses: networkEffects.some(isActive),
-      matchName: (labels, type) => this.#matchName(active, searched, labels, type),
-      matchAddress: (address) => this.#matchAddress(active, address),
+      hasAddresses: networkEffects.some((id) => usual.active[id] === 1),
+      matchQuestion: rewrites.active.includes(1) ? matchQuestion : matchName,
+      matchName,
+      matchAddress: (address, asker) => this.#matchAddress(usual, address, asker),
+      clientTests: () => this.#clientTests,
     };
   }
 
-  #matchName(
-    active: Uint8Array,
-    expressions: Expressions | undefined,
-    labels: Labels,
-    type: number,
-  ): Match | undefined {
-    const { count, hashes } = labels;
+  /** As in AdGuard Home, rewrites add up, and outrank all but the rules of an allow list. */
+  #matchRewrite(rewrites: Search, allowLists: Search, labels: Labels, type: number, asker?: Asker): Match | undefined {
+    if (this.#matchName(rewrites, labels, type, asker) === undefined) return undefined;
+    const kept = survivingRewrites(this.#best.applied);
+    if (kept.length === 0 || this.#matchName(allowLists, labels, type, asker) !== undefined) return undefined;
+    // An exception may have outranked the rule to report, so that is looked up alone.
+    const active = new Uint8Array(rewrites.active.length);
+    active[this.#compiled.effects.indexOf(kept[0])] = 1;
+    const match = this.#matchName({ ...rewrites, active }, labels, type, asker);
+    this.#best.applied = kept;
+    return match;
+  }
+
+  #begin(asker: Asker | undefined): void {
+    this.#lookups++;
+    this.#asker = asker;
     this.#best.rank = 0;
+    if (this.#best.applied.length > 0) this.#best.applied = [];
+  }
+
+  #matchName(search: Search, labels: Labels, type: number, asker: Asker | undefined): Match | undefined {
+    const { count, hashes } = labels;
+    const { expressions } = search;
+    this.#begin(asker);
     for (let suffix = 0; suffix < count; suffix++) {
-      if (this.#names.mayHold(hashes[suffix])) this.#trySuffix(active, labels, suffix, type);
+      if (this.#names.mayHold(hashes[suffix])) this.#trySuffix(search, labels, suffix, type);
     }
     if (expressions !== undefined && count > 0) {
       const matches = expressions.search(labels);
-      for (let at = 0; at < matches; at++) this.#tryExpression(active, labels, expressions.matched(at), type);
+      for (let at = 0; at < matches; at++) this.#tryExpression(search, labels, expressions.matched(at), type);
     }
     return this.#best.rank > 0 ? this.#best : undefined;
   }
 
-  #trySuffix(active: Uint8Array, labels: Labels, suffix: number, type: number): void {
+  #trySuffix(search: Search, labels: Labels, suffix: number, type: number): void {
     if (!this.#key.setName(labels, suffix)) return;
     const count = this.#names.find(this.#key, this.#found);
-    if (!this.#weigh(active, this.#found, count, labels, suffix, type)) return;
+    if (!this.#weigh(search, this.#found, count, labels, suffix, type)) return;
     const start = labels.starts[suffix];
     for (let at = start; at < labels.length; at++) this.#best.name[at - start] = labels.bytes[at];
     this.#best.kind = "name";
   }
 
-  #tryExpression(active: Uint8Array, labels: Labels, id: number, type: number): void {
+  #tryExpression(search: Search, labels: Labels, id: number, type: number): void {
     const effects = this.#expressionEffects[id];
-    if (!this.#weigh(active, effects, effects.length, labels, 0, type)) return;
+    if (!this.#weigh(search, effects, effects.length, labels, 0, type)) return;
     const { kind, text } = this.#compiled.expressions[id].expression;
     this.#best.kind = kind;
     this.#best.text = text;
   }
 
-  #matchAddress(active: Uint8Array, address: Address): Match | undefined {
+  #matchAddress(search: Search, address: Address, asker: Asker | undefined): Match | undefined {
     const { prefixLengths } = this.#compiled;
     const best = this.#best;
-    best.rank = 0;
+    this.#begin(asker);
     for (let at = 0; at < prefixLengths.length; at++) {
       const bits = prefixLengths[at];
       // IPv4 is held inside IPv6, but a wide IPv6 network such as `::/8` does not mean to cover it.
       if (bits < IPV4_MAPPED_BITS && isIPv4(address)) break;
       this.#key.setNetwork(address, bits);
       if (!this.#networks.mayHold(this.#key.hash)) continue;
-      if (!this.#weigh(active, this.#found, this.#networks.find(this.#key, this.#found), undefined, 0, 0)) continue;
+      if (!this.#weigh(search, this.#found, this.#networks.find(this.#key, this.#found), undefined, 0, 0)) continue;
       best.kind = "network";
       best.network.bits = bits;
       for (let word = 0; word < ADDRESS_WORDS; word++)
@@ -147,7 +213,7 @@ export class ListMatcher {
 
   /** Weighs the effects of one target, and returns whether any beat the best so far. */
   #weigh(
-    active: Uint8Array,
+    { active, group }: Search,
     ids: Uint16Array,
     count: number,
     labels: Labels | undefined,
@@ -161,15 +227,30 @@ export class ListMatcher {
       if (effect.cancels) this.#cancelled[kin] |= active[ids[at]];
     }
     for (let at = 0; at < count; at++) {
-      const { effect, rank, kin, exceptions } = this.#ranked[ids[at]];
-      if (rank <= best.rank || active[ids[at]] === 0 || this.#cancelled[kin] === 1) continue;
-      if ((suffix > 0 && !effect.subdomains) || !coversType(effect, type)) continue;
-      if (labels !== undefined && exceptions?.closest(labels)) continue;
+      const { effect, rank, kin, exceptions, aliasTarget, clients, zone } = this.#ranked[ids[at]];
+      if (active[ids[at]] === 0 || this.#cancelled[kin] === 1) continue;
+      if (effect.closest && this.#settledIn[zone] === this.#lookups) continue;
+      if ((suffix > 0 ? !effect.subdomains : effect.belowOnly) || !coversType(effect, type)) continue;
+      if (labels !== undefined && (exceptions?.closest(labels) || aliasTarget?.get(labels))) continue;
+      if (clients !== undefined && !this.#coversAsker(clients, group)) continue;
+      if (effect.reply !== undefined || effect.rewrites) best.applied.push(effect);
+      if (rank <= best.rank) continue;
       best.rank = rank;
       best.effect = effect;
     }
-    for (let at = 0; at < count; at++) this.#cancelled[this.#ranked[ids[at]].kin] = 0;
+    for (let at = 0; at < count; at++) {
+      const { effect, kin, zone } = this.#ranked[ids[at]];
+      this.#cancelled[kin] = 0;
+      // A listed name also hides a wildcard above it from the names below it (RFC 4592 §3.3.1).
+      if (effect.closest && active[ids[at]] === 1 && (suffix > 0 || !effect.belowOnly))
+        this.#settledIn[zone] = this.#lookups;
+    }
     return best.rank > before;
+  }
+
+  #coversAsker(clients: ClientTest, group: string): boolean {
+    this.#clientTests++;
+    return this.#asker !== undefined && clients.covers(this.#asker, group);
   }
 }
 

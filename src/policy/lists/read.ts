@@ -1,6 +1,8 @@
 /** The lines of a list. Files are read a piece at a time, since one can be far larger than what it compiles to. */
 import { messageOf } from "../../system/errors.ts";
 import { chunksOf } from "../../system/files.ts";
+import { refuseOtherFiles } from "./formats/guess.ts";
+import { unpacked } from "./gzip.ts";
 import { MAX_LINE_LENGTH } from "./syntax.ts";
 import { INLINE, type ListSpec } from "./types.ts";
 
@@ -29,9 +31,9 @@ function readLines(file: string, visit: (text: string) => void): void {
   let rest = "";
   let first = true;
   let afterReturn = false;
-  for (const chunk of chunksOf(file)) {
+  for (const chunk of unpacked(chunksOf(file))) {
     const text = decoder.decode(chunk, { stream: true });
-    if (first) refuseOtherFormats(text);
+    if (first) refuseOtherFiles(chunk);
     first = false;
     const lines = (rest + (afterReturn ? text.replace(/^\n/, "") : text)).split(LINE_END);
     afterReturn = text.endsWith("\r");
@@ -48,9 +50,4 @@ function noteRead(bytes: number): void {
   if (uncollectedBytes < BYTES_PER_COLLECTION) return;
   uncollectedBytes = 0;
   Bun.gc(true);
-}
-
-function refuseOtherFormats(start: string): void {
-  if (start.includes("\0")) throw new Error("it is UTF-16, compressed or binary: save it as UTF-8 text");
-  if (/^\s*<(?:!doctype|html)/i.test(start)) throw new Error("it is a web page: download the raw list instead");
 }

@@ -1,24 +1,30 @@
 /** One line of a list, in any of the syntaxes, as rules. */
 import { isIP } from "node:net";
 import { MAX_LABEL_BYTES } from "../../wire/name.ts";
-import { RecordType } from "../../wire/types.ts";
-import { plainDomain } from "../patterns.ts";
-import { adblockReach, nameTarget, patternReach, regexReach } from "./targets.ts";
+import { adblockRule } from "./formats/adblock.ts";
+import { networksIn } from "./formats/addresses.ts";
+import { piholeRule } from "./formats/pihole.ts";
+import { PolicyZone } from "./formats/rpz.ts";
+import { serverRules } from "./formats/servers.ts";
+import { isFragment, nameTarget, networkReach, patternReach, ruleOf, SINK } from "./targets.ts";
 import type { Effect, ListSpec, Rule } from "./types.ts";
 
 export const MAX_LINE_LENGTH = 8192;
 
-const COMMENT = /^(?:$|[#!]|\[adblock)/i;
+const COMMENT = /^(?:$|[#!;]|\/\/(?:\s|$)|\[adblock)/i;
+const ADBLOCK_LINE = /^(?:!|\|\||\[adblock)/i;
+/** The modifiers whose values may have spaces. */
+const SPACED_MODIFIER = /[$,](?:client|dnsrewrite)=/i;
 const COSMETIC = /#@?[?$%]*#|\$@?\$/;
 /** In lower case, and no address, since it ends in a letter. */
-const SHORT_NAME = /^[a-z0-9_-][a-z0-9_.-]*[a-z]$/;
-/** The addresses by which hosts files and dnsmasq say "nowhere". */
-const SINK = /^(?:0|0\.0\.0\.0|127\.\d+\.\d+\.\d+|[0:]*:[0:]*:0*1?)$/;
+const SHORT_NAME = /^[a-z0-9_][a-z0-9_.-]*[a-z]$/;
 const PREAMBLE = /^(?:localhost[46]?(?:\.localdomain[46]?)?|local|broadcasthost|ip6-[a-z]+|0\.0\.0\.0)\.?$/i;
 
 export class LineParser {
   readonly #exact: Effect;
   readonly #subdomains: Effect;
+  #zone: PolicyZone;
+  #inAdblockFile = false;
 
   constructor(
     readonly spec: ListSpec,
@@ -27,18 +33,26 @@ export class LineParser {
     const { name: list, action } = spec;
     const conditions = { schedule: undefined, types: [], exceptTypes: [], exceptDomains: [] };
     this.#exact = { list, action, important: false, cancels: false, subdomains: false, ...conditions };
+    if (action === "allow") this.#exact.inAllowList = true;
     this.#subdomains = { ...this.#exact, subdomains: true };
+    this.#zone = new PolicyZone(this.#exact);
   }
 
   /** A comment gives no rules. Throws, with the reason, if the line cannot be honoured. */
-  parse(written: string): Rule[] {
+  parse(written: string, lineNumber: number): Rule[] {
     const line = written.trim();
+    if (lineNumber === 1) [this.#zone, this.#inAdblockFile] = [new PolicyZone(this.#exact), false];
+    this.#inAdblockFile ||= ADBLOCK_LINE.test(line);
     if (COMMENT.test(line)) return [];
     if (written.length > MAX_LINE_LENGTH) throw new Error(`it is over ${MAX_LINE_LENGTH} characters`);
-    const common = this.#common(line);
+    const common = this.#zone.continues ? undefined : this.#common(line);
     if (common !== undefined) return [common];
+    const [first] = line.split(/\s/, 1);
+    const inZone = this.#zone.continues || (first !== line && !isHostsAddress(first));
+    const records = inZone ? this.#zone.parse(written) : undefined;
+    if (records !== undefined) return records;
 
-    const text = line.replace(/\s#.*/, "").trimEnd();
+    const text = line.replace(/\s[#;].*/, "").trimEnd();
     const scheduled = text.includes("@") ? /^([^@]+|@@[^@]+)@\s*([^@/$#]+)$/.exec(text) : null;
     if (scheduled === null) return this.#rules(text);
     const [, rule, schedule] = scheduled;
@@ -61,12 +75,20 @@ export class LineParser {
   }
 
   #rules(text: string): Rule[] {
+    const plain = this.#exact;
     const fields = text.split(/\s+/);
-    if (fields.length > 1 && (SINK.test(fields[0]) || isIP(fields[0]) !== 0)) return this.#hosts(text);
-    if (/^(?:address|server|local)=/.test(text)) return this.#dnsmasq(text);
+    const networks = networksIn(text);
+    if (networks !== undefined) return networks.map((network) => ruleOf(networkReach(network), plain));
+    if (fields.length > 1 && isHostsAddress(fields[0])) return this.#hosts(text);
+    const served = serverRules(text, plain);
+    if (served !== undefined) return served;
     if (COSMETIC.test(text)) throw new Error("it is a cosmetic rule, which only a browser can apply");
-    if (fields.length > 1) throw new Error("it has several words, but is not a hosts line");
-    if (/^(?:[|/]|@@|:\/\/)|[|^]$|\$/.test(text)) return [this.#adblock(text)];
+    const regex = piholeRule(text, plain);
+    if (regex !== undefined) return [regex];
+    if (fields.length > 1 && !SPACED_MODIFIER.test(fields[0]))
+      throw new Error("it has several words, but is not a hosts line");
+    const fragment = this.#inAdblockFile ? isFragment(text) : /^\.[\w-]+\.$/.test(text);
+    if (fragment || /^(?:[|/]|@@|:\/\/)|[|^]$|\$/.test(text)) return [adblockRule(text, plain, this.spec.exact)];
     const { target, subdomains } = patternReach(text, this.spec.exact);
     return [{ target, effect: this.#plain(subdomains) }];
   }
@@ -78,48 +100,8 @@ export class LineParser {
     if (!SINK.test(address)) throw new Error(`it points to ${address}: use a hosts file or a cloaking rule for that`);
     return names.map((name) => ({ target: nameTarget(name), effect: this.#exact }));
   }
-
-  #dnsmasq(text: string): Rule[] {
-    const [, option, domains, to] = /^(\w+)=\/(.+)\/([^/]*)$/.exec(text) ?? [];
-    if (domains === undefined) throw new Error("it is a dnsmasq line that names no domain");
-    if (to !== "" && !(option === "address" && (to === "#" || SINK.test(to)))) {
-      throw new Error("it redirects or forwards: use a cloaking or forwarding rule for that");
-    }
-    return domains
-      .split("/")
-      .map((name) => ({ target: nameTarget(name.replace(/^\./, "")), effect: this.#subdomains }));
-  }
-
-  #adblock(text: string): Rule {
-    const allows = text.startsWith("@@");
-    const rule = allows ? text.slice(2) : text;
-    const regex = /^\/(.+)\/(?:\$([^/]+))?$/.exec(rule);
-    const [, pattern = "", modifiers] = regex ?? /^([^$]*)(?:\$(.*))?$/.exec(rule) ?? [];
-    const effect = { ...this.#exact, action: allows ? "allow" : this.spec.action };
-    for (const modifier of modifiers?.toLowerCase().split(",") ?? []) modify(effect, modifier);
-    const narrowed = effect.types.length + effect.exceptTypes.length + effect.exceptDomains.length > 0;
-    const { target, subdomains } = regex ? regexReach(pattern) : adblockReach(pattern, this.spec.exact, narrowed);
-    if (narrowed && target.kind === "network") throw new Error("$dnstype and $denyallow do not apply to addresses");
-    return { target, effect: { ...effect, subdomains } };
-  }
 }
 
-function modify(effect: Effect, modifier: string): void {
-  const values = modifier
-    .slice(modifier.indexOf("=") + 1)
-    .split("|")
-    .toSorted();
-  if (modifier === "important") effect.important = true;
-  else if (modifier === "badfilter") effect.cancels = true;
-  else if (modifier.startsWith("denyallow=")) effect.exceptDomains = values.map(plainDomain);
-  else if (modifier.startsWith("dnstype=")) {
-    effect.types = values.filter((value) => !value.startsWith("~")).map(typeOf);
-    effect.exceptTypes = values.filter((value) => value.startsWith("~")).map((value) => typeOf(value.slice(1)));
-  } else throw new Error(`the modifier ${JSON.stringify(`$${modifier.split("=")[0]}`)} is not supported`);
-}
-
-function typeOf(text: string): number {
-  const type = Object.entries(RecordType).find(([name]) => name === text.toUpperCase())?.[1];
-  if (typeof type !== "number") throw new Error(`${JSON.stringify(text)} is not a record type`);
-  return type;
+function isHostsAddress(text: string): boolean {
+  return SINK.test(text) || isIP(text) !== 0;
 }

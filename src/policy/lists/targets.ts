@@ -1,11 +1,39 @@
 /** What a rule is about: a name, a network, wildcards or a regex. Each function throws with the cause. */
 import { formatAddress, IPV4_MAPPED_BITS, isIPv4, type Network, parseNetwork } from "../../wire/address.ts";
 import { checked, parsePattern, patternToText, plainDomain } from "../patterns.ts";
-import type { Target } from "./types.ts";
+import type { Effect, Rule, Target } from "./types.ts";
 
 export interface Reach {
   target: Target;
   subdomains: boolean;
+  belowOnly?: true;
+}
+
+/** A name alone, with its subdomains, or only those. */
+type Scope = "name" | "domain" | "below";
+
+/** The addresses by which hosts files and servers' lists say "nowhere". */
+export const SINK = /^(?:0|0\.0\.0\.0|127\.\d+\.\d+\.\d+|[0:]*:[0:]*:0*1?)$/;
+
+const MAX_LITERAL_REGEX_LENGTH = 512;
+/** A regex that ends in a literal name: what comes before the name, and the name. */
+const LITERAL_END = /^(\^|.*?(?:\\\.|\)[?*]?))((?:[\w-]|\\-)+(?:(?:\\\.|\[\.\])(?:[\w-]|\\-)+)*)\$$/;
+/** The starts of such a regex that say no more than a scope. */
+const SCOPES = new Map<string, Scope>([
+  ["^", "name"],
+  ...String.raw`(^|\.) (\.|^) (^|.*\.) (.*\.|^) (^|.+\.) (.+\.|^) (^|^.*\.) ^(.*\.)? ^(.+\.)? ^(.*\.)* ^(.+\.)* ^(.*\.|) ^(|.*\.) ^([^.]+\.)* ^(\S+\.)? .*(^|\.)`
+    .split(" ")
+    .map((start) => [start, "domain"] as const),
+  ...String.raw`\. .*\. .+\. ^.*\. ^.+\.`.split(" ").map((start) => [start, "below"] as const),
+]);
+
+export function ruleOf({ target, ...scope }: Reach, effect: Effect): Rule {
+  return { target, effect: { ...effect, ...scope } };
+}
+
+export function nameReach(written: string, scope: Scope): Reach {
+  const target = nameTarget(written);
+  return scope === "below" ? { target, subdomains: true, belowOnly: true } : { target, subdomains: scope === "domain" };
 }
 
 export function nameTarget(written: string): Target {
@@ -31,7 +59,7 @@ function networkOf(text: string): Network | undefined {
   return parseNetwork(text);
 }
 
-function networkReach(network: Network): Reach {
+export function networkReach(network: Network): Reach {
   return { target: { kind: "network", text: networkToText(network), network }, subdomains: false };
 }
 
@@ -52,9 +80,17 @@ export function patternReach(text: string, exact: boolean): Reach {
 }
 
 export function regexReach(source: string): Reach {
+  const [, start = "", literal = ""] = (source.length <= MAX_LITERAL_REGEX_LENGTH && LITERAL_END.exec(source)) || [];
+  const scope = SCOPES.get(start.replace("(?:", "("));
+  if (scope !== undefined && /[a-z]/i.test(literal)) return nameReach(literal.replaceAll(/[\\[\]]/g, ""), scope);
   if (source.replaceAll(/\[[^\]]*\]/g, "").includes("/"))
     throw new Error("it matches a URL's path, which DNS does not see");
   return { target: { kind: "regex", text: `/${source}/`, source }, subdomains: false };
+}
+
+/** Whether Adblock syntax takes the text for a part of a name, as with `.track.` and `-ads.`, and not for a domain. */
+export function isFragment(text: string): boolean {
+  return /^(?=.*[a-z\d])[\w.-]+$/i.test(text) && /^\..*\.$|^-|[-_]$/.test(text);
 }
 
 /** An Adblock pattern. It may match every name only if the rule's modifiers have `narrowed` it. */
@@ -70,7 +106,7 @@ export function adblockReach(text: string, exact: boolean, narrowed: boolean): R
     throw new Error("it matches a part of a URL that DNS does not see");
   if (!written.includes("*")) {
     if (start !== "" && end !== "") return { target: nameTarget(written), subdomains: start === "||" };
-    if (start === "" && end === "") return patternReach(written, exact);
+    if (start === "" && end === "" && !isFragment(written)) return patternReach(written, exact);
   }
   const body = written.toLowerCase();
   const tail = end === "" ? `${body}*` : body.replace(/\.$/, "");

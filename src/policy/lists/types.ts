@@ -47,6 +47,35 @@ export interface Effect {
   types: number[];
   exceptTypes: number[];
   exceptDomains: string[];
+  /** With `subdomains`: the name itself is not covered. */
+  belowOnly?: true;
+  /** Of the rules in a list that have this, only the one with the longest name or prefix counts, as in a zone. */
+  closest?: true;
+  clients?: Clients;
+  /** `$dnsrewrite`. One that allows is only an exception: to the rewrites with its reply, or without one to all. */
+  rewrites?: true;
+  /** What the client gets in place of `blocked_query_response`. */
+  reply?: Reply;
+  /** Whether its whole list allows. Such a rule exempts a name from rewrites too. */
+  inAllowList?: true;
+}
+
+export type Reply =
+  | { kind: "code"; rcode: number }
+  | { kind: "record"; type: number; data: number[] }
+  | { kind: "alias"; target: string }
+  | { kind: "drop" };
+
+/** `$client`: networks, and names in lower case. An empty `only` means everyone. */
+export interface Clients {
+  only: string[];
+  except: string[];
+}
+
+/** Who asks, for `$client`. A `Query` is one. */
+export interface Asker {
+  readonly client: Address;
+  readonly clientId: string | undefined;
 }
 
 /** A rule that must be tried against the text of a name: any one of some globs, or a regex. */
@@ -86,6 +115,8 @@ export interface Match {
   readonly action: Action;
   readonly list: string;
   readonly effect: Effect;
+  /** The replies of this rule and of those that add to it. With none, a block gets the usual one. */
+  readonly replies: readonly Reply[];
   /** Short text for logs, like `*.ads.example`. */
   rule(): string;
 }
@@ -93,6 +124,10 @@ export interface Match {
 /** The rules that are in force for one group of clients. */
 export interface Selection {
   readonly hasAddresses: boolean;
-  matchName(labels: Labels, type: number): Match | undefined;
-  matchAddress(address: Address): Match | undefined;
+  /** For the name that a client asked, which alone can be rewritten. */
+  matchQuestion(labels: Labels, type: number, asker?: Asker): Match | undefined;
+  matchName(labels: Labels, type: number, asker?: Asker): Match | undefined;
+  matchAddress(address: Address, asker?: Asker): Match | undefined;
+  /** Rises whenever a lookup meets a rule with `$client`. Its outcome may then differ for another client. */
+  clientTests(): number;
 }

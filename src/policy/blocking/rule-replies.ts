@@ -1,0 +1,50 @@
+/** Answers for the rules that bring their own: `$dnsrewrite`, RPZ actions and Pi-hole's `;reply=`. */
+import { type Answer, DROPPED, Source } from "../../query/answer.ts";
+import { Canned } from "../../query/canned.ts";
+import type { Query } from "../../query/query.ts";
+import type { Resolver } from "../../query/resolver.ts";
+import { ErrorCode } from "../../wire/edns.ts";
+import { nameFromText } from "../../wire/name.ts";
+import { RecordClass } from "../../wire/types.ts";
+import { NODATA } from "../lists/replies.ts";
+import type { Reply } from "../lists/types.ts";
+import { Alias } from "../rules/alias.ts";
+
+/** So that an answer fits in a message, however many rules add to it. */
+const MAX_RECORD_BYTES = 32_768;
+const RECORD_HEADER_BYTES = 12;
+
+export class RuleReplies {
+  readonly #codes = new Map<number, Canned>();
+
+  constructor(
+    private readonly ttl: number,
+    private readonly restart: Resolver,
+  ) {}
+
+  /** Records add up. An alias, an error or a drop stands alone, and the first of those wins. */
+  answer(query: Query, replies: readonly Reply[], why: string): Answer | PromiseLike<Answer> {
+    const { ttl } = this;
+    const records = replies.filter((reply) => reply.kind === "record");
+    const sole = replies.find(
+      (reply) => reply.kind !== "record" && !(records.length > 0 && Bun.deepEquals(reply, NODATA)),
+    );
+    if (sole?.kind === "drop") return DROPPED;
+    if (sole?.kind === "alias") return new Alias(nameFromText(sole.target), ttl, this.restart).resolve(query);
+    if (sole?.kind === "code") {
+      const canned = this.#codes.getOrInsertComputed(
+        sole.rcode,
+        (rcode) => new Canned({ source: Source.Blocked, ttl, rcode }),
+      );
+      return canned.answer(query, { code: ErrorCode.Filtered, text: why });
+    }
+    const asked = records.filter(({ type }) => type === query.type && query.class === RecordClass.IN);
+    let bytes = 0;
+    const answers = [...new Map(asked.map((record) => [record.data.join(), record])).values()]
+      .filter(({ data }) => (bytes += RECORD_HEADER_BYTES + data.length) <= MAX_RECORD_BYTES)
+      .map(({ type, data }) => ({ type, data: Uint8Array.from(data) }));
+    // `0.0.0.0` and `::` are how many lists say "blocked".
+    const source = records.every(({ data }) => data.every((byte) => byte === 0)) ? Source.Blocked : Source.Local;
+    return new Canned({ source, ttl, answers }).answer(query);
+  }
+}
