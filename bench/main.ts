@@ -14,6 +14,7 @@ import { missMemory } from "./scenarios/memory.ts";
 import { encryptedMiss, manyUpstreams, plainMiss, tlsMiss } from "./scenarios/misses.ts";
 import { mix } from "./scenarios/mix.ts";
 import { recent } from "./scenarios/recent.ts";
+import { refresh } from "./scenarios/refresh.ts";
 import { reloads } from "./scenarios/reloads.ts";
 import { scale } from "./scenarios/scale.ts";
 import { streams } from "./scenarios/streams.ts";
@@ -44,6 +45,7 @@ const USUAL: Record<string, Scenario> = {
   streams,
   flood,
   reloads,
+  refresh,
 };
 const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000) };
 

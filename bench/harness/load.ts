@@ -171,3 +171,26 @@ export async function warm(
   }
   throw new Error(`after ${WARMING_PATIENCE_SECONDS} s of warming, not every query was answered from the cache`);
 }
+
+/** Each load starts before the last one ends, so that no reload falls into a gap. */
+const LOAD_SECONDS = 1;
+const LOAD_EVERY_MS = 950;
+
+/** Keeps up a fixed rate for as long as `work` takes. */
+export async function underLoad(
+  server: Running,
+  load: Omit<PacedLoad, "seconds">,
+  work: () => Promise<void>,
+): Promise<Latency[]> {
+  const loads: Promise<Latency>[] = [];
+  const failed = Promise.withResolvers<never>();
+  const begin = (): void => {
+    const next = pace(server, { ...load, seconds: LOAD_SECONDS });
+    next.catch(failed.reject);
+    loads.push(next);
+  };
+  begin();
+  const timer = setInterval(begin, LOAD_EVERY_MS);
+  await Promise.race([work(), failed.promise]).finally(() => clearInterval(timer));
+  return Promise.all(loads);
+}

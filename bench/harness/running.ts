@@ -28,7 +28,7 @@ export interface Running extends Ports, AsyncDisposable {
   output(): string;
 }
 
-const megabytesOf = (pid: number, field: string): number => (parseInt(statusField(pid, field)) * 1024) / 1e6;
+export const megabytesOf = (pid: number, field: string): number => (parseInt(statusField(pid, field)) * 1024) / 1e6;
 
 const takenPorts = new Set<number>();
 

@@ -2,7 +2,7 @@
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { startFleet } from "../harness/fleet.ts";
-import { type Latency, pace, type PacedLoad } from "../harness/load.ts";
+import { type Latency, underLoad } from "../harness/load.ts";
 import { writeBlocklist } from "../harness/names.ts";
 import { confirmBlocked } from "../harness/probe.ts";
 import { scratchFolder } from "../harness/processes.ts";
@@ -20,9 +20,6 @@ const PATIENCE_MS = 10_000;
 const POLL_MS = 5;
 /** Time for the thread that compiled the list to end and give its memory back. The load goes on meanwhile. */
 const SETTLE_MS = 1500;
-/** Each load starts before the last one ends, so that no reload falls into a gap. */
-const LOAD_SECONDS = 1;
-const LOAD_EVERY_MS = 950;
 
 interface Stage {
   loads: Latency[];
@@ -61,26 +58,12 @@ async function reload(server: Running, list: string, number: number): Promise<vo
   await confirmBlocked(server.port, name);
 }
 
-async function underLoad(server: Running, load: PacedLoad, work: () => Promise<void>): Promise<Latency[]> {
-  const loads: Promise<Latency>[] = [];
-  const failed = Promise.withResolvers<never>();
-  const begin = (): void => {
-    const next = pace(server, load);
-    next.catch(failed.reject);
-    loads.push(next);
-  };
-  begin();
-  const timer = setInterval(begin, LOAD_EVERY_MS);
-  await Promise.race([work(), failed.promise]).finally(() => clearInterval(timer));
-  return Promise.all(loads);
-}
-
 export const reloads: Scenario = async (settings) => {
   const list = join(scratchFolder(), "blocklist.txt");
   writeBlocklist(list, LISTED_NAMES);
   await using fleet = await startFleet([blocking("resolver", list)], CACHED_NAMES, settings);
   const [{ running }] = fleet.members;
-  const load = { core: settings.cores.load, seconds: LOAD_SECONDS, rate: RATE, names: CACHED_NAMES };
+  const load = { core: settings.cores.load, rate: RATE, names: CACHED_NAMES };
 
   const series: Series<Stage>[] = [];
   let done = 0;

@@ -11,7 +11,7 @@ const EFFECT_SHIFT = OWN_BITS + SHARED_BITS;
 /** An effect this high does not fit in the header, and follows the key in a word of its own. */
 const WIDE_EFFECT = 0xffff >> EFFECT_SHIFT;
 const MAX_ENTRY_WORDS = 1 + MAX_KEY_WORDS + 1;
-const KEYS_PER_BLOCK = 16;
+const KEYS_PER_BLOCK = 32;
 
 /** How many words of the key follow the header. */
 export function ownWords(header: number): number {

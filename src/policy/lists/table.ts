@@ -46,7 +46,7 @@ export class Table {
       matched = shared;
       while (matched < common && entries[at + 1 + matched - shared] === words[matched]) matched++;
       if (matched === length && length === entryLength) effects[count++] = effectAt(entries, at);
-      else if (count > 0) break;
+      else if (matched === length || (matched < common && entries[at + 1 + matched - shared] > words[matched])) break;
     }
     return count;
   }
