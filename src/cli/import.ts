@@ -2,7 +2,10 @@ import { importConfig } from "../config/import/import.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
 import { printable } from "../observe/console.ts";
+import { listSpecs } from "../policy/blocking/load.ts";
+import { LineParser } from "../policy/lists/syntax.ts";
 import { loadRules } from "../policy/rules/load.ts";
+import { messageOf } from "../system/errors.ts";
 import { loadServers } from "../upstreams/catalog/servers.ts";
 import { Routes } from "../upstreams/routes.ts";
 import { loadZones } from "../zones/load.ts";
@@ -11,7 +14,14 @@ import { type Command, parse, UsageError } from "./command.ts";
 export const command: Command = {
   usage: `Usage: resolver import FILE > resolver.toml
 
-Converts Blocky's YAML (a file or a folder), or KittenDNS's config.toml with the secret.toml beside it.
+Converts one of these:
+
+  AdGuard Home  AdGuardHome.yaml
+  Blocky        Its YAML, as a file or a folder
+  KittenDNS     config.toml, with the secret.toml beside it
+  Pi-hole 6     pihole.toml, with the gravity.db beside it
+  Unbound       An unbound.conf that forwards, with its includes
+
 Standard error lists what was left out, what changed its meaning, and what is left to do.`,
 
   async run(args) {
@@ -21,6 +31,7 @@ Standard error lists what was left out, what changed its meaning, and what is le
     await Bun.write(Bun.stdout, toml);
     const lines = notes.map(({ kind, key, text }) => `${kind}: ${key}: ${text}`);
     lines.push(...obstaclesIn(config).map((error) => `to do: ${error}`));
+    lines.push(...skippedRules(config).map((rule) => `left out: ${rule}`));
     for (const line of new Set(lines.toSorted())) console.error("%s", printable(line));
   },
 };
@@ -31,4 +42,19 @@ function obstaclesIn(config: Config): string[] {
   loadRules(config, new Routes(loadServers(config, problems), config, problems), problems);
   loadZones(config, problems);
   return problems.errors;
+}
+
+/** The inline rules that their lists would skip. */
+function skippedRules(config: Config): string[] {
+  return listSpecs(config, new Problems("resolver.toml")).flatMap((spec) => {
+    const parser = new LineParser(spec, Object.keys(config.schedules));
+    return spec.rules.flatMap((rule, index) => {
+      try {
+        parser.parse(rule, index + 1);
+        return [];
+      } catch (error) {
+        return `lists.${spec.name}: ${rule}: ${messageOf(error)}`;
+      }
+    });
+  });
 }

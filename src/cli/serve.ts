@@ -42,7 +42,7 @@ Commands:
   healthcheck      Exit with 0 if the resolver answers
   lists            Count the rules in each list, or download the lists
   doctor           Check this host and the upstreams
-  import           Convert a Blocky or KittenDNS configuration
+  import           Convert another DNS server's configuration
   schema           Print the configuration's JSON Schema, for editors`,
 
   async run(args) {

@@ -2,19 +2,13 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { parse } from "smol-toml";
 import { Draft } from "../../src/config/import/draft.ts";
-import { BINARY, eventually, run, scratchFolder } from "../support/harness.ts";
+import { eventually } from "../support/harness.ts";
+import { imported, serve } from "../support/importing.ts";
 import { a, mockUpstream } from "../support/mock-upstream.ts";
-import { startBinary, startResolver } from "../support/resolver.ts";
+import { startResolver } from "../support/resolver.ts";
 
-async function imported(files, name = Object.keys(files)[0]) {
-  using folder = scratchFolder(files);
-  const result = await run([BINARY, "import", folder.path(name)]);
-  return { ...result, config: parse(result.stdout) };
-}
 const blocky = (yaml, upstream = "127.0.0.1:5300") =>
   imported({ "config.yml": `upstreams: { groups: { default: ['${upstream}'] } }\n${yaml}` });
-/** On a free loopback port, in place of the imported one. */
-const serve = ({ stdout }) => startBinary(stdout.replace(/^listen_addresses.*/m, ""));
 const data = async (server, ...question) => (await server.ask(...question)).answers.map((record) => record.data);
 
 test("Blocky's validation and its anchors carry over", async () => {

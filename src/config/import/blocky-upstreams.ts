@@ -3,6 +3,7 @@ import { isIP } from "node:net";
 import { type Endpoint, formatEndpoint, parseEndpoint } from "../../wire/address.ts";
 import { milliseconds } from "./blocky-values.ts";
 import { type Draft, unlessEmpty, type Values } from "./draft.ts";
+import { stampOf } from "./servers.ts";
 import type { Setting } from "./setting.ts";
 
 interface Upstream extends Endpoint {
@@ -19,8 +20,6 @@ const SCHEMES: Record<string, Upstream["scheme"]> = {
   quic: "quic",
   https: "https",
 };
-const STAMP_KINDS = { udp: 0, https: 2, tls: 3, quic: 4 };
-const STAMP_CLAIMS_BYTES = 8;
 const ADDRESS = /^(?:(tcp\+udp|tcp-tls|https|quic):(?:\/\/)?)?([^/#]+)(\/[^#]*)?(?:#(.+))?$/i;
 const ATTEMPTS = 3;
 const HEADING = "Upstreams. The timeout is in milliseconds, for all attempts together";
@@ -136,12 +135,4 @@ function parseUpstream(address: string): Upstream | undefined {
   const scheme = SCHEMES[written.toLowerCase()];
   const endpoint = parseEndpoint(authority, PORTS[scheme]);
   return endpoint && { ...endpoint, scheme, path: scheme === "https" ? path || "/" : "", tlsName };
-}
-
-/** Only a stamp can hold both an address to dial and a name to verify. */
-function stampOf({ scheme, port, path }: Upstream, ip: string, name: string): string {
-  const noHashes = "";
-  const fields = [formatEndpoint({ host: ip, port }), noHashes, name, ...(scheme === "https" ? [path] : [])];
-  const bytes = fields.flatMap((field) => [Buffer.byteLength(field), ...Buffer.from(field)]);
-  return `sdns://${Buffer.from([STAMP_KINDS[scheme], ...new Uint8Array(STAMP_CLAIMS_BYTES), ...bytes]).toString("base64url")}`;
 }

@@ -12,7 +12,7 @@ export class Draft {
 
   /** Top-level keys, gathered under a comment. */
   set(heading: string, values: Values): void {
-    this.#topLevel.set(heading, [...(this.#topLevel.get(heading) ?? []), ...linesOf(values)]);
+    this.#topLevel.set(heading, [...new Set([...(this.#topLevel.get(heading) ?? []), ...linesOf(values)])]);
   }
 
   table(path: string[], values: Values): void {

@@ -7,10 +7,15 @@ import { messageOf } from "../../system/errors.ts";
 import { tidyKeys } from "../keys.ts";
 import { Problems, readText } from "../problems.ts";
 import { type Config, configSchema } from "../schema.ts";
+import { fromAdGuardHome } from "./adguard.ts";
 import { fromBlocky } from "./blocky.ts";
 import { Draft } from "./draft.ts";
 import { fromKittenDns } from "./kittendns.ts";
+import { fromPihole } from "./pihole.ts";
+import { mainFileOf, type Program, programOf } from "./recognize.ts";
 import { isTable, type Note, Setting } from "./setting.ts";
+import { readUnbound } from "./unbound-syntax.ts";
+import { fromUnbound } from "./unbound.ts";
 
 export interface Imported {
   toml: string;
@@ -18,29 +23,44 @@ export interface Imported {
   notes: Note[];
 }
 
-export function importConfig(path: string): Imported {
+export function importConfig(given: string): Imported {
+  const path = mainFileOf(given);
+  const folder = dirname(path);
+  const notes: Note[] = [];
+  const [program, document] = readSource(path, notes);
+  const root = new Setting(document, notes);
+  const secretFile = join(folder, "secret.toml");
+  const hasSecret = program === "KittenDNS" && existsSync(secretFile);
+  const secret = new Setting(hasSecret ? readDocument(secretFile, parse) : undefined, notes, "secret.toml");
   const draft = new Draft();
-  const isKitten = /\.toml$/i.test(path);
-  const root = new Setting(isKitten ? readDocument(path, parse) : readBlocky(path));
-  const secretFile = join(dirname(path), "secret.toml");
-  const hasSecret = isKitten && existsSync(secretFile);
-  const secret = new Setting(hasSecret ? readDocument(secretFile, parse) : undefined, root.notes, "secret.toml");
+  const converters: Record<Program, () => void> = {
+    "AdGuard Home": () => fromAdGuardHome(root, draft, folder),
+    Blocky: () => fromBlocky(root, draft),
+    KittenDNS: () => fromKittenDns(root, secret, draft),
+    "Pi-hole": () => fromPihole(root, draft, folder),
+    Unbound: () => fromUnbound(root, draft),
+  };
   try {
-    if (isKitten) fromKittenDns(root, secret, draft);
-    else fromBlocky(root, draft);
+    converters[program]();
   } catch (error) {
     throw new Error(`${path}: ${messageOf(error)}`, { cause: error });
   }
   root.reportUnread();
   secret.reportUnread();
-  const toml = draft.toToml(
-    `Imported from ${isKitten ? "KittenDNS" : "Blocky"}. Verify it with: resolver --check-config`,
-  );
-  return { toml, config: check(toml, path), notes: root.notes };
+  const toml = draft.toToml(`Imported from ${program}. Verify it with: resolver --check-config`);
+  return { toml, config: check(toml, path), notes };
 }
 
-function readBlocky(path: string): unknown {
-  if (!statSync(path).isDirectory()) return readDocument(path, Bun.YAML.parse);
+/** The file is read once, since it may be a pipe. */
+function readSource(path: string, notes: Note[]): [Program, unknown] {
+  if (statSync(path).isDirectory()) return ["Blocky", readBlockyFolder(path)];
+  const text = readText(path);
+  const program = programOf(path, text);
+  if (program === "Unbound") return [program, readUnbound(path, text, notes)];
+  return [program, readDocument(path, program === "KittenDNS" || program === "Pi-hole" ? parse : Bun.YAML.parse, text)];
+}
+
+function readBlockyFolder(path: string): unknown {
   const names = readdirSync(path, { recursive: true, encoding: "utf8" }).filter((name) => /\.ya?ml$/.test(name));
   if (names.length === 0) throw new Error(`${path} has no .yml or .yaml file; for KittenDNS, name its config.toml`);
   return names
@@ -55,9 +75,8 @@ function merge(earlier: unknown, later: unknown): unknown {
   return { ...earlier, ...Object.fromEntries(merged) };
 }
 
-function readDocument(file: string, parser: (text: string) => unknown): unknown {
+function readDocument(file: string, parser: (text: string) => unknown, text: string = readText(file)): unknown {
   try {
-    const text = readText(file);
     if (text.includes("\0")) throw new Error("it is not UTF-8 text; save it as UTF-8");
     const document = parser(text);
     // Several YAML documents in one file come as a list.
