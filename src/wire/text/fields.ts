@@ -66,7 +66,7 @@ export function countedBytes(bytes: Uint8Array): Uint8Array {
   return Uint8Array.of(bytes.length, ...bytes);
 }
 
-function next(words: string[]): string {
+export function next(words: string[]): string {
   const word = words.shift();
   if (word === undefined) throw new Error("it is missing");
   return word;
@@ -87,6 +87,22 @@ export const u8 = unsigned(1);
 export const u16 = unsigned(2);
 export const u32 = unsigned(4);
 export const time: Field = { ...u32, parse: (words) => numberBytes(secondsFrom(next(words), MAX_U32), 4) };
+
+/** A number that may be written by its name, in any letter case. It is printed as a number. */
+export function mnemonic(bytes: number, numbers: Record<string, number>): Field {
+  const plain = unsigned(bytes);
+  const known = new Map(Object.entries(numbers));
+  return {
+    parse(words, origin) {
+      const word = next(words);
+      if (/^\d/.test(word)) return plain.parse([word], origin);
+      const number = known.get(word.toUpperCase());
+      if (number === undefined) throw expected(`a number or one of ${[...known.keys()].join(", ")}`, word);
+      return numberBytes(number, bytes);
+    },
+    print: plain.print,
+  };
+}
 
 function addressBytes(word: string, family: 4 | 6): Uint8Array {
   const address = isIP(word) === family && !word.includes("%") ? parseAddress(word) : undefined;

@@ -1,5 +1,6 @@
 /** The fields of each record type, in order, under the names that error messages use. */
 import { RecordType as Type } from "../types.ts";
+import { algorithm, date, hashedName, recordType, salt, typeBitmap } from "./dnssec-fields.ts";
 import { base64, digest, type Field, hex, ipv4, ipv6, lastString, name, string, strings, tag } from "./fields.ts";
 import { time, u16, u32, u8 } from "./fields.ts";
 import { serviceParams } from "./service-params.ts";
@@ -18,8 +19,25 @@ const TABLE: [Type[], Layout][] = [
   [[Type.SVCB, Type.HTTPS], { priority: u16, target: name, parameters: serviceParams }],
   [[Type.TLSA], { usage: u8, selector: u8, matching: u8, data: hex }],
   [[Type.SSHFP], { algorithm: u8, fingerprint: digest({ 1: 20, 2: 32 }) }],
-  [[Type.DS, Type.CDS], { keytag: u16, algorithm: u8, digest: digest({ 1: 20, 2: 32, 4: 48 }) }],
-  [[Type.DNSKEY, Type.CDNSKEY], { flags: u16, protocol: u8, algorithm: u8, key: base64 }],
+  [[Type.DS, Type.CDS], { keytag: u16, algorithm, digest: digest({ 1: 20, 2: 32, 4: 48 }) }],
+  [[Type.DNSKEY, Type.CDNSKEY], { flags: u16, protocol: u8, algorithm, key: base64 }],
+  [
+    [Type.RRSIG],
+    {
+      covered: recordType,
+      algorithm,
+      labels: u8,
+      ttl: time,
+      expiration: date,
+      inception: date,
+      keytag: u16,
+      signer: name,
+      signature: base64,
+    },
+  ],
+  [[Type.NSEC], { next: name, types: typeBitmap }],
+  [[Type.NSEC3], { hash: u8, flags: u8, iterations: u16, salt, next: hashedName, types: typeBitmap }],
+  [[Type.NSEC3PARAM], { hash: u8, flags: u8, iterations: u16, salt }],
   [[Type.NAPTR], { order: u16, preference: u16, flags: string, service: string, regexp: string, replacement: name }],
   [[Type.HINFO], { cpu: string, os: string }],
   [[Type.URI], { priority: u16, weight: u16, target: lastString }],

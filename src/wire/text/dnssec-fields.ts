@@ -1,0 +1,130 @@
+/** The fields of DNSSEC's records (RFC 4034, RFC 5155). */
+import { typesIn } from "../dnssec.ts";
+import { typeFromText, typeToText } from "../types.ts";
+import { countedBytes, demand, type Field, hex, mnemonic, next, numberBytes, u32 } from "./fields.ts";
+import { expected } from "./words.ts";
+
+/** IANA's names (RFC 4034 Appendix A.1), then BIND's where they differ. */
+export const algorithm = mnemonic(1, {
+  RSAMD5: 1,
+  DH: 2,
+  DSA: 3,
+  RSASHA1: 5,
+  "DSA-NSEC3-SHA1": 6,
+  "RSASHA1-NSEC3-SHA1": 7,
+  RSASHA256: 8,
+  RSASHA512: 10,
+  "ECC-GOST": 12,
+  ECDSAP256SHA256: 13,
+  ECDSAP384SHA384: 14,
+  ED25519: 15,
+  ED448: 16,
+  SM2SM3: 17,
+  "ECC-GOST12": 23,
+  INDIRECT: 252,
+  PRIVATEDNS: 253,
+  PRIVATEOID: 254,
+  NSEC3DSA: 6,
+  NSEC3RSASHA1: 7,
+  ECCGOST: 12,
+});
+
+function typeFrom(word: string): number {
+  const type = typeFromText(/^\d+$/.test(word) ? `TYPE${word}` : word);
+  if (type === undefined) throw expected("a record type, such as A or TYPE65", word);
+  return type;
+}
+
+export const recordType: Field = {
+  parse: (words) => numberBytes(typeFrom(next(words)), 2),
+  print: (data) => typeToText(data.number(2)),
+};
+
+const DATE = /^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)$/;
+
+function dateToText(milliseconds: number): string {
+  return new Date(milliseconds).toISOString().replace(/\D|000Z/g, "");
+}
+
+/** YYYYMMDDHHMMSS in UTC, or seconds since 1970. It wraps in 2106 (RFC 4034 §3.1.5, §3.2). */
+export const date: Field = {
+  parse(words, origin) {
+    if (!DATE.test(words[0] ?? "")) return u32.parse(words, origin);
+    const word = next(words);
+    const milliseconds = Date.parse(word.replace(DATE, "$1-$2-$3T$4:$5:$6Z"));
+    if (Number.isNaN(milliseconds) || dateToText(milliseconds) !== word) throw expected("a date, YYYYMMDDHHMMSS", word);
+    return numberBytes((milliseconds / 1000) >>> 0, 4);
+  },
+  print: (data) => dateToText(data.number(4) * 1000),
+};
+
+/** A bit for each number, the highest bit of a byte first, and no byte after the last that has one. */
+export function bitsFor(numbers: number[]): Uint8Array {
+  const bits = new Uint8Array(numbers.reduce((bytes, number) => Math.max(bytes, (number >> 3) + 1), 0));
+  for (const number of numbers) bits[number >> 3] |= 0x80 >> (number & 7);
+  return bits;
+}
+
+function bitmapOf(types: number[]): Uint8Array {
+  const windows = Map.groupBy(
+    types.toSorted((a, b) => a - b),
+    (type) => type >> 8,
+  );
+  return Buffer.concat(
+    [...windows].flatMap(([window, members]) => [
+      Uint8Array.of(window),
+      countedBytes(bitsFor(members.map((type) => type & 0xff))),
+    ]),
+  );
+}
+
+/** RFC 4034 §4.1.2. */
+export const typeBitmap: Field = {
+  parse: (words) => bitmapOf(words.splice(0).map(typeFrom)),
+  print(data) {
+    const bitmap = data.take();
+    const types = typesIn(bitmap);
+    demand(Buffer.compare(bitmapOf(types), bitmap) === 0);
+    return types.map(typeToText).join(" ");
+  },
+};
+
+const NO_SALT = "-"; // RFC 5155 §3.3
+
+export const salt: Field = {
+  parse(words, origin) {
+    const word = next(words);
+    return countedBytes(word === NO_SALT ? new Uint8Array() : hex.parse([word], origin));
+  },
+  print: (data) => data.counted().toHex() || NO_SALT,
+};
+
+const BASE32_BITS = 5;
+
+function toBase32(bytes: Uint8Array): string {
+  const digits = Math.ceil((8 * bytes.length) / BASE32_BITS);
+  const padding = BigInt(digits * BASE32_BITS - 8 * bytes.length);
+  return (BigInt(`0x0${bytes.toHex()}`) << padding).toString(32).padStart(digits, "0");
+}
+
+/** In base32hex without padding (RFC 4648 §7). */
+export const hashedName: Field = {
+  parse(words) {
+    const word = next(words);
+    const bytes: number[] = [];
+    for (let at = 0, pending = 0, bits = 0; at < word.length; at++) {
+      pending = (pending << BASE32_BITS) | Number.parseInt(word[at], 32);
+      bits += BASE32_BITS;
+      if (bits >= 8) bytes.push(pending >> (bits -= 8));
+    }
+    const hash = Uint8Array.from(bytes);
+    const counted = countedBytes(hash);
+    if (hash.length === 0 || toBase32(hash) !== word.toLowerCase()) throw expected("a hash in base32hex", word);
+    return counted;
+  },
+  print(data) {
+    const hash = data.counted();
+    demand(hash.length > 0);
+    return toBase32(hash);
+  },
+};
