@@ -14,12 +14,14 @@ import { missMemory } from "./scenarios/memory.ts";
 import { encryptedMiss, manyUpstreams, plainMiss, tlsMiss } from "./scenarios/misses.ts";
 import { mix } from "./scenarios/mix.ts";
 import { recent } from "./scenarios/recent.ts";
+import { records, smallZones } from "./scenarios/records.ts";
 import { refresh } from "./scenarios/refresh.ts";
 import { reloads } from "./scenarios/reloads.ts";
 import { scale } from "./scenarios/scale.ts";
 import { streams } from "./scenarios/streams.ts";
 import { tail } from "./scenarios/tail.ts";
 import { uncached } from "./scenarios/uncached.ts";
+import { updates } from "./scenarios/updates.ts";
 
 const MISSES: Record<string, Scenario> = {
   "miss-plain": plainMiss,
@@ -41,6 +43,9 @@ const USUAL: Record<string, Scenario> = {
   tail,
   lists: lists(1_000_000),
   local,
+  records,
+  "small-zones": smallZones,
+  updates,
   recent,
   streams,
   flood,
@@ -56,6 +61,7 @@ const COMPARE_BUILDS = [
   ...Object.keys(MISSES),
   ...Object.keys(DNSSEC).filter((name) => name !== "dnssec-cold"),
   "mix",
+  "local",
   "flood",
 ];
 

@@ -3,6 +3,7 @@ import { AUTHENTIC_DATA, decode, type DecodedPacket, encode, RECURSION_DESIRED, 
 
 const PATIENCE_MS = 60_000;
 const RETRY_MS = 1;
+const POLL_MS = 20;
 
 /** Asks until a reply holds an answer. Gives up after `PATIENCE_MS`, or once the server is no longer `alive`. */
 export async function firstAnswer(
@@ -10,6 +11,7 @@ export async function firstAnswer(
   type: RecordType,
   alive: () => boolean = () => true,
   name: string = "probe.bench.example.com",
+  retryMs: number = RETRY_MS,
 ): Promise<Buffer | undefined> {
   const questions = [{ name, type }];
   const query = encode({ type: "query", id: 1, flags: RECURSION_DESIRED, questions });
@@ -30,7 +32,7 @@ export async function firstAnswer(
       } catch {
         // The refusal of an earlier query can surface here too.
       }
-      const reply = await Promise.race([answered.promise, Bun.sleep(RETRY_MS)]);
+      const reply = await Promise.race([answered.promise, Bun.sleep(retryMs)]);
       if (reply) return reply;
     }
     return undefined;
@@ -57,4 +59,14 @@ export async function confirmBlocked(port: number, name: string): Promise<void> 
   const reply = await firstAnswer(port, "A", () => true, name);
   const [answer] = reply ? (decode(reply).answers ?? []) : [];
   if (answer?.type !== "A" || answer.data !== "0.0.0.0") throw new Error(`${name} is listed, but was not blocked`);
+}
+
+/** Waits until a name has this address. Records that did not load would cost nothing. */
+export async function awaitHost(port: number, name: string, address: string): Promise<void> {
+  for (const deadline = performance.now() + PATIENCE_MS; performance.now() < deadline; await Bun.sleep(POLL_MS)) {
+    const reply = await firstAnswer(port, "A", () => true, name, POLL_MS);
+    const [answer] = reply ? (decode(reply).answers ?? []) : [];
+    if (answer?.type === "A" && answer.data === address) return;
+  }
+  throw new Error(`${name} was not given the address ${address}`);
 }

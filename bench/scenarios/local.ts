@@ -1,25 +1,12 @@
-/** What local records cost beside Unbound's `local-data`, and what rules add to a cache hit. */
-import { decode } from "dns-packet";
+/** What local records cost beside Unbound's `local-data` and `auth-zone`, and what rules add to a cache hit. */
 import { type Fleet, saturate, SATURATION, type Saturation, startFleet } from "../harness/fleet.ts";
-import { firstAnswer } from "../harness/probe.ts";
+import { awaitHost } from "../harness/probe.ts";
+import { authorities, hostAt, ORIGIN } from "../harness/records.ts";
 import { comparison } from "../harness/report.ts";
 import type { Scenario, Series, Settings } from "../harness/rounds.ts";
-import { resolver, type Server, unbound } from "../harness/servers.ts";
+import { eachBuild, resolver, type Server } from "../harness/servers.ts";
 
 const NAMES = 10_000;
-const ORIGIN = "bench.example.com";
-
-/** The names that the load asks for, and the one that shows a server to be up. */
-const HOSTS = ["probe", ...Array.from({ length: NAMES }, (_, index) => `h${String(index).padStart(7, "0")}`)];
-const RECORDS = HOSTS.map((host) => `${host}.${ORIGIN}. 3600 IN A 192.0.2.1`);
-
-const AUTHORITIES: Server[] = [
-  resolver("resolver", `[[zone]]\norigin = '${ORIGIN}'\nrecords = '''\n${RECORDS.join("\n")}\n'''`),
-  unbound(
-    "Unbound",
-    [`local-zone: "${ORIGIN}." static`, ...RECORDS.map((record) => `local-data: "${record}"`)].join("\n"),
-  ),
-];
 
 /** None matches the load, so each query is held against them all. */
 const CONDITIONS = [
@@ -40,12 +27,10 @@ const RULED: Server[] = [
   { ...resolver("no rules"), role: "peer" },
 ];
 
-/** A zone that did not load would be measured as cache hits. */
+/** Records that did not load would be measured as cache hits. */
 async function confirmLocal({ members }: Fleet): Promise<void> {
-  for (const { name, running } of members) {
-    const reply = await firstAnswer(running.port, "A", () => true, `${HOSTS[NAMES]}.${ORIGIN}`);
-    if (!reply || !decode(reply).flag_aa) throw new Error(`${name} did not answer with authority`);
-  }
+  const { label, address } = hostAt(NAMES - 1);
+  for (const { running } of members) await awaitHost(running.port, `${label}.${ORIGIN}`, address);
 }
 
 async function measure(
@@ -59,7 +44,9 @@ async function measure(
 }
 
 export const local: Scenario = async (settings) => {
-  const records = await measure(AUTHORITIES, settings, confirmLocal);
+  const { subjects, peers } = authorities(NAMES);
+  const builds = subjects.flatMap((server) => eachBuild(server, settings));
+  const records = await measure([...builds, ...peers], settings, confirmLocal);
   const rules = await measure(RULED, settings);
   const markdown = [
     "## Local records and rules",
