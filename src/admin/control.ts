@@ -75,6 +75,8 @@ export interface Control {
   explain(question: Question, asker: Asker): Promise<Explanation>;
   /** Forgets the chain of trust through a domain, and all NSEC and NSEC3 ranges. */
   flushValidation(domain: Name): void;
+  /** Passes a flush on to Redis and the other instances, if there are any. It does not wait for them. */
+  flushFleet(domain: Name): void;
   pauses: Pauses;
   overrides: Overrides;
   /** Whether the pauses and overrides are in `state_dir` as they are now. */

@@ -105,6 +105,7 @@ export const HANDLERS: Handlers = {
     const { name = ROOT } = read(body, { name: v.optional(domain) });
     control.flushValidation(name);
     const flushed = flushDomains(store, [name]);
+    control.flushFleet(name);
     log.notice(`flushed ${flushed} cached answers at and below '${nameToText(name)}'`);
     return { flushed };
   },

@@ -2,16 +2,22 @@ import { foldName, isWithin } from "../wire/ancestry.ts";
 import { Labels } from "../wire/labels.ts";
 import { NameMap } from "../wire/name-map.ts";
 import type { Name } from "../wire/name.ts";
-import { keyOf } from "./entry.ts";
+import { Entry, keyOf } from "./entry.ts";
 import type { CacheStore } from "./store.ts";
 
 /** Removes every answer for these domains and their subdomains, and returns how many there were. */
 export function flushDomains(store: CacheStore, domains: Name[]): number {
   const doomed = new NameMap(domains.map((domain) => [domain, true] as const));
   const labels = new Labels();
+  return flushWhere(store, (name) => doomed.closest(labels.read(name)) === true);
+}
+
+/** `storedAt` is by `clock.seconds()`. */
+export function flushWhere(store: CacheStore, isDoomed: (name: Name, storedAt: number) => boolean): number {
   let count = 0;
-  for (const key of store.entries().map(keyOf)) {
-    if (!doomed.closest(labels.read(key.name))) continue;
+  for (const entry of store.entries()) {
+    const key = keyOf(entry);
+    if (!isDoomed(key.name, entry[Entry.StoredAt])) continue;
     store.delete(key);
     count++;
   }

@@ -10,6 +10,7 @@ import { LogWriter } from "../observe/logs/writer.ts";
 import { recentFor } from "../observe/recent/recent.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Routing } from "../upstreams/routes.ts";
+import type { Name } from "../wire/name.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { Crew } from "./crew.ts";
@@ -179,6 +180,7 @@ export class Service {
       this.#fleet = new Fleet({
         plan: () => this.#plan,
         store: this.#store,
+        flushValidation: (domain) => this.#flushValidation(domain),
         zones: this.#zones,
         pauses: this.#decisions.pauses,
         overrides: this.#decisions.overrides,
@@ -250,10 +252,8 @@ export class Service {
         const { explain, fromCache } = await import("./explain.ts");
         return explain(this.#setup(), question, asker, fromCache(this.#store, this.clock));
       },
-      flushValidation: (domain) => {
-        flushLinks(new CacheStore(this.#shared.links, MAIN_THREAD), domain);
-        new Flushes(this.#shared.flushes).announce();
-      },
+      flushValidation: (domain) => this.#flushValidation(domain),
+      flushFleet: (domain) => this.#fleet?.flush(domain),
       pauses: this.#decisions.pauses,
       overrides: this.#decisions.overrides,
       areDecisionsSaved: () => this.#decisions.isSaved,
@@ -262,6 +262,11 @@ export class Service {
       clock: this.clock,
       log: this.log,
     };
+  }
+
+  #flushValidation(domain: Name): void {
+    flushLinks(new CacheStore(this.#shared.links, MAIN_THREAD), domain);
+    new Flushes(this.#shared.flushes).announce();
   }
 
   /** A plugin's `setup` or a log file can still fail here. Whatever has switched then switches back. */

@@ -7,7 +7,7 @@ import type { Clock } from "../../system/clock.ts";
 import { ADDRESS_WORDS } from "../../wire/address.ts";
 import { Flag } from "../../wire/header.ts";
 import { decodeMessage } from "../../wire/message.ts";
-import { sameName } from "../../wire/name.ts";
+import { type Name, sameName } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
 
 const MAX_TEXT_LENGTH = 2 * MAX_ENTRY_WORDS * Int32Array.BYTES_PER_ELEMENT;
@@ -19,18 +19,34 @@ export function encodeAnswer(entry: Int32Array, clock: Clock): string {
   return `${arrived} ${new Uint8Array(portable.buffer).toBase64()}`;
 }
 
-/** Builds the entry anew from its key and answer, under this instance's TTL limits. Gives none if it is unsound. */
-export function decodeAnswer(text: string, ttls: TtlPolicy, clock: Clock): Int32Array | undefined {
+function parse(text: string): { arrived: number; entry: Int32Array } | undefined {
   const fields = text.length <= MAX_TEXT_LENGTH && /^(\d{1,15}) (\S+)$/.exec(text);
   if (!fields) return undefined;
   try {
     const entry = new Int32Array(Uint8Array.fromBase64(fields[2]).buffer);
-    if (!isSound(entry)) return undefined;
+    return isSound(entry) ? { arrived: Number(fields[1]), entry } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The name that was asked for, unless the text is damaged. */
+export function nameInAnswer(text: string): Name | undefined {
+  const stored = parse(text);
+  return stored && keyOf(stored.entry).name;
+}
+
+/** Builds the entry anew from its key and answer, under this instance's TTL limits. Gives none if it is unsound. */
+export function decodeAnswer(text: string, ttls: TtlPolicy, clock: Clock): Int32Array | undefined {
+  const stored = parse(text);
+  if (stored === undefined) return undefined;
+  const { arrived, entry } = stored;
+  try {
     const [key, answer] = [keyOf(entry), answerIn(entry)];
     // An entry without its signatures does not say how far they let its TTLs be raised.
     if (answer.security !== Security.Unchecked) answer.maxTtl = 0;
     const seconds = isAnswerTo(key, answer.message) ? ttls.admit(answer) : 0;
-    const age = Math.max(0, Math.floor((clock.wall() - Number(fields[1])) / 1000));
+    const age = Math.max(0, Math.floor((clock.wall() - arrived) / 1000));
     return age < seconds ? encodeEntry(key, answer, seconds, clock.seconds() - age) : undefined;
   } catch {
     return undefined;

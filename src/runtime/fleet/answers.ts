@@ -6,13 +6,16 @@ import type { QueryKey } from "../../query/key.ts";
 import type { Clock } from "../../system/clock.ts";
 import { Labels } from "../../wire/labels.ts";
 import { NameMap } from "../../wire/name-map.ts";
+import { type Name, nameToText } from "../../wire/name.ts";
 import type { Plan } from "../plan.ts";
-import { decodeAnswer, encodeAnswer } from "./answer-format.ts";
+import { decodeAnswer, encodeAnswer, nameInAnswer } from "./answer-format.ts";
 import type { Link } from "./link.ts";
 
 /** Of answers that Redis has yet to acknowledge. More are dropped. */
 const MAX_PENDING_BYTES = 2 << 20;
 const KEYS_PER_SCAN = 250;
+/** Past this, the answers stay in Redis until they expire. */
+const MAX_DOOMED_DOMAINS = 4096;
 
 /** What follows from one plan. */
 interface Terms {
@@ -31,6 +34,7 @@ export interface AnswerParts {
   oldChannel: string;
   plan: () => Plan;
   store: CacheStore;
+  isFlushed: (name: Name, storedAt: number) => boolean;
   clock: Clock;
 }
 
@@ -43,6 +47,9 @@ export class SharedAnswers {
   /** The circle whose answers have been read since the connection was made. */
   #warmed: string | undefined;
   readonly #firstCircle: string;
+  /** Flushed domains whose answers are still in Redis, by their text. */
+  readonly #doomed = new Map<string, Name>();
+  #purging = false;
 
   constructor(private readonly parts: AnswerParts) {
     this.#firstCircle = this.#terms.circle;
@@ -107,16 +114,56 @@ export class SharedAnswers {
     return taken;
   }
 
+  /** Marks a domain for the next `purge`. */
+  doom(domain: Name): void {
+    if (this.#doomed.size < MAX_DOOMED_DOMAINS) this.#doomed.set(nameToText(domain), domain);
+  }
+
+  /** Deletes the answers for the marked domains from Redis, whatever their upstreams and format. */
+  async purge(): Promise<void> {
+    if (this.#purging || this.#doomed.size === 0) return;
+    const { link, channel, oldChannel } = this.parts;
+    const domains = [...this.#doomed.values()];
+    const doomed = new NameMap(domains.map((domain) => [domain, true] as const));
+    const isDoomed = (text: string | null): boolean => {
+      const name = nameInAnswer(text ?? "");
+      return name !== undefined && doomed.closest(this.#labels.read(name)) === true;
+    };
+    this.#doomed.clear();
+    this.#purging = true;
+    try {
+      for (const start of [channel, oldChannel]) {
+        for await (const { keys, texts } of this.#scan(`${start}:*:*`)) {
+          const gone = keys.filter((_, index) => isDoomed(texts[index]));
+          if (gone.length > 0) await link.run((redis) => redis.del(...gone));
+        }
+      }
+    } catch (error) {
+      for (const domain of domains) this.doom(domain);
+      throw error;
+    } finally {
+      this.#purging = false;
+    }
+  }
+
   /** Up to `cache_size` of the answers whose keys start so, in batches. */
   async *#stored(start: string): AsyncGenerator<string[]> {
+    let read = 0;
+    for await (const { texts } of this.#scan(`${start}:*`)) {
+      yield texts.filter((text) => text !== null);
+      read += texts.length;
+      if (read >= this.#terms.plan.config.cache_size) return;
+    }
+  }
+
+  async *#scan(pattern: string): AsyncGenerator<{ keys: string[]; texts: (string | null)[] }> {
     const { link } = this.parts;
-    let [cursor, read] = ["0", 0];
+    let cursor = "0";
     do {
-      const [next, keys] = await link.run((redis) => redis.scan(cursor, "MATCH", `${start}:*`, "COUNT", KEYS_PER_SCAN));
-      if (keys.length > 0) yield (await link.run((redis) => redis.mget(...keys))).filter((text) => text !== null);
-      read += keys.length;
+      const [next, keys] = await link.run((redis) => redis.scan(cursor, "MATCH", pattern, "COUNT", KEYS_PER_SCAN));
+      if (keys.length > 0) yield { keys, texts: await link.run((redis) => redis.mget(...keys)) };
       cursor = next;
-    } while (cursor !== "0" && read < this.#terms.plan.config.cache_size);
+    } while (cursor !== "0");
   }
 
   /** Format 1 knew servers by name alone. The first circle to find its answers is taken for those servers, for good. */
@@ -133,6 +180,7 @@ export class SharedAnswers {
     if (entry === undefined) return false;
     if (upstreamSet !== undefined) moveToSet(entry, upstreamSet);
     const key = keyOf(entry);
+    if (this.parts.isFlushed(key.name, entry[Entry.StoredAt])) return false;
     if (!this.#isShared(key) || store.expiryOf(key) >= entry[Entry.ExpiresAt]) return false;
     store.insert(entry, clock.seconds(), key);
     return true;

@@ -1,4 +1,5 @@
 /** What instances share through Redis. It lives in the main thread, so no query ever waits for it. */
+import { flushWhere } from "../../cache/flush.ts";
 import type { CacheStore } from "../../cache/store.ts";
 import type { Log } from "../../observe/log.ts";
 import type { Overrides } from "../../policy/blocking/overrides.ts";
@@ -6,10 +7,12 @@ import type { Pauses } from "../../policy/blocking/pauses.ts";
 import type { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Rcode } from "../../wire/header.ts";
+import type { Name } from "../../wire/name.ts";
 import type { ZoneKeeper } from "../../zones/updates/keeper.ts";
 import type { UpdateRequest } from "../../zones/updates/request.ts";
 import type { Plan } from "../plan.ts";
 import { SharedAnswers } from "./answers.ts";
+import { SharedFlushes } from "./flushes.ts";
 import { Link } from "./link.ts";
 import { SharedOverrides } from "./overrides.ts";
 import { SharedPauses } from "./pauses.ts";
@@ -24,6 +27,7 @@ const COMPLAIN_EVERY_MS = 60_000;
 export interface FleetParts {
   plan: () => Plan;
   store: CacheStore;
+  flushValidation: (domain: Name) => void;
   zones: ZoneKeeper;
   pauses: Pauses;
   overrides: Overrides;
@@ -34,6 +38,7 @@ export interface FleetParts {
 export class Fleet {
   readonly #link: Link;
   readonly #answers: SharedAnswers;
+  readonly #flushes: SharedFlushes;
   readonly #pauses: SharedPauses;
   readonly #overrides: SharedOverrides;
   readonly #zones: SharedZones;
@@ -55,7 +60,10 @@ export class Fleet {
     const probeKey = named("probe");
     const link = (this.#link = new Link({ url: redis.url, probeKey, channels, onUp: () => this.#catchUp(), log }));
     const register = (name: string): Register => new Register(link, named(name), named("changes"));
-    this.#answers = new SharedAnswers({ link, channel: answers, oldChannel: named("answers"), plan, store, clock });
+    this.#flushes = new SharedFlushes(register("flushes"), (domains) => this.#carryOutFlushes(domains), clock, log);
+    const isFlushed = (name: Name, storedAt: number): boolean => this.#flushes.isFlushed(name, storedAt);
+    const oldChannel = named("answers");
+    this.#answers = new SharedAnswers({ link, channel: answers, oldChannel, plan, store, isFlushed, clock });
     this.#pauses = new SharedPauses(register("pauses"), pauses, log);
     this.#overrides = new SharedOverrides(register("overrides"), overrides, log);
     this.#zones = new SharedZones((origin) => register(`zone:${origin}`), zones, clock, log);
@@ -77,11 +85,20 @@ export class Fleet {
     return this.#zones.update(request);
   }
 
+  /** Passes on a flush that this instance has carried out, now or when Redis is back. */
+  flush(domain: Name): void {
+    this.#flushes.note(domain);
+    this.#answers.doom(domain);
+    void this.#reconcile();
+    this.#purge();
+  }
+
   /** Call it once a second. Announcements only make things prompt: this finds whatever they missed. */
   maintain(): void {
     void this.#link.maintain();
     void this.#reconcile();
     if (this.#link.up) void this.#attempt("read answers", this.#warm());
+    this.#purge();
   }
 
   close(): void {
@@ -91,6 +108,17 @@ export class Fleet {
   #catchUp(): void {
     this.#answers.cool();
     this.maintain();
+  }
+
+  #purge(): void {
+    if (this.up) void this.#attempt("delete flushed answers", this.#answers.purge());
+  }
+
+  #carryOutFlushes(domains: Name[]): void {
+    const { store, flushValidation, log } = this.parts;
+    for (const domain of domains) flushValidation(domain);
+    const count = flushWhere(store, (name, storedAt) => this.#flushes.isFlushed(name, storedAt));
+    if (count > 0) log.notice(`flushed ${count} cached answers, as another instance was told to`);
   }
 
   async #warm(): Promise<void> {
@@ -106,6 +134,7 @@ export class Fleet {
     while (this.#outOfDate && this.#link.up) {
       this.#outOfDate = false;
       await Promise.all([
+        this.#attempt("share flushes", this.#flushes.reconcile()),
         this.#attempt("share pauses", this.#pauses.reconcile()),
         this.#attempt("share overrides", this.#overrides.reconcile()),
         this.#attempt("share dynamic records", this.#zones.reconcile()),
