@@ -53,7 +53,9 @@ const serving = {
 };
 
 const servers = {
-  static: named(table({ stamp: v.optional(text), url: v.optional(text), ca_file: v.optional(path) })),
+  static: named(
+    table({ stamp: v.optional(text), url: v.optional(text), server_name: v.optional(text), ca_file: v.optional(path) }),
+  ),
   sources: named(
     table({
       cache_file: path,

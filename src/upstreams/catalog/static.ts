@@ -30,13 +30,15 @@ export function loadStatic(name: string, settings: Settings, problems: Problems)
   return entry;
 }
 
-function readVariant(key: string, { stamp, url }: Settings, problems: Problems): Variant | undefined {
+function readVariant(key: string, { stamp, url, server_name }: Settings, problems: Problems): Variant | undefined {
   if (stamp !== undefined && url === undefined) {
+    if (server_name !== undefined)
+      problems.error(`${key}.server_name`, "a stamp has its own; remove this, or use a url");
     return problems.attempt(`${key}.stamp`, () => ({ ...parseStamp(stamp), text: stamp.trim() }));
   }
   if (url !== undefined && stamp === undefined) {
     const unstamped = { claims: NO_CLAIMS, hexKey: false, text: url.trim() };
-    return problems.attempt(`${key}.url`, () => ({ route: parseServerUrl(url), ...unstamped }));
+    return problems.attempt(`${key}.url`, () => ({ route: parseServerUrl(url, server_name), ...unstamped }));
   }
   problems.error(key, url === undefined ? "needs a stamp or a url" : "has both a stamp and a url; remove one");
   return undefined;
