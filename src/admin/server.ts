@@ -1,7 +1,8 @@
 /** The admin listener. It runs on the main thread, so no request here delays a query. */
 import { tokenOf } from "../config/admin.ts";
 import { announceListener } from "../listeners/https/tcp-socket.ts";
-import { messageOf } from "../system/errors.ts";
+import { explainTakenPort } from "../listeners/port-owner.ts";
+import { hasCode, messageOf } from "../system/errors.ts";
 import { type Endpoint, formatEndpoint } from "../wire/address.ts";
 import { type Failure, type Route, ROUTES } from "./api.ts";
 import type { Control } from "./control.ts";
@@ -21,6 +22,11 @@ const ROUTE_AT = new Map<string, Route>((Object.keys(ROUTES) as Route[]).map((ro
 
 type Server = Bun.Server<undefined>;
 
+function faultAt(endpoint: Endpoint, error: unknown): string {
+  const cause = hasCode(error, "EADDRINUSE") ? explainTakenPort("tcp", endpoint, "this key") : messageOf(error);
+  return `admin.listen_address: cannot listen on ${formatEndpoint(endpoint)}: ${cause}`;
+}
+
 /** While `succeeding`, the process that is being replaced holds the port, and this waits for it in the background. */
 export function startAdmin(control: Control, succeeding: boolean): { close(): void } {
   const endpoint = control.policy().config.admin?.listen_address;
@@ -32,9 +38,8 @@ export function startAdmin(control: Control, succeeding: boolean): { close(): vo
       announceListener();
       control.log.notice(`admin API at http://${formatEndpoint(at)}`);
     } catch (error) {
-      const fault = `admin.listen_address: cannot listen on ${formatEndpoint(at)}: ${messageOf(error)}`;
-      if (!succeeding) throw new Error(fault, { cause: error });
-      if (tries === TRIES_BEFORE_ERROR) control.log.error(`${fault}; still trying`);
+      if (!succeeding) throw new Error(faultAt(at, error), { cause: error });
+      if (tries === TRIES_BEFORE_ERROR) control.log.error(`${faultAt(at, error)}; still trying`);
       retry = setTimeout(bind, RETRY_MS, at, tries + 1);
     }
   };

@@ -1,8 +1,9 @@
 import { join } from "node:path";
+import { isOpenWithoutLimit, OPEN_RESOLVER } from "../config/exposure.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { checkClock } from "./doctor/clock.ts";
 import type { Finding } from "./doctor/finding.ts";
-import { Host } from "./doctor/host.ts";
+import { Host } from "../system/host.ts";
 import { checkKernel } from "./doctor/kernel.ts";
 import { checkLists } from "./doctor/lists.ts";
 import { checkPort } from "./doctor/port.ts";
@@ -29,6 +30,7 @@ Exits with 1 if there is a problem. Run it as root to see other users' processes
 
     const { config, servers, anchors, finding } = readSetup(configFile);
     const findings = [finding, checkPort(host, config?.listen_addresses), ...checkKernel(host), ...checkClock(host)];
+    if (config && isOpenWithoutLimit(config)) findings.push({ check: "access", status: "warning", ...OPEN_RESOLVER });
     if (config !== undefined) findings.push(...checkLists(config), ...(await checkUpstreams(servers, config, anchors)));
     if (values.json) printJson({ version: FORMAT_VERSION, findings });
     else printFindings(findings);

@@ -54,7 +54,7 @@ function loadToken({ listen_address: { host }, token, token_file }: Admin): stri
   throw new Error(`${token_file ?? "token"} must hold 16 to 1024 ASCII characters, with no spaces; ${MAKE_ONE}`);
 }
 
-function isLoopback(host: string): boolean {
+export function isLoopback(host: string): boolean {
   const address = parseAddress(host);
   return address !== undefined && /^(127\.|::1$)/.test(formatAddress(address));
 }

@@ -1,4 +1,5 @@
 /** What the schema cannot see in one value alone. */
+import { isOpenWithoutLimit, OPEN_RESOLVER } from "./exposure.ts";
 import type { Problems } from "./problems.ts";
 import type { Config } from "./schema.ts";
 import { checkSecrets } from "./secrets.ts";
@@ -11,6 +12,7 @@ export function crossCheck(config: Config, problems: Problems): void {
   checkSecrets(config, problems);
   checkDnssec(config, problems);
   if (config.allowed_clients.length === 0) problems.warn("allowed_clients", "is empty, so every client is refused");
+  if (isOpenWithoutLimit(config)) problems.warn("allowed_clients", `${OPEN_RESOLVER.detail}; ${OPEN_RESOLVER.fix}`);
   if (config.odoh_servers) problems.warn("odoh_servers", "Oblivious DoH is not supported; its servers are left out");
   if (config.monitoring_ui?.enabled) {
     const instead = config.monitoring_ui.prometheus_enabled ? "[admin] serves /metrics" : "see `resolver top`";

@@ -57,5 +57,7 @@ export function tidyKeys(document: Table, directory: string, problems: Problems)
 function hintFor(key: string, known: string[]): string {
   // In TOML a key belongs to the last [table] above it, which catches out anyone who appends a line.
   if (Object.hasOwn(configSchema.entries, key)) return "; it is a top-level key, so move it above the first [table]";
+  if (/^time_?zone$/.test(key) && !known.includes("time_zone"))
+    return "; set TZ in the environment, or time_zone in a [schedules.NAME] table";
   return didYouMean(nearest(key, known));
 }

@@ -1,4 +1,5 @@
 /** Rule files: one rule a line, and `#` comments. */
+import { existsSync } from "node:fs";
 import { domainToASCII } from "node:url";
 import { messageOf } from "../system/errors.ts";
 import { type Name, nameFromText } from "../wire/name.ts";
@@ -11,6 +12,11 @@ export function readRules(
   problems: Problems,
   read: (rule: string, at: string) => void,
 ): void {
+  if (/\n|\s[^/]*$/.test(file) && !existsSync(file))
+    return problems.error(
+      key,
+      `there is no file ${JSON.stringify(file)}; this key takes a file's name, and the rules go in that file`,
+    );
   const text = problems.attempt(key, () => readText(file)) ?? "";
   text.split(/\r\n|\r|\n/).forEach((line, index) => {
     const rule = line.replace(/(^|\s)#.*/, "").trim();

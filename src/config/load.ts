@@ -61,15 +61,24 @@ function placeDownloads({ lists, state_dir: directory }: Config, problems: Probl
 }
 
 function readToml(file: string): Record<string, unknown> {
+  let text = "";
   try {
-    const text = readText(file);
+    text = readText(file);
     if (text.includes("\0")) throw new Error("it is not UTF-8 text; save it as UTF-8");
     return parse(text);
   } catch (error) {
     if (!(error instanceof TomlError)) throw new ConfigError([`${file}: ${messageOf(error)}`]);
-    const cause = error.message.split("\n")[0].replace("Invalid TOML document: ", "");
-    throw new ConfigError([`${file}: line ${error.line}, column ${error.column}: ${cause}`]);
+    throw new ConfigError([`${file}: ${describeSyntaxError(text, error)}`]);
   }
+}
+
+function describeSyntaxError(text: string, { line, column, message }: TomlError): string {
+  // Text pasted from a web page has these, and they look like any other space.
+  const odd = /(?![ \t])[\p{Zs}\u200b\ufeff]/u.exec(text.split(/\r?\n/)[line - 1]?.replace(/#.*/, "") ?? "");
+  if (odd === null)
+    return `line ${line}, column ${column}: ${message.split("\n")[0].replace("Invalid TOML document: ", "")}`;
+  const code = odd[0].charCodeAt(0).toString(16).toUpperCase().padStart(4, "0");
+  return `line ${line}, column ${odd.index + 1}: a no-break or other odd space (U+${code}); type a plain one in its place`;
 }
 
 function keyOf(issue: v.GenericIssue): string {

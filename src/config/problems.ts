@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { messageOf } from "../system/errors.ts";
-import { chunksOf } from "../system/files.ts";
+import { chunksOf, refuseUtf16 } from "../system/files.ts";
 import { versionOf } from "./watched.ts";
 
 const MAX_TEXT_BYTES = 64 << 20;
@@ -66,5 +66,7 @@ export function readText(path: string): string {
     if (length > MAX_TEXT_BYTES) throw new Error(`${path} supplies more than the limit of ${MAX_TEXT_BYTES} bytes`);
     chunks.push(chunk.slice());
   }
-  return new TextDecoder().decode(Buffer.concat(chunks));
+  const bytes = Buffer.concat(chunks);
+  refuseUtf16(path, bytes);
+  return new TextDecoder().decode(bytes);
 }

@@ -37,7 +37,7 @@ export function rangeOf(shape: Shape): { minimum: number | undefined; maximum: n
 export const text = v.string("expected text in quotes");
 export const boolean = v.boolean("expected true or false");
 /** A path. Loading makes it absolute, starting from the configuration file's directory. */
-export const path = v.pipe(text, v.nonEmpty("expected a path"));
+export const path = v.pipe(v.string("expected the name of a file, in quotes"), v.nonEmpty("expected a path"));
 
 /** A path that is written, not read, so a change to it is no reason to reload. */
 export const outputPath = v.pipe(text, v.nonEmpty("expected a path"));

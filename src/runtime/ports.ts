@@ -1,6 +1,7 @@
 /** The listening sockets. The main thread keeps them, since a new worker cannot bind once privileges are dropped. */
 import { networkInterfaces } from "node:os";
 import { type BindOptions, bindSocket } from "../listeners/bind.ts";
+import { explainTakenPort } from "../listeners/port-owner.ts";
 import type { Log } from "../observe/log.ts";
 import { messageOf } from "../system/errors.ts";
 import { libc } from "../system/libc.ts";
@@ -17,7 +18,6 @@ const UNBOUND = -1;
 const ANY_IPV4 = "0.0.0.0";
 
 const FIXES: Record<string, string> = {
-  EADDRINUSE: "another program has that port; stop it, or change listen_addresses",
   EACCES: "a port below 1024 needs root or CAP_NET_BIND_SERVICE",
   EADDRNOTAVAIL: "this host does not have that address",
   EAFNOSUPPORT: "IPv6 is switched off on this host",
@@ -127,9 +127,10 @@ function bindOrExplain(door: Door, options: BindOptions): number {
   try {
     return bindSocket(socketKindOf(door), door.endpoint, options);
   } catch (error) {
-    throw new Error(`cannot listen on ${nameOf(door)}: ${FIXES[messageOf(error)] ?? messageOf(error)}`, {
-      cause: error,
-    });
+    const code = messageOf(error);
+    const cause =
+      code === "EADDRINUSE" ? explainTakenPort(socketKindOf(door), door.endpoint, "listen_addresses") : FIXES[code];
+    throw new Error(`cannot listen on ${nameOf(door)}: ${cause ?? code}`, { cause: error });
   }
 }
 

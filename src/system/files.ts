@@ -4,6 +4,7 @@ import { isReady, Readiness } from "./poll.ts";
 
 const CHUNK_BYTES = 64 * 1024;
 const POLL_MS = 100;
+const UTF16_SNIFFED_BYTES = 4;
 
 /** How long this thread waits, in all, for one pipe or device. */
 export let pipeWaitMs = Infinity;
@@ -46,11 +47,20 @@ function readSome(fd: number, chunk: Uint8Array): number | undefined {
   }
 }
 
-/** Reads a regular file. A device or a pipe could be endless, so those are refused too. */
+/** Reads a regular file of text. A device or a pipe could be endless, so those are refused too. */
 export function readBounded(path: string, maxBytes: number): Buffer {
   const status = statSync(path, { throwIfNoEntry: false });
   if (status === undefined) throw new Error(`${path} does not exist`);
   if (!status.isFile()) throw new Error(`${path} is not a regular file`);
   if (status.size > maxBytes) throw new Error(`${path} has ${status.size} bytes; the limit is ${maxBytes}`);
-  return readFileSync(path);
+  const bytes = readFileSync(path);
+  refuseUtf16(path, bytes);
+  return bytes;
+}
+
+/** As Windows tools save it: with a byte order mark, or else with a zero in every other byte. */
+export function refuseUtf16(path: string, bytes: Buffer): void {
+  const start = bytes.toString("hex", 0, UTF16_SNIFFED_BYTES);
+  if (/^(fffe|feff|((?!00)..00){2}|(00(?!00)..){2})/.test(start))
+    throw new Error(`${path} is not UTF-8 text but UTF-16; save it as UTF-8`);
 }

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { checkClock } from "../../src/cli/doctor/clock.ts";
-import { Host } from "../../src/cli/doctor/host.ts";
+import { Host } from "../../src/system/host.ts";
 import { freePort, ROOT, run, scratchFolder } from "../support/harness.ts";
 import { mockUpstream, REFUSED } from "../support/mock-upstream.ts";
 import { configFor } from "../support/resolver.ts";

@@ -1,7 +1,7 @@
 /** Certificates and signatures need the right time, and every query reads the clock. */
 import { dlopen } from "bun:ffi";
 import { type Finding, ok, unreadable, type Verdict } from "./finding.ts";
-import type { Host } from "./host.ts";
+import type { Host } from "../../system/host.ts";
 
 const TIMEX_BYTES = 208;
 /** What adjtimex(2) returns for a clock that nothing keeps in step. */

@@ -1,6 +1,6 @@
 /** The kernel settings that bear on DNS. docs/tuning.md says how much is known about each. */
 import { type Finding, ok, unreadable, type Verdict } from "./finding.ts";
-import type { Host } from "./host.ts";
+import type { Host } from "../../system/host.ts";
 
 /** What a UDP listener asks for. The kernel silently grants no more than its maximum. */
 const WANTED_BUFFER_BYTES = 4 << 20;

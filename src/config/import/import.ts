@@ -1,5 +1,5 @@
 /** From another program's files to TOML that the schema accepts, and an account of the differences. */
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parse, TomlError } from "smol-toml";
 import * as v from "valibot";
@@ -83,8 +83,20 @@ function readDocument(file: string, parser: (text: string) => unknown, text: str
     return Array.isArray(document) ? document.reduce(merge, {}) : document;
   } catch (error) {
     // The rest of a TOML error quotes the line, which may hold a secret.
-    const line = error instanceof TomlError ? `line ${error.line}: ` : "";
-    throw new Error(`${file}: ${line}${messageOf(error).split("\n")[0]}`, { cause: error });
+    const line = error instanceof TomlError ? error.line : lineOfYamlError(file);
+    throw new Error(`${file}: ${line === undefined ? "" : `line ${line}: `}${messageOf(error).split("\n")[0]}`, {
+      cause: error,
+    });
+  }
+}
+
+/** `Bun.YAML.parse` gives no position, but the loader of modules does. It reads a file of this name as data alone. */
+function lineOfYamlError(file: string): number | undefined {
+  try {
+    if (/\.ya?ml$/.test(realpathSync(file))) import.meta.require(realpathSync(file));
+    return undefined;
+  } catch (error) {
+    return error instanceof BuildMessage ? error.position?.line : undefined;
   }
 }
 

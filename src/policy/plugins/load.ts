@@ -4,6 +4,7 @@ import { dirname, resolve } from "node:path";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { messageOf } from "../../system/errors.ts";
+import { chunksOf, refuseUtf16 } from "../../system/files.ts";
 import { startThread } from "../../system/threads.ts";
 
 /** For a module's top level and its `setup` together. */
@@ -41,6 +42,7 @@ async function bundle(path: string, problems: Problems): Promise<string> {
   accessSync(path, constants.R_OK);
   if (!/\.[cm]?[jt]s$/.test(path)) throw new Error("expected a TypeScript or JavaScript file, ending in .ts or .js");
   if (!statSync(path).isFile()) throw new Error("it is not a regular file");
+  refuseUtf16(path, Buffer.from(chunksOf(path).take(1).toArray().at(0) ?? []));
   const directory = JSON.stringify(dirname(path));
   const { success, logs, outputs, metafile } = await Bun.build({
     entrypoints: [path],
