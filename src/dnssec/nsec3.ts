@@ -1,7 +1,7 @@
 /** What NSEC3 records show (RFC 5155 §8). */
 import { isBelow, parentOf } from "../wire/ancestry.ts";
 import { joined } from "../wire/bytes.ts";
-import { type Nsec3, NSEC3_HASH_BYTES, type TypeBitmap } from "../wire/dnssec.ts";
+import { type Nsec3, NSEC3_HASH_BYTES, type Nsec3Parameters, type TypeBitmap } from "../wire/dnssec.ts";
 import { type Name, sameName } from "../wire/name.ts";
 import type { Budget } from "./budget.ts";
 import { type Absence, type Existence, type Gap, hidesDescendants } from "./existence.ts";
@@ -61,7 +61,7 @@ export class Nsec3Existence implements Existence {
 }
 
 /** §5. `name` is in lower case. */
-export function nsec3Hash(name: Name, { salt, iterations }: Pick<Nsec3, "salt" | "iterations">): Uint8Array {
+export function nsec3Hash(name: Name, { salt, iterations }: Nsec3Parameters): Uint8Array {
   const hash = new Uint8Array(NSEC3_HASH_BYTES);
   Bun.SHA1.hash(salt.length === 0 ? name : joined([name, salt]), hash);
   if (iterations === 0) return hash;

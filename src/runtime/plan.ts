@@ -13,6 +13,7 @@ import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
 import { loadLocalNames } from "../policy/local/load.ts";
 import { loadPlugins, type PluginSpec } from "../policy/plugins/load.ts";
 import { loadRules } from "../policy/rules/load.ts";
+import { checkRewrites } from "../policy/rules/signed-zones.ts";
 import { loadServers, type Servers } from "../upstreams/catalog/servers.ts";
 import { loopIn } from "../upstreams/loops.ts";
 import { Routes } from "../upstreams/routes.ts";
@@ -72,6 +73,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
   }
   checkDevices(config, problems);
   checkDoors(config, problems);
+  checkRewrites(plan.rules, plan.zones, problems);
   checkFilters(config, problems);
   const loop = loopIn(plan.routing.servers.values(), config.listen_addresses);
   if (loop !== undefined) problems.error("listen_addresses", loop);

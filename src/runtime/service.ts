@@ -11,6 +11,7 @@ import { recentFor } from "../observe/recent/recent.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import type { Name } from "../wire/name.ts";
+import { ExpiryWatch } from "../zones/signed/expiry.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { Crew } from "./crew.ts";
@@ -43,6 +44,7 @@ export class Service {
   readonly #store: CacheStore;
   readonly #cacheFile: CacheFile | undefined;
   readonly #zones: ZoneKeeper;
+  readonly #expiries: ExpiryWatch;
   readonly #decisions: DecisionKeeper;
   readonly #devices: DeviceKeeper;
   readonly #logs: LogWriter;
@@ -103,6 +105,7 @@ export class Service {
     this.#cacheFile = state_dir === undefined ? undefined : new CacheFile(state_dir, this.#store, routing, clock, log);
     const publish = (zone: ZoneData): Promise<void> => this.#crew.each((worker) => worker.setZone(zone));
     this.#zones = new ZoneKeeper(state_dir, publish, log, predecessorIn(inheritance));
+    this.#expiries = new ExpiryWatch(clock, log);
     const announce = (decisions: Decisions): Promise<void> => this.#crew.each((each) => each.setDecisions(decisions));
     this.#decisions = new DecisionKeeper(state_dir, inheritance, announce, clock, log);
     this.#devices = new DeviceKeeper(plan, clock, log, (change) => {
@@ -305,6 +308,7 @@ export class Service {
     this.#cacheFile?.maintain();
     if (this.#serving) this.#anchors?.maintain();
     this.#decisions.expire();
+    this.#expiries.maintain(this.#plan);
     this.#devices.maintain();
     this.#reloader.watch();
     if (this.#serving) this.#refresher.maintain();

@@ -167,6 +167,15 @@ export interface Nsec3 {
   types: TypeBitmap;
 }
 
+export type Nsec3Parameters = Pick<Nsec3, "salt" | "iterations">;
+
+/** An NSEC3PARAM's data, which starts as an NSEC3's does. One with a flag is ignored too (RFC 5155 §4.1.2). */
+export function readNsec3Parameters(data: Uint8Array): Nsec3Parameters | undefined {
+  if (data[Nsec3Field.HashAlgorithm] !== NSEC3_SHA1 || data[Nsec3Field.Flags] !== 0) return undefined;
+  if (data.length !== Nsec3Field.Salt + data[Nsec3Field.SaltLength]) return undefined;
+  return { iterations: readU16(data, Nsec3Field.Iterations), salt: copyOf(data, Nsec3Field.Salt) };
+}
+
 /** One with an unknown hash algorithm or flag is ignored too (RFC 5155 §8.1, §8.2). */
 export function readNsec3(owner: Name, data: Uint8Array): Nsec3 | undefined {
   if (data[Nsec3Field.HashAlgorithm] !== NSEC3_SHA1 || data[Nsec3Field.Flags] > OPT_OUT) return undefined;
@@ -187,9 +196,10 @@ export function readNsec3(owner: Name, data: Uint8Array): Nsec3 | undefined {
 }
 
 const BASE32_BITS = 5;
+const BASE32_DIGITS = "0123456789abcdefghijklmnopqrstuv";
 /** By character, or -1. */
 const DIGIT_VALUES = Int8Array.from({ length: 256 }, (_, byte) =>
-  "0123456789abcdefghijklmnopqrstuv".indexOf(String.fromCharCode(foldByte(byte))),
+  BASE32_DIGITS.indexOf(String.fromCharCode(foldByte(byte))),
 );
 
 /** The first label is in base32hex (RFC 4648 §7). */
@@ -204,4 +214,18 @@ function hashInLabel(owner: Name): Uint8Array | undefined {
     if (bits >= 8) hash[length++] = pending >> (bits -= 8);
   }
   return hash;
+}
+
+/** The first label of the NSEC3 record for a hash, with its length. */
+export function labelOfHash(hash: Uint8Array): Uint8Array {
+  const label = new Uint8Array(1 + (NSEC3_HASH_BYTES * 8) / BASE32_BITS);
+  label[0] = label.length - 1;
+  for (let at = 1, pending = 0, bits = 0, read = 0; at < label.length; at++) {
+    if (bits < BASE32_BITS) {
+      pending = (pending << 8) | hash[read++];
+      bits += 8;
+    }
+    label[at] = BASE32_DIGITS.charCodeAt((pending >> (bits -= BASE32_BITS)) & (BASE32_DIGITS.length - 1));
+  }
+  return label;
 }

@@ -10,6 +10,7 @@ import { MAX_NAME_BYTES, type Name, nameToText, sameName } from "../wire/name.ts
 import { RecordClass, RecordType } from "../wire/types.ts";
 import { follow, MAX_HOPS } from "./aliases.ts";
 import { prepare } from "./prepared.ts";
+import { isProofType } from "./signed/records.ts";
 import { type Node, ownedBy, type RecordSet } from "./tree.ts";
 import { AUTHORITATIVE, isAddressType, type Zone } from "./zone.ts";
 import type { Zones } from "./zones.ts";
@@ -53,7 +54,11 @@ export class Authority implements Resolver {
       query.trace?.("zone", `the parent of ${zone.toString()} holds its DS records: passed on`);
       return this.next.resolve(query);
     }
-    if (exact) return this.#answer(query, zone, node);
+    const answer = exact ? this.#answer(query, zone, node) : this.#answerBelow(query, zone, node);
+    return zone.signedFor(query)?.complete(query, node.name, answer) ?? answer;
+  }
+
+  #answerBelow(query: Query, zone: Zone, node: Node): Answer | PromiseLike<Answer> {
     const dname = node.find(RecordType.DNAME);
     if (dname !== undefined) return this.#redirect(query, zone, dname.records[0]);
     if (node.wildcard !== undefined && node.wildcard.delegation === undefined) {
@@ -91,12 +96,15 @@ export class Authority implements Resolver {
     // A stub cannot follow a referral.
     const resolves = !this.audience.outsiders && (query.forwarded || (query.flags & Flag.RecursionDesired) !== 0);
     query.trace?.("zone", `${nameToText(node.name)} is delegated: ${resolves ? "passed on" : "a referral"}`);
-    return resolves ? this.next.resolve(query) : zone.referral(node, servers).answer(query);
+    if (resolves) return this.next.resolve(query);
+    const referral = zone.referral(node, servers).answer(query);
+    return zone.signedFor(query)?.referral(query, node.name, referral) ?? referral;
   }
 
   #answer(query: Query, zone: Zone, node: Node): Answer | PromiseLike<Answer> {
     // RFC 8482 §4.1: one set is answer enough for ANY.
-    const set = query.type === RecordType.ANY ? node.sets.at(0) : node.find(query.type);
+    const set =
+      query.type === RecordType.ANY ? node.sets.find(({ type }) => !isProofType(type)) : node.find(query.type);
     if (set !== undefined) {
       query.trace?.("zone", `${zone.toString()} answers from ${nameToText(node.name)}`);
       return zone.positive(node, set).answer(query);
@@ -108,7 +116,8 @@ export class Authority implements Resolver {
   }
 
   #alias(query: Query, zone: Zone, node: Node, alias: RecordSet): Answer | PromiseLike<Answer> {
-    const repeats = !this.audience.watchesHops && query.depth === 0 && query.trace === undefined;
+    const repeats =
+      !this.audience.watchesHops && query.depth === 0 && query.trace === undefined && !zone.signedFor(query);
     const prepared = repeats ? node.chains?.get(query.type) : undefined;
     if (prepared !== undefined) return prepared.answer(query);
 

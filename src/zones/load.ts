@@ -4,8 +4,11 @@ import type { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
 import type { ZoneSettings } from "../config/zones.ts";
 import { foldByte, nameToText } from "../wire/name.ts";
+import { RecordType } from "../wire/types.ts";
 import { ZoneBuilder } from "./master/builder.ts";
 import { MasterReader } from "./master/reader.ts";
+import { loadSigning } from "./signed/load.ts";
+import { Tree } from "./tree.ts";
 import type { ZoneData } from "./zone-data.ts";
 
 export function loadZones(config: Config, problems: Problems): ZoneData[] {
@@ -35,5 +38,7 @@ function loadZone(settings: ZoneSettings, key: string, problems: Problems): Zone
     problems.error(`${key}.file`, `${file} is empty; write its records, or remove this key`);
   }
   if (records !== undefined) reader.readInline(records, `${key}.records`);
-  return { origin, records: builder.finish(), public: settings.public, flatten, rotate, updateKeys };
+  const zone = { origin, records: builder.finish(), public: settings.public, flatten, rotate, updateKeys };
+  if (!zone.records.some(({ type }) => type === RecordType.RRSIG)) return zone;
+  return { ...zone, signing: loadSigning(new Tree(zone), zone.records, settings, key, problems) };
 }

@@ -5,6 +5,7 @@ import { NameMap } from "../wire/name-map.ts";
 import type { Name } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
 import type { Prepared } from "./prepared.ts";
+import { isProofType } from "./signed/records.ts";
 import type { ZoneData } from "./zone-data.ts";
 
 const ASTERISK = 0x2a;
@@ -60,7 +61,7 @@ export class Tree {
   /** The nodes that are occluded, each mapped to the one that hides it. */
   readonly #hiddenBy = new Map<Node, Node>();
 
-  constructor({ origin, records }: ZoneData) {
+  constructor({ origin, records, signing }: ZoneData) {
     this.apex = new Node(origin, undefined);
     this.#nodes.set(origin, this.apex);
     const all: Node[] = [];
@@ -69,6 +70,9 @@ export class Tree {
     for (const node of all) {
       const { parent } = node;
       if (parent !== undefined && node.isOccluded) this.#hiddenBy.set(node, this.#hiddenBy.get(parent) ?? parent);
+      // RFC 5155 §7.2.8: a hash is no name in the zone.
+      if (signing && node.find(RecordType.NSEC3) && node.sets.every(({ type }) => isProofType(type)))
+        this.#hiddenBy.set(node, this.apex);
     }
   }
 
@@ -81,6 +85,10 @@ export class Tree {
   /** The node of just this name, even if it is occluded. */
   get(name: Name): Node | undefined {
     return this.#nodes.get(scratch.read(name));
+  }
+
+  recordsAt(name: Name, type: number): ResourceRecord[] {
+    return this.get(name)?.find(type)?.records ?? [];
   }
 
   #grow(name: Name, all: Node[]): Node {

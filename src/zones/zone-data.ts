@@ -1,5 +1,6 @@
 import type { ResourceRecord } from "../wire/message.ts";
 import type { Name } from "../wire/name.ts";
+import type { Signing } from "./signed/signing.ts";
 
 /** One zone, as plain data that can be sent to the workers. */
 export interface ZoneData {
@@ -15,4 +16,6 @@ export interface ZoneData {
   rotate: "none" | "all" | "one";
   /** The keys that may update it, by their names in `[keys]`. */
   updateKeys: string[];
+  /** If it was signed elsewhere. */
+  signing?: Signing;
 }

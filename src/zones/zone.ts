@@ -1,3 +1,4 @@
+import type { Query } from "../query/query.ts";
 import { readU32 } from "../wire/bytes.ts";
 import { Flag, Rcode } from "../wire/header.ts";
 import type { ResourceRecord } from "../wire/message.ts";
@@ -5,6 +6,7 @@ import { type Name, nameToText, ROOT } from "../wire/name.ts";
 import { SOA_MINIMUM_BYTES } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
 import { prepare, type Prepared, Rotation } from "./prepared.ts";
+import { SignedAnswers } from "./signed/answers.ts";
 import { type Node, ownedBy, type RecordSet, Tree } from "./tree.ts";
 import type { ZoneData } from "./zone-data.ts";
 
@@ -28,9 +30,11 @@ export class Zone {
   readonly denial: ResourceRecord[];
   readonly noData: Prepared;
   readonly noName: Prepared;
+  readonly #signed: SignedAnswers | undefined;
 
   constructor(readonly data: ZoneData) {
     this.tree = new Tree(data);
+    this.#signed = data.signing && new SignedAnswers(this.tree, data.origin, data.signing);
     const authorities = (this.tree.apex.find(RecordType.SOA)?.records ?? []).map((soa) => ({
       ...soa,
       ttl: Math.min(soa.ttl, readU32(soa.data, soa.data.length - SOA_MINIMUM_BYTES)),
@@ -42,6 +46,11 @@ export class Zone {
 
   toString(): string {
     return nameToText(this.data.origin);
+  }
+
+  /** What adds signatures and proofs, if the zone has them and the client wants them. */
+  signedFor(query: Query): SignedAnswers | undefined {
+    return query.dnssecOk ? this.#signed : undefined;
   }
 
   /** One of a node's sets, under the name that was asked. */

@@ -47,7 +47,7 @@ export function ownNames({ config, localNames, routing, rules }: NameSources, zo
   ];
 }
 
-function hostsIn(condition: Condition): Name[] {
+export function hostsIn(condition: Condition): Name[] {
   if (condition.kind === "hostIn") return condition.names;
   const joins = condition.kind === "operation" && (condition.operator === "and" || condition.operator === "or");
   return joins ? condition.operands.flatMap(hostsIn) : [];

@@ -58,7 +58,8 @@ export class ZoneBuilder {
       set.records.set(text, record);
       set.bytes += RECORD_OVERHEAD_BYTES + data.length;
     }
-    if (ttl !== set.ttl) {
+    // A signature has the TTL of the set that it covers (RFC 4034 §3).
+    if (ttl !== set.ttl && type !== RRSIG) {
       const cause = `the ${typeToText(type)} records of ${owner} have TTLs of ${set.ttl} and ${ttl}`;
       this.#warn(at, `${cause}; the lowest is used, so give them all the same`); // RFC 2181 §5.2
       set.ttl = Math.min(set.ttl, ttl);
@@ -83,7 +84,7 @@ export class ZoneBuilder {
       for (const set of sets.values()) {
         const members = [...set.records.values()];
         this.#warnIfHidden(members[0].name, set.at);
-        for (const record of members) records.push({ ...record, ttl: set.ttl });
+        for (const record of members) records.push(record.type === RRSIG ? record : { ...record, ttl: set.ttl });
       }
     }
     return records;
