@@ -1,7 +1,9 @@
 import { expect, test } from "bun:test";
+import { RELOADS_PER_DISCARD } from "../src/system/reclaim.ts";
 import { growthIn } from "./soak/usage.ts";
 import { times } from "./support/dns.ts";
 import { mockUpstream } from "./support/mock-upstream.ts";
+import { startBinary } from "./support/resolver.ts";
 
 test("apart from compiled code, a reload under load leaves under 1 kB allocated", async () => {
   using upstream = await mockUpstream();
@@ -11,14 +13,52 @@ test("apart from compiled code, a reload under load leaves under 1 kB allocated"
   expect(upstream.requests.length).toBeGreaterThan(1200);
 }, 60_000);
 
+/** In a process of its own. Before each reload a new function gets hot, and a list outlives a collection. */
+const RELOADS = `
+  import { heapStats } from "bun:jsc";
+  import { reclaimAfterReload } from ${JSON.stringify(`${import.meta.dir}/../src/system/reclaim.ts`)};
+  const functions = [];
+  const counts = [];
+  for (let n = 0; n < ${3 * RELOADS_PER_DISCARD}; n++) {
+    globalThis.list = new Uint8Array(new SharedArrayBuffer(10e6));
+    for (let k = 0; k < 10; k++) functions.push(new Function("x", "return x + " + functions.length));
+    for (const hot of functions.slice(-10)) for (let x = 0; x < 1000; x++) hot(x);
+    reclaimAfterReload(0, { fully: true });
+    await Bun.sleep(1);
+    const { extraMemorySize, objectTypeCounts } = heapStats();
+    counts.push({ lists: extraMemorySize / 10e6, compiled: objectTypeCounts.FunctionCodeBlock ?? 0 });
+  }
+  console.log(JSON.stringify(counts));`;
+
+test("neither old lists nor compiled code add up over reloads", async () => {
+  const counts = await Bun.$`${process.execPath} -e ${RELOADS}`.json();
+  expect(Math.max(...counts.map(({ lists }) => lists))).toBeLessThan(4);
+  expect(counts.at(-2).compiled).toBeGreaterThan(100);
+  expect(counts.at(-1).compiled).toBeLessThan(50);
+});
+
+test("the binary loses no query while every thread discards its code", async () => {
+  using upstream = await mockUpstream();
+  await using server = await startBinary("workers = 2\n[lists.ads]\nrules = ['ads.example.com']", [upstream]);
+  let serial = 0;
+  for (let reloads = 1; reloads <= RELOADS_PER_DISCARD + 1; reloads++) {
+    server.child.kill("SIGHUP");
+    do {
+      const replies = await Promise.all(times(4, () => server.ask(`n${serial++}.example.com`)));
+      expect(replies.map(({ rcode }) => rcode)).toEqual(times(4, () => "NOERROR"));
+    } while (server.output().split("configuration reloaded").length <= reloads);
+  }
+  expect(await server.stop()).toBe(0);
+}, 60_000);
+
 /** Each curve takes the part of the run that has passed, from 0 to 1. */
 const faultsFor = (megabytes, descriptors = (_) => 40) =>
   growthIn(times(300, (n) => ({ megabytes: megabytes(n / 300), descriptors: descriptors(n / 300) }))).join();
 
 test("the soak passes memory that levels off, and fails a steady rise, a large step and leaked descriptors", () => {
-  expect(faultsFor((part) => 112 - 26 * Math.exp(-4 * part))).toBe("");
+  expect(faultsFor((part) => 100 - 12 * Math.exp(-4 * part))).toBe("");
   expect(faultsFor((part) => 100 + 17 * part)).toContain("did not level off");
-  expect(faultsFor((part) => (part < 0.3 ? 100 : 125))).toContain("more than compiled code");
+  expect(faultsFor((part) => (part < 0.3 ? 100 : 111))).toContain("megabytes grew");
   expect(
     faultsFor(
       () => 100,

@@ -9,6 +9,7 @@ import type { Log } from "../observe/log.ts";
 import { LogWriter } from "../observe/logs/writer.ts";
 import { recentFor } from "../observe/recent/recent.ts";
 import type { Clock } from "../system/clock.ts";
+import { reclaimAfterReload } from "../system/reclaim.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import type { Name } from "../wire/name.ts";
 import { ExpiryWatch } from "../zones/signed/expiry.ts";
@@ -285,7 +286,7 @@ export class Service {
     if (!Bun.deepEquals(cache_exclude, previous.config.cache_exclude)) flushDomains(this.#store, cache_exclude);
     // A minor collection would leave the old lists. This thread answers no query, so it can afford a full one.
     // It waits until the callers have let go of the old plan.
-    setImmediate(() => Bun.gc(true));
+    setImmediate(() => reclaimAfterReload(0, { fully: true }));
   }
 
   async #switchTo(loaded: Plan): Promise<void> {

@@ -8,6 +8,7 @@ import { NetworkSet } from "../policy/networks.ts";
 import { busyLoop } from "../system/busy-loop.ts";
 import { Clock } from "../system/clock.ts";
 import { Pulse } from "../system/pulse.ts";
+import { reclaimAfterReload } from "../system/reclaim.ts";
 import type { Name } from "../wire/name.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import type { Calls } from "./calls.ts";
@@ -60,7 +61,7 @@ export class ServingWorker {
     if (forwarder !== this.#engine.forwarder) setTimeout(() => forwarder.close(), plan.config.timeout);
     // The old lists are freed only once every thread has collected its handle on them.
     const isWorthPause = plan.lists?.fingerprint !== setup.plan.lists?.fingerprint && areLarge(plan.lists);
-    setImmediate(() => Bun.gc(isWorthPause));
+    setImmediate(() => reclaimAfterReload(this.parts.number, { fully: isWorthPause }));
   }
 
   setZone(zone: ZoneData): void {

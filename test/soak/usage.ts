@@ -5,9 +5,8 @@ const [FIRST, MIDDLE, LAST] = [0, 1, 2];
 
 /** How far the last third of the samples may stand above an earlier third. */
 const BOUNDS = [
-  // Memory rises at first, as more functions get hot and are compiled. That slows down, and a leak does not.
   { key: "megabytes", since: MIDDLE, slack: (early) => early * 0.05, fault: "did not level off" },
-  { key: "megabytes", since: FIRST, slack: (early) => early * 0.2, fault: "grew more than compiled code explains" },
+  { key: "megabytes", since: FIRST, slack: (early) => early * 0.1, fault: "grew" },
   { key: "descriptors", since: FIRST, slack: () => 16, fault: "grew" },
 ];
 
