@@ -86,7 +86,11 @@ test("an included file is watched, and its origin, owner and TTL end with it", (
 });
 
 test.each([
-  ["nothome.test. A 192.0.2.1", "outside the zone"],
+  ["other.test. SOA . . 1 1 1 1 1", "correct the zone's origin"],
+  ["www 86400 AWS ALIAS A lb.example. Z35SXDOTRQ7X7K false", "rest of the line with: CNAME lb.example. ("],
+  ["www 86400 AWS ALIAS AAAA @ $self false", "with: CNAME @ ("],
+  ["www 60 AZURE ALIAS A /subscriptions/1", "with: CNAME TARGET ("],
+  ["@ IN ALIAS lb.example.", "At the origin, or at a name with other records, write the target's A and AAAA"],
   ["ok CNAME a", "both CNAME and TXT (z: line 1)"],
   ["@ CNAME a", "cannot be at the origin"],
   ["a SOA . . 1 1 1 1 1", "belongs at the origin"],
@@ -108,6 +112,30 @@ test.each([
   const { errors } = fromFile(`ok TXT a\n${text}`);
   expect(errors).toEqual([expect.stringContaining(cause)]);
   expect(errors[0]).toStartWith("z: line 2: ");
+});
+
+test("a Windows export loads without its records outside the zone", () => {
+  const zone = fromFile(
+    "@ NS dc.nothome.test.\ndc.nothome.test. A 192.0.2.1\n TXT a\npc [AGE:3636304] 1200 A 192.0.2.2",
+  );
+  expect(zone.errors).toEqual([]);
+  expect(zone.lines.slice(1)).toEqual(["home.test. 3600 NS dc.nothome.test.", "pc.home.test. 1200 A 192.0.2.2"]);
+  expect(zone.warnings).toEqual(
+    [2, 3].map((line) => expect.stringMatching(`line ${line}: dc.nothome.test. .*skipped`)),
+  );
+});
+
+test("a file with nothing but records outside the zone is refused", () => {
+  expect(fromFile("$ORIGIN other.test.\na TXT a").errors).toEqual([
+    expect.stringMatching(/line 2: every record is out/),
+  ]);
+});
+
+test("a Cloudflare export loads, though its SOA's owner has no final dot", () => {
+  const soa = "SOA a.ns.example. dns.example. 2051234567 10000 2400 604800 3600";
+  const zone = fromFile(`;; SOA Record\nhome.test\t3600\tIN\t${soa}\nhome.test.\t1\tIN\tA\t192.0.2.1 ; cf_tags=a:b`);
+  expect(zone).toMatchObject({ errors: [], warnings: [expect.stringMatching(/line 2: .*add its final dot/)] });
+  expect(zone.lines.slice(1)).toEqual([`home.test. 3600 ${soa}`, "home.test. 1 A 192.0.2.1"]);
 });
 
 test("reports every error at once, up to a limit", () => {

@@ -1,5 +1,6 @@
 /** Gathers one zone's records, and holds them to the rules that span several. */
 import type { Problems } from "../../config/problems.ts";
+import { isWithin } from "../../wire/ancestry.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
 import { type Name, nameFromText } from "../../wire/name.ts";
 import { dataToText } from "../../wire/presentation.ts";
@@ -34,6 +35,8 @@ export class ZoneBuilder {
   readonly #owners = new Map<string, Map<number, RecordSet>>();
   readonly #apex: string;
   #warnings = 0;
+  /** Where the first record outside the zone was written. */
+  #firstOutsideAt: string | undefined;
 
   /** `origin` is in lower case. `ttl` is the zone's setting. */
   constructor(
@@ -48,6 +51,7 @@ export class ZoneBuilder {
   add(record: ResourceRecord, at: string): void {
     const { type, ttl, data } = record;
     const owner = absolute(record.name);
+    if (type !== SOA && !isWithin(record.name, this.origin)) return this.#skipOutside(owner, at);
     const text = dataToText(type, data);
     const sets = this.#owners.get(owner) ?? new Map<number, RecordSet>();
     const set: RecordSet = sets.get(type) ?? { at, ttl, bytes: 0, records: new Map() };
@@ -72,6 +76,11 @@ export class ZoneBuilder {
 
   /** All the records, with an NS and an SOA supplied if they are absent. */
   finish(): ResourceRecord[] {
+    // Serving what is left would deny every name in the zone.
+    if (this.#firstOutsideAt !== undefined && this.#owners.size === 0) {
+      const cause = `every record is outside the zone ${this.#apex}; correct its origin, or remove stray final dots`;
+      this.problems.errors.push(`${this.#firstOutsideAt}: ${cause}`);
+    }
     const atApex = (type: number): ResourceRecord | undefined =>
       this.#owners.get(this.#apex)?.get(type)?.records.values().next().value;
     const supplied = { name: this.origin, class: RecordClass.IN, ttl: this.ttl ?? DEFAULT_TTL };
@@ -90,18 +99,22 @@ export class ZoneBuilder {
     return records;
   }
 
-  #checkPlace({ name, type }: ResourceRecord, owner: string): void {
+  #checkPlace({ type }: ResourceRecord, owner: string): void {
     const apex = this.#apex;
     if (owner === apex) {
       if (type === CNAME)
         throw new Error(`a CNAME cannot be at the origin, ${apex}; give it A and AAAA records instead`);
-    } else if (!ancestorsOf(name).some((ancestor) => Buffer.compare(ancestor, this.origin) === 0)) {
-      throw new Error(
-        `${owner} is outside the zone ${apex}; remove a stray final dot, or give it a [[zone]] of its own`,
-      );
     } else if (type === SOA) {
-      throw new Error(`an SOA belongs at the origin, ${apex}, not at ${owner}; write @ for its owner`);
+      const fix = `write ${apex} for its owner, or correct the zone's origin`;
+      throw new Error(`an SOA belongs at the origin, ${apex}, not at ${owner}; ${fix}`);
     }
+  }
+
+  /** As BIND does. Windows exports the addresses of name servers in other zones. */
+  #skipOutside(owner: string, at: string): void {
+    this.#firstOutsideAt ??= at;
+    const fix = "remove a stray final dot, or give it a [[zone]] of its own";
+    this.#warn(at, `${owner} is outside the zone ${this.#apex} and is skipped; ${fix}`);
   }
 
   /** RFC 6672 §2.4. */

@@ -11,6 +11,7 @@ import { entriesIn, type Entry } from "../../wire/text/entries.ts";
 import { bytesFrom, expected, isQuoted, nameFrom, secondsFrom, shown } from "../../wire/text/words.ts";
 import { RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
 import { DEFAULT_TTL, type ZoneBuilder } from "./builder.ts";
+import { AGE_STAMP, isOriginTwice, refuseProviderAlias } from "./exported.ts";
 import { rangeFrom, substitute } from "./generate.ts";
 
 const MAX_RECORDS = 250_000;
@@ -160,6 +161,10 @@ export class MasterReader {
     if (scope.owner === undefined) throw new Error("the first record has no owner; start its line with a name or @");
     const { ttl, type, dataWords } = readHead(words, hint);
     const data = dataFromWords(type, dataWords, scope.origin);
+    if (type === RecordType.SOA && isOriginTwice(scope.owner, this.zone.origin)) {
+      scope.owner = this.zone.origin;
+      this.problems.warnings.push(`${at}: the SOA's owner is taken for the origin; add its final dot`);
+    }
     // With no other TTL to go by, BIND takes the SOA's last field for the default.
     if (type === RecordType.SOA && (ttl ?? this.#lastTtl) === undefined) {
       scope.ttl ??= Math.min(readU32(data, data.length - SOA_MINIMUM_BYTES), MAX_TTL);
@@ -180,10 +185,13 @@ function readHead(words: string[], hint: string): { ttl: number | undefined; typ
   for (const [index, word] of words.entries()) {
     const type = typeFromText(word);
     if (type !== undefined) return { ttl, type, dataWords: words.slice(index + 1) };
-    if (/^(IN|CLASS1)$/i.test(word)) continue;
+    if (/^(IN|CLASS1)$/i.test(word) || AGE_STAMP.test(word)) continue;
     if (/^(CH|HS|CS|CLASS\d+)$/i.test(word)) throw expected("the class IN, which is the only one served", word);
     if (ttl === undefined && /^\d[^.:]*$/.test(word)) ttl = secondsFrom(word, MAX_TTL);
-    else throw new Error(`expected a record type, such as A or TYPE65, not ${shown(word)}${hint}`);
+    else {
+      refuseProviderAlias(words.slice(index));
+      throw new Error(`expected a record type, such as A or TYPE65, not ${shown(word)}${hint}`);
+    }
   }
   throw new Error(`the record has no type; write OWNER [TTL] [IN] TYPE DATA${hint}`);
 }
