@@ -16,10 +16,11 @@ export class Refusal extends Error {
   }
 }
 
-export function checkAccess({ headers }: Request, token: string | undefined): void {
+/** Any one of `tokens` opens the route. */
+export function checkAccess({ headers }: Request, tokens: string[]): void {
   if (headers.has("origin")) throw new Refusal(403, "requests from web pages are not taken");
-  if (token === undefined) checkHost(headers.get("host") ?? "");
-  else checkToken(headers.get("authorization") ?? "", token);
+  if (tokens.length === 0) checkHost(headers.get("host") ?? "");
+  else checkToken(headers.get("authorization") ?? "", tokens);
 }
 
 /** A page cannot send this type to another origin without a preflight, which is never granted. */
@@ -35,9 +36,9 @@ function checkHost(header: string): void {
     throw new Refusal(403, "without a token, the Host must be an IP address or localhost");
 }
 
-function checkToken(header: string, token: string): void {
+function checkToken(header: string, tokens: string[]): void {
   const [, given = ""] = /^Bearer +(.*)$/i.exec(header) ?? [];
-  if (!timingSafeEqual(digestOf(given), digestOf(token)))
+  if (!tokens.some((token) => timingSafeEqual(digestOf(given), digestOf(token))))
     throw new Refusal(401, "expected the admin token, as Authorization: Bearer TOKEN", {
       "www-authenticate": "Bearer",
     });

@@ -1,5 +1,4 @@
 /** The admin listener. It runs on the main thread, so no request here delays a query. */
-import { tokenOf } from "../config/admin.ts";
 import { announceListener } from "../listeners/https/tcp-socket.ts";
 import { explainTakenPort } from "../listeners/port-owner.ts";
 import { hasCode, messageOf } from "../system/errors.ts";
@@ -67,7 +66,7 @@ function serve({ host, port }: Endpoint, control: Control): Server {
 async function respond(request: Request, server: Server, control: Control): Promise<Response> {
   const route = ROUTE_AT.get(URL.parse(request.url, "http://localhost")?.pathname ?? "");
   if (route === undefined) throw new Refusal(404, `no such route; there are ${[...ROUTE_AT.keys()].join(", ")}`);
-  if (!OPEN_ROUTES.includes(route)) checkAccess(request, tokenOf(control.policy().config));
+  if (!OPEN_ROUTES.includes(route)) checkAccess(request, tokensFor(route, control));
   const { method } = ROUTES[route];
   if ((request.method === "HEAD" ? "GET" : request.method) !== method)
     throw new Refusal(405, `expected ${method}`, { allow: method });
@@ -76,6 +75,11 @@ async function respond(request: Request, server: Server, control: Control): Prom
   if (route === "reload") server.timeout(request, 0);
   const reply = await HANDLERS[route](control, body);
   return reply instanceof Response ? reply : Response.json(reply);
+}
+
+function tokensFor(route: Route, control: Control): string[] {
+  const { token, metrics_token } = control.policy().config.admin ?? {};
+  return [token, route === "metrics" ? metrics_token : undefined].filter((each) => each !== undefined);
 }
 
 async function bodyOf(request: Request): Promise<unknown> {

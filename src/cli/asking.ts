@@ -1,7 +1,7 @@
 /** Asking one server from the command line. */
 import { isIP } from "node:net";
 import * as v from "valibot";
-import { loadConfig } from "../config/load.ts";
+import { loadConfig, Secrets } from "../config/load.ts";
 import { ConfigError, Problems } from "../config/problems.ts";
 import { type Config, configSchema } from "../config/schema.ts";
 import { consoleSink } from "../observe/console.ts";
@@ -61,7 +61,7 @@ export function reachable({ host, port }: Endpoint): Endpoint {
 /** Minds the errors under `key` alone: a running resolver outlives a bad edit, and must stay within reach. */
 export function configForReaching(file: string, key: keyof Config): Config {
   const problems = new Problems(file);
-  const config = loadConfig(problems);
+  const config = loadConfig(problems, key === "admin" ? Secrets.forAdmin : Secrets.forUpstreams);
   const inTheWay = problems.errors.filter((error) => error.startsWith(`${file}: ${key}`));
   if (inTheWay.length > 0) throw new ConfigError(inTheWay);
   return config;

@@ -1,5 +1,6 @@
 /** Rate limits, cookies and ANY. docs/abuse.md says what each setting means. */
 import * as v from "valibot";
+import { suppliable } from "./supplied.ts";
 import { flag, integer, list, named, network, table } from "./values.ts";
 
 const amount = integer(1, 10_000_000);
@@ -47,6 +48,6 @@ const cookieSecret = v.pipe(
 export const abuseSettings = {
   rate_limit: v.optional(rateLimit),
   cookies: flag(true),
-  cookie_secret: v.optional(cookieSecret),
+  ...suppliable("cookie_secret", v.optional(cookieSecret)),
   minimal_any: flag(true),
 };

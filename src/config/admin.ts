@@ -1,10 +1,9 @@
 /** `[admin]`: metrics, health checks and the JSON API. */
 import * as v from "valibot";
-import { messageOf } from "../system/errors.ts";
 import { formatAddress, parseAddress } from "../wire/address.ts";
-import { readText } from "./problems.ts";
 import { placeholderFault } from "./secrets.ts";
-import { flag, integer, ipEndpoint, path, table, text } from "./values.ts";
+import { originOf, suppliable } from "./supplied.ts";
+import { flag, integer, ipEndpoint, table, text } from "./values.ts";
 
 /** It travels in an HTTP header, and nothing slows down a guesser. */
 const TOKEN = /^[!-~]{16,1024}$/;
@@ -14,24 +13,19 @@ const MAX_RECENT = 100_000;
 
 const written = table({
   listen_address: ipEndpoint,
-  token: v.optional(text),
-  token_file: v.optional(path),
+  ...suppliable("token", v.optional(v.pipe(text, v.trim()))),
+  ...suppliable("metrics_token", v.optional(v.pipe(text, v.trim()))),
   top: flag(false),
   recent: v.optional(integer(0, MAX_RECENT), 0),
 });
 
 type Admin = v.InferOutput<typeof written>;
 
-/** The file is read while loading, so a reload takes a new token or, if it is unusable, keeps the old one. */
 const admin = v.pipe(
   written,
-  v.rawTransform(({ dataset, addIssue, NEVER }): Admin => {
-    try {
-      return { ...dataset.value, token: loadToken(dataset.value) };
-    } catch (error) {
-      addIssue({ message: messageOf(error) });
-      return NEVER;
-    }
+  v.rawCheck(({ dataset, addIssue }) => {
+    const message = dataset.typed ? accessFault(dataset.value) : undefined;
+    if (message !== undefined) addIssue({ message });
   }),
 );
 
@@ -41,17 +35,25 @@ export function tokenOf(config: { admin?: Admin | undefined }): string | undefin
   return config.admin?.token;
 }
 
-function loadToken({ listen_address: { host }, token, token_file }: Admin): string | undefined {
-  if (token !== undefined && token_file !== undefined) throw new Error("has both token and token_file; keep one");
-  const given = (token_file === undefined ? token : readText(token_file))?.trim();
-  if (given === undefined) {
-    if (isLoopback(host)) return undefined;
-    throw new Error(`${host} is not a loopback address, so it needs a token or a token_file; ${MAKE_ONE}`);
+function accessFault(settings: Admin): string | undefined {
+  const { host } = settings.listen_address;
+  const { token, token_file, token_env, metrics_token, metrics_token_file, metrics_token_env } = settings;
+  if ((token ?? token_file ?? token_env) === undefined) {
+    if (!isLoopback(host))
+      return `${host} is not a loopback address, so it needs a token, token_file or token_env; ${MAKE_ONE}`;
+    if ((metrics_token ?? metrics_token_file ?? metrics_token_env) !== undefined)
+      return `metrics_token needs a token beside it, or every route stays open; ${MAKE_ONE}`;
   }
-  const fault = placeholderFault(given);
-  if (fault !== undefined) throw new Error(`${token_file ?? "token"} ${fault}; ${MAKE_ONE}`);
-  if (TOKEN.test(given)) return given;
-  throw new Error(`${token_file ?? "token"} must hold 16 to 1024 ASCII characters, with no spaces; ${MAKE_ONE}`);
+  if (token !== undefined && token === metrics_token) return `metrics_token must differ from token; ${MAKE_ONE}`;
+  return tokenFault(settings, "token") ?? tokenFault(settings, "metrics_token");
+}
+
+function tokenFault(settings: Admin, key: "token" | "metrics_token"): string | undefined {
+  const token = settings[key];
+  if (token === undefined) return undefined;
+  const misshapen = TOKEN.test(token) ? undefined : "must hold 16 to 1024 ASCII characters, with no spaces";
+  const fault = placeholderFault(token) ?? misshapen;
+  return fault && `${originOf(settings, key)} ${fault}; ${MAKE_ONE}`;
 }
 
 export function isLoopback(host: string): boolean {

@@ -4,6 +4,7 @@ import { type Address, isIPv4, parseAddress } from "../wire/address.ts";
 import { device } from "./devices.ts";
 import { matchLog } from "./logs.ts";
 import { schedules } from "./schedules.ts";
+import { suppliable } from "./supplied.ts";
 import { choice, flag, list, named, network, parsed, path, seconds, table, text } from "./values.ts";
 
 export interface BlockAddresses {
@@ -67,7 +68,10 @@ export const blockingSettings = {
       servers: v.optional(v.array(text, "expected a list in [brackets]")),
       allow_only: flag(false),
       safe_search: flag(false),
-      ids: list(parsed((id) => /^[a-z\d-]{1,63}$/.exec(id.toLowerCase())?.[0], "up to 63 letters, digits and hyphens")),
+      ...suppliable(
+        "ids",
+        list(parsed((id) => /^[a-z\d-]{1,63}$/.exec(id.toLowerCase())?.[0], "up to 63 letters, digits and hyphens")),
+      ),
       roaming: flag(false),
     }),
   ),

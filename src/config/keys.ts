@@ -4,6 +4,7 @@ import { meansUnset } from "./forgive.ts";
 import { didYouMean, nearest } from "./nearest.ts";
 import type { Problems } from "./problems.ts";
 import { configSchema } from "./schema.ts";
+import { supply } from "./supplied.ts";
 import { outputPath, path, type Shape } from "./values.ts";
 
 type Table = Record<string, unknown>;
@@ -15,7 +16,8 @@ function isTable(value: unknown): value is Table {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
 }
 
-export function tidyKeys(document: Table, directory: string, problems: Problems): Table {
+/** It also reads the `secrets` that are given by a file or a variable. */
+export function tidyKeys(document: Table, directory: string, secrets: RegExp, problems: Problems): Table {
   function tidy(shape: Shape, value: unknown, at: string): unknown {
     const { wrapped, item, value: named, entries } = shape;
     if (wrapped) return tidy(wrapped, value, at);
@@ -48,6 +50,7 @@ export function tidyKeys(document: Table, directory: string, problems: Problems)
       else if (Object.hasOwn(tidied, key)) problems.error(here, "is set twice, in different letter case; remove one");
       else if (!meansUnset(here.toLowerCase(), value)) tidied[key] = tidy(entries[key], value, here);
     }
+    supply(tidied, entries, at === "" ? "" : `${at.toLowerCase()}.`, secrets, problems);
     return tidied;
   }
 

@@ -12,6 +12,9 @@ import { type Config, configSchema } from "./schema.ts";
 
 const DEFAULT_NAMES = ["resolver.toml", "dnscrypt-proxy.toml"];
 
+/** Which `_file` and `_env` forms are read. A command must work for a user who cannot read those that it does not use. */
+export const Secrets = { all: /^/, forUpstreams: /^(http_)?proxy$/, forAdmin: /^admin\.token$/ };
+
 export function findConfigFile(): string {
   const directories = [process.cwd(), dirname(process.execPath), "/etc/resolver"];
   const found = directories.flatMap((directory) => DEFAULT_NAMES.map((name) => join(directory, name))).find(existsSync);
@@ -35,9 +38,9 @@ export function setFromCommandLine(settings: Record<string, unknown>): void {
  * Records what is wrong in `problems`. Settings in error are replaced by their defaults, so that the caller
  * can go on to check the files that the others name, and report everything at once.
  */
-export function loadConfig(problems: Problems): Config {
+export function loadConfig(problems: Problems, secrets: RegExp = Secrets.forUpstreams): Config {
   const file = problems.configFile;
-  const document = { ...commandLine, ...tidyKeys(readToml(file), dirname(resolve(file)), problems) };
+  const document = { ...commandLine, ...tidyKeys(readToml(file), dirname(resolve(file)), secrets, problems) };
   forgive(document, problems);
   let result = v.safeParse(configSchema, document);
   for (const issue of result.issues ?? []) problems.error(keyOf(issue), causeOf(issue));
@@ -87,7 +90,7 @@ function keyOf(issue: v.GenericIssue): string {
 }
 
 function causeOf(issue: v.GenericIssue): string {
-  const maybeSecret = /^(keys|admin|redis|ip_encryption|proxy|http_proxy)\b/.test(keyOf(issue));
+  const maybeSecret = /^(keys|admin|redis|ip_encryption|proxy|http_proxy|clients\..*\.ids)\b/.test(keyOf(issue));
   const quotable = !maybeSecret && ["string", "number", "boolean"].includes(typeof issue.input);
   return quotable ? `${issue.message}, not ${JSON.stringify(issue.input)}` : issue.message;
 }

@@ -1,6 +1,7 @@
 /** The query logs and the application log. docs/logs.md says what each setting means. */
 import * as v from "valibot";
 import { typeFromText } from "../wire/types.ts";
+import { suppliable } from "./supplied.ts";
 import { choice, flag, integer, list, outputPath, parsed, table, text } from "./values.ts";
 
 const format = v.optional(choice("tsv", "ltsv", "json"), "tsv");
@@ -19,10 +20,14 @@ const KEY_DIGITS = { "ipcrypt-deterministic": 32, "ipcrypt-nd": 32, "ipcrypt-ndx
 const ipEncryption = v.pipe(
   table({
     algorithm: v.optional(choice("none", "ipcrypt-deterministic", "ipcrypt-nd", "ipcrypt-ndx", "ipcrypt-pfx"), "none"),
-    key: v.optional(v.pipe(text, v.trim(), v.toLowerCase()), ""),
+    ...suppliable("key", v.optional(v.pipe(text, v.trim(), v.toLowerCase()), "")),
   }),
   v.check(
-    ({ algorithm, key }) => algorithm === "none" || (key.length === KEY_DIGITS[algorithm] && /^[\da-f]+$/.test(key)),
+    ({ algorithm, key, key_file, key_env }) =>
+      algorithm === "none" ||
+      // A command that writes no log leaves the key unread.
+      (key === "" && (key_file ?? key_env) !== undefined) ||
+      (key.length === KEY_DIGITS[algorithm] && /^[\da-f]+$/.test(key)),
     "key must be 32 hex digits, or 64 for ipcrypt-ndx and ipcrypt-pfx; make one with `openssl rand -hex 16` (or 32)",
   ),
   v.check(

@@ -1,5 +1,6 @@
 import * as v from "valibot";
-import { parsed, table } from "./values.ts";
+import { suppliable } from "./supplied.ts";
+import { parsed, table, text } from "./values.ts";
 
 const NETWORK_SCHEMES = ["redis:", "rediss:", "valkey:", "valkeys:"];
 
@@ -22,4 +23,17 @@ const prefix = parsed(
   "1 to 64 letters, digits or any of . : _ -, such as 'resolver:'",
 );
 
-export const redisSettings = { redis: v.optional(table({ url, prefix: v.optional(prefix, "resolver:") })) };
+const redis = v.pipe(
+  table({ url, ...suppliable("password", v.optional(text)), prefix: v.optional(prefix, "resolver:") }),
+  // The client takes a password in the URL alone.
+  v.rawTransform(({ dataset: { value }, addIssue }) => {
+    if (value.password === undefined) return value;
+    const login = new URL(value.url);
+    if (login.host === "") addIssue({ message: "redis+unix: takes no password; guard the socket with unixsocketperm" });
+    if (login.password !== "") addIssue({ message: "url holds a password too; keep one" });
+    login.password = encodeURIComponent(value.password.toWellFormed());
+    return { ...value, url: login.href };
+  }),
+);
+
+export const redisSettings = { redis: v.optional(redis) };

@@ -15,6 +15,7 @@ import { logSettings } from "./logs.ts";
 import { pluginSettings } from "./plugins.ts";
 import { redisSettings } from "./redis.ts";
 import { ruleSettings } from "./rules.ts";
+import { suppliable } from "./supplied.ts";
 import { keySettings } from "./updates.ts";
 import { boolean, choice, domain, flag, integer, ipEndpoint, list, named, network, parsed } from "./values.ts";
 import { outputPath, path, seconds, table, text } from "./values.ts";
@@ -40,6 +41,7 @@ const strategy = parsed(
 const serving = {
   listen_addresses: list(ipEndpoint, ["127.0.0.1:53"]),
   allowed_clients: list(network, NEARBY_NETWORKS),
+  shutdown_delay: v.optional(integer(0, 600), 0),
   workers: v.optional(integer(1, MAX_WORKERS), () => Math.min(MAX_DEFAULT_WORKERS, availableParallelism())),
   state_dir: v.optional(outputPath),
   user_name: v.optional(text),
@@ -115,8 +117,8 @@ const credentials = table({
 const privacy = {
   http3: flag(false),
   http3_probe: flag(false),
-  proxy: v.optional(text),
-  http_proxy: v.optional(text),
+  ...suppliable("proxy", v.optional(text)),
+  ...suppliable("http_proxy", v.optional(text)),
   keepalive: v.optional(integer(0, 32_767), 5),
   tls_disable_session_tickets: flag(false),
   tls_prefer_rsa: flag(false),

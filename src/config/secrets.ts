@@ -35,12 +35,17 @@ export function placeholderFault(secret: string): string | undefined {
   return INSTRUCTIONS.some((pattern) => pattern.test(letters)) ? "is a placeholder, which anyone can guess" : undefined;
 }
 
-/** The admin token and the TSIG keys can come from files, and are judged where those are read. */
+/** The admin token and the TSIG keys are judged where they are loaded. */
 export function checkSecrets(config: Config, problems: Problems): void {
   // Another server chose these passwords, so even `changeme` may be the right one.
-  const urls = { "redis.url": config.redis?.url, proxy: config.proxy, http_proxy: config.http_proxy };
+  const urls = {
+    [config.redis?.password ? "redis.password" : "redis.url"]: config.redis?.url,
+    proxy: config.proxy,
+    http_proxy: config.http_proxy,
+  };
   for (const [key, url] of Object.entries(urls)) {
-    if (loginIn(url ?? "").some(isVariable)) problems.error(key, `the login ${NOT_EXPANDED}; write the login itself`);
+    if (loginIn(url ?? "").some(isVariable))
+      problems.error(key, `the login ${NOT_EXPANDED}; write the login itself, or use an _env key`);
   }
   const { algorithm, key } = config.ip_encryption;
   if (algorithm !== "none" && EXAMPLES.includes(key)) {

@@ -2,7 +2,8 @@
 import * as v from "valibot";
 import { TSIG_ALGORITHMS } from "../wire/tsig.ts";
 import { typeFromText } from "../wire/types.ts";
-import { choice, named, parsed, path, table, text } from "./values.ts";
+import { suppliable } from "./supplied.ts";
+import { choice, named, parsed, table, text } from "./values.ts";
 
 const LIST = "expected a list in [brackets]";
 
@@ -11,8 +12,7 @@ export const keySettings = {
     table({
       algorithm: v.optional(choice(...TSIG_ALGORITHMS), "hmac-sha256"),
       // A schema error quotes the value, so the secret is judged later, where nothing quotes it.
-      secret: v.optional(v.fallback(text, "")),
-      secret_file: v.optional(path),
+      ...suppliable("secret", v.optional(v.fallback(text, ""))),
       names: v.optional(v.array(text, LIST)),
       types: v.optional(v.array(parsed(typeFromText, "a record type, such as 'TXT'"), LIST)),
     }),

@@ -1,5 +1,5 @@
 /** The configuration and every file that it names, read and verified. Loading binds nothing and sends nothing. */
-import { loadConfig } from "../config/load.ts";
+import { loadConfig, Secrets } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
 import { type Anchor, fingerprintOf } from "../dnssec/anchors.ts";
@@ -41,7 +41,7 @@ export interface Plan extends Policy {
 
 /** Throws a `ConfigError` that holds every error found. */
 export async function loadPlan(file: string, problems: Problems = new Problems(file), running?: Plan): Promise<Plan> {
-  const config = loadConfig(problems);
+  const config = loadConfig(problems, Secrets.all);
   const { user_name: userName, state_dir: stateDirectory } = config;
   const specs = listSpecs(config, problems);
   const anchors = loadAnchors(config, problems);

@@ -35,13 +35,14 @@ export async function runUntilStopped(load: () => Promise<Plan>, log: Log, onCar
   onSignal("SIGUSR2", (service) => (handover ??= service.handOver(succeed).finally(() => (handover = undefined))));
   // Log rotation scripts send it to many daemons, and by default it kills.
   process.on("SIGUSR1", () => log.notice("SIGUSR1 is ignored; SIGHUP reloads, and reopens the query logs"));
-  const stopped = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+  const stopped = stopSignal();
 
   const service = await started;
   limitPipeWait(RELOAD_PIPE_WAIT_MS);
   notifyServiceManager(`READY=1\nMAINPID=${process.pid}`);
   if (inheritance.predecessor !== undefined) process.kill(inheritance.predecessor, "SIGTERM");
-  await stopped;
+  // A successor sends SIGTERM too. It already serves on these sockets, and waits for the admin port.
+  if ((await stopped) === "SIGTERM" && handover === undefined) await delayShutdown(service.withdraw(), log);
   log.notice("draining");
   await service.drain();
   await service.stop();
@@ -49,4 +50,17 @@ export async function runUntilStopped(load: () => Promise<Plan>, log: Log, onCar
   log.notice(
     `stopped after ${total(Source.Cache)} cached, ${total(Source.Upstream)} forwarded and ${total(Source.Failed)} failed answers`,
   );
+}
+
+function stopSignal(): Promise<NodeJS.Signals> {
+  return new Promise((resolve) => {
+    for (const signal of ["SIGINT", "SIGTERM"] as const) process.once(signal, () => resolve(signal));
+  });
+}
+
+/** A load balancer goes on sending queries until it has seen that this resolver is not ready. */
+async function delayShutdown(seconds: number, log: Log): Promise<void> {
+  if (seconds === 0) return;
+  log.notice(`no longer ready; serving for ${seconds} s more, or until another signal`);
+  await Promise.race([Bun.sleep(1000 * seconds), stopSignal()]);
 }

@@ -146,6 +146,12 @@ export class Service {
     });
   }
 
+  /** Goes on answering, but is no longer ready. Returns for how many seconds it should. */
+  withdraw(): number {
+    this.#serving = false;
+    return this.#plan.config.shutdown_delay;
+  }
+
   /** Takes no more queries, and answers those in flight. */
   async drain(): Promise<void> {
     this.#serving = false;

@@ -1,5 +1,5 @@
 /** Whether the configuration loads, and how its upstreams answer. */
-import { loadConfig } from "../../config/load.ts";
+import { loadConfig, Secrets } from "../../config/load.ts";
 import { ConfigError, Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Anchor } from "../../dnssec/anchors.ts";
@@ -44,7 +44,7 @@ export function readSetup(configFile: () => string): Setup {
   const check = "configuration";
   try {
     const problems = new Problems(configFile());
-    const config = loadConfig(problems);
+    const config = loadConfig(problems, Secrets.all);
     const routes = new Routes(loadServers(config, problems), config, problems);
     // Groups and rules add the servers that they name to the routes.
     loadGroups(config, routes, problems);

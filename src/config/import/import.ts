@@ -5,6 +5,7 @@ import { parse, TomlError } from "smol-toml";
 import * as v from "valibot";
 import { messageOf } from "../../system/errors.ts";
 import { tidyKeys } from "../keys.ts";
+import { Secrets } from "../load.ts";
 import { Problems, readText } from "../problems.ts";
 import { type Config, configSchema } from "../schema.ts";
 import { fromAdGuardHome } from "./adguard.ts";
@@ -102,7 +103,7 @@ function lineOfYamlError(file: string): number | undefined {
 
 function check(toml: string, path: string): Config {
   const problems = new Problems(path);
-  const result = v.safeParse(configSchema, tidyKeys(parse(toml), ".", problems));
+  const result = v.safeParse(configSchema, tidyKeys(parse(toml), ".", Secrets.forUpstreams, problems));
   for (const issue of result.issues ?? []) problems.error(`as ${v.getDotPath(issue)}`, issue.message);
   problems.throwIfAny();
   return v.parse(configSchema, parse(toml));

@@ -1,7 +1,8 @@
 /** `[keys]`, read and checked. No message here may quote a secret. */
-import { type Problems, readText } from "../../config/problems.ts";
+import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { placeholderFault } from "../../config/secrets.ts";
+import { originOf } from "../../config/supplied.ts";
 import { nameFromText, nameToText } from "../../wire/name.ts";
 import type { SharedSecret } from "../../wire/tsig.ts";
 import { RecordType } from "../../wire/types.ts";
@@ -40,16 +41,19 @@ export function loadKeys(config: Config, problems: Problems): TsigKey[] {
   return [...keys.values()];
 }
 
-function secretOf({ secret, secret_file: file }: KeySettings): Uint8Array {
-  if (secret !== undefined && file !== undefined) throw new Error("has both secret and secret_file; remove one");
-  const text = file === undefined ? secret : readText(file);
-  if (text === undefined) throw new Error(`needs secret or secret_file; ${MAKE_ONE}`);
+/** A file or a variable that could not be read has been reported, and gives none. */
+function secretOf(settings: KeySettings): Uint8Array | undefined {
+  const { secret: text, secret_file, secret_env } = settings;
+  if ((text ?? secret_file ?? secret_env) === undefined)
+    throw new Error(`needs secret or secret_file or secret_env; ${MAKE_ONE}`);
+  if (text === undefined) return undefined;
+  const origin = originOf(settings, "secret");
   const base64 = text.replaceAll(/\s/g, "");
   const bytes = Buffer.from(base64, "base64");
   const fault = placeholderFault(text) ?? placeholderFault(bytes.toString("latin1"));
-  if (fault !== undefined) throw new Error(`${file ?? "secret"} ${fault}; ${MAKE_ONE}`);
+  if (fault !== undefined) throw new Error(`${origin} ${fault}; ${MAKE_ONE}`);
   if (!/^[A-Za-z0-9+/]{2,}={0,2}$/.test(base64)) {
-    throw new Error(`${file ?? "secret"} must hold base64 text and nothing else; ${MAKE_ONE}`);
+    throw new Error(`${origin} must hold base64 text and nothing else; ${MAKE_ONE}`);
   }
   return Uint8Array.from(bytes);
 }
