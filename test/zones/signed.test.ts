@@ -4,8 +4,10 @@ import { decodeMessage } from "../../src/wire/message.ts";
 import { nameToText } from "../../src/wire/name.ts";
 import { typeToText } from "../../src/wire/types.ts";
 import { ask, times } from "../support/dns.ts";
-import { problemsIn, startBinary, startResolver } from "../support/resolver.ts";
+import { lacks } from "../support/harness.ts";
+import { problemsIn, resolverWith, startBinary, startResolver } from "../support/resolver.ts";
 import { lacksSigningPeers, NSEC3, OPT_OUT, signZones, startNsd, startUnbound } from "../support/signed-zones.ts";
+import { SECRET, nsupdate } from "../support/tsig.ts";
 
 const DAY = 86_400;
 const RECORDS = `
@@ -29,6 +31,9 @@ const RECORDS = `
   x.*.empty A 192.0.2.6
   old DNAME apps
   up DNAME @
+  far CNAME far.example.com.
+  *.ads CNAME ads.example.com.
+  _acme-challenge NS ns.invalid.
   away NS ns.away
   ns.away A 192.0.2.54
   deep.only.cuts NS ns.invalid.
@@ -179,6 +184,33 @@ describe.skipIf(lacksSigningPeers())("a zone that was signed elsewhere", () => {
     expect(typesIn((await binary.ask("nsec.test", "MX", DO)).additionals)).toEqual([]);
     const flat = await binary.ask("www.flat.test", "A", DO);
     expect([flat.data, flat.authorities]).toEqual([["192.0.2.5"], []]);
+  });
+
+  test("signs an alias whose target is forwarded or blocked, and nothing that is passed on", async () => {
+    const toml = `[lists.ads]\nrules = ['||ads.example.com^']\n${table("nsec.test")}`;
+    await using own = await resolverWith(undefined, toml, { files });
+    expect(typesIn((await own.ask("far.nsec.test", "A", DO)).answers)).toEqual(["CNAME", "RRSIG", "A"]);
+    const blocked = await own.ask("x.ads.nsec.test", "A", DO);
+    expect(typesIn(blocked.answers).slice(0, 2)).toEqual(["CNAME", "RRSIG"]);
+    expect([typesIn(blocked.authorities).slice(-2), blocked.error.code]).toEqual([["NSEC", "RRSIG"], 17]);
+    const passed = await own.ask("x.safe.nsec.test", "A", DO);
+    expect([typesIn(passed.answers), passed.authorities]).toEqual([["A"], []]);
+  });
+
+  test.skipIf(lacks("nsupdate"))("a validator accepts updates to an unsigned zone that it delegates", async () => {
+    const zone = "_acme-challenge.nsec3.test";
+    const toml = `offline_mode = true
+      [keys.admin]
+      secret = '${SECRET}'
+      ${table("nsec3.test")}
+      [[zone]]
+      origin = '${zone}'
+      update_keys = ['admin']`;
+    await using own = await startResolver(toml, [], { files });
+    await using unbound = await validating(own.port, ["nsec3.test"]);
+    expect(await nsupdate(own.port, [`update add ${zone} 60 TXT token`], { zone })).toBe("NOERROR");
+    const reply = await ask(unbound.port, zone, "TXT", DO);
+    expect([reply.rcode, reply.data.join(), reply.flag_ad]).toEqual(["NOERROR", "token", false]);
   });
 
   test.each([
