@@ -2,7 +2,8 @@
 import type { Answer } from "../query/answer.ts";
 import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import { Flag, Rcode } from "../wire/header.ts";
-import { foldNamesInData, type Message, type ResourceRecord } from "../wire/message.ts";
+import { foldNamesInData } from "../wire/data-names.ts";
+import type { Message, ResourceRecord } from "../wire/message.ts";
 import { nameToText, sameName } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
 

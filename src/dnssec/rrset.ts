@@ -2,7 +2,8 @@
 import { foldName } from "../wire/ancestry.ts";
 import { copyOf, MalformedMessage, writeU16, writeU32 } from "../wire/bytes.ts";
 import { hasType, readNsec, readSignature, Rrsig, type Signature } from "../wire/dnssec.ts";
-import { foldNamesInData, type ResourceRecord } from "../wire/message.ts";
+import { foldNamesInData } from "../wire/data-names.ts";
+import type { ResourceRecord } from "../wire/message.ts";
 import { type Name, nameToText, sameName } from "../wire/name.ts";
 import { Field, MAX_TTL } from "../wire/records.ts";
 import { RecordClass, RecordType, typeToText } from "../wire/types.ts";

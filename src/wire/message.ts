@@ -1,20 +1,11 @@
 /** Whole messages, for the paths that must build or edit one. Record data stays bytes, with its names expanded. */
 import { foldName } from "./ancestry.ts";
 import { copyOf, joined, MalformedMessage, readU16, writeU16, writeU32 } from "./bytes.ts";
+import { firstNameAt, NAMES_IN_DATA } from "./data-names.ts";
 import { flagsOf, Header, HEADER_BYTES, MAX_MESSAGE_BYTES, QUESTION_TAIL_BYTES } from "./header.ts";
 import { Labels } from "./labels.ts";
-import {
-  foldByte,
-  MALFORMED,
-  MAX_POINTER_TARGET,
-  type Name,
-  POINTER_TAG,
-  readName,
-  skipName,
-  skipPlainName,
-} from "./name.ts";
+import { MALFORMED, MAX_POINTER_TARGET, type Name, POINTER_TAG, readName, skipName, skipPlainName } from "./name.ts";
 import { Field, locateRecords, type RecordSpan, SECTIONS } from "./records.ts";
-import { RecordType } from "./types.ts";
 
 export interface Question {
   name: Name;
@@ -38,28 +29,6 @@ export interface Message {
 
 /** A message to encode: the ID and the sections may be left out. */
 export type Draft = Pick<Message, "flags" | "question"> & Partial<Message>;
-
-/** Where record data holds names. All are expanded on reading; only RFC 1035's may be compressed (RFC 3597 §4). */
-interface NamesInData {
-  at: number;
-  /** How many character strings lie between `at` and the names. */
-  strings?: number;
-  count: number;
-  compress: boolean;
-}
-
-const { NS, MD, MF, CNAME, SOA, MB, MG, MR, PTR, MINFO, MX, RP, AFSDB, RT, SRV, KX, DNAME } = RecordType;
-const NAMES_IN_DATA = new Map<number, NamesInData>([
-  ...[NS, MD, MF, CNAME, MB, MG, MR, PTR].map((type) => [type, { at: 0, count: 1, compress: true }] as const),
-  ...[SOA, MINFO].map((type) => [type, { at: 0, count: 2, compress: true }] as const),
-  ...[AFSDB, RT, KX].map((type) => [type, { at: 2, count: 1, compress: false }] as const),
-  [MX, { at: 2, count: 1, compress: true }],
-  [RP, { at: 0, count: 2, compress: false }],
-  [RecordType.PX, { at: 2, count: 2, compress: false }],
-  [SRV, { at: 6, count: 1, compress: false }],
-  [RecordType.NAPTR, { at: 4, strings: 3, count: 1, compress: false }],
-  [DNAME, { at: 0, count: 1, compress: false }],
-]);
 
 export function decodeMessage(
   bytes: Uint8Array,
@@ -95,23 +64,6 @@ function readData(bytes: Uint8Array, { type, dataAt, end }: RecordSpan): Uint8Ar
     at = skipName(bytes, at, end);
   }
   return joined([...parts, copyOf(bytes, at, end)]);
-}
-
-function firstNameAt(bytes: Uint8Array, dataAt: number, end: number, names: NamesInData): number {
-  let at = dataAt + names.at;
-  for (let left = names.strings ?? 0; left > 0 && at < end; left--) at += bytes[at] + 1;
-  return at;
-}
-
-/** A record's data with its names in lower case, as it is signed. The types are those of RFC 4034 §6.2 still in use. */
-export function foldNamesInData({ type, data }: ResourceRecord): Uint8Array {
-  const names = NAMES_IN_DATA.get(type);
-  if (names === undefined) return data;
-  const folded = copyOf(data);
-  let at = firstNameAt(data, 0, data.length, names);
-  for (let left = names.count; left > 0; left--)
-    for (const end = skipPlainName(data, at, data.length); at < end; at++) folded[at] = foldByte(data[at]);
-  return folded;
 }
 
 /** Encodes with name compression. Throws `MalformedMessage` if the result cannot fit in a message. */

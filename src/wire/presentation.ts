@@ -1,14 +1,16 @@
 /** Records to and from master-file text (RFC 1035 §5.1). One table of layouts drives both directions. */
 import { copyOf, MalformedMessage } from "./bytes.ts";
+import { NAMES_IN_DATA } from "./data-names.ts";
 import type { ResourceRecord } from "./message.ts";
 import { type Name, ROOT } from "./name.ts";
 import { entriesIn } from "./text/entries.ts";
-import { DataReader, hex } from "./text/fields.ts";
+import { DataReader, hex, NoTextForm } from "./text/fields.ts";
 import { type Layout, LAYOUTS } from "./text/layouts.ts";
 import { absolute, numberFrom, shown } from "./text/words.ts";
-import { isDataType, typeToText } from "./types.ts";
+import { isDataType, RecordType, typeToText } from "./types.ts";
 
 const MAX_DATA_BYTES = 0xffff;
+const READ_TYPES = new Set([RecordType.A, RecordType.AAAA, RecordType.DNAME, RecordType.SRV]);
 const GENERIC_MARK = "\\#"; // RFC 3597 §5
 
 export function recordToText({ name, ttl, type, data }: ResourceRecord): string {
@@ -17,13 +19,26 @@ export function recordToText({ name, ttl, type, data }: ResourceRecord): string 
 
 /** Always printable ASCII, with names in lower case. Unknown types and malformed data take the generic form. */
 export function dataToText(type: number, data: Uint8Array): string {
-  return typedText(type, data) ?? `${GENERIC_MARK} ${data.length} ${data.toHex()}`.trimEnd();
+  return typedText(type, data) ?? genericText(data);
+}
+
+function genericText(data: Uint8Array): string {
+  return `${GENERIC_MARK} ${data.length} ${data.toHex()}`.trimEnd();
 }
 
 /** Whether a zone can hold this data, whose names must not be compressed. A type without a layout takes any bytes. */
 export function isValidData(type: number, data: Uint8Array): boolean {
   if (!isDataType(type) || data.length > MAX_DATA_BYTES) return false;
   return !LAYOUTS.has(type) || typedText(type, data) !== undefined;
+}
+
+/**
+ * Whether stored data is safe to serve. A release took any bytes for a type that it had no layout for, so only what the
+ * resolver itself reads is checked: addresses, and the names that it follows or compresses.
+ */
+export function isServableData(type: number, data: Uint8Array): boolean {
+  if (READ_TYPES.has(type) || NAMES_IN_DATA.get(type)?.compress) return isValidData(type, data);
+  return isDataType(type) && data.length <= MAX_DATA_BYTES;
 }
 
 /** Names without a final dot lie under `origin`. Throws an error that says what to write instead. */
@@ -50,6 +65,7 @@ function typedText(type: number, data: Uint8Array): string | undefined {
     const words = Object.values(layout).map((field) => field.print(reader));
     return reader.rest.length === 0 ? words.join(" ").trimEnd() : undefined;
   } catch (error) {
+    if (error instanceof NoTextForm) return genericText(data);
     if (error instanceof MalformedMessage) return undefined;
     throw error;
   }
@@ -63,7 +79,9 @@ function typedData(type: number, words: string[], origin: Name): Uint8Array {
       return field.parse(words, origin);
     } catch (error) {
       if (!(error instanceof Error)) throw error;
-      throw new Error(`bad ${label}: ${error.message}; ${usage(type, layout)}`, { cause: error });
+      throw new Error(`bad ${label.includes(" ") ? "data" : label}: ${error.message}; ${usage(type, layout)}`, {
+        cause: error,
+      });
     }
   });
   if (words.length > 0)

@@ -1,5 +1,6 @@
 import type { Query } from "../query/query.ts";
 import { readU32 } from "../wire/bytes.ts";
+import { NAMES_IN_DATA } from "../wire/data-names.ts";
 import { Flag, Rcode } from "../wire/header.ts";
 import type { ResourceRecord } from "../wire/message.ts";
 import { type Name, nameToText, ROOT } from "../wire/name.ts";
@@ -12,12 +13,8 @@ import type { ZoneData } from "./zone-data.ts";
 
 export const AUTHORITATIVE = Flag.Response | Flag.Authoritative;
 
-/** Where the data of these types names a host, whose addresses go in the additional section. */
-const HOST_AT = new Map<number, number>([
-  [RecordType.NS, 0],
-  [RecordType.MX, 2],
-  [RecordType.SRV, 6],
-]);
+/** The data of these types names a host, whose addresses go in the additional section. */
+const NAMES_A_HOST = new Set([RecordType.NS, RecordType.MX, RecordType.SRV]);
 
 export function isAddressType(type: number): boolean {
   return type === RecordType.A || type === RecordType.AAAA;
@@ -90,7 +87,7 @@ export class Zone {
 
   /** From this zone only, so that a public zone gives away nothing of a private one. */
   #addressesFor({ type, records }: RecordSet, withGlue: boolean): ResourceRecord[] {
-    const hostAt = HOST_AT.get(type);
+    const hostAt = NAMES_A_HOST.has(type) ? NAMES_IN_DATA.get(type)?.at : undefined;
     if (hostAt === undefined) return [];
     const hosts = new Set(records.flatMap(({ data }) => this.tree.get(data.subarray(hostAt)) ?? []));
     return [...hosts]

@@ -13,7 +13,8 @@ import {
   typesIn,
 } from "../../src/wire/dnssec.ts";
 import { foldName } from "../../src/wire/ancestry.ts";
-import { decodeMessage, encodeMessage, foldNamesInData } from "../../src/wire/message.ts";
+import { foldNamesInData } from "../../src/wire/data-names.ts";
+import { decodeMessage, encodeMessage } from "../../src/wire/message.ts";
 import { RecordType } from "../../src/wire/types.ts";
 import { keysReplyOf, NSEC3, recordOf, replyOf, DNSSEC_TABLE, SIGNATURES, ZONES } from "../dnssec/rfc-examples.ts";
 import { query } from "../support/dns.ts";

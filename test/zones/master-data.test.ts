@@ -54,7 +54,6 @@ test.each([
   ["HTTPS 1 . mandatory=mandatory", "names itself"],
   ["HTTPS 1 . no-default-alpn", "needs alpn"],
   ["HTTPS 1 . key3=a", "not valid HTTPS data"],
-  ["LOC 52 N 4 E 0m", "generic form"],
   ["OPT \\# 0", "not a type of data"],
 ])("refuses bad data %#", (line, cause) => expect(() => parse(line)).toThrow(cause));
 
@@ -67,7 +66,7 @@ test("any bytes print as ASCII, and read back exactly when they are valid", asyn
   const folded = (data) => data.map((byte) => (byte >= 0x41 && byte <= 0x5a ? byte | 0x20 : byte)).toHex();
   const property = fc.property(fc.oneof(mutated, random), ([type, data]) => {
     const text = dataToText(type, data);
-    expect(text).toMatch(/^[ -~]+$/);
+    expect(text).toMatch(/^[ -~]*$/);
     if (!isValidData(type, data)) return void expect(() => dataFromText(type, text, ORIGIN)).toThrow("not valid");
     const back = dataFromText(type, text, ORIGIN);
     expect([folded(back), dataToText(type, back)]).toEqual([folded(data), text]);

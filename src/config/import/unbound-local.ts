@@ -1,6 +1,8 @@
 /** Unbound's `local-zone` and `local-data`, as zones, rules and a list. The closest zone decides a name. */
 import { parseAddress, reverseName } from "../../wire/address.ts";
+import { NAMES_IN_DATA } from "../../wire/data-names.ts";
 import { addressData } from "../../wire/rdata.ts";
+import { typeFromText } from "../../wire/types.ts";
 import { literal, literals, plainDomain } from "./common.ts";
 import { type Draft, underDomain } from "./draft.ts";
 import type { Setting } from "./setting.ts";
@@ -23,8 +25,6 @@ interface LocalZone {
 
 const DEFAULT_TTL = 3600;
 const RECORD = /^(\S+)\s+(?:IN\s+)?(?:(\d+)\s+)?(?:IN\s+)?([a-z][a-z\d]*)\s+(.+)$/i;
-/** The types whose data ends with a name, which Unbound takes as absolute. */
-const ENDS_WITH_NAME = /^(CNAME|DNAME|PTR|NS|MX|SRV)$/;
 
 /** The rule's action for a name without data. Other types of zone have none. */
 const ACTIONS: Record<string, string | undefined> = {
@@ -106,7 +106,8 @@ function recordOf(text: string, source: Setting): LocalRecord[] {
     source.leaveOut("Unbound takes * literally; a zone of type redirect covers subdomains");
     return [];
   }
-  const absolute = ENDS_WITH_NAME.test(type) ? data.replace(/\.?$/, ".") : data;
+  // Unbound takes every name as absolute.
+  const absolute = NAMES_IN_DATA.get(typeFromText(type) ?? 0)?.areLast ? data.replace(/\.?$/, ".") : data;
   return [{ owner: plainDomain(owner), ttl: Number(ttl), type, data: absolute, source }];
 }
 

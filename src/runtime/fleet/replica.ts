@@ -5,7 +5,7 @@
  */
 import * as v from "valibot";
 import { foldByte, type Name, sameName, skipPlainName } from "../../wire/name.ts";
-import { isValidData } from "../../wire/presentation.ts";
+import { isServableData } from "../../wire/presentation.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { isWithin } from "../../zones/updates/apply.ts";
 import { type Edit, type Overlay, sameEdit } from "../../zones/updates/overlay.ts";
@@ -120,7 +120,7 @@ export function decodeReplica(text: string, origin: Name): Replica {
   for (const { writer, at, kind, name, type, ttl, data } of stored.edits) {
     const isInZone = skipPlainName(name, 0, name.length) === name.length && isWithin(name, origin);
     const isMisplacedSoa = type === RecordType.SOA && !sameName(name, origin);
-    if (!isInZone || isMisplacedSoa || !isValidData(type, data)) throw new Error("a record is malformed");
+    if (!isInZone || isMisplacedSoa || !isServableData(type, data)) throw new Error("a record is malformed");
     const record = { name: name.map(foldByte), type, class: RecordClass.IN, ttl, data };
     edits.set(identityOf(record), { writer, at, kind, record });
   }

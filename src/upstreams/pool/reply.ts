@@ -2,6 +2,7 @@
 import { Answer, Source } from "../../query/answer.ts";
 import type { Network } from "../../wire/address.ts";
 import { MalformedMessage, readU16, writeU16, writeU32 } from "../../wire/bytes.ts";
+import { NAMES_IN_DATA } from "../../wire/data-names.ts";
 import { CLASSIC_UDP_BYTES, decodeExtendedError, findOption, Opt, OptionCode } from "../../wire/edns.ts";
 import { Flag, flagsOf, Header, isTruncated, Rcode, rcodeOf } from "../../wire/header.ts";
 import { decodeMessage, encodeMessage } from "../../wire/message.ts";
@@ -16,7 +17,9 @@ const NOT_A_NAME = 0x80808080;
 const ALWAYS_FITS_BYTES = CLASSIC_UDP_BYTES - 64;
 /** More than this fit in no UDP reply, however they are written. */
 const MAX_RECORDS_TO_COMPRESS = 340;
-const ENDS_IN_A_NAME = new Set([RecordType.NS, RecordType.CNAME, RecordType.PTR, RecordType.MX]);
+const ENDS_IN_A_NAME = new Set(
+  [...NAMES_IN_DATA].flatMap(([type, names]) => (names.compress && names.areLast ? [type] : [])),
+);
 
 /** Checks every record's frame and takes out the OPT record, which holds for one hop only (RFC 6891 §6.1.1). */
 export function readReply(reply: Uint8Array, subnet: Network | undefined): Answer {

@@ -1,7 +1,7 @@
 /** The fields of DNSSEC's records (RFC 4034, RFC 5155). */
 import { typesIn } from "../dnssec.ts";
 import { typeFromText, typeToText } from "../types.ts";
-import { countedBytes, demand, type Field, hex, mnemonic, next, numberBytes, u32 } from "./fields.ts";
+import { countedBytes, demand, digest, type Field, hex, mnemonic, next, numberBytes, u32 } from "./fields.ts";
 import { expected } from "./words.ts";
 
 /** IANA's names (RFC 4034 Appendix A.1), then BIND's where they differ. */
@@ -29,7 +29,26 @@ export const algorithm = mnemonic(1, {
   ECCGOST: 12,
 });
 
-function typeFrom(word: string): number {
+export const keyProtocol = mnemonic(1, { NONE: 0, TLS: 1, EMAIL: 2, DNSSEC: 3, IPSEC: 4, ALL: 255 }); // RFC 2535 §7.1
+
+const digestType = mnemonic(1, { "SHA-1": 1, "SHA-256": 2, GOST: 3, "SHA-384": 4, SHA1: 1, SHA256: 2, SHA384: 4 });
+export const dsDigest = digest(digestType, { 1: 20, 2: 32, 4: 48 });
+
+/** RFC 4398 §2.1. */
+export const certificateType = mnemonic(2, {
+  PKIX: 1,
+  SPKI: 2,
+  PGP: 3,
+  IPKIX: 4,
+  ISPKI: 5,
+  IPGP: 6,
+  ACPKIX: 7,
+  IACPKIX: 8,
+  URI: 253,
+  OID: 254,
+});
+
+export function typeFrom(word: string): number {
   const type = typeFromText(/^\d+$/.test(word) ? `TYPE${word}` : word);
   if (type === undefined) throw expected("a record type, such as A or TYPE65", word);
   return type;
@@ -38,6 +57,7 @@ function typeFrom(word: string): number {
 export const recordType: Field = {
   parse: (words) => numberBytes(typeFrom(next(words)), 2),
   print: (data) => typeToText(data.number(2)),
+  bytes: 2,
 };
 
 const DATE = /^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)$/;
@@ -56,6 +76,7 @@ export const date: Field = {
     return numberBytes((milliseconds / 1000) >>> 0, 4);
   },
   print: (data) => dateToText(data.number(4) * 1000),
+  bytes: 4,
 };
 
 /** A bit for each number, the highest bit of a byte first, and no byte after the last that has one. */

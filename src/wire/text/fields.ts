@@ -19,7 +19,12 @@ export interface Field {
   parse: (words: string[], origin: Name) => Uint8Array;
   /** Throws `MalformedMessage` for bytes that `parse` could not have made. */
   print: (data: DataReader) => string;
+  /** The size of a number. */
+  bytes?: number;
 }
+
+/** Thrown by `print` for data that is sound, but of a version or a kind that only the generic form can show. */
+export class NoTextForm extends Error {}
 
 const MAX_STRING_BYTES = 255; // RFC 1035 §3.3
 const MAX_U32 = 0xffff_ffff;
@@ -80,6 +85,7 @@ function unsigned(bytes: number): Field {
   return {
     parse: (words) => numberBytes(numberFrom(next(words), 256 ** bytes - 1), bytes),
     print: (data) => String(data.number(bytes)),
+    bytes,
   };
 }
 
@@ -93,6 +99,7 @@ export function mnemonic(bytes: number, numbers: Record<string, number>): Field 
   const plain = unsigned(bytes);
   const known = new Map(Object.entries(numbers));
   return {
+    ...plain,
     parse(words, origin) {
       const word = next(words);
       if (/^\d/.test(word)) return plain.parse([word], origin);
@@ -100,7 +107,6 @@ export function mnemonic(bytes: number, numbers: Record<string, number>): Field 
       if (number === undefined) throw expected(`a number or one of ${[...known.keys()].join(", ")}`, word);
       return numberBytes(number, bytes);
     },
-    print: plain.print,
   };
 }
 
@@ -123,10 +129,33 @@ export const ipv6: Field = {
   },
 };
 
+/** A message may have it compressed, though it should not (RFC 3597 §4), and it is signed in lower case. */
 export const name: Field = {
   parse: (words, origin) => nameFrom(next(words), origin),
   print: (data) => absolute(data.take(skipPlainName(data.rest, 0, data.rest.length))),
 };
+
+/** One of RFC 1035's, which alone may be compressed. */
+export const compressibleName: Field = { ...name };
+
+/** One that is never compressed, and is signed as it is written. */
+export const literalName: Field = { ...name };
+
+/** A last field that may be left out. */
+export function optional(field: Field): Field {
+  return {
+    parse: (words, origin) => (words.length > 0 ? field.parse(words, origin) : new Uint8Array()),
+    print: (data) => (data.rest.length > 0 ? field.print(data) : ""),
+  };
+}
+
+/** A last field that comes any number of times. */
+export function repeated(field: Field): Field {
+  return optional({
+    parse: (words, origin) => Buffer.concat(words.splice(0).map((word) => field.parse([word], origin))),
+    print: (data) => data.repeat(field.print).join(" "),
+  });
+}
 
 export const string: Field = {
   parse: (words) => countedBytes(bytesFrom(next(words))),
@@ -190,10 +219,10 @@ export const base64 = encoded(
 );
 
 /** The number of a hash function, then a hash. `sizes` has the length that each known function gives. */
-export function digest(sizes: Record<number, number>): Field {
+export function digest(kindField: Field, sizes: Record<number, number>): Field {
   return {
     parse(words, origin) {
-      const kind = u8.parse(words, origin);
+      const kind = kindField.parse(words, origin);
       const hash = hex.parse(words, origin);
       const size = sizes[kind[0]] ?? hash.length;
       if (hash.length !== size) throw new Error(`type ${kind[0]} takes ${2 * size} hex digits, not ${2 * hash.length}`);

@@ -1,26 +1,22 @@
 /** A zone's records in a form that can be edited, and the rules for comparing them. */
 import { copyOf, readU32, writeU32 } from "../../wire/bytes.ts";
+import { foldNamesInData } from "../../wire/data-names.ts";
 import type { Question, ResourceRecord } from "../../wire/message.ts";
-import { foldByte, type Name, nameToText } from "../../wire/name.ts";
+import { type Name, nameToText } from "../../wire/name.ts";
 import { RecordType, typeToText } from "../../wire/types.ts";
 
-const { NS, MD, MF, CNAME, SOA, MB, MG, MR, PTR, MINFO, MX, RP, AFSDB, RT, SRV, KX, DNAME } = RecordType;
-/** The types whose data ends in names, with the offset of the first. */
-const NAMES_AT = new Map<number, number>([
-  ...[NS, MD, MF, CNAME, MB, MG, MR, PTR, MINFO, RP, DNAME].map((type) => [type, 0] as const),
-  ...[MX, AFSDB, RT, KX].map((type) => [type, 2] as const),
-  [SRV, 6],
-]);
+const { CNAME, DNAME, SOA } = RecordType;
+/** Identities are stored, and those of these types have always kept the case of their names. */
+const KEEPS_CASE = new Set([RecordType.NAPTR, RecordType.PX, RecordType.SIG, RecordType.NXT]);
 /** An SOA's data ends in five numbers, of which the serial is the first. */
 const SOA_NUMBERS_BYTES = 20;
 const SERIAL_BYTES = 4;
 
 /** Equal for equal records: the TTL and the case of names do not count (RFC 2136 §1.1), nor does an SOA's serial. */
 export function identityOf({ name, type, data }: ResourceRecord): string {
-  const namesAt = type === SOA ? 0 : (NAMES_AT.get(type) ?? data.length);
-  const namesEnd = type === SOA ? data.length - SOA_NUMBERS_BYTES : data.length;
-  const canonical = data.map((byte, at) => (at >= namesAt && at < namesEnd ? foldByte(byte) : byte));
-  if (type === SOA) canonical.fill(0, namesEnd, namesEnd + SERIAL_BYTES);
+  const canonical = KEEPS_CASE.has(type) ? data : foldNamesInData({ type, data });
+  const serialAt = data.length - SOA_NUMBERS_BYTES;
+  if (type === SOA) canonical.fill(0, serialAt, serialAt + SERIAL_BYTES);
   return `${name.toBase64()} ${type} ${canonical.toBase64()}`;
 }
 
