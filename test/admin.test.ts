@@ -1,11 +1,15 @@
+import { X509Certificate } from "node:crypto";
+import { readFileSync, utimesSync } from "node:fs";
 import { describe, expect, test } from "bun:test";
 import dashboard from "../scripts/deploy/grafana-dashboard.json";
 import { startAdmin } from "../src/admin/server.ts";
-import { burst, query } from "./support/dns.ts";
-import { eventually, freePort } from "./support/harness.ts";
+import { issueCertificate } from "./support/certificates.ts";
+import { burst, query, sendUdp } from "./support/dns.ts";
+import { eventually, freePort, lacks, ROOT, run, scratchFolder } from "./support/harness.ts";
 import { a, SERVFAIL } from "./support/mock-upstream.ts";
 import { problemsIn, resolverWith } from "./support/resolver.ts";
 
+const ALERTS = `${ROOT}/scripts/deploy/prometheus-alerts.yml`;
 const TOKEN = "0123456789abcdef";
 const ADS = "blocked_query_response = 'nxdomain'\n[lists.ads]\nrules = ['ads.test']";
 
@@ -66,12 +70,123 @@ describe("metrics", () => {
     expect((await resolver.metrics())[String.raw`list_rules{list="a\"b\\c"}`]).toBe(1);
   });
 
-  test("include every one that the dashboard uses", async () => {
+  test("count queries by type, in a fixed set of series", async () => {
+    await using resolver = await withAdmin(`workers = 2\n${ADS}`);
+    const byType = async () => Object.entries(await resolver.metrics()).filter(([key]) => key.includes("by_type"));
+    const { length } = await byType();
+    for (const type of ["A", "A", "AAAA", "CAA", "HINFO", "UNKNOWN_65", "UNKNOWN_263", "UNKNOWN_65000"])
+      await resolver.ask("ads.test", type);
+    await sendUdp(resolver.port, query("cut.test").subarray(0, 14));
+    expect(await byType()).toHaveLength(length);
+    expect(Object.fromEntries((await byType()).filter(([, count]) => count > 0))).toEqual({
+      'queries_by_type_total{type="A"}': 2,
+      'queries_by_type_total{type="AAAA"}': 1,
+      'queries_by_type_total{type="CAA"}': 1,
+      'queries_by_type_total{type="HTTPS"}': 1,
+      'queries_by_type_total{type="OTHER"}': 4,
+    });
+  });
+
+  test("count each list's blocks, and keep them by name when a reload changes the lists", async () => {
+    const toml = `workers = 2\n${ADS}\n[lists.nets]\nrules = ['192.0.2.1', '@@||fine.test^']`;
+    await using resolver = await withAdmin(toml);
+    const blocks = async () =>
+      Object.fromEntries(Object.entries(await resolver.metrics()).filter(([key]) => key.startsWith("list_blocks")));
+    await resolver.post("/api/blocking/block", { name: "manual.test" });
+    for (const name of [...Array(8).fill("ads.test"), "a.test", "a.test", "fine.test", "manual.test"])
+      await resolver.ask(name);
+    await resolver.post("/api/explain", { name: "ads.test" });
+    const manual = { 'list_blocks_total{list="resolver block"}': 1 };
+    expect(await blocks()).toEqual({
+      'list_blocks_total{list="ads"}': 8,
+      'list_blocks_total{list="nets"}': 2,
+      ...manual,
+    });
+
+    const before = readFileSync(resolver.folder.path("resolver.toml"), "utf8");
+    resolver.folder.write("resolver.toml", before.replace("lists.nets", "lists.added"));
+    await resolver.post("/api/reload");
+    for (const name of ["ads.test", "a.test"]) await resolver.ask(name);
+    expect(await blocks()).toEqual({
+      'list_blocks_total{list="ads"}': 9,
+      'list_blocks_total{list="added"}': 1,
+      ...manual,
+    });
+  });
+
+  test("give the age of each list as it was loaded", async () => {
+    const toml = `${ADS}\n[lists.own]\nfiles = ['a', 'b']\n[lists.web]\nfiles = ['c']\nurl = 'http://127.0.0.1:9/'`;
+    await using resolver = await withAdmin(toml, { files: { a: "a.test", b: "b.test", c: "c.test" } });
+    const hours = async () =>
+      Object.entries(await resolver.metrics())
+        .filter(([key]) => key.startsWith("list_age"))
+        .map(([key, seconds]) => `${key.slice("list_age_seconds".length)} ${Math.round(seconds / 3600)}`);
+    utimesSync(resolver.folder.path("b"), 0, Date.now() / 1000 - 5 * 3600);
+    resolver.clock.advance(3600);
+    expect(await hours()).toEqual(['{list="own",source="files"} 1', '{list="web",source="url"} 1']);
+    await resolver.post("/api/reload");
+    expect(await hours()).toEqual(['{list="own",source="files"} 6', '{list="web",source="url"} 1']);
+  });
+
+  test.skipIf(lacks("openssl"))("tell when the certificate in use expires, and whether all was reloaded", async () => {
+    const [first, second] = [30, 60].map((days) => issueCertificate("dns.test", { names: "DNS:dns.test", days }));
+    const toml = `[local_dot]\nlisten_addresses = ['127.0.0.1:${await freePort()}']\ncert_file = 'pem'`;
+    await using resolver = await withAdmin(toml, { files: { pem: first.cert + first.key } });
+    const shows = ({ cert }, worked) =>
+      eventually(async () =>
+        expect(await resolver.metrics()).toMatchObject({
+          'certificate_expiry_timestamp_seconds{listener="local_dot"}': new X509Certificate(cert).validToDate / 1000,
+          last_reload_successful: worked,
+        }),
+      );
+    await shows(first, 1);
+    resolver.folder.write("pem", second.cert + first.key);
+    await shows(first, 0);
+    resolver.folder.write("pem", second.cert + second.key);
+    await shows(second, 1);
+
+    const sound = readFileSync(resolver.folder.path("resolver.toml"), "utf8");
+    resolver.folder.write("resolver.toml", "=");
+    await resolver.post("/api/reload");
+    await shows(second, 0);
+    resolver.folder.write("pem", first.cert + first.key);
+    await shows(first, 0);
+    resolver.folder.write("resolver.toml", sound);
+    await resolver.post("/api/reload");
+    await shows(first, 1);
+  });
+
+  test("include every one that the dashboard and the alerts use", async () => {
     await using resolver = await withAdmin(`${ADS}\n[dnssec]\nvalidate = true`);
-    const served = Object.keys(await resolver.metrics()).map((key) => `resolver_${key.split("{")[0]}`);
-    const used = JSON.stringify(dashboard).match(/resolver_\w+/g);
+    const served = (await (await resolver.get("/metrics")).text()).match(/resolver_\w+/g);
+    const used = (JSON.stringify(dashboard) + readFileSync(ALERTS, "utf8")).match(/resolver_\w+/g);
     expect(used.length).toBeGreaterThan(15);
     expect(used.filter((name) => !served.includes(name))).toEqual([]);
+  });
+});
+
+describe.skipIf(lacks("promtool"))("promtool", () => {
+  test("finds no fault in the metrics", async () => {
+    await using resolver = await withAdmin();
+    const stdin = await (await resolver.get("/metrics")).bytes();
+    expect(await run(["promtool", "check", "metrics"], { stdin })).toMatchObject({ status: 0, stderr: "" });
+  });
+
+  test("sees each alert fire when it should", async () => {
+    const cases = ALERTS.replace(".yml", ".test.yml");
+    const { status, stdout, stderr } = await run(["promtool", "test", "rules", cases]);
+    expect(status, stdout + stderr).toBe(0);
+    const names = (file, pattern) => new Set(readFileSync(file, "utf8").match(pattern));
+    const alerts = names(ALERTS, /(?<=- alert: )\w+/g);
+    expect(names(cases, /(?<=- alertname: )\w+/g)).toEqual(alerts);
+    expect(names(`${ROOT}/docs/admin.md`, /(?<=^\| `)Resolver\w+/gm)).toEqual(alerts);
+  });
+
+  test("parses the dashboard's queries", async () => {
+    const queries = dashboard.panels.flatMap(({ targets }) => targets.map(({ expr }) => expr));
+    const rules = queries.map((expr, n) => ({ record: `q${n}`, expr: expr.replaceAll("$__rate_interval", "1m") }));
+    using folder = scratchFolder({ "rules.yml": JSON.stringify({ groups: [{ name: "dashboard", rules }] }) });
+    expect(await run(["promtool", "check", "rules", folder.path("rules.yml")])).toMatchObject({ status: 0 });
   });
 });
 

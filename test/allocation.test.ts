@@ -22,6 +22,10 @@ test.each([
   expect(await objectsPer("hit", toml)).toBeWithin(0, 0.05);
 });
 
+test("a block allocates nothing", async () => {
+  expect(await objectsPer("block", "[lists.ads]\nrules = ['||example.com^']")).toBeWithin(0, 0.05);
+});
+
 test("a plain miss makes fewer than 35 objects", async () => {
   expect(await objectsPer("miss", "cache = false")).toBeWithin(10, 35);
 });

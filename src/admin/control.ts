@@ -1,4 +1,5 @@
 import type { CacheStore } from "../cache/store.ts";
+import type { Certificates } from "../listeners/certificates.ts";
 import type { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
 import type { RecentMemory } from "../observe/recent/recent.ts";
@@ -42,6 +43,8 @@ export interface Status {
   workerRestarts: number;
   reloads: number;
   failedReloads: number;
+  /** False from a failed reload of the configuration, lists or certificates until one has loaded the same again. */
+  lastReloadWorked: boolean;
   droppedLogLines: number;
   /** Whether Redis can be reached, if it is configured. */
   redisUp: boolean | undefined;
@@ -58,6 +61,14 @@ export interface ListDownload {
   ageSeconds: number | undefined;
 }
 
+/** How recent the loaded copy of a list without `refresh` is. */
+export interface ListDate {
+  name: string;
+  /** The key that it comes by. */
+  source: "url" | "files";
+  unixMs: number;
+}
+
 /** What the admin routes may see and do. */
 export interface Control {
   /** The configuration in use, which a reload replaces. */
@@ -72,6 +83,10 @@ export interface Control {
   recent(): RecentMemory | undefined;
   reload(): Promise<ReloadOutcome>;
   downloads(): ListDownload[];
+  listDates(): ListDate[];
+  /** The queries that each list has blocked. */
+  blocks(): Record<string, number>;
+  certificates(): Certificates;
   explain(question: Question, asker: Asker): Promise<Explanation>;
   /** Forgets the chain of trust through a domain, and all NSEC and NSEC3 ranges. */
   flushValidation(domain: Name): void;

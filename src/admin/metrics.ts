@@ -1,18 +1,26 @@
 /** Every metric. A label's values are fixed or come from the configuration, never from a query. */
+import { X509Certificate } from "node:crypto";
+import type { Certificates } from "../listeners/certificates.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import { PausedGroups } from "../policy/blocking/pauses.ts";
+import { typeToText } from "../wire/types.ts";
 import type { UpstreamStats } from "./api.ts";
-import type { Control, ListDownload } from "./control.ts";
+import type { Control } from "./control.ts";
 import { counter, gauge, histogram, type Series } from "./exposition.ts";
 import { type Reading, readStats } from "./stats.ts";
+
+/** The rest are one series, so that a client cannot add more. */
+const NAMED_TYPES = new Set("A NS CNAME SOA PTR MX TXT AAAA SRV NAPTR DS DNSKEY TLSA SVCB HTTPS ANY CAA".split(" "));
 
 export function metricsOf(control: Control): string {
   const stats = readStats(control);
   return [
     ...queryMetrics(stats),
+    typeMetric(control.counters.types),
     ...upstreamMetrics(stats.upstreams),
     ...policyMetrics(control.policy(), control.pauses.groups),
-    ...downloadMetrics(control.downloads()),
+    ...listMetrics(control),
+    certificateMetric(control.certificates()),
     ...processMetrics(stats),
   ].join("");
 }
@@ -33,6 +41,15 @@ function queryMetrics({ outcomes, protocols, rcodes, dnssec, latency, cache }: R
     gauge("cache_entries", "Answers in the cache, expired ones included.", cache.entries),
     gauge("cache_capacity", "The cache_size setting.", cache.capacity),
   ];
+}
+
+function typeMetric(types: number[]): string {
+  const counts: Record<string, number> = {};
+  for (const [type, count] of types.entries()) {
+    const name = NAMED_TYPES.has(typeToText(type)) ? typeToText(type) : "OTHER";
+    counts[name] = (counts[name] ?? 0) + count;
+  }
+  return counter("queries_by_type_total", "Queries, by the type asked for.", by("type", counts));
 }
 
 function upstreamMetrics(upstreams: UpstreamStats[]): string[] {
@@ -62,15 +79,33 @@ function policyMetrics({ config, groups, lists }: Policy, pausedNames: string[])
   ];
 }
 
-function downloadMetrics(downloads: ListDownload[]): string[] {
+function listMetrics(control: Control): string[] {
+  const downloads = control.downloads();
   const failures: Series = downloads.map((list) => [{ list: list.name }, list.failures]);
-  const ages = downloads.flatMap(({ name, ageSeconds }): Series =>
-    ageSeconds === undefined ? [] : [[{ list: name }, ageSeconds]],
+  const refreshed = downloads.flatMap(({ name, ageSeconds }): Series =>
+    ageSeconds === undefined ? [] : [[{ list: name, source: "refresh" }, ageSeconds]],
   );
+  const secondsSince = (unixMs: number): number => Math.max(0, Math.floor((control.clock.wall() - unixMs) / 1000));
+  const others: Series = control
+    .listDates()
+    .map(({ name, source, unixMs }) => [{ list: name, source }, secondsSince(unixMs)]);
   return [
+    counter("list_blocks_total", "Queries that a list blocked.", by("list", control.blocks())),
     gauge("list_download_failures", "Downloads of a list with refresh that have failed in a row.", failures),
-    gauge("list_age_seconds", "Time since a list with refresh was last found to be current.", ages),
+    gauge("list_age_seconds", "Time since a list was last written or found to be current.", [...refreshed, ...others]),
   ];
+}
+
+function certificateMetric({ byListener }: Certificates): string {
+  const expiries: Series = Object.entries(byListener).map(([listener, { cert }]) => [
+    { listener },
+    Date.parse(new X509Certificate(cert).validTo) / 1000,
+  ]);
+  return gauge(
+    "certificate_expiry_timestamp_seconds",
+    "When the certificate that a listener serves expires.",
+    expiries,
+  );
 }
 
 function processMetrics({ status, version, uptimeSeconds }: Reading): string[] {
@@ -78,6 +113,11 @@ function processMetrics({ status, version, uptimeSeconds }: Reading): string[] {
   const redis: Series = status.redisUp === undefined ? [] : [[{}, Number(status.redisUp)]];
   return [
     counter("reloads_total", "Reloads of the configuration.", reloads),
+    gauge(
+      "last_reload_successful",
+      "0 while what failed to reload is still the old one.",
+      Number(status.lastReloadWorked),
+    ),
     gauge("workers", "Workers that are listening.", status.workers),
     counter("worker_restarts_total", "Workers that were replaced.", status.workerRestarts),
     counter("log_lines_dropped_total", "Log lines that could not be written.", status.droppedLogLines),

@@ -13,14 +13,17 @@ const enum Column {
   WaitedMs = 55,
   Buckets = 56,
   Rcodes = 72,
+  Types = 104,
 }
 
 const SECURITIES = Security.Bogus + 1;
 
 /** Past every assigned response code. Those above it are counted with it. */
 export const LAST_RCODE = 31;
+/** Past CAA, the highest type in common use. Those above it are counted with it. */
+const LAST_TYPE = 263;
 /** A whole number of processor cache lines, so that workers do not share one. */
-const ROW = 112;
+const ROW = 368;
 
 export class Counters {
   readonly #counts: Float64Array;
@@ -42,6 +45,7 @@ export class Counters {
     const row = this.#row;
     counts[row + Column.Sources + source * SECURITIES + answer.security]++;
     counts[row + Column.Protocols + placeOf(query.protocol)]++;
+    counts[row + Column.Types + Math.min(query.type, LAST_TYPE)]++;
     if (answer.source === Source.Dropped) return;
     counts[row + Column.Rcodes + Math.min(answer.rcode, LAST_RCODE)]++;
     if (query.keptAt === 0) counts[row + Column.Buckets]++;
@@ -66,6 +70,11 @@ export class Counters {
 
   totalWith(rcode: Rcode): number {
     return this.#sum(Column.Rcodes + rcode);
+  }
+
+  /** By type number. Queries whose question could not be read are at 0. */
+  get types(): number[] {
+    return Array.from({ length: LAST_TYPE + 1 }, (_, type) => this.#sum(Column.Types + type));
   }
 
   get latency(): Latency {

@@ -77,6 +77,7 @@ export interface StageParts extends CacheParts {
   onStored?: (entry: Int32Array) => void;
   plugins: Plugins;
   onMatch?: (query: Query, match: Match, via: string | undefined) => void;
+  onBlock?: (list: string) => void;
   clock: Clock;
   log: Log;
 }

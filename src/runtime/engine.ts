@@ -2,6 +2,7 @@
 import { Prefetcher } from "../cache/prefetch.ts";
 import { UPSTREAM_KEYS } from "../config/schema.ts";
 import { Counters } from "../observe/counters.ts";
+import { blockCounter } from "../observe/list-blocks.ts";
 import type { Log } from "../observe/log.ts";
 import { openRecorder } from "../observe/logs/recorder.ts";
 import { type Tops, topsFor } from "../observe/tops.ts";
@@ -91,6 +92,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
     overrides,
     onStored,
     onMatch: recorder?.onMatch,
+    onBlock: blockCounter(shared.blocks, number),
     capacity: capacityOf(plan),
     upstreams: validating(forwarder, setup, { number, deadlines, log }),
     deadlines,

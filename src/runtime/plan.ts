@@ -1,4 +1,5 @@
 /** The configuration and every file that it names, read and verified. Loading binds nothing and sends nothing. */
+import type { ListDate } from "../admin/control.ts";
 import { loadConfig, Secrets } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
@@ -24,6 +25,7 @@ import { loadAnchors, withOwnDomains } from "./anchors.ts";
 import { compileOffThread } from "./compile.ts";
 import { checkDoors } from "./doors.ts";
 import { findUser, mayRead, type User } from "./privileges.ts";
+import { listDates } from "./refresh/dates.ts";
 import { checkStateDirectory } from "./state.ts";
 
 /** Plain data, so that it can be sent to the workers. */
@@ -32,6 +34,7 @@ export interface Plan extends Policy {
   user: User | undefined;
   anchors: Anchor[];
   listSpecs: ListSpec[];
+  listDates: ListDate[];
   certificates: Certificates;
   zones: ZoneData[];
   plugins: PluginSpec[];
@@ -64,6 +67,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     certificates: loadCertificates(config, problems),
     files: problems.files,
     listSpecs: specs,
+    listDates: listDates(specs, config),
     lists: await loadLists(specs, config, problems, running?.lists),
     warnings: problems.warnings,
   };

@@ -8,6 +8,7 @@ import { loadCertificates } from "../listeners/certificates.ts";
 import type { Log } from "../observe/log.ts";
 import { messageOf } from "../system/errors.ts";
 import { loadLists, loadPlan, type Plan } from "./plan.ts";
+import { listDates } from "./refresh/dates.ts";
 import { FileWatch } from "./watch.ts";
 
 /** These shape sockets, threads or shared memory. */
@@ -25,6 +26,8 @@ export class Reloader {
   readonly tally = { reloads: 0, failedReloads: 0 };
   readonly #files: FileWatch;
   readonly #certificates: FileWatch;
+  /** What failed to load, and has not been loaded since. */
+  readonly #failed = new Set<"configuration" | "lists" | "certificates">();
   #plan: Plan;
   #running: Promise<unknown> = Promise.resolve();
   #queued: Promise<ReloadOutcome> | undefined;
@@ -38,6 +41,10 @@ export class Reloader {
     this.#plan = plan;
     this.#files = new FileWatch(plan.files);
     this.#certificates = new FileWatch(plan.certificates.files);
+  }
+
+  get lastWorked(): boolean {
+    return this.#failed.size === 0;
   }
 
   /** Requests that come during a reload share one more, which sees the files as they are after it. */
@@ -62,15 +69,24 @@ export class Reloader {
       const problems = new Problems(plan.file);
       const paths = plan.listSpecs.flatMap(({ files }) => files);
       const versions = paths.map((path): [string, string] => [path, versionOf(path)]);
+      const dates = listDates(plan.listSpecs, plan.config);
       try {
         const lists = await loadLists(plan.listSpecs, plan.config, problems, plan.lists);
         problems.throwIfAny();
         const [generation] = crypto.getRandomValues(new Int32Array(1));
-        await this.#take({ ...plan, generation, lists, files: new Map([...plan.files, ...versions]) });
+        await this.#take({
+          ...plan,
+          generation,
+          lists,
+          listDates: dates,
+          files: new Map([...plan.files, ...versions]),
+        });
         for (const [path, version] of versions) this.#files.files.set(path, version);
         for (const warning of problems.warnings) this.log.warn(warning);
         this.log.notice("lists reloaded");
+        this.#failed.delete("lists");
       } catch (error) {
+        this.#failed.add("lists");
         this.tally.failedReloads++;
         this.#report(error, "the old lists are still in use");
       }
@@ -104,8 +120,10 @@ export class Reloader {
       if (needRestart.length > 0) this.log.warn(`a restart is needed to change ${needRestart.join(", ")}`);
       this.log.notice("configuration reloaded");
       this.tally.reloads++;
+      this.#failed.clear();
       return { errors: [], needRestart };
     } catch (error) {
+      this.#failed.add("configuration");
       this.tally.failedReloads++;
       return {
         errors: this.#report(error, "the configuration was not reloaded; the old one is still in use"),
@@ -124,7 +142,9 @@ export class Reloader {
       problems.throwIfAny();
       await this.#take({ ...this.#plan, certificates });
       this.log.notice("certificates reloaded");
+      this.#failed.delete("certificates");
     } catch (error) {
+      this.#failed.add("certificates");
       this.#report(error, "the old certificates are still in use");
     }
   }

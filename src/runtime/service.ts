@@ -5,6 +5,7 @@ import { Flushes } from "../dnssec/flushes.ts";
 import { Census } from "../listeners/https/census.ts";
 import { droppedConsoleLines } from "../observe/console.ts";
 import { Counters } from "../observe/counters.ts";
+import { blockTotals } from "../observe/list-blocks.ts";
 import type { Log } from "../observe/log.ts";
 import { LogWriter } from "../observe/logs/writer.ts";
 import { recentFor } from "../observe/recent/recent.ts";
@@ -29,7 +30,7 @@ import { becomeUser } from "./privileges.ts";
 import { Refresher } from "./refresh/refresher.ts";
 import { Reloader } from "./reload.ts";
 import { AnchorKeeper } from "./rollover/keeper.ts";
-import { allocateShared, healthFor, type Shared } from "./shared.ts";
+import { allocateShared, blocksFor, healthFor, type Shared } from "./shared.ts";
 import { CacheFile, giveStateTo, makeStateDirectory } from "./state.ts";
 import type { Supervisor } from "./supervisor.ts";
 
@@ -245,6 +246,7 @@ export class Service {
     const status = (): Status => ({
       ...this.#crew.status,
       ...this.#reloader.tally,
+      lastReloadWorked: this.#reloader.lastWorked,
       droppedLogLines: this.#logs.dropped + droppedConsoleLines(),
       redisUp: this.#fleet?.up,
       serving: this.#serving,
@@ -258,6 +260,9 @@ export class Service {
       recent: () => this.#shared.recent,
       reload: () => this.reload(),
       downloads: () => this.#refresher.downloads,
+      listDates: () => this.#plan.listDates,
+      blocks: () => blockTotals(this.#shared.blocks),
+      certificates: () => this.#plan.certificates,
       explain: async (question, asker) => {
         const { explain, fromCache } = await import("./explain.ts");
         return explain(this.#setup(), question, asker, fromCache(this.#store, this.clock));
@@ -300,7 +305,8 @@ export class Service {
     await this.#logs.configure(plan.config);
     await this.#zones.configure(plan.zones);
     const recent = recentFor(plan.config, this.#shared.recent);
-    this.#shared = { ...this.#shared, recent, health: healthFor(plan, this.#plan, this.#shared.health) };
+    const blocks = blocksFor(plan, this.#shared.blocks);
+    this.#shared = { ...this.#shared, recent, blocks, health: healthFor(plan, this.#plan, this.#shared.health) };
     [this.#loaded, this.#plan] = [loaded, plan];
     this.#devices.configure(plan);
     this.#logs.label(this.#devices.directory);

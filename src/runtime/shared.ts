@@ -5,10 +5,12 @@ import { type CacheMemory, CacheStore } from "../cache/store.ts";
 import { SignatureDates } from "../dnssec/dates.ts";
 import { Flushes } from "../dnssec/flushes.ts";
 import { Counters } from "../observe/counters.ts";
+import { listBlocksFor, type ListBlocksMemory } from "../observe/list-blocks.ts";
 import { allocateLogs, type LogMemory } from "../observe/logs/memory.ts";
 import { recentFor, type RecentMemory } from "../observe/recent/recent.ts";
 import type { CacheParts } from "../pipeline/stages.ts";
 import { type AbuseMemory, allocateAbuseMemory } from "../policy/abuse/memory.ts";
+import { OVERRIDE_LISTS } from "../policy/blocking/override-rules.ts";
 import type { Clock } from "../system/clock.ts";
 import { Lock } from "../system/lock.ts";
 import { Pulse } from "../system/pulse.ts";
@@ -33,12 +35,14 @@ export interface Shared {
   logs: LogMemory;
   recent: RecentMemory | undefined;
   counters: SharedArrayBuffer;
+  blocks: ListBlocksMemory;
   /** One for each worker. */
   pulses: SharedArrayBuffer[];
   health: Map<string, SharedArrayBuffer>;
 }
 
-export function allocateShared({ config, routing }: Plan, clock: Clock): Shared {
+export function allocateShared(plan: Plan, clock: Clock): Shared {
+  const { config, routing } = plan;
   return {
     clock: clock.memory,
     cache: CacheStore.allocate(config.cache_size),
@@ -52,9 +56,15 @@ export function allocateShared({ config, routing }: Plan, clock: Clock): Shared 
     logs: allocateLogs(config.workers),
     recent: recentFor(config),
     counters: Counters.allocate(config.workers),
+    blocks: blocksFor(plan),
     pulses: Array.from({ length: config.workers }, () => Pulse.allocate()),
     health: new Map(routing.servers.keys().map((name) => [name, Health.allocate()])),
   };
+}
+
+export function blocksFor({ config, listSpecs }: Plan, before?: ListBlocksMemory): ListBlocksMemory {
+  const lists = listSpecs.filter(({ action }) => action === "block").map(({ name }) => name);
+  return listBlocksFor([...lists, OVERRIDE_LISTS.block], config.workers, before);
 }
 
 /** A server that a reload leaves as it was keeps its record. */

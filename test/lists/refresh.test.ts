@@ -43,7 +43,7 @@ test("one start leads to blocking, beside a dead and an empty list that the log,
   const metrics = await (await fetch(`http://${admin}/metrics`)).text();
   expect(metrics).toContain('list_download_failures{list="dead"} 1');
   expect(metrics).toContain('list_download_failures{list="ads"} 0');
-  expect(metrics).toContain('list_age_seconds{list="ads"}');
+  expect(metrics).toContain('list_age_seconds{list="ads",source="refresh"}');
   const { stdout } = await run([BINARY, "doctor"], { cwd: resolver.folder.root });
   expect(stdout).toMatch(/problem +list dead .*404[^]*ok +list ads +1 rules[^]*problem +list empty .*no rules/);
   resolver.child.kill("SIGHUP");

@@ -10,7 +10,7 @@ const NEW_KEY = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes
  * A new `{ cert, key, pin }`, signed by `issuer` or by itself. With `names` it is a server's, and otherwise a CA's.
  * `pin` is the hash that a stamp would carry for it.
  */
-export function issueCertificate(subject, { issuer = undefined, names = undefined } = {}) {
+export function issueCertificate(subject, { issuer = undefined, names = undefined, days = 30 } = {}) {
   using folder = scratchFolder({ "openssl.cnf": "", "issuer.pem": issuer ? issuer.cert + issuer.key : "" });
   const openssl = (...args) => execFileSync("openssl", args.flat(), { cwd: folder.root, stdio: "pipe" });
   const read = (name) => readFileSync(folder.path(name));
@@ -18,7 +18,7 @@ export function issueCertificate(subject, { issuer = undefined, names = undefine
     ? ["basicConstraints=CA:FALSE", `subjectAltName=${names}`]
     : ["basicConstraints=critical,CA:TRUE", "keyUsage=keyCertSign"];
   openssl(
-    ["req", "-x509", "-config", "openssl.cnf", "-days", "30", "-subj", `/CN=${subject}`, ...NEW_KEY],
+    ["req", "-x509", "-config", "openssl.cnf", "-days", `${days}`, "-subj", `/CN=${subject}`, ...NEW_KEY],
     ["-keyout", "key.pem", "-out", "cert.pem"],
     extensions.flatMap((extension) => ["-addext", extension]),
     issuer ? ["-CA", "issuer.pem", "-CAkey", "issuer.pem"] : [],

@@ -1,4 +1,4 @@
-/** Prints the heap objects that one query makes. Arguments: "hit" or "miss", the upstream's URL, and settings. */
+/** Prints the heap objects that one query makes. Arguments: "hit", "block" or "miss", the upstream's URL, and settings. */
 import { heapStats } from "bun:jsc";
 import { Answer, Source } from "../../src/query/answer.ts";
 import { Packet } from "../../src/query/packet.ts";
@@ -7,18 +7,19 @@ import { parseAddress } from "../../src/wire/address.ts";
 import { query as encode, times } from "./dns.ts";
 import { engineFor } from "./engine.ts";
 
+const SOURCES = { hit: Source.Cache, block: Source.Blocked, miss: Source.Upstream };
 const [kind, url, toml] = process.argv.slice(2);
-const [ROUND, ROUNDS] = kind === "hit" ? [5000, 10] : [50, 40];
+const [ROUND, ROUNDS] = kind === "miss" ? [50, 40] : [5000, 10];
 using engine = await engineFor(toml, [{ url }]);
 const query = new Query("udp", new Packet(4096), parseAddress("127.0.0.1"));
 const lent = new Answer(4096);
-const names = times(ROUND, (n) => encode(`n${kind === "hit" ? 0 : n}.example.com`));
+const names = times(ROUND, (n) => encode(`n${kind === "miss" ? n : 0}.example.com`));
 
 let [good, waiting, done] = [0, 0, undefined];
 const waiter = {
   lent,
   onAnswer({ source }) {
-    if (source === (kind === "hit" ? Source.Cache : Source.Upstream)) good++;
+    if (source === SOURCES[kind]) good++;
     if (--waiting === 0) done();
   },
 };

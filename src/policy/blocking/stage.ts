@@ -30,6 +30,7 @@ export interface BlockingParts {
   paused: PausedGroups;
   overrides?: OverridesInForce;
   onMatch?: OnMatch;
+  onBlock?: (list: string) => void;
 }
 
 const NOT_ALLOWED = "not on an allow list";
@@ -127,6 +128,7 @@ class Blocking implements Resolver, Judge {
   }
 
   #block(query: Query, match: Match): Answer | PromiseLike<Answer> {
+    this.parts.onBlock?.(match.list);
     const why = this.#reasons.get(match.list) ?? match.list;
     // No list's redirect opens a name to an allow-only group.
     if (match.effect.reply === undefined || this.groups[query.group].allowOnly)
