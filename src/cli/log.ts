@@ -1,10 +1,9 @@
 import { MAX_RECENT_REPLY, type RecentQueries, type RecentQuery, type RecentRequest } from "../admin/api.ts";
-import { localTime, printable } from "../observe/console.ts";
+import { jsonText, localTime, printable } from "../observe/console.ts";
 import { OUTCOMES } from "../observe/outcomes.ts";
 import { messageOf } from "../system/errors.ts";
 import { AdminClient, Declined } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
-import { jsonText } from "./print.ts";
 
 const POLL_MS = 250;
 const RESULTS = Object.keys(OUTCOMES);

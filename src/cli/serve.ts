@@ -1,10 +1,12 @@
 import { version } from "../../package.json";
 import { setFromCommandLine } from "../config/load.ts";
+import type { Config } from "../config/schema.ts";
 import { applicationSink, consoleSink, settleConsole } from "../observe/console.ts";
-import { Log } from "../observe/log.ts";
+import { Level, Log } from "../observe/log.ts";
 import { isSuccessor } from "../runtime/inherit.ts";
 import { loadPlan, type Plan } from "../runtime/plan.ts";
 import { runUntilStopped } from "../runtime/run.ts";
+import { messageOf } from "../system/errors.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { FLAGS, NO_SERVICE_MANAGER, settingsFrom } from "./compat/flags.ts";
 
@@ -67,13 +69,22 @@ async function serve(configFile: string, pidFile: string | undefined): Promise<v
   let sink = consoleSink();
   const log = new Log((level, message) => sink(level, message));
   let restorePidFile: (() => void) | undefined;
+  let format: Config["log_format"] = "text";
   const load = async (): Promise<Plan> => {
     const plan = await loadPlan(configFile);
+    format = plan.config.log_format;
     sink = applicationSink({ ...plan.config, log_file_latest: plan.config.log_file_latest && !isSuccessor() });
     if (pidFile) restorePidFile = (await import("./compat/pidfile.ts")).keepPidFile(pidFile, log);
     return plan;
   };
-  await runUntilStopped(load, log, () => restorePidFile?.()).finally(settleConsole);
+  const fail = (error: unknown): void => {
+    if (format === "text") throw error;
+    consoleSink(format)(Level.Error, messageOf(error));
+    process.exitCode = 1;
+  };
+  await runUntilStopped(load, log, () => restorePidFile?.())
+    .catch(fail)
+    .finally(settleConsole);
   // A thread that is stuck in a system call would keep the process alive.
-  process.exit(0);
+  process.exit();
 }

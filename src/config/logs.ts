@@ -39,6 +39,7 @@ const ipEncryption = v.pipe(
 
 export const logSettings = {
   log_file: v.optional(outputPath),
+  log_format: v.optional(choice("text", "json"), "text"),
   log_file_latest: flag(true),
   use_syslog: flag(false),
   log_files_max_size: v.optional(integer(0, 1_000_000), 10),

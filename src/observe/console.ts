@@ -21,6 +21,20 @@ export const STANDARD_STREAMS = new Map([
   ["/dev/stderr", STDERR],
 ]);
 
+type LogSettings = Pick<Config, "log_file" | "log_file_latest" | "log_format" | "use_syslog">;
+type Format = (level: Level, message: string) => string;
+
+interface Layout {
+  whole: Format;
+  /** For the journal and syslog, which keep the time and the level themselves. */
+  bare: Format;
+}
+
+const LAYOUTS: Record<Config["log_format"], Layout> = {
+  text: { whole: stamped, bare: (_, message) => printable(message) },
+  json: { whole: asJson, bare: asJson },
+};
+
 const streams = new Map<number, StandardStream>();
 
 export function droppedConsoleLines(): number {
@@ -32,32 +46,32 @@ export async function settleConsole(): Promise<void> {
   await Promise.all(streams.values().map((stream) => stream.settle(SETTLE_MS)));
 }
 
-export function consoleSink(): LogSink {
-  return withoutRepeats(standardError());
+export function consoleSink(format: Config["log_format"] = "text"): LogSink {
+  return withoutRepeats(standardError(LAYOUTS[format]));
 }
 
 /** Throws if `log_file` cannot be opened. A message that syslog or the file does not take goes to standard error. */
 export function applicationSink(
-  { log_file, log_file_latest, use_syslog }: Pick<Config, "log_file" | "log_file_latest" | "use_syslog">,
+  { log_file, log_file_latest, log_format, use_syslog }: LogSettings,
   syslogSocket: string = "/dev/log",
 ): LogSink {
-  if (use_syslog) return withoutRepeats(syslog(syslogSocket, standardError()));
-  return log_file === undefined ? consoleSink() : withoutRepeats(file(log_file, log_file_latest, standardError()));
+  const layout = LAYOUTS[log_format];
+  if (use_syslog) return withoutRepeats(syslog(syslogSocket, layout));
+  return log_file === undefined ? consoleSink(log_format) : withoutRepeats(file(log_file, log_file_latest, layout));
 }
 
-function standardError(): LogSink {
+function standardError({ whole, bare }: Layout): LogSink {
   return standardStream(
     STDERR,
-    isJournal() ? (level, message) => `<${SEVERITY[level]}>${printable(message)}` : stamped,
+    isJournal() ? (level, message) => `<${SEVERITY[level]}>${bare(level, message)}` : whole,
   );
 }
 
-function standardStream(fd: number, format: typeof stamped): LogSink {
-  const report = (dropped: number): void =>
-    sink(Level.Warning, `dropped ${dropped} log lines that were not read in time`);
-  const stream = streams.get(fd) ?? new StandardStream(fd, report);
+function standardStream(fd: number, format: Format): LogSink {
+  const stream = streams.get(fd) ?? new StandardStream(fd);
   streams.set(fd, stream);
   const sink: LogSink = (level, message) => stream.write(format(level, message));
+  stream.onCaughtUp = (dropped) => sink(Level.Warning, `dropped ${dropped} log lines that were not read in time`);
   return sink;
 }
 
@@ -68,16 +82,18 @@ function isJournal(): boolean {
   return process.env.JOURNAL_STREAM === `${dev}:${ino}`;
 }
 
-function syslog(socket: string, fallback: LogSink): LogSink {
+function syslog(socket: string, layout: Layout): LogSink {
+  const fallback = standardError(layout);
   return (level, message) => {
-    const line = `<${DAEMON_FACILITY | SEVERITY[level]}>resolver[${process.pid}]: ${printable(message)}`;
+    const line = `<${DAEMON_FACILITY | SEVERITY[level]}>resolver[${process.pid}]: ${layout.bare(level, message)}`;
     if (!sendToUnix(socket, line)) fallback(level, message);
   };
 }
 
-function file(path: string, emptied: boolean, fallback: LogSink): LogSink {
+function file(path: string, emptied: boolean, layout: Layout): LogSink {
   const standard = STANDARD_STREAMS.get(path);
-  if (standard !== undefined) return standardStream(standard, stamped);
+  if (standard !== undefined) return standardStream(standard, layout.whole);
+  const fallback = standardError(layout);
   const { O_WRONLY, O_CREAT, O_APPEND, O_NONBLOCK, O_TRUNC } = constants;
   const flags = O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | (emptied ? O_TRUNC : 0);
   let fd: number;
@@ -88,7 +104,7 @@ function file(path: string, emptied: boolean, fallback: LogSink): LogSink {
   }
   return (level, message) => {
     try {
-      writeSync(fd, `${stamped(level, message)}\n`);
+      writeSync(fd, `${layout.whole(level, message)}\n`);
     } catch {
       fallback(level, message);
     }
@@ -118,6 +134,16 @@ export function withoutRepeats(write: LogSink, quietMs: number = QUIET_MS): LogS
 
 function stamped(level: Level, message: string): string {
   return `[${localTime(Date.now())}] [${Level[level].toUpperCase()}] ${printable(message)}`;
+}
+
+function asJson(level: Level, message: string): string {
+  return jsonText({ time: new Date().toISOString(), level: Level[level].toLowerCase(), message });
+}
+
+/** `JSON.stringify` leaves DEL, the C1 controls and the marks that reorder text as they are. */
+export function jsonText(value: unknown, indent: number = 0): string {
+  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value, null, indent).replace(/[\u007f-\uffff]/g, escape);
 }
 
 /** Text from the network must not start a line or steer a terminal. */

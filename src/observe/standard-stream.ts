@@ -11,16 +11,14 @@ const RETRY_MS = 10;
 export class StandardStream {
   /** Lines that did not fit in the backlog, or could not be written. */
   dropped = 0;
+  onCaughtUp: ((dropped: number) => void) | undefined;
   readonly #fd: number;
   readonly #backlog: Buffer[] = [];
   #backlogBytes = 0;
   #retry: Timer | undefined;
   #reported = 0;
 
-  constructor(
-    fd: number,
-    private readonly onCaughtUp: (dropped: number) => void,
-  ) {
+  constructor(fd: number) {
     this.#fd = reopened(fd);
   }
 
@@ -68,7 +66,7 @@ export class StandardStream {
   #reportLoss(): void {
     const lost = this.dropped - this.#reported;
     this.#reported = this.dropped;
-    if (lost > 0) this.onCaughtUp(lost);
+    if (lost > 0) this.onCaughtUp?.(lost);
   }
 }
 

@@ -11,7 +11,7 @@ import { loadLists, loadPlan, type Plan } from "./plan.ts";
 import { listDates } from "./refresh/dates.ts";
 import { FileWatch } from "./watch.ts";
 
-/** These shape sockets, threads or shared memory. */
+/** These shape sockets, threads, shared memory or the application log. */
 const RESTART_KEYS: (keyof Config)[] = [
   "listen_addresses",
   "workers",
@@ -20,6 +20,9 @@ const RESTART_KEYS: (keyof Config)[] = [
   "cache_size",
   "udp_batching",
   "redis",
+  "log_file",
+  "log_format",
+  "use_syslog",
 ];
 
 export class Reloader {

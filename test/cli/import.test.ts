@@ -158,7 +158,7 @@ caching: { prefetchThreshold: 3 }`;
   expect(config.lists["block-ads"]).toMatchObject({ refresh: "90m", required: true });
   expect(config.query_log).toBeUndefined();
   expect(stderr).toContain("caching.prefetchThreshold: was not in use");
-  expect(stderr).toContain("log.format: the application log is always plain text");
+  expect(config.log_format).toBe("json");
   expect(stderr).not.toContain("bootstrap");
 });
 

@@ -228,7 +228,7 @@ describe("ip_encryption", () => {
 describe("the application log", () => {
   test.each([true, false])("log_file_latest = %p", (log_file_latest) => {
     using folder = scratchFolder({ log: "old\n" });
-    applicationSink({ log_file: folder.path("log"), log_file_latest, use_syslog: false })(Level.Warning, "a\nb");
+    applicationSink({ log_file: folder.path("log"), log_file_latest, log_format: "text" })(Level.Warning, "a\nb");
     const text = readFileSync(folder.path("log"), "utf8").replace(new RegExp(TIME), "T");
     expect(text).toBe(`${log_file_latest ? "" : "old\n"}T [WARNING] a\\u{a}b\n`);
   });
@@ -239,7 +239,7 @@ describe("the application log", () => {
     const fd = libc.socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
     const address = Buffer.concat([Buffer.of(AF_UNIX, 0), Buffer.from(folder.path("syslog"))]);
     libc.bind(fd, address, address.length);
-    applicationSink({ use_syslog: true }, folder.path("syslog"))(Level.Error, "down");
+    applicationSink({ use_syslog: true, log_format: "text" }, folder.path("syslog"))(Level.Error, "down");
     const datagram = Buffer.alloc(100);
     expect(datagram.toString("utf8", 0, readSync(fd, datagram))).toBe(`<27>resolver[${process.pid}]: down`);
     libc.close(fd);

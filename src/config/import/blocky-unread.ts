@@ -23,7 +23,6 @@ const LOSSES: Record<string, string> = {
   "upstreams.userAgent": "the user agent cannot be set",
   connectIPVersion: "ipv4_servers and ipv6_servers choose the families",
   minTlsServeVersion: "the least TLS version cannot be set",
-  "log.format": "the application log is always plain text",
   "log.timestamp": "the form of the application log's lines is fixed",
   "queryLog.logRetentionDays": "set log_files_max_age and log_files_max_backups",
 };

@@ -51,6 +51,7 @@ function importListeners(root: Setting, draft: Draft): void {
   draft.set("Serving", {
     listen_addresses: dns.given ? addresses(dns) : ["[::]:53"],
     log_level: root.get("log.level", "logLevel").choice(LOG_LEVELS, "info"),
+    log_format: root.get("log.format", "logFormat").choice({ text: undefined, json: "json" }, "text"),
     extended_errors: root.get("ede.enable").flag(),
   });
   dns.changed("only loopback and private networks are served; list any others in allowed_clients");
