@@ -96,3 +96,18 @@ test("bad networks and endpoints are refused", () => {
   for (const text of ["", "10.0.0.0/33", "::/129", "10.0.0/8", "10.0.0.0/"]) expect(parseNetwork(text)).toBeUndefined();
   for (const text of ["", "::1:53", "[a]:53", "a:0", "a:65536", "a"]) expect(parseEndpoint(text)).toBeUndefined();
 });
+
+test("a name reads the same whether or not one of its letters is escaped", () => {
+  const outcome = (text) => {
+    try {
+      return nameFromText(text);
+    } catch (error) {
+      return error.message.split("domain name: ")[1];
+    }
+  };
+  const piece = fc.constantFrom(".", ".", "a", "Z", "-", " ", "é", "x".repeat(30), `${"y".repeat(61)}.`);
+  const same = fc.property(fc.array(piece, { maxLength: 14, size: "max" }), (pieces) => {
+    expect(outcome(`b${pieces.join("")}`)).toEqual(outcome(`\\098${pieces.join("")}`));
+  });
+  fc.assert(same, { seed: 1, numRuns: 1000 });
+});

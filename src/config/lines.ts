@@ -10,7 +10,7 @@ export function readRules(
   key: string,
   file: string,
   problems: Problems,
-  read: (rule: string, at: string) => void,
+  read: (rule: string, at: string, line: number) => void,
 ): void {
   if (/\n|\s[^/]*$/.test(file) && !existsSync(file))
     return problems.error(
@@ -22,7 +22,7 @@ export function readRules(
     const rule = line.replace(/(^|\s)#.*/, "").trim();
     const at = `${file}: line ${index + 1}`;
     try {
-      if (rule !== "") read(rule, at);
+      if (rule !== "") read(rule, at, index + 1);
     } catch (error) {
       problems.errors.push(`${at}: ${messageOf(error)}`);
     }

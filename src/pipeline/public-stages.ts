@@ -24,7 +24,7 @@ export function buildPublicStages(
   const stages: Resolver = chain<Resolver>(
     [
       rulesStage({ config, restart, clock, log }, applicable, groups),
-      parentsStage(config.zone.filter((zone) => zone.public).map(({ origin }) => origin)),
+      parentsStage({ names: config.zone.filter((zone) => zone.public).map(({ origin }) => origin) }),
     ],
     authority,
   );

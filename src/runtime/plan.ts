@@ -11,7 +11,6 @@ import { checkDevices } from "../policy/devices/load.ts";
 import { checkFilters } from "../policy/filters/stages.ts";
 import { formatHint } from "../policy/lists/formats/guess.ts";
 import type { CompiledLists, ListSpec } from "../policy/lists/types.ts";
-import { loadLocalNames } from "../policy/local/load.ts";
 import { loadPlugins, type PluginSpec } from "../policy/plugins/load.ts";
 import { loadRules } from "../policy/rules/load.ts";
 import { checkRewrites } from "../policy/rules/signed-zones.ts";
@@ -24,6 +23,7 @@ import type { ZoneData } from "../zones/zone-data.ts";
 import { loadAnchors, withOwnDomains } from "./anchors.ts";
 import { compileOffThread } from "./compile.ts";
 import { checkDoors } from "./doors.ts";
+import { compileLocalNames } from "./local-names.ts";
 import { findUser, mayRead, type User } from "./privileges.ts";
 import { listDates } from "./refresh/dates.ts";
 import { checkStateDirectory } from "./state.ts";
@@ -59,7 +59,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     routing: routes.routing,
     anchors,
     groups: loadGroups(config, routes, problems),
-    localNames: loadLocalNames(config, problems),
+    localNames: await compileLocalNames(config, problems),
     rules: loadRules(config, routes, problems),
     zones: loadZones(config, problems),
     keys: loadKeys(config, problems),

@@ -108,6 +108,8 @@ function byteToText(byte: number): string {
 /** Reads presentation text, with its `\.` and `\DDD` escapes. The final dot is optional. */
 export function nameFromText(text: string): Name {
   if (text === ".") return ROOT;
+  const plain = plainNameFrom(text);
+  if (plain !== undefined) return plain;
   const refuse = (cause: string): Error => new Error(`${JSON.stringify(text)} is not a domain name: ${cause}`);
   if (/[^!-~]/.test(text.replaceAll("\\ ", ""))) throw refuse("it has a space or a character outside ASCII");
   const labels: number[][] = [[]];
@@ -122,5 +124,25 @@ export function nameFromText(text: string): Name {
   if (labels.some((label) => label.length > MAX_LABEL_BYTES)) throw refuse(`a label is over ${MAX_LABEL_BYTES} bytes`);
   const name = Uint8Array.from([...labels.flatMap((label) => [label.length, ...label]), 0]);
   if (name.length > MAX_NAME_BYTES) throw refuse(`it is over ${MAX_NAME_BYTES} bytes`);
+  return name;
+}
+
+/** A sound name without escapes, as nearly all in a large file are. Undefined for any other text. */
+function plainNameFrom(text: string): Name | undefined {
+  const length = text.endsWith(".") ? text.length - 1 : text.length;
+  if (length + 2 > MAX_NAME_BYTES) return undefined;
+  const name = new Uint8Array(length + 2);
+  let label = 0;
+  for (let at = 0; at <= length; at++) {
+    const byte = at < length ? text.charCodeAt(at) : DOT;
+    if (byte <= 0x20 || byte >= 0x7f || byte === BACKSLASH) return undefined;
+    if (byte !== DOT) {
+      name[at + 1] = byte;
+      continue;
+    }
+    if (at === label || at - label > MAX_LABEL_BYTES) return undefined;
+    name[label] = at - label;
+    label = at + 1;
+  }
   return name;
 }

@@ -62,7 +62,22 @@ describe("hosts files", () => {
   test("are bounded, and so are their warnings", async () => {
     const crowded = times(300, (n) => `10.0.${n >> 8}.${n & 255} a.lan`).join("\n");
     expect(await problems(HOSTS, crowded)).toMatch(/line 257: .*at most 256[^]*: 24 more skipped$/);
-    expect(await problems(HOSTS, "x\n".repeat(100_002))).toMatch(/^[^\n]*line 100001: .*use \[lists\]$/);
+    expect(await problems(HOSTS, "0.0.0.0 a\n".repeat(2_000_002))).toMatch(/^[^\n]*line 2000001: .*use \[lists\]$/);
+    expect(await problems(CLOAKS, "x\n".repeat(100_002))).toMatch(/^[^\n]*line 100001: .*use \[lists\]$/);
+  }, 60_000);
+
+  test("give all of a name's addresses, and any of them first", async () => {
+    const addresses = ["2001:db8::1", "2001:db8::2", "2001:db8::3"];
+    await using resolver = await withRules(HOSTS, addresses.map((address) => `${address} a.lan`).join("\n"));
+    const replies = await Promise.all(times(60, () => resolver.ask("a.lan", "AAAA")));
+    for (const { data } of replies) expect(data.toSorted()).toEqual(addresses);
+    expect(new Set(replies.map(({ data }) => data[0]))).toEqual(new Set(addresses));
+  });
+
+  test("answer for a name that an earlier line made a parent", async () => {
+    await using resolver = await withRules(HOSTS, "10.0.0.1 a.b.c.com\n10.0.0.2 b.c.com");
+    expect((await resolver.ask("b.c.com")).data).toEqual(["10.0.0.2"]);
+    expect((await resolver.ask("c.com")).data).toEqual(["192.0.2.1"]);
   });
 });
 

@@ -3,9 +3,11 @@ import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { chain } from "../../query/stage.ts";
 import type { Address } from "../../wire/address.ts";
-import { ExactNames } from "../local/exact.ts";
+import { nameToText } from "../../wire/name.ts";
+import { RecordType } from "../../wire/types.ts";
+import type { ExactTable } from "../local/exact-builder.ts";
+import { ExactNames, recordsIn } from "../local/exact.ts";
 import { parentsStage } from "../local/parents.ts";
-import type { NamedEntry } from "../local/table.ts";
 import { valueAt } from "../networks.ts";
 import { type DeviceView, NO_DEVICES, NO_GROUP } from "./view.ts";
 
@@ -49,12 +51,11 @@ export class KnownDevices {
 
 /** Answers for lease names, which change without a reload. */
 export class LeaseNames implements Resolver {
-  #names: NamedEntry[] | undefined;
+  #names: ExactTable | undefined;
   #resolver: Resolver;
 
   constructor(
     private readonly devices: KnownDevices,
-    private readonly ttl: number,
     private readonly next: Resolver,
   ) {
     this.#resolver = next;
@@ -66,9 +67,17 @@ export class LeaseNames implements Resolver {
     return this.#resolver.resolve(query);
   }
 
-  #take(names: NamedEntry[]): void {
-    const exact = new ExactNames("leases", names, this.ttl, this.next);
-    this.#resolver = chain<Resolver>([parentsStage(names.map(({ name }) => name))], exact);
+  #take(names: ExactTable | undefined): void {
     this.#names = names;
+    this.#resolver = this.next;
+    if (names === undefined) return;
+    const exact = new ExactNames("leases", names, this.next, (name) => `the lease of ${hostAt(names, name)}`);
+    this.#resolver = chain<Resolver>([parentsStage({ tables: [names] })], exact);
   }
+}
+
+/** What the device calls itself, from its name or its reverse name. */
+function hostAt(names: ExactTable, name: number): string {
+  const [record] = recordsIn(names).recordsAt(name);
+  return nameToText(record.type === RecordType.PTR ? record.data : record.name).split(".")[0];
 }

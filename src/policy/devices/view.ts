@@ -3,7 +3,8 @@ import type { Config } from "../../config/schema.ts";
 import { type Address, type Network, parseAddress } from "../../wire/address.ts";
 import { nameFromText, nameToText } from "../../wire/name.ts";
 import type { Group } from "../blocking/load.ts";
-import { addressRecord, type NamedEntry, Table } from "../local/table.ts";
+import { ExactBuilder, type ExactTable } from "../local/exact-builder.ts";
+import { addressRecord } from "../local/fields.ts";
 import { type Runs, runsOf } from "../networks.ts";
 import type { Directory } from "./directory.ts";
 import type { Lease } from "./leases.ts";
@@ -21,10 +22,10 @@ const RESERVED_NAMES = ["wpad", "isatap", "localhost"];
 export interface DeviceView {
   /** For each address, a group's index, `NO_GROUP` or `NEWCOMER`. Undefined if no group has `devices`. */
   groups: Runs | undefined;
-  names: NamedEntry[];
+  names: ExactTable | undefined;
 }
 
-export const NO_DEVICES: DeviceView = { groups: undefined, names: [] };
+export const NO_DEVICES: DeviceView = { groups: undefined, names: undefined };
 
 /** `untraceable` are addresses on the `links` for which no query should wait. */
 export function groupsByAddress(groups: Group[], directory: Directory, links: Network[], untraceable: string[]): Runs {
@@ -42,17 +43,17 @@ export function groupsByAddress(groups: Group[], directory: Directory, links: Ne
 }
 
 /** A, AAAA and PTR records for the leases that have names. */
-export function leaseNames({ devices }: Config, leases: Lease[]): NamedEntry[] {
-  if (devices?.domain === undefined) return [];
+export function leaseNames({ devices }: Config, leases: Lease[]): ExactTable | undefined {
+  if (devices?.domain === undefined) return undefined;
   const domain = nameToText(devices.domain);
-  const table = new Table();
+  const table = new ExactBuilder(devices.ttl);
   for (const [host, named] of Map.groupBy(leases, ({ name }) => name)) {
     if (host === undefined || RESERVED_NAMES.includes(host)) continue;
     const name = nameFromText(domain === "." ? host : `${host}.${domain}`);
     for (const record of named.slice(-MAX_ADDRESSES_PER_NAME).map(({ address }) => addressRecord(address))) {
-      table.add(name, record, `the lease of ${host}`);
-      table.addReverse(record, name, `the lease of ${host}`);
+      table.add(name, record);
+      table.addReverse(record, name);
     }
   }
-  return table.entries;
+  return table.build();
 }

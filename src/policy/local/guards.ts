@@ -10,7 +10,7 @@ import { MAX_LABEL_BYTES, type Name, nameFromText } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { LocalRecords } from "./records.ts";
 import { LOOPBACK_REVERSE, PRIVATE_ZONES, SPECIAL_DOMAINS, UNDELEGATED_DOMAINS } from "./reserved.ts";
-import { addressRecord } from "./table.ts";
+import { addressRecord } from "./fields.ts";
 
 /** Short, so that clients soon see a name that the operator adds. */
 const TTL = 60;

@@ -8,12 +8,16 @@ import { type Judge, judged, type Stage } from "../../query/stage.ts";
 import { readU16, writeU16 } from "../../wire/bytes.ts";
 import { Flag, flagsOf, Header, Rcode } from "../../wire/header.ts";
 import { Labels } from "../../wire/labels.ts";
-import { NameMap } from "../../wire/name-map.ts";
 import { type Name, nameFromText } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
+import { TableBuilder } from "../../zones/table/builder.ts";
+import { NONE } from "../../zones/table/layout.ts";
+import { RecordTable } from "../../zones/table/table.ts";
 import type { Zones } from "../../zones/zones.ts";
 import type { Condition } from "../rules/condition.ts";
 import type { Rule } from "../rules/load.ts";
+import { addParents, type ExactTable } from "./exact-builder.ts";
+import { recordsIn } from "./exact.ts";
 import type { LocalNames } from "./load.ts";
 import { LOOPBACK_REVERSE } from "./reserved.ts";
 
@@ -26,11 +30,18 @@ export interface NameSources {
   rules: Rule[];
 }
 
+export interface OwnNames {
+  names?: Name[];
+  /** These hold their names' parents already. */
+  tables?: (ExactTable | undefined)[];
+  /** A zone hides what the tables have within it. */
+  zones?: Zones;
+}
+
 /** The names that the configuration answers for, or gives servers of their own. */
-export function ownNames({ config, localNames, routing, rules }: NameSources, zones: Zones): Name[] {
+export function ownNames({ config, localNames, routing, rules }: NameSources, zones: Zones): OwnNames {
   const { portals, hosts, cloaks, cloakReverse } = localNames;
   const behindZones = [
-    ...[...portals, ...hosts, ...cloakReverse].map(({ name }) => name),
     ...cloaks.flatMap(({ pattern: { kind, text } }) =>
       kind === "exact" || kind === "suffix" ? nameFromText(text) : [],
     ),
@@ -38,13 +49,14 @@ export function ownNames({ config, localNames, routing, rules }: NameSources, zo
     ...(config.block_special_use || config.block_undelegated ? LOOPBACK_REVERSE.map(nameFromText) : []),
   ];
   const labels = new Labels();
-  return [
+  const names = [
     ...rules.flatMap(({ action, condition }) =>
       action.kind === "addresses" || action.kind === "alias" || action.kind === "forward" ? hostsIn(condition) : [],
     ),
     ...config.zone.map(({ origin }) => origin),
     ...behindZones.filter((name) => zones.closest(labels.read(name)) === undefined),
   ];
+  return { names, tables: [portals, hosts, cloakReverse], zones };
 }
 
 export function hostsIn(condition: Condition): Name[] {
@@ -53,25 +65,31 @@ export function hostsIn(condition: Condition): Name[] {
   return joins ? condition.operands.flatMap(hostsIn) : [];
 }
 
-export function parentsStage(names: Name[]): Stage {
-  return names.length > 0 && ((next) => new Parents(names, next));
+export function parentsStage({ names = [], tables = [], zones }: OwnNames): Stage {
+  const present = tables.filter((table) => table !== undefined).map(recordsIn);
+  return names.length + present.length > 0 && ((next) => new Parents(names, present, zones, next));
+}
+
+function tableOf(names: Name[], add: (table: TableBuilder, name: Name) => void): RecordTable {
+  const table = new TableBuilder();
+  for (const name of names) add(table, name);
+  const buffer = new ArrayBuffer(table.byteLength);
+  table.writeTo(buffer, 0);
+  return new RecordTable(buffer);
 }
 
 class Parents implements Resolver, Judge {
-  readonly #names = new NameMap<true>();
-  readonly #parents = new NameMap<true>();
+  readonly #names: RecordTable;
+  readonly #parents: RecordTable;
 
   constructor(
     names: Name[],
+    private readonly tables: RecordTable[],
+    private readonly zones: Zones | undefined,
     private readonly next: Resolver,
   ) {
-    const labels = new Labels();
-    for (const name of names) {
-      this.#names.set(name, true);
-      labels.read(name);
-      for (let suffix = 1; suffix < labels.count && !this.#parents.get(labels, suffix); suffix++)
-        this.#parents.set(labels.suffix(suffix), true);
-    }
+    this.#names = tableOf(names, (table, name) => void table.addName(name));
+    this.#parents = tableOf(names, addParents);
   }
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
@@ -82,7 +100,12 @@ class Parents implements Resolver, Judge {
 
   /** A DS query is answered by the parent's servers, which may never have heard of the name itself. */
   #exists({ labels, type }: Query): boolean {
-    return (this.#parents.get(labels) ?? (type === RecordType.DS && this.#names.get(labels))) === true;
+    if (this.#parents.find(labels) !== NONE) return true;
+    if (type === RecordType.DS && this.#names.find(labels) !== NONE) return true;
+    const { tables } = this;
+    for (let i = 0; i < tables.length; i++)
+      if (tables[i].find(labels) !== NONE) return this.zones?.closest(labels) === undefined;
+    return false;
   }
 
   judge(query: Query, answer: Answer): Answer {

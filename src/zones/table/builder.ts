@@ -167,8 +167,8 @@ export class TableBuilder {
     return buffer;
   }
 
-  /** The buffer must hold zeros from `offset`, which lies on a word. */
-  writeTo(buffer: ArrayBufferLike, offset: number): void {
+  /** The buffer must hold zeros from `offset`, which lies on a word. Gives the names' numbers in the table's order. */
+  writeTo(buffer: ArrayBufferLike, offset: number): number[] {
     const names = this.#names;
     const bytes = new Uint8Array(buffer, offset, this.byteLength);
     const words = new Int32Array(buffer, offset, this.#indexWords);
@@ -178,7 +178,8 @@ export class TableBuilder {
     words[Header.Records] = this.recordCount;
     words[Header.Depth] = names.depth;
     let at = words.byteLength;
-    names.sorted(this.#originLabels ?? 0).forEach((name, rank) => {
+    const order = names.sorted(this.#originLabels ?? 0);
+    order.forEach((name, rank) => {
       const hash = names.hashOf(name);
       let slot = hash & (slots.length - 1);
       while (slots[slot] !== 0) slot = (slot + 1) & (slots.length - 1);
@@ -188,6 +189,7 @@ export class TableBuilder {
       for (let set = this.firstSet(name); set !== NONE; set = this.nextSet(set)) at = this.#writeSet(set, bytes, at);
     });
     words[Header.Words + names.count] = at;
+    return order;
   }
 
   get #indexWords(): number {
