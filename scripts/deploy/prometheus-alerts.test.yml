@@ -86,6 +86,18 @@ tests:
           - exp_labels: { severity: critical, instance: a, listener: local_dot }
             exp_annotations: { summary: "a has no valid certificate for local_dot." }
 
+  - name: a zone's signatures have two days and ten minutes left
+    interval: 1m
+    input_series:
+      - { series: 'resolver_zone_signature_expiry_timestamp_seconds{instance="a",zone="z.test"}', values: 173400x20 }
+    alert_rule_test:
+      - { alertname: ResolverZoneSignaturesExpiring, eval_time: 5m, exp_alerts: [] }
+      - alertname: ResolverZoneSignaturesExpiring
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, zone: z.test }
+            exp_annotations: { summary: "The signatures of z.test on a have under 2 days left." }
+
   - name: a failed reload is mended on one instance
     interval: 1m
     input_series:

@@ -46,6 +46,12 @@ groups:
         annotations:
           summary: "The {{ $labels.listener }} certificate of {{ $labels.instance }} expires within 14 days."
 
+      - alert: ResolverZoneSignaturesExpiring
+        expr: resolver_zone_signature_expiry_timestamp_seconds - time() < 2 * 86400
+        labels: { severity: critical }
+        annotations:
+          summary: "The signatures of {{ $labels.zone }} on {{ $labels.instance }} have under 2 days left."
+
       - alert: ResolverReloadFailed
         expr: resolver_last_reload_successful == 0
         for: 10m

@@ -12,6 +12,7 @@ import type { Clock } from "../system/clock.ts";
 import type { Address } from "../wire/address.ts";
 import type { Question } from "../wire/message.ts";
 import type { Name } from "../wire/name.ts";
+import type { ZoneData } from "../zones/zone-data.ts";
 
 export interface ReloadOutcome {
   /** If there are any, nothing was changed. */
@@ -72,7 +73,7 @@ export interface ListDate {
 /** What the admin routes may see and do. */
 export interface Control {
   /** The configuration in use, which a reload replaces. */
-  policy(): Policy;
+  policy(): Policy & { zones: ZoneData[] };
   /** Each server's `Health` memory, by name. */
   health(): Map<string, SharedArrayBuffer>;
   status(): Status;

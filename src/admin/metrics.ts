@@ -3,7 +3,9 @@ import { X509Certificate } from "node:crypto";
 import type { Certificates } from "../listeners/certificates.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import { PausedGroups } from "../policy/blocking/pauses.ts";
+import { nameToText } from "../wire/name.ts";
 import { typeToText } from "../wire/types.ts";
+import type { ZoneData } from "../zones/zone-data.ts";
 import type { UpstreamStats } from "./api.ts";
 import type { Control } from "./control.ts";
 import { counter, gauge, histogram, type Series } from "./exposition.ts";
@@ -21,6 +23,7 @@ export function metricsOf(control: Control): string {
     ...policyMetrics(control.policy(), control.pauses.groups),
     ...listMetrics(control),
     certificateMetric(control.certificates()),
+    signatureMetric(control.policy().zones),
     ...processMetrics(stats),
   ].join("");
 }
@@ -106,6 +109,13 @@ function certificateMetric({ byListener }: Certificates): string {
     "When the certificate that a listener serves expires.",
     expiries,
   );
+}
+
+function signatureMetric(zones: ZoneData[]): string {
+  const expiries: Series = [];
+  for (const { origin, signing } of zones)
+    if (signing !== undefined) expiries.push([{ zone: nameToText(origin) }, signing.expiry.expiration]);
+  return gauge("zone_signature_expiry_timestamp_seconds", "When a signed zone's first record set expires.", expiries);
 }
 
 function processMetrics({ status, version, uptimeSeconds }: Reading): string[] {

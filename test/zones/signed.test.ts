@@ -4,7 +4,7 @@ import { decodeMessage } from "../../src/wire/message.ts";
 import { nameToText } from "../../src/wire/name.ts";
 import { typeToText } from "../../src/wire/types.ts";
 import { ask, times } from "../support/dns.ts";
-import { lacks } from "../support/harness.ts";
+import { freePort, lacks } from "../support/harness.ts";
 import { problemsIn, resolverWith, startBinary, startResolver } from "../support/resolver.ts";
 import { lacksSigningPeers, NSEC3, OPT_OUT, signZones, startNsd, startUnbound } from "../support/signed-zones.ts";
 import { SECRET, nsupdate } from "../support/tsig.ts";
@@ -254,13 +254,19 @@ describe.skipIf(lacksSigningPeers())("a zone that was signed elsewhere", () => {
     await own.logged(/expired on[^]*expires on/);
   });
 
-  test("warns at load of the set that expires first", async () => {
+  test("warns at load of the set that expires first, and gives its date as a metric", async () => {
     const text = files["nsec.test"].replace(
       /^(late\..*RRSIG\s+CAA \d+ \d+ \d+) \d+ \d+/m,
       "$1 20200201000000 20200101000000",
     );
     expect(await problemsIn(table("nsec.test"), { "nsec.test": text })).toContain(
       "the signature of late.nsec.test CAA expired on 2020-02-01T00:00:00Z",
+    );
+    const admin = `127.0.0.1:${await freePort()}`;
+    const toml = `offline_mode = true\n[admin]\nlisten_address = '${admin}'\n${table("nsec.test")}`;
+    await using _resolver = await startResolver(toml, [], { files: { "nsec.test": text } });
+    expect(await (await fetch(`http://${admin}/metrics`)).text()).toContain(
+      `resolver_zone_signature_expiry_timestamp_seconds{zone="nsec.test"} ${Date.UTC(2020, 1) / 1000}\n`,
     );
   });
 });
