@@ -6,6 +6,7 @@ const encrypted = {
   listen_addresses: list(ipEndpoint),
   cert_file: v.optional(path),
   cert_key_file: v.optional(path),
+  wait_for_certificate: flag(false),
 };
 
 const urlPath = parsed((given) => /^\/[\w\-./~]*$/.exec(given)?.[0], "a path such as '/dns-query'");

@@ -38,9 +38,17 @@ const strategy = parsed(
   "'wp2', 'first', 'fastest', 'p2' (or any 'pN'), 'ph', 'random', 'hedge', 'race' or 'ordered'",
 );
 
+/** It fits one TXT string. */
+const instanceName = parsed(
+  (given) => /^[ -~]{1,255}$/.exec(given)?.[0],
+  "1 to 255 ASCII characters, such as 'edge-1'",
+);
+
 const serving = {
   listen_addresses: list(ipEndpoint, ["127.0.0.1:53"]),
   allowed_clients: list(network, NEARBY_NETWORKS),
+  denied_clients: list(network),
+  ...suppliable("instance_name", v.optional(instanceName)),
   shutdown_delay: v.optional(integer(0, 600), 0),
   workers: v.optional(integer(1, MAX_WORKERS), () => Math.min(MAX_DEFAULT_WORKERS, availableParallelism())),
   state_dir: v.optional(outputPath),
@@ -151,6 +159,7 @@ const caching = {
   cache_prefetch_threshold: v.optional(integer(0, 255), 2),
   cache_prefetch_window: v.optional(integer(1, 30 * 86_400), 7200),
   cache_prefetch_rate: v.optional(integer(1, 100_000), 100),
+  cache_rotate: flag(false),
   cache_exclude: list(domain),
 };
 

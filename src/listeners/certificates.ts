@@ -1,5 +1,6 @@
 /** The encrypted listeners' certificates, read and checked. */
 import { createPrivateKey, X509Certificate } from "node:crypto";
+import { statSync } from "node:fs";
 import { ENCRYPTED_LISTENERS, type EncryptedListener } from "../config/listeners.ts";
 import { type Problems, readText } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
@@ -15,14 +16,17 @@ export interface Certificate {
 
 export interface Certificates {
   byListener: Partial<Record<EncryptedListener, Certificate>>;
+  /** The listeners that `wait_for_certificate` holds back. */
+  waiting: EncryptedListener[];
   /** The files, with their versions from before they were read. */
   files: Map<string, string>;
   /** What is wrong with their dates. It does not stop a start: the clock may be at fault, and plain DNS still works. */
   outOfDate: string[];
 }
 
-export function loadCertificates(config: Config, problems: Problems): Certificates {
-  const certificates: Certificates = { byListener: {}, files: new Map(), outOfDate: [] };
+/** A listener that may wait keeps its `running` certificate if the files have gone. */
+export function loadCertificates(config: Config, problems: Problems, running?: Certificates): Certificates {
+  const certificates: Certificates = { byListener: {}, waiting: [], files: new Map(), outOfDate: [] };
   for (const listener of ENCRYPTED_LISTENERS) {
     const { listen_addresses, cert_file, cert_key_file = cert_file } = config[listener];
     const plain = listener === "local_doh" && !config.local_doh.tls;
@@ -30,6 +34,8 @@ export function loadCertificates(config: Config, problems: Problems): Certificat
     if (listen_addresses.length === 0 && (listener !== "local_dot" || cert_file === undefined)) continue;
     if (plain && cert_file !== undefined)
       problems.error(`${listener}.cert_file`, "does not apply with tls = false; remove one");
+    if (plain && config.local_doh.wait_for_certificate)
+      problems.error(`${listener}.wait_for_certificate`, "does not apply with tls = false; remove one");
     if (plain) continue;
     if (cert_file === undefined || cert_key_file === undefined) {
       problems.error(
@@ -40,6 +46,14 @@ export function loadCertificates(config: Config, problems: Problems): Certificat
     }
     for (const file of [cert_file, cert_key_file]) certificates.files.set(file, versionOf(file));
     problems.attempt(listener, () => {
+      const absent = config[listener].wait_for_certificate ? [cert_file, cert_key_file].find(isAbsent) : undefined;
+      if (absent !== undefined) {
+        const kept = running?.byListener[listener];
+        if (kept === undefined) certificates.waiting.push(listener);
+        else certificates.byListener[listener] = kept;
+        const meanwhile = kept === undefined ? "this listener waits for it" : "the old certificate is still in use";
+        return problems.warn(listener, `${absent} is missing or empty; ${meanwhile}`);
+      }
       const { certificate, leaf } = readPair(cert_file, cert_key_file);
       certificates.byListener[listener] = certificate;
       const fault = dateFault(leaf);
@@ -48,6 +62,12 @@ export function loadCertificates(config: Config, problems: Problems): Certificat
     });
   }
   return certificates;
+}
+
+/** An empty file is how a mounted secret looks before it is filled. */
+function isAbsent(file: string): boolean {
+  const status = statSync(file, { throwIfNoEntry: false });
+  return status === undefined || (status.isFile() && status.size === 0);
 }
 
 function readPair(certFile: string, keyFile: string): { certificate: Certificate; leaf: X509Certificate } {

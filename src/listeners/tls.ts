@@ -25,15 +25,17 @@ const TLS_EVENTS: Bun.SocketHandler<Caller | undefined> = {
   data: (socket, chunk) => socket.data?.connection?.onData(chunk),
 };
 
+/** Until it has a certificate it closes each connection. Left in the socket's queue, a client would wait in vain. */
 export function listenTls(
   fd: number,
-  certificate: Certificate,
+  certificate: Certificate | undefined,
   connections: Connections,
   context: ListenerContext,
 ): Listener {
   // One for all connections: it holds the parsed key, and the ticket keys that let a client resume its session.
-  let secure = createSecureContext(certificate);
+  let secure = certificate && createSecureContext(certificate);
   const shakeHands: Greeter = (caller, initialData) => {
+    if (secure === undefined) return caller.close();
     // The plain socket goes on reporting the encrypted bytes.
     caller.socket.data = undefined;
     // Bun's types leave out the three options that make a server's side, which its own `node:tls` uses.

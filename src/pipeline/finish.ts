@@ -28,6 +28,7 @@ import {
 import { locateRecords, type RecordSpan } from "../wire/records.ts";
 import { hasInDomainGlue } from "../wire/referral.ts";
 import { RecordType } from "../wire/types.ts";
+import { shuffleAddresses } from "./shuffle.ts";
 
 const ECHOED_FLAGS = Flag.OpcodeMask | Flag.RecursionDesired | Flag.CheckingDisabled;
 const ANSWER_FLAGS = Flag.Authoritative | Flag.Truncated | Flag.RcodeMask;
@@ -36,7 +37,9 @@ const PADDING_BLOCK = 468;
 
 const cursor = new RecordCursor();
 
-export interface FinishSettings extends Pick<Config, "max_udp_size" | "extended_errors"> {
+export interface FinishSettings extends Pick<Config, "max_udp_size" | "extended_errors" | "cache_rotate"> {
+  /** `instance_name`. */
+  nsid: Uint8Array | undefined;
   cookies: Cookies | undefined;
 }
 
@@ -58,10 +61,12 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   const cookie = ifFits(settings.cookies?.replyTo(query), limit - query.questionEnd - optBytes);
   optBytes += optionBytes(cookie);
   const length = terse ? query.questionEnd : fittedLength(query, answer, limit - optBytes);
-  // An extended error is the first thing to go when space is short (RFC 8914 §3).
+  // An extended error never displaces a record (RFC 8914 §3).
   const explained = hasEdns && settings.extended_errors ? answer.error : undefined;
   const error = ifFits(explained && encodeExtendedError(explained), limit - length - optBytes);
   optBytes += optionBytes(error);
+  const nsid = settings.nsid && wantsNsid(query, answer) ? ifFits(settings.nsid, limit - length - optBytes) : undefined;
+  optBytes += optionBytes(nsid);
   const padding = wantsPadding(query) ? paddingBytes(length + optBytes + reserved) : 0;
 
   const reply = query.replyBuffer(length + optBytes + padding);
@@ -79,6 +84,9 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   writeU16(bytes, Header.Id, readU16(query.packet.bytes, Header.Id));
   writeU16(bytes, Header.Flags, replyFlags(query, reply));
   echoQuestion(query, reply);
+  // Only here are the bytes this client's own, and read by no further stage.
+  if (settings.cache_rotate && reply.isRemote && (query.type === RecordType.A || query.type === RecordType.AAAA))
+    shuffleAddresses(bytes, query.questionEnd, query.type);
   if (hasEdns) {
     reply.length = appendOpt(bytes, length, settings.max_udp_size, query.dnssecOk);
     bytes[length + Opt.ExtendedRcode] = answer.extendedRcode;
@@ -87,6 +95,7 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
     }
     if (cookie !== undefined) reply.length = appendOption(bytes, length, OptionCode.Cookie, cookie);
     if (error !== undefined) reply.length = appendOption(bytes, length, OptionCode.ExtendedError, error);
+    if (nsid !== undefined) reply.length = appendOption(bytes, length, OptionCode.Nsid, nsid);
     if (padding > 0) reply.length = appendPadding(bytes, length, padding - OPTION_HEADER_BYTES);
   }
   return reply;
@@ -94,6 +103,11 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
 
 function isRefusal({ source, bytes }: Answer): boolean {
   return source === Source.Rejected || source === Source.Limited || rcodeOf(bytes) === Rcode.Refused;
+}
+
+/** RFC 5001 §2.2. A client that is turned away is not told. */
+function wantsNsid(query: Query, answer: Answer): boolean {
+  return query.optionAt(OptionCode.Nsid) !== NO_OPTION && !isRefusal(answer);
 }
 
 /** RFC 7830 §4, §6: only for a client that pads, and only under encryption. */

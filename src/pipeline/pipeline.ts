@@ -7,7 +7,7 @@ import { RateLimit } from "../policy/abuse/rate-limit.ts";
 import { Groups } from "../policy/blocking/groups.ts";
 import { KnownDevices } from "../policy/devices/known.ts";
 import { NEWCOMER } from "../policy/devices/view.ts";
-import { NetworkSet } from "../policy/networks.ts";
+import { NetworkMap, NetworkSet } from "../policy/networks.ts";
 import { Answer, DROPPED, Source } from "../query/answer.ts";
 import { Later, type Waiter } from "../query/later.ts";
 import type { Query } from "../query/query.ts";
@@ -42,6 +42,8 @@ export class Pipeline implements Resolver {
   /** Queries that have yet to be answered. */
   waiting = 0;
   readonly #allowed: NetworkSet;
+  /** A map, since this list may be long. */
+  readonly #denied: NetworkMap | undefined;
   readonly #publicZones: Resolver;
   readonly #verifier: Verifier;
   readonly #groups: Groups;
@@ -59,6 +61,8 @@ export class Pipeline implements Resolver {
     const { config, groups, keys } = policy;
     this.#verifier = new Verifier(keys, parts.clock, parts.log);
     this.#allowed = new NetworkSet(config.allowed_clients);
+    const denied = config.denied_clients.map((network) => ({ network, value: 1 }));
+    this.#denied = denied.length > 0 ? new NetworkMap(denied, 0) : undefined;
     this.#groups = new Groups(groups);
     this.#devices = parts.devices ?? new KnownDevices();
     this.#groupNames = groups.map(({ name }) => name);
@@ -68,11 +72,13 @@ export class Pipeline implements Resolver {
     const cookies = config.cookies ? new Cookies(config.cookie_secret ?? abuse.cookieSecret, clock) : undefined;
     this.#cookies = cookies;
     this.#rateLimit = config.rate_limit && new RateLimit(config.rate_limit, abuse, clock, log);
-    this.#settings = { max_udp_size: config.max_udp_size, extended_errors: config.extended_errors, cookies };
+    const { max_udp_size, extended_errors, cache_rotate, instance_name } = config;
+    const nsid = instance_name === undefined ? undefined : Buffer.from(instance_name);
+    this.#settings = { max_udp_size, extended_errors, cache_rotate, nsid, cookies };
   }
 
   admits(client: Address): boolean {
-    return this.#allowed.has(client);
+    return this.#allowed.has(client) && !this.#denies(client);
   }
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
@@ -83,6 +89,7 @@ export class Pipeline implements Resolver {
       const limit = this.#rateLimit;
       if (limit !== undefined && !limit.admits(query, this.#isProven(query), fault === Rcode.NoError))
         return this.#turnAway(query, limit);
+      if (this.#denies(query.client)) return this.#refuseDenied(query);
       if (query.isSigned) return this.#resolveSigned(query);
       const answer = this.#answer(query, fault, undefined);
       if (!(answer instanceof Answer)) return this.#finishLater(query.keep(), answer);
@@ -91,6 +98,17 @@ export class Pipeline implements Resolver {
     } catch (error) {
       return this.#finish(query, this.#fault(query, error));
     }
+  }
+
+  #denies(client: Address): boolean {
+    return this.#denied?.get(client) === 1;
+  }
+
+  /** No signature, client ID or public zone is looked at. */
+  #refuseDenied(query: Query): Answer {
+    query.outsider = true;
+    query.trace?.("access", "the client is in denied_clients");
+    return this.#finish(query, emptyAnswer(query, Rcode.Refused, Source.Rejected));
   }
 
   /** Whether the query cannot have been sent in another's name. */

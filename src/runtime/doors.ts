@@ -69,6 +69,14 @@ export function bindsAsRoot(door: Door): boolean {
   return workerBinds(door) && door.endpoint.port < FIRST_UNPRIVILEGED_PORT;
 }
 
+/** Whether such a port may have to be bound long after the start, so that `user_name` must keep the right to. */
+export function bindsLate(config: Config): boolean {
+  return doorsOf(config).some((door) => {
+    const key = SETTINGS_OF[door.kind];
+    return bindsAsRoot(door) && key !== undefined && config[key].wait_for_certificate;
+  });
+}
+
 export function checkDoors(config: Config, problems: Problems): void {
   const doors = doorsOf(config);
   const taken = new Set<string>();
@@ -79,7 +87,7 @@ export function checkDoors(config: Config, problems: Problems): void {
     if (taken.has(socket) && door.kind !== "tcp")
       problems.error(key ?? "listen_addresses", `${address} is listed twice; remove one`);
     taken.add(socket);
-    if (key === undefined || !config.user_name || !bindsAsRoot(door)) continue;
+    if (key === undefined || !config.user_name || !bindsAsRoot(door) || bindsLate(config)) continue;
     const needs =
       door.kind === "https" && config.local_doh.tls
         ? "a renewed certificate or a replaced worker"

@@ -64,7 +64,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     zones: loadZones(config, problems),
     keys: loadKeys(config, problems),
     plugins: await loadPlugins(config, problems),
-    certificates: loadCertificates(config, problems),
+    certificates: loadCertificates(config, problems, running?.certificates),
     files: problems.files,
     listSpecs: specs,
     listDates: listDates(specs, config),

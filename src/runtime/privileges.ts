@@ -1,7 +1,7 @@
 /** `user_name`. */
 import { read } from "bun:ffi";
 import { existsSync, statSync } from "node:fs";
-import { libc } from "../system/libc.ts";
+import { checked, libc } from "../system/libc.ts";
 
 /** Offsets in `struct passwd`. */
 const UID_AT = 16;
@@ -27,6 +27,22 @@ export function becomeUser({ name, uid, gid }: User): void {
   process.setgroups?.([]);
   process.setgid?.(gid);
   process.setuid?.(uid);
+}
+
+const PR_SET_KEEPCAPS = 8;
+const CAPABILITY_VERSION_3 = 0x20_08_05_22;
+const NET_BIND_SERVICE = 1 << 10;
+
+/** This thread, and those that it starts from now on, keep the right to bind a port below 1024 and no other. */
+export function becomeUserWhoBinds(user: User): void {
+  if (process.getuid?.() === user.uid) return;
+  checked(libc.prctl(PR_SET_KEEPCAPS, 1));
+  becomeUser(user);
+  checked(libc.prctl(PR_SET_KEEPCAPS, 0));
+  // The effective, permitted and inheritable sets: their low words, then their high ones.
+  const sets = Uint32Array.of(NET_BIND_SERVICE, NET_BIND_SERVICE, 0, 0, 0, 0);
+  if (libc.capset(Uint32Array.of(CAPABILITY_VERSION_3, 0), sets) < 0)
+    throw new Error("wait_for_certificate on a port below 1024 needs CAP_NET_BIND_SERVICE, which this process lacks");
 }
 
 const READ = { owner: 0o400, group: 0o040, other: 0o004 };

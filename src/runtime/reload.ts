@@ -116,7 +116,7 @@ export class Reloader {
       const needRestart = keysNeedingRestart(running.config, loaded.config);
       const kept = Object.fromEntries(needRestart.map((key) => [key, running.config[key]]));
       const config = { ...loaded.config, ...kept };
-      const certificates = loadCertificates(config, problems);
+      const certificates = loadCertificates(config, problems, running.certificates);
       problems.throwIfAny();
       await this.#take({ ...loaded, config, certificates });
       for (const warning of loaded.warnings) this.log.warn(warning);
@@ -139,16 +139,18 @@ export class Reloader {
 
   async #renew(): Promise<void> {
     const problems = new Problems(this.#plan.file);
-    const certificates = loadCertificates(this.#plan.config, problems);
+    const certificates = loadCertificates(this.#plan.config, problems, this.#plan.certificates);
     this.#certificates.files = certificates.files;
     try {
       problems.throwIfAny();
       await this.#take({ ...this.#plan, certificates });
+      for (const warning of problems.warnings) this.log.warn(warning);
       this.log.notice("certificates reloaded");
       this.#failed.delete("certificates");
     } catch (error) {
       this.#failed.add("certificates");
-      this.#report(error, "the old certificates are still in use");
+      const waits = this.#plan.certificates.waiting.map((listener) => `; ${listener} still waits for its first`);
+      this.#report(error, `the old certificates are still in use${waits.join("")}`);
     }
   }
 
@@ -167,7 +169,7 @@ export class Reloader {
 }
 
 function keysNeedingRestart(running: Config, loaded: Config): (keyof Config)[] {
-  const changeable = { cert_file: "", cert_key_file: "", path: "", trusted_proxies: [] };
+  const changeable = { cert_file: "", cert_key_file: "", wait_for_certificate: false, path: "", trusted_proxies: [] };
   return [
     ...RESTART_KEYS.filter((key) => !Bun.deepEquals(running[key], loaded[key])),
     ...(Bun.deepEquals(running.admin?.listen_address, loaded.admin?.listen_address) ? [] : (["admin"] as const)),

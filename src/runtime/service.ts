@@ -20,13 +20,13 @@ import { Crew } from "./crew.ts";
 import { DecisionKeeper, type Decisions } from "./decisions.ts";
 import { httpQuotas } from "./descriptor-shares.ts";
 import { DeviceKeeper } from "./devices/keeper.ts";
-import { bindsAsRoot, doorsOf, nameOf } from "./doors.ts";
+import { bindsAsRoot, bindsLate, doorsOf, nameOf } from "./doors.ts";
 import type { Fleet } from "./fleet/fleet.ts";
 import { type Bequest, type Inheritance, NOTHING_INHERITED, predecessorIn } from "./inherit.ts";
 import type { MainCalls, WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
 import { Ports } from "./ports.ts";
-import { becomeUser } from "./privileges.ts";
+import { becomeUser, becomeUserWhoBinds } from "./privileges.ts";
 import { Refresher } from "./refresh/refresher.ts";
 import { Reloader } from "./reload.ts";
 import { AnchorKeeper } from "./rollover/keeper.ts";
@@ -184,6 +184,7 @@ export class Service {
     this.#census = Census.start(() => httpQuotas(this.#plan.config), log);
     if (config.admin !== undefined)
       this.#admin = (await import("../admin/server.ts")).startAdmin(this.#control(), succeeding);
+    if (user !== undefined && bindsLate(config)) becomeUserWhoBinds(user);
     if (user !== undefined && !doorsOf(config).some(bindsAsRoot)) becomeUser(user);
     await Promise.all([this.#cacheFile?.restore(config.cache_exclude), this.#zones.configure(zones)]);
     if (config.redis !== undefined) {
@@ -293,6 +294,9 @@ export class Service {
       await this.#switchTo(previous);
       throw error;
     }
+    const arrived = previous.certificates.waiting.filter((listener) => !plan.certificates.waiting.includes(listener));
+    if (arrived.length > 0) await this.#crew.each((worker) => worker.updateDoors());
+    for (const listener of arrived) this.log.notice(`${listener} has its certificate, and waits no longer`);
     const { cache_exclude } = plan.config;
     if (!Bun.deepEquals(cache_exclude, previous.config.cache_exclude)) flushDomains(this.#store, cache_exclude);
     // A minor collection would leave the old lists. This thread answers no query, so it can afford a full one.

@@ -32,6 +32,7 @@ export class WorkerListeners {
     }
     const faults: DoorFault[] = [];
     for (const [name, door] of wanted) {
+      if (workerBinds(door) && this.#waits(door.kind)) continue;
       // While another process holds the wildcard, its addresses are that process's too.
       if (workerBinds(door) && door.wildcard !== undefined && !this.#open.has(`${door.wildcard} ${door.fd}`)) continue;
       const certificate = this.#certificateFor(door.kind);
@@ -71,6 +72,10 @@ export class WorkerListeners {
     for (const { listener } of this.#open.values()) listener.maintain?.();
   }
 
+  #waits(kind: DoorKind): boolean {
+    return this.certificates.waiting.some((listener) => listener === SETTINGS_OF[kind]);
+  }
+
   #certificateFor(kind: DoorKind): Certificate | undefined {
     const key = SETTINGS_OF[kind];
     return key && this.certificates.byListener[key];
@@ -86,9 +91,9 @@ export class WorkerListeners {
       return (await import("../listeners/https/listen.ts")).listenHttps(endpoint, certificate, context, {
         onlyHttp3: besideWildcard,
       });
-    if (certificate === undefined) throw new Error("it has no certificate");
-    if (kind === "tls")
+    if (kind === "tls" && (certificate !== undefined || this.#waits(kind)))
       return (await import("../listeners/tls.ts")).listenTls(fd, certificate, this.#connections, context);
+    if (certificate === undefined) throw new Error("it has no certificate");
     // Sharing is for the host's addresses. An unshared bind first finds out whether another process has the port.
     if (isWildcard(door)) libc.close(bindSocket("udp", endpoint, { shared: false }));
     const shared = besideWildcard || isWildcard(door);

@@ -5,6 +5,7 @@ import { getSystemErrorName } from "node:util";
 export const libc = dlopen("libc.so.6", {
   __errno_location: { args: [], returns: "ptr" },
   bind: { args: ["i32", "ptr", "u32"], returns: "i32" },
+  capset: { args: ["ptr", "ptr"], returns: "i32" },
   clock_gettime: { args: ["i32", "ptr"], returns: "i32" },
   close: { args: ["i32"], returns: "i32" },
   connect: { args: ["i32", "ptr", "u32"], returns: "i32" },
@@ -28,6 +29,7 @@ export const libc = dlopen("libc.so.6", {
   lseek: { args: ["i32", "i64", "i32"], returns: "i64" },
   memfd_create: { args: ["ptr", "u32"], returns: "i32" },
   poll: { args: ["ptr", "usize", "i32"], returns: "i32" },
+  prctl: { args: ["i32", "usize"], returns: "i32" },
   recvmmsg: { args: ["i32", "ptr", "u32", "i32", "ptr"], returns: "i32" },
   sendmmsg: { args: ["i32", "ptr", "u32", "i32"], returns: "i32" },
   sendmsg: { args: ["i32", "ptr", "i32"], returns: "i32" },

@@ -27,6 +27,7 @@ export const OPTION_HEADER_BYTES = 4;
 export const NO_OPTION = 0;
 
 export const enum OptionCode {
+  Nsid = 3,
   ClientSubnet = 8,
   Cookie = 10,
   Padding = 12,

@@ -65,6 +65,7 @@ export function skipName(message: Uint8Array, start: number, end: number): numbe
 }
 
 const expanded = new Uint8Array(MAX_NAME_BYTES);
+const otherExpanded = new Uint8Array(MAX_NAME_BYTES);
 
 /** The name at `start`, with its pointers expanded. */
 export function readName(message: Uint8Array, start: number, end: number = message.length): Name {
@@ -86,6 +87,16 @@ export function expandName(message: Uint8Array, start: number, into: Uint8Array)
 export function sameName(a: Name, b: Name): boolean {
   if (a.length !== b.length) return false;
   for (let at = 0; at < a.length; at++) if (a[at] !== b[at] && foldByte(a[at]) !== foldByte(b[at])) return false;
+  return true;
+}
+
+/** Compares two names within one message, without allocating. A malformed one equals none. */
+export function sameNameAt(message: Uint8Array, a: number, b: number): boolean {
+  const end = message.length;
+  if (skipName(message, a, end) === MALFORMED || skipName(message, b, end) === MALFORMED) return false;
+  const length = expandName(message, a, expanded);
+  if (expandName(message, b, otherExpanded) !== length) return false;
+  for (let at = 0; at < length; at++) if (foldByte(expanded[at]) !== foldByte(otherExpanded[at])) return false;
   return true;
 }
 

@@ -1,7 +1,7 @@
 import type { Stage } from "../../query/stage.ts";
 import type { PolicyContext } from "../context.ts";
 import { type KnownDevices, LeaseNames } from "../devices/known.ts";
-import { refusingChaos } from "./chaos.ts";
+import { answeringChaos } from "./chaos.ts";
 import { Cloaking } from "./cloaking.ts";
 import type { ExactTable } from "./exact-builder.ts";
 import { ExactNames } from "./exact.ts";
@@ -21,7 +21,7 @@ export function localStages(
     names.cloaks.length > 0 && ((next) => new Cloaking(names.cloaks, config.cloak_ttl, restart, next)),
     // After the operator's own names, since a device chooses what it is called.
     devices !== undefined && config.devices?.domain !== undefined && ((next) => new LeaseNames(devices, next)),
-    (next) => refusingChaos(next),
+    (next) => answeringChaos(config.instance_name, next),
     // Before the guards, since the NAT64 prefix may be a private one.
     nat64Names,
     // Last, so that the operator's own names under `lan` or `home.arpa` are answered.
