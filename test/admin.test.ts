@@ -156,6 +156,12 @@ describe("metrics", () => {
     await shows(first, 1);
   });
 
+  test("show a certificate that has yet to come as expired", async () => {
+    const listener = `listen_addresses = ['127.0.0.1:${await freePort()}']\ncert_file = 'pem'`;
+    await using resolver = await withAdmin(`[local_dot]\n${listener}\nwait_for_certificate = true`);
+    expect((await resolver.metrics())['certificate_expiry_timestamp_seconds{listener="local_dot"}']).toBe(0);
+  });
+
   test("include every one that the dashboard and the alerts use", async () => {
     await using resolver = await withAdmin(`${ADS}\n[dnssec]\nvalidate = true`);
     const served = (await (await resolver.get("/metrics")).text()).match(/resolver_\w+/g);

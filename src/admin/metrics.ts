@@ -99,11 +99,13 @@ function listMetrics(control: Control): string[] {
   ];
 }
 
-function certificateMetric({ byListener }: Certificates): string {
+function certificateMetric({ byListener, waiting }: Certificates): string {
   const expiries: Series = Object.entries(byListener).map(([listener, { cert }]) => [
     { listener },
     Date.parse(new X509Certificate(cert).validTo) / 1000,
   ]);
+  // As good as expired, so that one alert covers both.
+  for (const listener of waiting) expiries.push([{ listener }, 0]);
   return gauge(
     "certificate_expiry_timestamp_seconds",
     "When the certificate that a listener serves expires.",
