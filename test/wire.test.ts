@@ -97,7 +97,7 @@ test("bad networks and endpoints are refused", () => {
   for (const text of ["", "::1:53", "[a]:53", "a:0", "a:65536", "a"]) expect(parseEndpoint(text)).toBeUndefined();
 });
 
-test("a name reads the same whether or not one of its letters is escaped", () => {
+test("a name reads the same whether or not one of its letters is escaped", async () => {
   const outcome = (text) => {
     try {
       return nameFromText(text);
@@ -109,5 +109,5 @@ test("a name reads the same whether or not one of its letters is escaped", () =>
   const same = fc.property(fc.array(piece, { maxLength: 14, size: "max" }), (pieces) => {
     expect(outcome(`b${pieces.join("")}`)).toEqual(outcome(`\\098${pieces.join("")}`));
   });
-  fc.assert(same, { seed: 1, numRuns: 1000 });
+  await fc.assert(same, { seed: 1, numRuns: 1000 });
 });
