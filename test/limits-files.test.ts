@@ -79,7 +79,7 @@ test.each([
 });
 
 test("a zone is refused at its 250,001st record", async () => {
-  expect(await problemsIn(...zone("a A 10.0.0.1\n".repeat(250_001)))).toMatch(/250001.*over 250000 records/);
+  expect(await problemsIn(...zone("a A 10.0.0.1\n".repeat(2_000_001)))).toMatch(/2000001.*over 2000000 records/);
 });
 
 test("a zone gives 100 warnings of 101", async () => {

@@ -56,14 +56,14 @@ export class Problems {
 }
 
 /** A file as UTF-8 text, without its byte order mark. It may be a pipe, as when a shell supplies it. */
-export function readText(path: string): string {
+export function readText(path: string, maxBytes: number = MAX_TEXT_BYTES): string {
   const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
-  if (size > MAX_TEXT_BYTES) throw new Error(`${path} has ${size} bytes; the limit is ${MAX_TEXT_BYTES}`);
+  if (size > maxBytes) throw new Error(`${path} has ${size} bytes; the limit is ${maxBytes}`);
   const chunks: Uint8Array[] = [];
   let length = 0;
   for (const chunk of chunksOf(path)) {
     length += chunk.length;
-    if (length > MAX_TEXT_BYTES) throw new Error(`${path} supplies more than the limit of ${MAX_TEXT_BYTES} bytes`);
+    if (length > maxBytes) throw new Error(`${path} supplies more than the limit of ${maxBytes} bytes`);
     chunks.push(chunk.slice());
   }
   const bytes = Buffer.concat(chunks);

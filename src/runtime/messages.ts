@@ -4,7 +4,7 @@ import type { TopCounts } from "../observe/tops.ts";
 import type { DeviceView } from "../policy/devices/view.ts";
 import type { Address } from "../wire/address.ts";
 import type { UpdateRequest } from "../zones/updates/request.ts";
-import type { ZoneData } from "../zones/zone-data.ts";
+import type { ZoneChange, ZoneData } from "../zones/zone-data.ts";
 import type { Rcode } from "../wire/header.ts";
 import type { Name } from "../wire/name.ts";
 import type { Plan } from "./plan.ts";
@@ -29,7 +29,7 @@ export interface WorkerCalls {
   configure(number: number, setup: WorkerSetup): Promise<void>;
   /** Gives what went wrong with the doors that could not be opened. */
   listen(doors: BoundDoor[]): Promise<DoorFault[]>;
-  setZone(zone: ZoneData): Promise<void>;
+  changeZone(change: ZoneChange): Promise<void>;
   setDevices(change: Partial<DeviceView>): Promise<void>;
   setDecisions(decisions: Decisions): Promise<void>;
   /** Shared memory that lists the descriptors which the thread has given to Bun. */

@@ -17,7 +17,6 @@ import { checkRewrites } from "../policy/rules/signed-zones.ts";
 import { loadServers, type Servers } from "../upstreams/catalog/servers.ts";
 import { loopIn } from "../upstreams/loops.ts";
 import { Routes } from "../upstreams/routes.ts";
-import { loadZones } from "../zones/load.ts";
 import { loadKeys } from "../zones/updates/keys.ts";
 import type { ZoneData } from "../zones/zone-data.ts";
 import { loadAnchors, withOwnDomains } from "./anchors.ts";
@@ -27,6 +26,7 @@ import { compileLocalNames } from "./local-names.ts";
 import { findUser, mayRead, type User } from "./privileges.ts";
 import { listDates } from "./refresh/dates.ts";
 import { checkStateDirectory } from "./state.ts";
+import { compileZones } from "./zones.ts";
 
 /** Plain data, so that it can be sent to the workers. */
 export interface Plan extends Policy {
@@ -61,7 +61,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     groups: loadGroups(config, routes, problems),
     localNames: await compileLocalNames(config, problems),
     rules: loadRules(config, routes, problems),
-    zones: loadZones(config, problems),
+    zones: await compileZones(config, problems),
     keys: loadKeys(config, problems),
     plugins: await loadPlugins(config, problems),
     certificates: loadCertificates(config, problems, running?.certificates),

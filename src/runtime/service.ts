@@ -15,7 +15,7 @@ import type { Routing } from "../upstreams/routes.ts";
 import type { Name } from "../wire/name.ts";
 import { ExpiryWatch } from "../zones/signed/expiry.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
-import type { ZoneData } from "../zones/zone-data.ts";
+import type { ZoneChange } from "../zones/zone-data.ts";
 import { Crew } from "./crew.ts";
 import { DecisionKeeper, type Decisions } from "./decisions.ts";
 import { httpQuotas } from "./descriptor-shares.ts";
@@ -105,7 +105,7 @@ export class Service {
     this.#store = new CacheStore(this.#shared.cache, MAIN_THREAD);
     const routing = (): Routing => this.#plan.routing;
     this.#cacheFile = state_dir === undefined ? undefined : new CacheFile(state_dir, this.#store, routing, clock, log);
-    const publish = (zone: ZoneData): Promise<void> => this.#crew.each((worker) => worker.setZone(zone));
+    const publish = (change: ZoneChange): Promise<void> => this.#crew.each((worker) => worker.changeZone(change));
     this.#zones = new ZoneKeeper(state_dir, publish, log, predecessorIn(inheritance));
     this.#expiries = new ExpiryWatch(clock, log);
     const announce = (decisions: Decisions): Promise<void> => this.#crew.each((each) => each.setDecisions(decisions));

@@ -6,7 +6,7 @@ import { recallLoans } from "../system/loans.ts";
 import { Pulse } from "../system/pulse.ts";
 import { startThread } from "../system/threads.ts";
 import type { Name } from "../wire/name.ts";
-import type { ZoneData } from "../zones/zone-data.ts";
+import type { ZoneChange } from "../zones/zone-data.ts";
 import { Calls, type Envelope } from "./calls.ts";
 import type { Decisions } from "./decisions.ts";
 import type { DoorFault } from "./doors.ts";
@@ -75,8 +75,8 @@ export class Supervisor {
     });
   }
 
-  setZone(zone: ZoneData): Promise<void> {
-    return this.#bringUpToDate(this.#calls?.ask("setZone", zone));
+  changeZone(change: ZoneChange): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("changeZone", change));
   }
 
   setDecisions(decisions: Decisions): Promise<void> {

@@ -24,7 +24,7 @@ const calls: WorkerCalls = {
       else await worker.reconfigure(setup);
     }),
   listen: (doors) => inTurn(() => worker?.listeners.listen(doors) ?? []),
-  setZone: (zone) => inTurn(() => worker?.setZone(zone)),
+  changeZone: (change) => inTurn(() => worker?.changeZone(change)),
   setDecisions: (decisions) => inTurn(() => worker?.setDecisions(decisions)),
   setDevices: (change) => inTurn(() => worker?.setDevices(change)),
   loans: () => loans,

@@ -10,7 +10,7 @@ import { Clock } from "../system/clock.ts";
 import { Pulse } from "../system/pulse.ts";
 import { reclaimAfterReload } from "../system/reclaim.ts";
 import type { Name } from "../wire/name.ts";
-import type { ZoneData } from "../zones/zone-data.ts";
+import type { ZoneChange } from "../zones/zone-data.ts";
 import type { Calls } from "./calls.ts";
 import type { Decisions } from "./decisions.ts";
 import { streamDescriptors } from "./descriptor-shares.ts";
@@ -64,8 +64,8 @@ export class ServingWorker {
     setImmediate(() => reclaimAfterReload(this.parts.number, { fully: isWorthPause }));
   }
 
-  setZone(zone: ZoneData): void {
-    this.#engine.zones.set(zone);
+  changeZone(change: ZoneChange): void {
+    this.#engine.zones.change(change);
   }
 
   setDecisions({ paused, overrides }: Decisions): void {

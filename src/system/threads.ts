@@ -1,5 +1,5 @@
 /** Each has its entry point in `runtime`, as `NAME-thread.ts`. */
-export type ThreadName = "worker" | "compile" | "local-names" | "log" | "plugin-check";
+export type ThreadName = "worker" | "compile" | "local-names" | "zones" | "log" | "plugin-check";
 
 export function startThread(name: ThreadName): Worker {
   // The binary holds all its modules in one folder.

@@ -57,8 +57,9 @@ export function parseAddress(text: string, address: Address = new Int32Array(ADD
   const family = isIP(text);
   if (family === 0) return undefined;
   if (family === 4) return setIPv4(address, dottedToWord(text));
-  const [head, tail = []] = text.split("%")[0].split("::").map(groupsOf);
-  const groups = [...head, ...Array.from({ length: 8 - head.length - tail.length }, () => 0), ...tail];
+  const [groups, tail = []] = text.split("%")[0].split("::").map(groupsOf);
+  while (groups.length + tail.length < 2 * ADDRESS_WORDS) groups.push(0);
+  for (const group of tail) groups.push(group);
   for (let word = 0; word < ADDRESS_WORDS; word++) address[word] = (groups[2 * word] << 16) | groups[2 * word + 1];
   return address;
 }
@@ -84,10 +85,12 @@ function dottedToWord(text: string): number {
 
 function groupsOf(text: string): number[] {
   if (text === "") return [];
-  return text.split(":").flatMap((group) => {
-    if (!group.includes(".")) return parseInt(group, 16);
-    return [dottedToWord(group) >>> 16, dottedToWord(group) & 0xffff];
-  });
+  const groups: number[] = [];
+  for (const group of text.split(":")) {
+    if (group.includes(".")) groups.push(dottedToWord(group) >>> 16, dottedToWord(group) & 0xffff);
+    else groups.push(parseInt(group, 16));
+  }
+  return groups;
 }
 
 /** Dotted IPv4, or IPv6 in its canonical form (RFC 5952). */
@@ -107,7 +110,7 @@ export function addressFromBytes(bytes: Uint8Array): Address {
 /** All 16 bytes. An IPv4 address is the last four. */
 export function addressToBytes(address: Address): Uint8Array {
   const bytes = new Uint8Array(4 * ADDRESS_WORDS);
-  address.forEach((value, word) => writeU32(bytes, 4 * word, value));
+  for (let word = 0; word < ADDRESS_WORDS; word++) writeU32(bytes, 4 * word, address[word]);
   return bytes;
 }
 

@@ -32,6 +32,16 @@ export class NameMap<Value> {
     this.#depth = Math.max(this.#depth, scratch.count);
   }
 
+  delete(name: Name): void {
+    const hash = scratch.read(name).hashes[0];
+    let rest: Item<Value> | undefined;
+    for (let item = this.#items.get(hash); item !== undefined; item = item.next) {
+      if (!scratch.suffixIs(0, item.name)) rest = { ...item, next: rest };
+    }
+    if (rest === undefined) this.#items.delete(hash);
+    else this.#items.set(hash, rest);
+  }
+
   /** The value of a name, or of one of its suffixes. */
   get(labels: Labels, suffix: number = 0): Value | undefined {
     return this.#find(labels, suffix)?.value;

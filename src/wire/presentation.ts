@@ -1,5 +1,5 @@
 /** Records to and from master-file text (RFC 1035 §5.1). One table of layouts drives both directions. */
-import { copyOf, MalformedMessage } from "./bytes.ts";
+import { joined, MalformedMessage } from "./bytes.ts";
 import { NAMES_IN_DATA } from "./data-names.ts";
 import type { ResourceRecord } from "./message.ts";
 import { type Name, ROOT } from "./name.ts";
@@ -9,8 +9,11 @@ import { type Layout, LAYOUTS } from "./text/layouts.ts";
 import { absolute, numberFrom, shown } from "./text/words.ts";
 import { isDataType, RecordType, typeToText } from "./types.ts";
 
+const { A, AAAA, CNAME, DNAME, MX, NS, PTR, SRV, TXT } = RecordType;
 const MAX_DATA_BYTES = 0xffff;
-const READ_TYPES = new Set([RecordType.A, RecordType.AAAA, RecordType.DNAME, RecordType.SRV]);
+const READ_TYPES = new Set([A, AAAA, DNAME, SRV]);
+/** The bulk of large zones. Whatever their fields accept is valid, so it need not be read back. */
+const ALWAYS_SOUND = new Set([A, AAAA, CNAME, MX, NS, PTR, SRV, TXT]);
 const GENERIC_MARK = "\\#"; // RFC 3597 §5
 
 export function recordToText({ name, ttl, type, data }: ResourceRecord): string {
@@ -53,6 +56,7 @@ export function dataFromWords(type: number, words: string[], origin: Name): Uint
   if (!isDataType(type)) throw new Error(`${typeToText(type)} belongs in messages, and is not a type of data`);
   const data = words[0] === GENERIC_MARK ? genericData(words) : typedData(type, [...words], origin);
   if (data.length > MAX_DATA_BYTES) throw new Error(`the data is over ${MAX_DATA_BYTES} bytes; shorten it`);
+  if (words[0] !== GENERIC_MARK && ALWAYS_SOUND.has(type)) return data;
   if (!isValidData(type, data)) throw new Error(`these bytes are not valid ${typeToText(type)} data`);
   return data;
 }
@@ -74,9 +78,9 @@ function typedText(type: number, data: Uint8Array): string | undefined {
 function typedData(type: number, words: string[], origin: Name): Uint8Array {
   const layout = LAYOUTS.get(type);
   if (layout === undefined) throw new Error(`write ${typeToText(type)} data in the generic form: \\# LENGTH HEX`);
-  const parts = Object.entries(layout).map(([label, field]) => {
+  const parts = Object.keys(layout).map((label) => {
     try {
-      return field.parse(words, origin);
+      return layout[label].parse(words, origin);
     } catch (error) {
       if (!(error instanceof Error)) throw error;
       throw new Error(`bad ${label.includes(" ") ? "data" : label}: ${error.message}; ${usage(type, layout)}`, {
@@ -86,7 +90,7 @@ function typedData(type: number, words: string[], origin: Name): Uint8Array {
   });
   if (words.length > 0)
     throw new Error(`${shown(words[0])} is left over; ${usage(type, layout)}, and ';' before a comment`);
-  return copyOf(Buffer.concat(parts));
+  return joined(parts);
 }
 
 function usage(type: number, layout: Layout): string {

@@ -1,6 +1,6 @@
 /** Record data that the resolver makes itself. */
 import { type Address, addressToBytes, IPV4_BYTES, isIPv4 } from "./address.ts";
-import { writeU32 } from "./bytes.ts";
+import { copyOf, writeU32 } from "./bytes.ts";
 import { type Name, nameFromText } from "./name.ts";
 import { RecordType } from "./types.ts";
 
@@ -21,13 +21,15 @@ export function addressData(address: Address): TypedData {
 
 /** Character strings, as TXT and HINFO hold them. A long one is split. */
 export function stringsData(strings: (string | Uint8Array)[]): Uint8Array {
-  const parts = strings.flatMap((string) => {
-    const bytes = Buffer.from(string);
-    return Array.from({ length: Math.ceil(bytes.length / MAX_STRING_BYTES) || 1 }, (_, index) =>
-      bytes.subarray(index * MAX_STRING_BYTES, (index + 1) * MAX_STRING_BYTES),
-    );
-  });
-  return Buffer.concat(parts.flatMap((part) => [Uint8Array.of(part.length), part]));
+  const parts: Uint8Array[] = [];
+  for (const string of strings) {
+    const bytes = typeof string === "string" ? Buffer.from(string) : string;
+    for (let at = 0; at === 0 || at < bytes.length; at += MAX_STRING_BYTES) {
+      const part = copyOf(bytes, at, Math.min(at + MAX_STRING_BYTES, bytes.length));
+      parts.push(Uint8Array.of(part.length), part);
+    }
+  }
+  return Buffer.concat(parts);
 }
 
 /** The numbers are the serial, refresh, retry, expire and minimum. */

@@ -115,9 +115,8 @@ const TYPES_BY_NAME = new Map(
 
 /** Reads a type's name in any letter case, or the generic `TYPE65` (RFC 3597 §5). */
 export function typeFromText(text: string): number | undefined {
-  const name = text.toUpperCase();
-  const digits = /^TYPE(\d{1,5})$/.exec(name)?.[1];
-  if (digits === undefined) return TYPES_BY_NAME.get(name);
+  const digits = /^TYPE(\d{1,5})$/i.exec(text)?.[1];
+  if (digits === undefined) return TYPES_BY_NAME.get(text) ?? TYPES_BY_NAME.get(text.toUpperCase());
   return Number(digits) <= MAX_TYPE ? Number(digits) : undefined;
 }
 

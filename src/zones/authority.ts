@@ -45,6 +45,8 @@ export class Authority implements Resolver {
       return emptyAnswer(query, Rcode.Refused, Source.Rejected);
     }
 
+    const plain = zone.plainAnswer(query);
+    if (plain !== undefined) return plain;
     const node = zone.tree.closest(labels);
     const exact = node.name.length === labels.length;
     if (node.delegation !== undefined && !(exact && type === RecordType.DS)) {

@@ -1,14 +1,17 @@
-/** A zone's records, arranged by name and type. */
+/** A zone's records by name and type: its table, under what updates have changed. Names are decoded as they are met. */
+import { isBelow, labelCount, wildcardOf } from "../wire/ancestry.ts";
 import { Labels } from "../wire/labels.ts";
 import type { ResourceRecord } from "../wire/message.ts";
-import { NameMap } from "../wire/name-map.ts";
-import type { Name } from "../wire/name.ts";
+import { MAX_NAME_BYTES, type Name } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
+import { Allowance } from "./allowance.ts";
+import { passesCut } from "./cuts.ts";
+import type { Layer, LayerEntry } from "./layer.ts";
 import type { Prepared } from "./prepared.ts";
 import { isProofType } from "./signed/records.ts";
+import { NONE } from "./table/layout.ts";
+import { RecordTable } from "./table/table.ts";
 import type { ZoneData } from "./zone-data.ts";
-
-const ASTERISK = 0x2a;
 
 export interface RecordSet {
   type: number;
@@ -20,23 +23,42 @@ export interface RecordSet {
 /** A name that exists. One without records is an empty non-terminal (RFC 4592 §2.2.2). */
 export class Node {
   readonly sets: RecordSet[] = [];
-  /** Its child `*`. */
-  wildcard: Node | undefined = undefined;
   /** Its NS records, if it is below the apex. */
-  delegation: RecordSet | undefined = undefined;
+  readonly delegation: RecordSet | undefined;
+  /** The ancestor whose delegation or DNAME hides it, so that it can serve only as glue (RFC 6672 §2.4). */
+  readonly hiddenBy: Node | undefined;
   /** For an alias: whole answers by query type, where the zone alone decides them. */
   chains: Map<number, Prepared> | undefined = undefined;
+  /** It is `null` once it is known that there is none. */
+  #wildcard: Node | null | undefined = undefined;
 
   constructor(
+    private readonly tree: Tree,
     readonly name: Name,
     readonly parent: Node | undefined,
-  ) {}
+    records: ResourceRecord[],
+  ) {
+    for (const [type, members] of Map.groupBy(records, (record) => record.type)) {
+      this.sets.push({ type, records: members, prepared: undefined });
+    }
+    this.delegation = parent && this.find(RecordType.NS);
+    const isBelowCut = (parent?.delegation ?? parent?.find(RecordType.DNAME)) !== undefined;
+    // RFC 5155 §7.2.8: a hash is no name in the zone.
+    const isHash = tree.isSigned && this.find(RecordType.NSEC3) && this.sets.every(({ type }) => isProofType(type));
+    this.hiddenBy = parent?.hiddenBy ?? (isBelowCut || isHash ? parent : undefined);
+  }
 
-  /** Whether a delegation or a DNAME above it hides it, so that it can serve only as glue (RFC 6672 §2.4). */
   get isOccluded(): boolean {
-    const { parent } = this;
-    if (parent === undefined) return false;
-    return parent.delegation !== undefined || parent.find(RecordType.DNAME) !== undefined || parent.isOccluded;
+    return this.hiddenBy !== undefined;
+  }
+
+  /** Its child `*`. */
+  get wildcard(): Node | undefined {
+    if (this.#wildcard === undefined) {
+      const name = wildcardOf(this.name);
+      this.#wildcard = (name.length <= MAX_NAME_BYTES ? this.tree.get(name) : undefined) ?? null;
+    }
+    return this.#wildcard ?? undefined;
   }
 
   find(type: number): RecordSet | undefined {
@@ -44,62 +66,96 @@ export class Node {
     for (let i = 0; i < sets.length; i++) if (sets[i].type === type) return sets[i];
     return undefined;
   }
-
-  add(record: ResourceRecord): void {
-    const set = this.find(record.type);
-    if (set !== undefined) set.records.push(record);
-    else this.sets.push({ type: record.type, records: [record], prepared: undefined });
-    if (record.type === RecordType.NS && this.parent !== undefined) this.delegation = this.find(RecordType.NS);
-  }
 }
 
 const scratch = new Labels();
 
+/** It must be replaced when its layer changes. */
 export class Tree {
   readonly apex: Node;
-  readonly #nodes = new NameMap<Node>();
-  /** The nodes that are occluded, each mapped to the one that hides it. */
-  readonly #hiddenBy = new Map<Node, Node>();
+  readonly table: RecordTable;
+  readonly isSigned: boolean;
+  readonly #originLabels: number;
+  readonly #hasCuts: boolean;
+  /** By a name's entry in the layer, or else its number in the table. `null` is one that updates have removed. */
+  readonly #nodes = new Map<LayerEntry | number, Node | null>();
 
-  constructor({ origin, records, signing }: ZoneData) {
-    this.apex = new Node(origin, undefined);
-    this.#nodes.set(origin, this.apex);
-    const all: Node[] = [];
-    for (const record of records) this.#grow(record.name, all).add(record);
-    // Parents come before their children.
-    for (const node of all) {
-      const { parent } = node;
-      if (parent !== undefined && node.isOccluded) this.#hiddenBy.set(node, this.#hiddenBy.get(parent) ?? parent);
-      // RFC 5155 §7.2.8: a hash is no name in the zone.
-      if (signing && node.find(RecordType.NSEC3) && node.sets.every(({ type }) => isProofType(type)))
-        this.#hiddenBy.set(node, this.apex);
-    }
+  constructor(
+    { origin, tables, tableAt, hasCuts, signing }: ZoneData,
+    private readonly layer?: Layer,
+    private readonly allowance: Allowance = new Allowance(),
+  ) {
+    this.table = new RecordTable(tables, tableAt);
+    this.isSigned = signing !== undefined;
+    this.#originLabels = labelCount(origin);
+    this.#hasCuts = hasCuts;
+    const records = layer?.get(scratch.read(origin), 0)?.records ?? this.table.recordsAt(0);
+    this.apex = this.#nodeOf(origin, undefined, records);
   }
 
   /** The node of a name in the zone, or else its closest encloser (RFC 4592 §3.3.1), or what occludes either. */
   closest(labels: Labels): Node {
-    const node = this.#nodes.closest(labels) ?? this.apex;
-    return this.#hiddenBy.size === 0 ? node : (this.#hiddenBy.get(node) ?? node);
+    for (let suffix = 0; ; suffix++) {
+      const node = this.#find(labels, suffix);
+      if (node !== undefined) return node.hiddenBy ?? node;
+    }
   }
 
   /** The node of just this name, even if it is occluded. */
   get(name: Name): Node | undefined {
-    return this.#nodes.get(scratch.read(name));
+    const isInZone = scratch.read(name).count >= this.#originLabels;
+    return isInZone && scratch.suffixIs(scratch.count - this.#originLabels, this.apex.name)
+      ? this.#find(scratch, 0)
+      : undefined;
   }
 
   recordsAt(name: Name, type: number): ResourceRecord[] {
     return this.get(name)?.find(type)?.records ?? [];
   }
 
-  #grow(name: Name, all: Node[]): Node {
-    const known = name.length <= this.apex.name.length ? this.apex : this.get(name);
-    if (known !== undefined) return known;
-    const parent = this.#grow(name.subarray(name[0] + 1), all);
-    const node = new Node(name, parent);
-    if (name[0] === 1 && name[1] === ASTERISK) parent.wildcard = node;
-    this.#nodes.set(name, node);
-    all.push(node);
-    return node;
+  /** A name's set in the table, unless an update or a cut may have a say in it. It decodes nothing. */
+  plainSet(labels: Labels, type: number): number {
+    const { table, layer } = this;
+    const name = table.find(labels);
+    if (name === NONE) return NONE;
+    if (layer !== undefined && (layer.hasCuts || layer.get(labels, 0)?.records !== undefined)) return NONE;
+    if (this.#hasCuts && passesCut(table, labels, labels.count - this.#originLabels)) return NONE;
+    return table.findSet(name, type);
+  }
+
+  #find(labels: Labels, suffix: number): Node | undefined {
+    if (labels.count - suffix <= this.#originLabels) return this.apex;
+    const key = this.layer?.get(labels, suffix) ?? this.table.find(labels, suffix);
+    if (key === NONE) return undefined;
+    let node = this.#nodes.get(key);
+    if (node === undefined) this.#nodes.set(key, (node = this.#decode(labels, suffix)));
+    return node ?? undefined;
+  }
+
+  #decode(labels: Labels, suffix: number): Node | null {
+    const entry = this.layer?.get(labels, suffix);
+    const configured = this.table.find(labels, suffix);
+    const records = entry?.records ?? (configured === NONE ? [] : this.table.recordsAt(configured));
+    if (entry !== undefined && records.length === 0 && !this.#hasOwnersBelow(configured, entry)) return null;
+    return this.#nodeOf(labels.suffix(suffix), this.#find(labels, suffix + 1), records);
+  }
+
+  #nodeOf(name: Name, parent: Node | undefined, records: ResourceRecord[]): Node {
+    this.allowance.spendOn(records);
+    return new Node(this, name, parent, records);
+  }
+
+  /** It reads no further in the table than past as many names as updates have emptied. */
+  #hasOwnersBelow(configured: number, { gainedBelow }: LayerEntry): boolean {
+    const { table } = this;
+    if (configured === NONE) return gainedBelow > 0;
+    const name = table.nameOf(configured);
+    let owners = gainedBelow;
+    for (let next = configured + 1; owners <= 0; next++) {
+      if (next === table.nameCount || !isBelow(table.nameOf(next), name)) return false;
+      if (table.firstSet(next) !== NONE) owners++;
+    }
+    return true;
   }
 }
 

@@ -2,12 +2,32 @@ import type { ResourceRecord } from "../wire/message.ts";
 import type { Name } from "../wire/name.ts";
 import type { Signing } from "./signed/signing.ts";
 
+export interface ChangedName {
+  name: Name;
+  /** All that it has now, which may be none. Without these, it is as configured again. */
+  records: ResourceRecord[] | undefined;
+}
+
+/** What the workers are told of an update. */
+export interface ZoneChange {
+  origin: Name;
+  changes: ChangedName[];
+}
+
 /** One zone, as plain data that can be sent to the workers. */
 export interface ZoneData {
   /** In lower case, as are the records' owners. */
   origin: Name;
-  /** Class IN, without duplicates, all at or under the origin. There is one SOA and at least one NS, at the origin. */
-  records: ResourceRecord[];
+  /** Memory that all the zones and threads share. */
+  tables: ArrayBufferLike;
+  /** Where its `RecordTable` starts. That has one SOA and at least one NS, at the origin. */
+  tableAt: number;
+  /** Whether the table has a delegation or a DNAME. */
+  hasCuts: boolean;
+  /** Of the table, if the zone takes updates. */
+  fingerprint?: string;
+  /** What updates have changed. */
+  changes?: ChangedName[];
   /** Clients outside `allowed_clients` may query it. */
   public: boolean;
   /** Aliases in it are answered with the addresses that they lead to. */

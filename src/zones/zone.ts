@@ -1,4 +1,6 @@
+import type { Answer } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
+import { isWildcard } from "../wire/ancestry.ts";
 import { readU32 } from "../wire/bytes.ts";
 import { NAMES_IN_DATA } from "../wire/data-names.ts";
 import { Flag, Rcode } from "../wire/header.ts";
@@ -6,8 +8,12 @@ import type { ResourceRecord } from "../wire/message.ts";
 import { type Name, nameToText, ROOT } from "../wire/name.ts";
 import { SOA_MINIMUM_BYTES } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
+import { Allowance } from "./allowance.ts";
+import type { Layer } from "./layer.ts";
 import { prepare, type Prepared, Rotation } from "./prepared.ts";
 import { SignedAnswers } from "./signed/answers.ts";
+import { NONE } from "./table/layout.ts";
+import { setAnswer } from "./table/reply.ts";
 import { type Node, ownedBy, type RecordSet, Tree } from "./tree.ts";
 import type { ZoneData } from "./zone-data.ts";
 
@@ -20,7 +26,7 @@ export function isAddressType(type: number): boolean {
   return type === RecordType.A || type === RecordType.AAAA;
 }
 
-/** One zone's answers. Each belongs to a record set or to the zone, so clients cannot make them outgrow it. */
+/** One zone's answers. Each belongs to a record set or to the zone, never to a name that a client has made up. */
 export class Zone {
   readonly tree: Tree;
   /** The SOA as a denial carries it (RFC 2308 §3). */
@@ -29,8 +35,12 @@ export class Zone {
   readonly noName: Prepared;
   readonly #signed: SignedAnswers | undefined;
 
-  constructor(readonly data: ZoneData) {
-    this.tree = new Tree(data);
+  constructor(
+    readonly data: ZoneData,
+    layer?: Layer,
+    private readonly allowance: Allowance = new Allowance(),
+  ) {
+    this.tree = new Tree(data, layer, allowance);
     this.#signed = data.signing && new SignedAnswers(this.tree, data.origin, data.signing);
     const authorities = (this.tree.apex.find(RecordType.SOA)?.records ?? []).map((soa) => ({
       ...soa,
@@ -50,6 +60,20 @@ export class Zone {
     return query.dnssecOk ? this.#signed : undefined;
   }
 
+  /** The commonest answers, straight from the table. They hold the records that the full lookup gives. */
+  plainAnswer(query: Query): Answer | undefined {
+    const { type } = query;
+    const isAddress = isAddressType(type);
+    if (!isAddress && type !== RecordType.PTR && type !== RecordType.TXT) return undefined;
+    if (query.trace !== undefined || this.signedFor(query) !== undefined) return undefined;
+    const { table } = this.tree;
+    const set = this.tree.plainSet(query.labels, type);
+    if (set === NONE) return undefined;
+    // Several addresses may rotate, and several names gain by compression.
+    const isWorked = isAddress ? this.data.rotate !== "none" : type === RecordType.PTR;
+    return isWorked && table.countOf(set) > 1 ? undefined : setAnswer(query, AUTHORITATIVE, table, set);
+  }
+
   /** One of a node's sets, under the name that was asked. */
   positive(node: Node, set: RecordSet): Prepared {
     return set.prepared ?? this.#preparePositive(node, set);
@@ -61,7 +85,7 @@ export class Zone {
 
   /** The longest name that all the names answered from a node end in. */
   baseOf(node: Node): Name {
-    return node.parent?.wildcard === node ? node.parent.name : node.name;
+    return node.parent !== undefined && isWildcard(node.name) ? node.parent.name : node.name;
   }
 
   #preparePositive(node: Node, set: RecordSet): Prepared {
@@ -90,8 +114,10 @@ export class Zone {
     const hostAt = NAMES_A_HOST.has(type) ? NAMES_IN_DATA.get(type)?.at : undefined;
     if (hostAt === undefined) return [];
     const hosts = new Set(records.flatMap(({ data }) => this.tree.get(data.subarray(hostAt)) ?? []));
-    return [...hosts]
+    const addresses = [...hosts]
       .filter((host) => withGlue || !(host.isOccluded || host.delegation))
       .flatMap(({ name, sets }) => sets.filter((set) => isAddressType(set.type)).flatMap((set) => ownedBy(name, set)));
+    this.allowance.spendOn(addresses);
+    return addresses;
   }
 }

@@ -16,6 +16,7 @@ import { dataFromText, dataToText, isValidData } from "../../src/wire/presentati
 import { typeFromText } from "../../src/wire/types.ts";
 import { ZoneBuilder } from "../../src/zones/master/builder.ts";
 import { MasterReader } from "../../src/zones/master/reader.ts";
+import { RecordTable } from "../../src/zones/table/table.ts";
 import { Zone } from "../../src/zones/zone.ts";
 import { labelsOf, list, SCHEDULES } from "../lists/support.ts";
 import { queryFor } from "../support/cache.ts";
@@ -139,10 +140,10 @@ export function zones() {
       const problems = new Problems("resolver.toml");
       const builder = new ZoneBuilder(origin, undefined, problems);
       new MasterReader(builder, problems).readInline(text, "records");
-      const records = builder.finish();
+      const tables = builder.finish();
       problems.errors.forEach(checkComplaint);
-      for (const { type, data } of records) assert(isValidData(type, data));
-      return problems.errors.length === 0 && new Zone({ origin, records, rotate: "none", updateKeys: [] });
+      for (const { type, data } of new RecordTable(tables).records()) assert(isValidData(type, data));
+      return problems.errors.length === 0 && new Zone({ origin, tables, tableAt: 0, rotate: "none", updateKeys: [] });
     },
   };
 }

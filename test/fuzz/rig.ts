@@ -74,7 +74,9 @@ export async function buildRig(upstream, settings = "", { tables = "", files = {
   const zones = new Zones(plan.zones);
   let keeper;
   async function resetZones() {
-    keeper = new ZoneKeeper(undefined, async (zone) => zones.set(zone), log);
+    for (const { origin, changes = [] } of keeper?.current() ?? [])
+      zones.change({ origin, changes: changes.map(({ name }) => ({ name, records: undefined })) });
+    keeper = new ZoneKeeper(undefined, async (change) => zones.change(change), log);
     await keeper.configure(plan.zones);
   }
   await resetZones();

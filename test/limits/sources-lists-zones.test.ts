@@ -27,8 +27,8 @@ test.each([
   ["a source's list", 8 * MIB, /s\.md has 8388609 bytes/, (n) => source(LIST.padEnd(n, "x"))],
   ["a source's signature", 16_384, /minisig has 16385 bytes/, (n) => source(LIST, signatureOf(n))],
   ["a name in a source", 255, /line 3: skipped an entry/, (n) => source(LIST + entry("n".repeat(n)))],
-  ["a zone's file", 32 * MIB, /over 32 MiB/, (n) => zone("a A 10.0.0.1 ;".padEnd(n, "x"))],
-  ["a zone's generated text", 32 * MIB, /over 32 MiB/, (n) => zone(GENERATE.padEnd(n - GENERATED.length, "x"))],
+  ["a zone's file", 128 * MIB, /over 128 MiB/, (n) => zone("a A 10.0.0.1 ;".padEnd(n, "x"))],
+  ["a zone's generated text", 128 * MIB, /over 128 MiB/, (n) => zone(GENERATE.padEnd(n - GENERATED.length, "x"))],
   ["the steps of a $GENERATE", 65_536, /at most 65536 steps/, (n) => zone(`$GENERATE 1-${n} a A 10.0.0.1`)],
 ])("%s may come to %d, and no more", async (_, limit, complaint, make) => {
   expect(await problemsIn(...make(limit))).toBe("");

@@ -5,12 +5,14 @@ import { loadConfig } from "../../src/config/load.ts";
 import { Problems } from "../../src/config/problems.ts";
 import { isValidData, recordToText } from "../../src/wire/presentation.ts";
 import { loadZones } from "../../src/zones/load.ts";
+import { RecordTable } from "../../src/zones/table/table.ts";
 import { lacks, run, scratchFolder } from "../support/harness.ts";
 
 function load(settings, files = {}) {
   using folder = scratchFolder({ ...files, "resolver.toml": `[[zone]]\norigin = 'Home.Test'\n${settings}` });
   const problems = new Problems(folder.path("resolver.toml"));
-  const [{ records }] = loadZones(loadConfig(problems), problems);
+  const [{ tables }] = loadZones(loadConfig(problems), problems);
+  const records = [...new RecordTable(tables).records()];
   const local = (lines) => [...lines].map((line) => line.replaceAll(`${folder.root}/`, ""));
   const { errors, warnings } = problems;
   const lines = records.map(recordToText);
@@ -119,7 +121,7 @@ test("a Windows export loads without its records outside the zone", () => {
     "@ NS dc.nothome.test.\ndc.nothome.test. A 192.0.2.1\n TXT a\npc [AGE:3636304] 1200 A 192.0.2.2",
   );
   expect(zone.errors).toEqual([]);
-  expect(zone.lines.slice(1)).toEqual(["home.test. 3600 NS dc.nothome.test.", "pc.home.test. 1200 A 192.0.2.2"]);
+  expect(zone.lines.toSpliced(1, 1)).toEqual(["home.test. 3600 NS dc.nothome.test.", "pc.home.test. 1200 A 192.0.2.2"]);
   expect(zone.warnings).toEqual(
     [2, 3].map((line) => expect.stringMatching(`line ${line}: dc.nothome.test. .*skipped`)),
   );
@@ -135,7 +137,7 @@ test("a Cloudflare export loads, though its SOA's owner has no final dot", () =>
   const soa = "SOA a.ns.example. dns.example. 2051234567 10000 2400 604800 3600";
   const zone = fromFile(`;; SOA Record\nhome.test\t3600\tIN\t${soa}\nhome.test.\t1\tIN\tA\t192.0.2.1 ; cf_tags=a:b`);
   expect(zone).toMatchObject({ errors: [], warnings: [expect.stringMatching(/line 2: .*add its final dot/)] });
-  expect(zone.lines.slice(1)).toEqual([`home.test. 3600 ${soa}`, "home.test. 1 A 192.0.2.1"]);
+  expect(zone.lines.slice(0, 2)).toEqual([`home.test. 3600 ${soa}`, "home.test. 1 A 192.0.2.1"]);
 });
 
 test("reports every error at once, up to a limit", () => {
@@ -152,8 +154,8 @@ test("reports every error at once, up to a limit", () => {
 
 test("refuses a huge file without reading it", () => {
   using folder = scratchFolder({ huge: "" });
-  truncateSync(folder.path("huge"), 33 * 2 ** 20);
-  expect(load(`file = '${folder.path("huge")}'`).errors).toEqual([expect.stringContaining("over 32 MiB")]);
+  truncateSync(folder.path("huge"), 129 * 2 ** 20);
+  expect(load(`file = '${folder.path("huge")}'`).errors).toEqual([expect.stringContaining("over 128 MiB")]);
 });
 
 test("evens TTLs, and warns of likely slips", () => {

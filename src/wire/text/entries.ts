@@ -13,12 +13,22 @@ export interface Entry {
 
 /** A comment, a word in quotes, a bare word, or any other one character that is not a blank. */
 const PIECES = /;[^]*|("(?:[^"\\]|\\[^])*"|(?:[^ \t"();\\]|\\[^])+)|[^ \t]/g;
+/** A line without these is only words and blanks, as most are. */
+const SPECIAL = /["();\\]/;
+const PLAIN_WORDS = /[^ \t]+/g;
 
 export function* entriesIn(text: string): Generator<Entry> {
   let entry: Entry = { line: 0, indent: 0, words: [] };
   let depth = 0;
-  for (const [index, line] of text.split(/\r\n|\r|\n/).entries()) {
-    if (depth === 0) entry = { line: index + 1, indent: line.search(/[^ \t]/), words: [] };
+  let number = 0;
+  for (const line of linesIn(text)) {
+    number++;
+    if (depth === 0) entry = { line: number, indent: line.search(/[^ \t]/), words: [] };
+    if (depth === 0 && !SPECIAL.test(line)) {
+      entry.words = line.match(PLAIN_WORDS) ?? [];
+      if (entry.words.length > 0) yield entry;
+      continue;
+    }
     for (const [piece, word] of line.matchAll(PIECES)) {
       if (word !== undefined) entry.words.push(word);
       else if (piece === "(") depth++;
@@ -30,4 +40,14 @@ export function* entriesIn(text: string): Generator<Entry> {
     if (depth === 0 && (entry.words.length > 0 || entry.fault !== undefined)) yield entry;
   }
   if (depth > 0) yield { ...entry, fault: entry.fault ?? "a '(' is never closed; add a ')'" };
+}
+
+/** One at a time, since a zone may have millions. */
+function* linesIn(text: string): Generator<string> {
+  const plain = text.replace(/\r\n?/g, "\n");
+  let start = 0;
+  for (let end = plain.indexOf("\n"); end >= 0; start = end + 1, end = plain.indexOf("\n", start)) {
+    yield plain.slice(start, end);
+  }
+  yield plain.slice(start);
 }

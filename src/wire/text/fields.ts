@@ -9,7 +9,7 @@ import {
   isIPv4,
   parseAddress,
 } from "../address.ts";
-import { MalformedMessage } from "../bytes.ts";
+import { copyOf, joined, MalformedMessage } from "../bytes.ts";
 import { type Name, skipPlainName } from "../name.ts";
 import { stringsData } from "../rdata.ts";
 import { absolute, bytesFrom, expected, latin1, nameFrom, numberFrom, quoted, secondsFrom } from "./words.ts";
@@ -68,7 +68,7 @@ export function numberBytes(value: number, bytes: number): Uint8Array {
 
 export function countedBytes(bytes: Uint8Array): Uint8Array {
   if (bytes.length > MAX_STRING_BYTES) throw new Error(`it is over ${MAX_STRING_BYTES} bytes; shorten it`);
-  return Uint8Array.of(bytes.length, ...bytes);
+  return joined([Uint8Array.of(bytes.length), bytes]);
 }
 
 export function next(words: string[]): string {
@@ -117,7 +117,7 @@ function addressBytes(word: string, family: 4 | 6): Uint8Array {
 }
 
 export const ipv4: Field = {
-  parse: (words) => addressBytes(next(words), 4).slice(-IPV4_BYTES),
+  parse: (words) => copyOf(addressBytes(next(words), 4), IPV6_BYTES - IPV4_BYTES),
   print: (data) => data.take(IPV4_BYTES).join("."),
 };
 

@@ -1,7 +1,8 @@
 /** The single words of master-file text: numbers, times, strings and names (RFC 1035 §5.1). */
-import { MAX_NAME_BYTES, type Name, nameFromText, nameToText } from "../name.ts";
+import { MAX_NAME_BYTES, type Name, nameFromText, nameToText, ROOT } from "../name.ts";
 
 const MAX_SHOWN_CHARACTERS = 80;
+const PLAIN_NAME = /^[\w*-]{1,63}(?:\.[\w*-]{1,63}){0,126}\.?$/;
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 };
 
 /** A word as a message quotes it: short and printable. */
@@ -21,6 +22,7 @@ export function numberFrom(word: string, most: number): number {
 
 /** Seconds, or BIND's units, as in `1h30m`. */
 export function secondsFrom(word: string, most: number): number {
+  if (/^\d+$/.test(word) && Number(word) <= most) return Number(word);
   if (!/^(\d+|(\d+[smhdw])+)$/i.test(word)) throw expected("a time, such as 300 or 1h30m", word);
   let seconds = 0;
   for (const [, count, unit] of word.toLowerCase().matchAll(/(\d+)(\D?)/g)) {
@@ -36,6 +38,7 @@ export function isQuoted(word: string): boolean {
 
 /** The bytes that a string stands for. Characters outside ASCII are UTF-8. */
 export function bytesFrom(word: string): Buffer {
+  if (!/[\\\ufffd]/.test(word)) return Buffer.from(isQuoted(word) ? word.slice(1, -1) : word);
   if (word.includes("\ufffd")) throw new Error(`${shown(word)} was not saved as UTF-8; save it so, or write \\DDD`);
   const written = Buffer.from(isQuoted(word) ? word.slice(1, -1) : word).toString("latin1");
   const plain = written.replace(/\\(\d{1,3}|[^])/g, (escape, rest: string) => {
@@ -64,6 +67,8 @@ export function latin1(bytes: Uint8Array): string {
 /** `@` is the origin, and a name without a final dot lies under it. */
 export function nameFrom(word: string, origin: Name): Name {
   if (word === "@") return origin;
+  const plain = plainNameFrom(word, origin);
+  if (plain !== undefined) return plain;
   if (isQuoted(word)) throw expected("a name without quotes", word);
   if (/[^ -~]/.test(word)) throw expected("a name in ASCII (an international one in its xn-- form)", word);
   const name = nameFromText(word);
@@ -72,6 +77,25 @@ export function nameFrom(word: string, origin: Name): Name {
     throw new Error(`${shown(word)} is over ${MAX_NAME_BYTES} bytes once the origin is added; shorten it`);
   }
   return Uint8Array.of(...name.subarray(0, -1), ...origin);
+}
+
+/** Nearly every name has no escape and no fault, and is read here without making a list of its labels. */
+function plainNameFrom(word: string, origin: Name): Name | undefined {
+  if (!PLAIN_NAME.test(word)) return undefined;
+  const isAbsolute = word.endsWith(".");
+  const end = isAbsolute ? word.length - 1 : word.length;
+  const tail = isAbsolute ? ROOT : origin;
+  if (end + 1 + tail.length > MAX_NAME_BYTES) return undefined;
+  const name = new Uint8Array(end + 1 + tail.length);
+  for (let at = 0, label = 0; at < end; at++) {
+    if (word[at] === ".") label = at + 1;
+    else {
+      name[at + 1] = word.charCodeAt(at);
+      name[label]++;
+    }
+  }
+  for (let at = 0; at < tail.length; at++) name[end + 1 + at] = tail[at];
+  return name;
 }
 
 /** In lower case, with the final dot, and with whatever a master file would misread escaped. */

@@ -1,19 +1,25 @@
 /** Gathers one zone's records, and holds them to the rules that span several. */
 import type { Problems } from "../../config/problems.ts";
 import { isWithin } from "../../wire/ancestry.ts";
+import { joined } from "../../wire/bytes.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
-import { type Name, nameFromText } from "../../wire/name.ts";
+import { foldByte, type Name, nameFromText, sameName } from "../../wire/name.ts";
 import { dataToText } from "../../wire/presentation.ts";
 import { soaData } from "../../wire/rdata.ts";
 import { Field } from "../../wire/records.ts";
 import { absolute } from "../../wire/text/words.ts";
-import { RecordClass, RecordType, typeToText } from "../../wire/types.ts";
+import { RecordType, typeToText } from "../../wire/types.ts";
+import { isCut } from "../cuts.ts";
+import { TableBuilder } from "../table/builder.ts";
+import { NONE } from "../table/layout.ts";
+import { type Place, Places, placeToText } from "./places.ts";
 
 const { CNAME, DNAME, NS, NSEC, RRSIG, SOA, TXT } = RecordType;
 
 export const DEFAULT_TTL = 3600;
 /** Serial, refresh, retry, expire and minimum. A denial is brief, so that a name added by an update is soon seen. */
 const SUPPLIED_SOA_NUMBERS = [1, 3600, 1200, 604_800, 60];
+const SUPPLIED_MAILBOX = nameFromText("nobody.invalid"); // RFC 6303 §3
 /** A set must fit in one message, beside the question, an OPT and a signature. */
 const MAX_SET_BYTES = 64_000;
 /** A compressed owner and the fixed fields. */
@@ -22,21 +28,22 @@ const MAX_WARNINGS = 100;
 const SINGLE_TYPES = new Set<number>([SOA, CNAME, DNAME]);
 const ALLOWED_BESIDE_ALIAS = new Set<number>([CNAME, RRSIG, NSEC]); // RFC 4035 §2.5
 
-interface RecordSet {
-  /** Where its first record was written. */
-  at: string;
-  ttl: number;
-  bytes: number;
-  /** By their data as text, in which names are in lower case. */
-  records: Map<string, ResourceRecord>;
-}
+/** A table numbers its origin first. */
+const APEX = 0;
 
 export class ZoneBuilder {
-  readonly #owners = new Map<string, Map<number, RecordSet>>();
+  /** Whether it has a delegation or a DNAME. */
+  hasCuts = false;
+  hasSignatures = false;
+  readonly #table: TableBuilder;
+  /** Where each set's first record was written. */
+  readonly #places = new Places();
   readonly #apex: string;
+  readonly #originTwice: Name;
+  #hasDname = false;
   #warnings = 0;
   /** Where the first record outside the zone was written. */
-  #firstOutsideAt: string | undefined;
+  #firstOutsideAt: Place | undefined;
 
   /** `origin` is in lower case. `ttl` is the zone's setting. */
   constructor(
@@ -44,104 +51,128 @@ export class ZoneBuilder {
     readonly ttl: number | undefined,
     private readonly problems: Problems,
   ) {
+    this.#table = new TableBuilder({ origin, sameData });
     this.#apex = absolute(origin);
+    this.#originTwice = joined([origin.subarray(0, -1), origin]);
   }
 
-  /** Throws if the record cannot join those before it. `at` is its file and line. */
-  add(record: ResourceRecord, at: string): void {
-    const { type, ttl, data } = record;
-    const owner = absolute(record.name);
-    if (type !== SOA && !isWithin(record.name, this.origin)) return this.#skipOutside(owner, at);
-    const text = dataToText(type, data);
-    const sets = this.#owners.get(owner) ?? new Map<number, RecordSet>();
-    const set: RecordSet = sets.get(type) ?? { at, ttl, bytes: 0, records: new Map() };
-    if (!set.records.has(text)) {
-      this.#checkPlace(record, owner);
-      checkNeighbours(record, owner, sets);
-      this.#owners.set(owner, sets.set(type, set));
-      set.records.set(text, record);
-      set.bytes += RECORD_OVERHEAD_BYTES + data.length;
-    }
+  /** Throws if the record cannot join those before it. */
+  add(record: ResourceRecord, at: Place): void {
+    const table = this.#table;
+    const { name, type, ttl, data } = record;
+    if (type !== SOA && !isWithin(name, this.origin)) return this.#skipOutside(absolute(name), at);
+    this.#checkPlace(record);
+    const owner = table.addName(name);
+    const set = table.findSet(owner, type);
+    if (set === NONE || !table.holds(set, data)) this.#checkNeighbours(record, owner, set);
+    if (set === NONE) this.#places.push(at);
     // A signature has the TTL of the set that it covers (RFC 4034 §3).
-    if (ttl !== set.ttl && type !== RRSIG) {
-      const cause = `the ${typeToText(type)} records of ${owner} have TTLs of ${set.ttl} and ${ttl}`;
+    else if (ttl !== table.ttlOf(set) && type !== RRSIG) {
+      const cause = `the ${typeToText(type)} records of ${absolute(name)} have TTLs of ${table.ttlOf(set)} and ${ttl}`;
       this.#warn(at, `${cause}; the lowest is used, so give them all the same`); // RFC 2181 §5.2
-      set.ttl = Math.min(set.ttl, ttl);
     }
-    const doubled = [owner, type === TXT ? "" : text].find((each) =>
-      `.${each}`.endsWith(`.${this.#apex}${this.#apex}`),
-    );
-    if (doubled !== undefined) this.#warn(at, `${doubled} has the origin twice; a full name needs a final dot`);
+    table.addTo(owner, type, ttl, data);
+    this.hasCuts ||= isCut(type, owner === APEX);
+    this.hasSignatures ||= type === RRSIG;
+    this.#hasDname ||= type === DNAME;
+    if (endsIn(name, this.#originTwice)) this.#warnIfDoubled(absolute(name), at);
+    else if (type !== TXT && endsIn(data, this.#originTwice)) this.#warnIfDoubled(dataToText(type, data), at);
   }
 
-  /** All the records, with an NS and an SOA supplied if they are absent. */
-  finish(): ResourceRecord[] {
+  /** The zone's table, with an NS and an SOA supplied if they are absent. */
+  finish(): ArrayBuffer {
+    const table = this.#table;
     // Serving what is left would deny every name in the zone.
-    if (this.#firstOutsideAt !== undefined && this.#owners.size === 0) {
+    if (this.#firstOutsideAt !== undefined && table.recordCount === 0) {
       const cause = `every record is outside the zone ${this.#apex}; correct its origin, or remove stray final dots`;
-      this.problems.errors.push(`${this.#firstOutsideAt}: ${cause}`);
+      this.problems.errors.push(`${placeToText(this.#firstOutsideAt)}: ${cause}`);
     }
-    const atApex = (type: number): ResourceRecord | undefined =>
-      this.#owners.get(this.#apex)?.get(type)?.records.values().next().value;
-    const supplied = { name: this.origin, class: RecordClass.IN, ttl: this.ttl ?? DEFAULT_TTL };
-    const primary = atApex(NS)?.data ?? this.origin;
-    const soa = soaData(primary, nameFromText("nobody.invalid"), SUPPLIED_SOA_NUMBERS); // RFC 6303 §3
-    const records: ResourceRecord[] = [];
-    if (atApex(SOA) === undefined) records.push({ ...supplied, type: SOA, data: Uint8Array.from(soa) });
-    if (atApex(NS) === undefined) records.push({ ...supplied, type: NS, data: primary });
-    for (const sets of this.#owners.values()) {
-      for (const set of sets.values()) {
-        const members = [...set.records.values()];
-        this.#warnIfHidden(members[0].name, set.at);
-        for (const record of members) records.push(record.type === RRSIG ? record : { ...record, ttl: set.ttl });
-      }
-    }
-    return records;
+    for (let owner = APEX + 1; this.#hasDname && owner < table.nameCount; owner++) this.#warnIfHidden(owner);
+    const ttl = this.ttl ?? DEFAULT_TTL;
+    const servers = table.findSet(APEX, NS);
+    const primary = servers === NONE ? this.origin : table.firstDataOf(servers);
+    if (table.findSet(APEX, SOA) === NONE)
+      table.addTo(APEX, SOA, ttl, Uint8Array.from(soaData(primary, SUPPLIED_MAILBOX, SUPPLIED_SOA_NUMBERS)));
+    if (servers === NONE) table.addTo(APEX, NS, ttl, primary);
+    const buffer = new ArrayBuffer(table.byteLength);
+    table.writeTo(buffer, 0);
+    return buffer;
   }
 
-  #checkPlace({ type }: ResourceRecord, owner: string): void {
+  #checkPlace({ name, type }: ResourceRecord): void {
     const apex = this.#apex;
-    if (owner === apex) {
+    if (sameName(name, this.origin)) {
       if (type === CNAME)
         throw new Error(`a CNAME cannot be at the origin, ${apex}; give it A and AAAA records instead`);
     } else if (type === SOA) {
       const fix = `write ${apex} for its owner, or correct the zone's origin`;
-      throw new Error(`an SOA belongs at the origin, ${apex}, not at ${owner}; ${fix}`);
+      throw new Error(`an SOA belongs at the origin, ${apex}, not at ${absolute(name)}; ${fix}`);
     }
   }
 
   /** As BIND does. Windows exports the addresses of name servers in other zones. */
-  #skipOutside(owner: string, at: string): void {
+  #skipOutside(owner: string, at: Place): void {
     this.#firstOutsideAt ??= at;
     const fix = "remove a stray final dot, or give it a [[zone]] of its own";
     this.#warn(at, `${owner} is outside the zone ${this.#apex} and is skipped; ${fix}`);
   }
 
-  /** RFC 6672 §2.4. */
-  #warnIfHidden(name: Name, at: string): void {
-    const inZone = ancestorsOf(name).filter((ancestor) => ancestor.length >= this.origin.length);
-    const hider = inZone.map(absolute).find((ancestor) => this.#owners.get(ancestor)?.has(DNAME));
-    if (hider !== undefined) this.#warn(at, `${absolute(name)} is hidden by the DNAME at ${hider}; remove one of them`);
+  /** `same` is the set that the record would join. */
+  #checkNeighbours({ name, type, data }: ResourceRecord, owner: number, same: number): void {
+    const table = this.#table;
+    if (same !== NONE && SINGLE_TYPES.has(type)) {
+      throw new Error(`${absolute(name)} already has its one ${typeToText(type)} (${this.#placeOf(same)}); remove one`);
+    }
+    const bytes = same === NONE ? 0 : table.countOf(same) * RECORD_OVERHEAD_BYTES + table.dataBytesOf(same);
+    if (bytes + RECORD_OVERHEAD_BYTES + data.length > MAX_SET_BYTES) {
+      const records = `the ${typeToText(type)} records of ${absolute(name)}`;
+      throw new Error(`${records} are over ${MAX_SET_BYTES} bytes; remove some`);
+    }
+    for (let set = table.firstSet(owner); set !== NONE; set = table.nextSet(set)) {
+      const other = table.typeOf(set);
+      if (!excludes(type, other) && !excludes(other, type)) continue;
+      const cause = `${absolute(name)} has both ${typeToText(type)} and ${typeToText(other)} (${this.#placeOf(set)})`;
+      throw new Error(`${cause}; a CNAME must stand alone, so remove one`);
+    }
   }
 
-  #warn(at: string, cause: string): void {
-    if (this.#warnings++ < MAX_WARNINGS) this.problems.warnings.push(`${at}: ${cause}`);
+  #placeOf(set: number): string {
+    return placeToText(this.#places.get(set));
+  }
+
+  #warnIfDoubled(text: string, at: Place): void {
+    if (!`.${text}`.endsWith(`.${this.#apex}${this.#apex}`)) return;
+    this.#warn(at, `${text} has the origin twice; a full name needs a final dot`);
+  }
+
+  /** RFC 6672 §2.4. */
+  #warnIfHidden(owner: number): void {
+    const table = this.#table;
+    const name = table.nameOf(owner);
+    const hider = ancestorsOf(name).find(
+      (ancestor) => ancestor.length >= this.origin.length && table.findSet(table.findName(ancestor), DNAME) !== NONE,
+    );
+    if (hider === undefined) return;
+    const cause = `${absolute(name)} is hidden by the DNAME at ${absolute(hider)}; remove one of them`;
+    for (let set = table.firstSet(owner); set !== NONE; set = table.nextSet(set))
+      this.#warn(this.#places.get(set), cause);
+  }
+
+  #warn(at: Place, cause: string): void {
+    if (this.#warnings++ < MAX_WARNINGS) this.problems.warnings.push(`${placeToText(at)}: ${cause}`);
   }
 }
 
-function checkNeighbours({ type, data }: ResourceRecord, owner: string, sets: Map<number, RecordSet>): void {
-  const same = sets.get(type);
-  if (same !== undefined && SINGLE_TYPES.has(type)) {
-    throw new Error(`${owner} already has its one ${typeToText(type)} (${same.at}); remove one`);
-  }
-  if ((same?.bytes ?? 0) + RECORD_OVERHEAD_BYTES + data.length > MAX_SET_BYTES) {
-    throw new Error(`the ${typeToText(type)} records of ${owner} are over ${MAX_SET_BYTES} bytes; remove some`);
-  }
-  for (const [other, { at }] of sets) {
-    if (!excludes(type, other) && !excludes(other, type)) continue;
-    const cause = `${owner} has both ${typeToText(type)} and ${typeToText(other)} (${at})`;
-    throw new Error(`${cause}; a CNAME must stand alone, so remove one`);
-  }
+/** Their text has names in lower case. */
+function sameData(type: number, a: Uint8Array, b: Uint8Array): boolean {
+  return Buffer.compare(a, b) === 0 || dataToText(type, a) === dataToText(type, b);
+}
+
+/** `name` is in lower case. */
+function endsIn(bytes: Uint8Array, name: Name): boolean {
+  const start = bytes.length - name.length;
+  for (let at = 0; start >= 0 && at < name.length; at++) if (foldByte(bytes[start + at]) !== name[at]) return false;
+  return start >= 0;
 }
 
 /** RFC 2181 §10.1. */

@@ -3,8 +3,9 @@ import { statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { type Problems, readText } from "../../config/problems.ts";
 import { messageOf } from "../../system/errors.ts";
+import { foldName } from "../../wire/ancestry.ts";
 import { readU32 } from "../../wire/bytes.ts";
-import { foldByte, type Name } from "../../wire/name.ts";
+import type { Name } from "../../wire/name.ts";
 import { dataFromWords } from "../../wire/presentation.ts";
 import { MAX_TTL, SOA_MINIMUM_BYTES } from "../../wire/records.ts";
 import { entriesIn, type Entry } from "../../wire/text/entries.ts";
@@ -13,9 +14,10 @@ import { RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
 import { DEFAULT_TTL, type ZoneBuilder } from "./builder.ts";
 import { AGE_STAMP, isOriginTwice, refuseProviderAlias } from "./exported.ts";
 import { rangeFrom, substitute } from "./generate.ts";
+import { type Place, placeToText } from "./places.ts";
 
-const MAX_RECORDS = 250_000;
-const MAX_TEXT_MEBIBYTES = 32;
+const MAX_RECORDS = 2_000_000;
+const MAX_TEXT_MEBIBYTES = 128;
 const MAX_FILES = 1000;
 const MAX_INCLUDE_DEPTH = 16;
 const MAX_ERRORS = 100;
@@ -67,7 +69,7 @@ export class MasterReader {
     const stats = statSync(this.problems.dependsOn(path));
     if (!stats.isFile()) throw new Error(`${path} is not a regular file`);
     this.#countText(stats.size);
-    const text = readText(path);
+    const text = readText(path, MAX_TEXT_MEBIBYTES * 2 ** 20);
     if (text.includes("\0")) throw new Error(`${path} is not UTF-8 text; save it as UTF-8, in BIND's text format`);
     this.#read(entriesIn(text), 0, { ...outer, label: path, files: [path, ...outer.files] });
   }
@@ -87,7 +89,7 @@ export class MasterReader {
   #read(entries: Iterable<Entry>, margin: number, scope: Scope): void {
     for (const entry of entries) {
       if (this.#stopped) return;
-      const at = `${scope.label}: line ${entry.line}`;
+      const at = { label: scope.label, line: entry.line };
       try {
         if (entry.fault !== undefined) throw new Error(entry.fault);
         if (isDirective(entry)) this.#directive(entry.words, scope, at);
@@ -96,13 +98,13 @@ export class MasterReader {
       } catch (error) {
         this.#stopped = error instanceof LimitReached || ++this.#errors === MAX_ERRORS;
         this.problems.errors.push(
-          `${at}: ${messageOf(error)}${this.#stopped ? " (the rest of the zone was not read)" : ""}`,
+          `${placeToText(at)}: ${messageOf(error)}${this.#stopped ? " (the rest of the zone was not read)" : ""}`,
         );
       }
     }
   }
 
-  #directive([directive, ...words]: string[], scope: Scope, at: string): void {
+  #directive([directive, ...words]: string[], scope: Scope, at: Place): void {
     const takes = (usage: string, least: number, most: number): void => {
       if (words.length < least || words.length > most) throw new Error(`write ${directive} ${usage}`);
     };
@@ -128,7 +130,7 @@ export class MasterReader {
     }
   }
 
-  #generate([range, ...template]: string[], scope: Scope, at: string): void {
+  #generate([range, ...template]: string[], scope: Scope, at: Place): void {
     // BIND takes data of several fields as one word in quotes.
     const [data] = template.slice(-1);
     if (isQuoted(data) && typeFromText(template[template.length - 2]) !== undefined) {
@@ -143,9 +145,10 @@ export class MasterReader {
     }
   }
 
-  #ownedRecord([owner, ...words]: string[], scope: Scope, at: string): void {
+  #ownedRecord(all: string[], scope: Scope, at: Place): void {
+    const [owner, words] = [all[0], all.slice(1)];
     if (/^(#|\/\/)/.test(owner)) throw new Error(`a comment starts with ';', not with ${shown(owner)}`);
-    scope.owner = nameFrom(owner, scope.origin).map(foldByte);
+    scope.owner = foldName(nameFrom(owner, scope.origin));
     const looksUnowned = typeFromText(owner) !== undefined || owner === "IN";
     this.#record(
       words,
@@ -156,14 +159,14 @@ export class MasterReader {
   }
 
   /** `hint` is the likely cause, should the type be missing. */
-  #record(words: string[], scope: Scope, at: string, hint: string): void {
+  #record(words: string[], scope: Scope, at: Place, hint: string): void {
     if (++this.#records > MAX_RECORDS) throw new LimitReached(`the zone has over ${MAX_RECORDS} records; split it`);
     if (scope.owner === undefined) throw new Error("the first record has no owner; start its line with a name or @");
     const { ttl, type, dataWords } = readHead(words, hint);
     const data = dataFromWords(type, dataWords, scope.origin);
     if (type === RecordType.SOA && isOriginTwice(scope.owner, this.zone.origin)) {
       scope.owner = this.zone.origin;
-      this.problems.warnings.push(`${at}: the SOA's owner is taken for the origin; add its final dot`);
+      this.problems.warnings.push(`${placeToText(at)}: the SOA's owner is taken for the origin; add its final dot`);
     }
     // With no other TTL to go by, BIND takes the SOA's last field for the default.
     if (type === RecordType.SOA && (ttl ?? this.#lastTtl) === undefined) {
@@ -182,7 +185,8 @@ function isDirective({ words }: Entry): boolean {
 /** The TTL and the class are optional, and come in either order before the type. */
 function readHead(words: string[], hint: string): { ttl: number | undefined; type: number; dataWords: string[] } {
   let ttl: number | undefined;
-  for (const [index, word] of words.entries()) {
+  for (let index = 0; index < words.length; index++) {
+    const word = words[index];
     const type = typeFromText(word);
     if (type !== undefined) return { ttl, type, dataWords: words.slice(index + 1) };
     if (/^(IN|CLASS1)$/i.test(word) || AGE_STAMP.test(word)) continue;

@@ -41,7 +41,9 @@ export function recordEnd(bytes: Uint8Array, record: number): number {
 
 /** A slot holds a name's number plus one, under the top bits of its hash. Those settle most misses. */
 export const SLOT_NAME_MASK = (1 << 25) - 1;
-export const MAX_NAMES = SLOT_NAME_MASK - 1;
+export const MAX_NAMES = 16_000_000;
+/** It keeps every offset within a word, however many long names lie between the owners and their origin. */
+export const MAX_NAME_MEBIBYTES = 512;
 
 /** A power of two that leaves at least a third of the slots free. */
 export function slotsFor(items: number): number {

@@ -1,7 +1,7 @@
 import { copyOf } from "../../wire/bytes.ts";
 import { type Labels, MAX_LABELS } from "../../wire/labels.ts";
 import type { Name } from "../../wire/name.ts";
-import { MAX_NAMES, NONE } from "./layout.ts";
+import { MAX_NAME_MEBIBYTES, MAX_NAMES, NONE } from "./layout.ts";
 import { Bytes, copyBytes, HashChains, Rows } from "./storage.ts";
 
 /** In a sort key, 0 ends a label. So the bytes 0 and 1 are written as this one and their successor. */
@@ -37,6 +37,7 @@ export class Names {
   /** The name must be new. */
   add(labels: Labels, suffix: number): number {
     if (this.count === MAX_NAMES) throw new Error(`there are over ${MAX_NAMES} names`);
+    if (this.bytes > MAX_NAME_MEBIBYTES * 2 ** 20) throw new Error(`the names take over ${MAX_NAME_MEBIBYTES} MiB`);
     const start = labels.starts[suffix];
     const at = this.#text.reserve(1);
     this.#text.bytes[at] = labels.length - start;

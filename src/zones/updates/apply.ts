@@ -44,7 +44,8 @@ function checkPrerequisites(records: Records, prerequisites: ResourceRecord[]): 
     if (record.class === RecordClass.Any && !exists) throw unmet(type === ANY ? Rcode.NxDomain : Rcode.NxRrSet, record);
     if (record.class === RecordClass.None && exists) throw unmet(type === ANY ? Rcode.YxDomain : Rcode.YxRrSet, record);
   }
-  const wanted = new Records(records.origin, exact);
+  const wanted = new Records(records.origin, () => []);
+  for (const record of exact) wanted.put(record);
   for (const record of exact) {
     const set = records.set(record.name, record.type);
     const same = set.has(identityOf(record)) && set.size === wanted.set(record.name, record.type).size;

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { Draft } from "../../system/draft.ts";
 import { hasCode, messageOf } from "../../system/errors.ts";
 import { FileLock } from "../../system/file-lock.ts";
-import type { Overlay } from "./overlay.ts";
-import { Damage, readOverlays, SCHEMA, writeOverlay } from "./tables.ts";
+import type { EditChanges, Overlay } from "./overlay.ts";
+import { amendOverlay, Damage, readOverlays, SCHEMA, writeOverlay } from "./tables.ts";
 
 const DATABASE_FILE = "dynamic-records.sqlite";
 const LOCK_FILE = "dynamic-records.lock";
@@ -66,13 +66,12 @@ export class OverlayDatabase {
   /** Resolves once all of them are on the disk, or rejects having stored none. */
   async save(overlays: ReadonlyMap<string, Overlay>, deadline: number): Promise<void> {
     if (overlays.size === 0) return;
-    const { database } = this;
-    const write = (): void => overlays.forEach((overlay, origin) => writeOverlay(database, origin, overlay));
-    await this.#whenFree(deadline, () => {
-      // EXTRA syncs the directory too, without which a power cut could undo the last commit.
-      database.run("PRAGMA synchronous = EXTRA");
-      database.transaction(write).exclusive();
-    });
+    await this.#write(deadline, () => overlays.forEach((each, origin) => writeOverlay(this.database, origin, each)));
+  }
+
+  /** `save`, for one overlay that differs from the stored one by these changes. */
+  amend(origin: string, overlay: Overlay, changes: EditChanges, deadline: number): Promise<void> {
+    return this.#write(deadline, () => amendOverlay(this.database, origin, overlay, changes));
   }
 
   /** All that a successor needs, unless it is in a file. */
@@ -83,6 +82,14 @@ export class OverlayDatabase {
   close(): void {
     this.database.close();
     this.lock?.close();
+  }
+
+  #write(deadline: number, write: () => void): Promise<void> {
+    return this.#whenFree(deadline, () => {
+      // EXTRA syncs the directory too, without which a power cut could undo the last commit.
+      this.database.run("PRAGMA synchronous = EXTRA");
+      this.database.transaction(write).exclusive();
+    });
   }
 
   /** SQLite's own wait would block the thread that supervises the workers. */

@@ -1,67 +1,163 @@
 import { Rcode } from "../../wire/header.ts";
+import { Labels } from "../../wire/labels.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
-import type { ZoneData } from "../zone-data.ts";
+import { type Name, sameName } from "../../wire/name.ts";
+import { NONE } from "../table/layout.ts";
+import { RecordTable } from "../table/table.ts";
+import type { ChangedName, ZoneData } from "../zone-data.ts";
 import { applyUpdate } from "./apply.ts";
-import { type Edits, editsBetween, fingerprintOf, merge, type Overlay, sameEdit } from "./overlay.ts";
-import { nextSerial, Records, type RecordSet } from "./records.ts";
+import { type Edit, type EditChanges, type Edits, editsBetween, merge, type Overlay, sameEdit } from "./overlay.ts";
+import { byIdentity, nextSerial, Records } from "./records.ts";
 import { Rejection, type UpdateRequest } from "./request.ts";
+import { VersionedMap } from "./versioned-map.ts";
 
 const MAX_ADDED_RECORDS = 10_000;
 const MAX_ADDED_BYTES = 4 << 20;
 
-/** One state of a zone that takes updates. An update gives a new one, so a failure at any step changes nothing. */
-export class DynamicZone {
-  /** With its dynamic records. */
-  readonly data: ZoneData;
-  readonly overlay: Overlay;
+/** A name that has edits, or the origin, whose SOA has the serial. */
+interface Owner {
+  name: Name;
+  records: ResourceRecord[];
+  edits: Edits;
+}
 
-  static of(zone: ZoneData, overlay: Overlay | undefined): { zone: DynamicZone; displaced: ResourceRecord[] } {
-    const plain = new Records(zone.origin, zone.records);
-    const configured = plain.byIdentity();
-    const fingerprint = fingerprintOf(configured);
-    const { records, displaced } = overlay ? merge(zone, fingerprint, overlay) : { records: plain, displaced: [] };
-    return { zone: new DynamicZone(zone, configured, fingerprint, records, overlay?.replica), displaced };
+type Owners = VersionedMap<Owner>;
+
+interface State {
+  owners: Owners;
+  added: { records: number; bytes: number };
+  serial: number;
+  replica?: string;
+}
+
+const UNEDITED: State = { owners: new VersionedMap(), added: { records: 0, bytes: 0 }, serial: 0 };
+const labels = new Labels();
+
+/**
+ * One state of a zone that takes updates. An update gives a new one, so a failure at any step changes nothing. It
+ * costs only as much as the names that it touches.
+ */
+export class DynamicZone {
+  readonly overlay: Overlay;
+  #served: ZoneData | undefined;
+
+  static of(data: ZoneData, overlay: Overlay | undefined): { zone: DynamicZone; displaced: ResourceRecord[] } {
+    return new DynamicZone(data, new RecordTable(data.tables, data.tableAt), UNEDITED).#under(overlay);
   }
 
   private constructor(
-    zone: ZoneData,
-    private readonly configured: RecordSet,
-    fingerprint: string,
-    records: Records,
-    replica?: string,
+    /** As configured. */
+    readonly data: ZoneData,
+    private readonly table: RecordTable,
+    private readonly state: State,
   ) {
-    const served = records.byIdentity();
-    this.data = { ...zone, records: [...served.values()] };
-    this.overlay = { edits: editsBetween(configured, served), serial: records.serial, fingerprint, replica };
+    this.overlay = overlayOf(state, data.fingerprint ?? "");
+  }
+
+  /** With its dynamic records. */
+  get served(): ZoneData {
+    const changes = (): ChangedName[] =>
+      Array.from(this.state.owners.values(), ({ name, records }) => ({ name, records }));
+    return (this.#served ??= { ...this.data, changes: changes() });
   }
 
   /** The same configured zone under other edits. */
   withOverlay(overlay: Overlay): DynamicZone {
-    return DynamicZone.of({ ...this.data, records: [...this.configured.values()] }, overlay).zone;
+    return this.#under(overlay).zone;
   }
 
   /** Gives this same zone if the update changes nothing. Throws a `Rejection`. */
   updated(request: UpdateRequest): DynamicZone {
-    const { edits, serial, fingerprint } = this.overlay;
-    const records = new Records(this.data.origin, this.data.records);
+    const { owners, serial } = this.state;
+    const records = new Records(this.data.origin, (name) => owners.get(keyOf(name))?.records ?? this.#configured(name));
     applyUpdate(records, request);
     // RFC 2136 §3.6: the serial advances, unless the update has seen to that itself.
     const setsSerial = records.serial !== serial;
     if (!setsSerial) records.serial = nextSerial(serial);
-    const next = new DynamicZone(this.data, this.configured, fingerprint, records);
-    checkSize(next.overlay.edits);
-    return setsSerial || !sameEdits(edits, next.overlay.edits) ? next : this;
+    const next = this.#next(this.state, records);
+    checkSize(next.state);
+    return setsSerial || next.editsSince(this).size > 0 ? next : this;
+  }
+
+  /** What the workers must be told, if they serve an earlier state of this zone. */
+  namesSince(earlier: DynamicZone): ChangedName[] {
+    return [...this.state.owners.since(earlier.state.owners)].flatMap(([before, now]) => {
+      const name = (now ?? before)?.name;
+      return name === undefined ? [] : { name, records: now?.records };
+    });
+  }
+
+  editsSince(earlier: DynamicZone): EditChanges {
+    const changes = new Map<string, Edit | undefined>();
+    for (const [before, now] of this.state.owners.since(earlier.state.owners)) {
+      for (const identity of before?.edits.keys() ?? [])
+        if (!now?.edits.has(identity)) changes.set(identity, undefined);
+      for (const [identity, edit] of now?.edits ?? []) {
+        if (!sameEdit(edit, before?.edits.get(identity))) changes.set(identity, edit);
+      }
+    }
+    return changes;
+  }
+
+  #under(overlay: Overlay | undefined): { zone: DynamicZone; displaced: ResourceRecord[] } {
+    const records = new Records(this.data.origin, (name) => this.#configured(name));
+    const displaced = overlay ? merge(records, this.overlay.fingerprint, overlay) : [];
+    return { zone: this.#next(UNEDITED, records, overlay?.replica), displaced };
+  }
+
+  /** `base`, with the names that `records` has fetched. One that is as this state has it stays the same object. */
+  #next(base: State, records: Records, replica?: string): DynamicZone {
+    const { serial } = records;
+    const owners = base.owners.with(
+      records.fetched().map(([name, served]): [string, Owner | undefined] => {
+        const key = keyOf(name);
+        const edits = editsBetween(byIdentity(this.#configured(name)), served);
+        if (edits.size === 0 && !sameName(name, this.data.origin)) return [key, undefined];
+        const [known, owner] = [this.state.owners.get(key), { name, records: [...served.values()], edits }];
+        return [key, Bun.deepEquals(known?.records, owner.records) ? known : owner];
+      }),
+    );
+    const added = { ...base.added };
+    for (const [before, now] of owners.since(base.owners)) {
+      tally(added, before, -1);
+      tally(added, now, 1);
+    }
+    return new DynamicZone(this.data, this.table, { owners, added, serial, replica });
+  }
+
+  #configured(name: Name): ResourceRecord[] {
+    const found = this.table.find(labels.read(name));
+    return found === NONE ? [] : this.table.recordsAt(found);
   }
 }
 
-function sameEdits(a: Edits, b: Edits): boolean {
-  return a.size === b.size && a.entries().every(([identity, edit]) => sameEdit(edit, b.get(identity)));
+function keyOf(name: Name): string {
+  return name.toBase64();
 }
 
-function checkSize(edits: Edits): void {
-  const added = [...edits.values()].filter(({ kind }) => kind === "added");
-  const bytes = added.reduce((sum, { record }) => sum + record.name.length + record.data.length, 0);
-  if (added.length <= MAX_ADDED_RECORDS && bytes <= MAX_ADDED_BYTES) return;
+/** Its edits are gathered only if they are asked for. */
+function overlayOf({ owners, serial, replica }: State, fingerprint: string): Overlay {
+  let edits: Edits | undefined;
+  return {
+    get edits() {
+      return (edits ??= new Map(owners.values().flatMap((owner) => owner.edits)));
+    },
+    serial,
+    fingerprint,
+    replica,
+  };
+}
+
+function tally(added: State["added"], owner: Owner | undefined, sign: 1 | -1): void {
+  for (const { kind, record } of owner?.edits.values() ?? []) {
+    if (kind !== "added") continue;
+    added.records += sign;
+    added.bytes += sign * (record.name.length + record.data.length);
+  }
+}
+
+function checkSize({ added }: State): void {
+  if (added.records <= MAX_ADDED_RECORDS && added.bytes <= MAX_ADDED_BYTES) return;
   throw new Rejection(
     Rcode.Refused,
     `a zone holds at most ${MAX_ADDED_RECORDS} dynamic records, of ${MAX_ADDED_BYTES >> 20} MiB in all`,

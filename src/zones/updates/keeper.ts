@@ -3,7 +3,7 @@ import { messageOf } from "../../system/errors.ts";
 import { Rcode } from "../../wire/header.ts";
 import { nameToText } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import type { ZoneData } from "../zone-data.ts";
+import type { ZoneChange, ZoneData } from "../zone-data.ts";
 import { isWithin } from "./apply.ts";
 import { OverlayDatabase, type Predecessor } from "./database.ts";
 import { DynamicZone } from "./dynamic-zone.ts";
@@ -31,6 +31,7 @@ export class ZoneKeeper {
   /** Maps here are by origin, as text. */
   #configured = new Map<string, ZoneData>();
   #dynamic = new Map<string, DynamicZone>();
+  #current: ZoneData[] | undefined;
   #database: OverlayDatabase | undefined;
   #lastTurn: Promise<unknown> = Promise.resolve();
   #waiting = 0;
@@ -39,7 +40,7 @@ export class ZoneKeeper {
 
   constructor(
     private readonly stateDirectory: string | undefined,
-    private readonly publish: (zone: ZoneData) => Promise<void>,
+    private readonly publish: (change: ZoneChange) => Promise<void>,
     private readonly log: Log,
     /** Until this has taken over from it. */
     private predecessor?: Predecessor,
@@ -56,7 +57,8 @@ export class ZoneKeeper {
 
   /** The zones with their dynamic records. */
   current(): ZoneData[] {
-    return [...this.#configured].map(([origin, zone]) => this.#dynamic.get(origin)?.data ?? zone);
+    this.#current ??= Array.from(this.#configured, ([origin, zone]) => this.#dynamic.get(origin)?.served ?? zone);
+    return this.#current;
   }
 
   /** The zones that take updates. */
@@ -71,7 +73,7 @@ export class ZoneKeeper {
       const zone = this.#dynamic.get(origin);
       if (zone === undefined) return;
       const next = await referee(zone, (same) => same);
-      if (next !== zone) await this.#commit(origin, next, deadline);
+      if (next !== zone) await this.#commit(origin, zone, next, deadline);
     });
   }
 
@@ -127,8 +129,9 @@ export class ZoneKeeper {
     const late = Bun.sleep(Math.max(0, deadline - performance.now())).then(() => true);
     if (await Promise.race([exited, late])) throw new Error(`the old process, ${pid}, has not exited yet`);
     this.#database?.claim();
+    const served = this.#dynamic;
     await this.#configure([...this.#configured.values()], deadline, true);
-    for (const { data } of this.#dynamic.values()) await this.publish(data);
+    for (const [origin, zone] of this.#dynamic) await this.#publish(served.get(origin) ?? zone, zone);
     this.predecessor = undefined;
   }
 
@@ -161,6 +164,7 @@ export class ZoneKeeper {
     }
     this.#configured = configured;
     this.#dynamic = dynamic;
+    this.#current = undefined;
   }
 
   async #update(request: UpdateRequest, referee: Referee, deadline: number): Promise<void> {
@@ -169,14 +173,19 @@ export class ZoneKeeper {
     const zone = this.#zoneFor(origin, request);
     const next = await referee(zone, (latest) => latest.updated(request));
     if (next === zone) return;
-    await this.#commit(origin, next, deadline);
+    await this.#commit(origin, zone, next, deadline);
     this.log.notice(`${headline(request)}: applied; the serial is ${next.overlay.serial}`);
   }
 
-  async #commit(origin: string, zone: DynamicZone, deadline: number): Promise<void> {
-    await this.#database?.save(new Map([[origin, zone.overlay]]), deadline);
+  async #commit(origin: string, before: DynamicZone, zone: DynamicZone, deadline: number): Promise<void> {
+    await this.#database?.amend(origin, zone.overlay, zone.editsSince(before), deadline);
     this.#dynamic.set(origin, zone);
-    await this.publish(zone.data);
+    this.#current = undefined;
+    await this.#publish(before, zone);
+  }
+
+  #publish(before: DynamicZone, zone: DynamicZone): Promise<void> {
+    return this.publish({ origin: zone.data.origin, changes: zone.namesSince(before) });
   }
 
   /** RFC 2136 §3.1. */

@@ -1,8 +1,8 @@
 /** Updates are kept as their difference from the configured zone, so that the zone can be edited under them. */
 import type { ResourceRecord } from "../../wire/message.ts";
 import { RecordType } from "../../wire/types.ts";
-import type { ZoneData } from "../zone-data.ts";
-import { isLater, isSingleton, nextSerial, Records, type RecordSet } from "./records.ts";
+import type { RecordTable } from "../table/table.ts";
+import { identityOf, isLater, isSingleton, nextSerial, type Records, type RecordSet } from "./records.ts";
 
 export interface Edit {
   /** `deleted` and `retimed` are about a configured record, and lapse with it. */
@@ -22,8 +22,15 @@ export interface Overlay {
   replica?: string;
 }
 
-export function fingerprintOf(configured: RecordSet): string {
-  const lines = [...configured].map(([identity, { ttl }]) => `${identity} ${ttl}`);
+/** By identity, the edits that are new or different, and `undefined` for those that are gone. */
+export type EditChanges = ReadonlyMap<string, Edit | undefined>;
+
+/** Up to this size, neither the order of the records nor the serial counts. Stored fingerprints rely on that form. */
+const MAX_LISTED_RECORDS = 250_000;
+
+export function fingerprintOf(table: RecordTable): string {
+  if (table.recordCount > MAX_LISTED_RECORDS) return Bun.SHA256.hash(table.bytes, "hex");
+  const lines = Array.from(table.records(), (record) => `${identityOf(record)} ${record.ttl}`);
   return Bun.SHA256.hash(lines.toSorted().join("\n"), "hex");
 }
 
@@ -42,17 +49,13 @@ export function sameEdit(a: Edit, b: Edit | undefined): boolean {
   return a.kind === b?.kind && a.record.ttl === b.record.ttl;
 }
 
-export interface Merged {
-  records: Records;
-  /** Dynamic records that cannot stand beside the configured ones. */
-  displaced: ResourceRecord[];
-}
-
-/** Lays the edits over a zone that may have changed since they were made. Where the two conflict, the zone wins. */
-export function merge(zone: ZoneData, fingerprint: string, overlay: Overlay): Merged {
-  const records = new Records(zone.origin, zone.records);
+/**
+ * Lays the edits over a zone that may have changed since they were made. Where the two conflict, the zone wins. Gives
+ * the dynamic records that lost.
+ */
+export function merge(records: Records, fingerprint: string, overlay: Overlay): ResourceRecord[] {
   const configuredSerial = records.serial;
-  const servers = [...records.set(zone.origin, RecordType.NS).values()];
+  const servers = [...records.set(records.origin, RecordType.NS).values()];
   const displaced: ResourceRecord[] = [];
   for (const { kind, record } of overlay.edits.values()) if (kind === "deleted") records.delete(record);
   for (const [identity, { kind, record }] of overlay.edits) {
@@ -63,8 +66,8 @@ export function merge(zone: ZoneData, fingerprint: string, overlay: Overlay): Me
     else if (records.clashes(record) || (isSingleton(record.type) && set.size > 0)) displaced.push(record);
     else records.add(record);
   }
-  if (records.set(zone.origin, RecordType.NS).size === 0) for (const server of servers) records.put(server);
+  if (records.set(records.origin, RecordType.NS).size === 0) for (const server of servers) records.put(server);
   const least = fingerprint === overlay.fingerprint ? overlay.serial : nextSerial(overlay.serial);
   records.serial = isLater(configuredSerial, least) ? configuredSerial : least;
-  return { records, displaced };
+  return displaced;
 }

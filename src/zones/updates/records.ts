@@ -43,23 +43,30 @@ export type RecordSet = ReadonlyMap<string, ResourceRecord>;
 
 const EMPTY: RecordSet = new Map();
 
-/** Editing replaces records and never alters one, so they can be shared with the zone that is being served. */
+export function byIdentity(records: ResourceRecord[]): RecordSet {
+  return new Map(records.map((record) => [identityOf(record), record]));
+}
+
+type Sets = Map<number, Map<string, ResourceRecord>>;
+
+/**
+ * It fetches an owner's records when it first needs them, so its cost does not depend on the zone's size. Editing
+ * replaces records and never alters one, so they can be shared with the zone that is being served.
+ */
 export class Records {
-  readonly #owners = new Map<string, Map<number, Map<string, ResourceRecord>>>();
+  readonly #owners = new Map<string, { name: Name; sets: Sets }>();
 
   constructor(
     readonly origin: Name,
-    records: Iterable<ResourceRecord>,
-  ) {
-    for (const record of records) this.put(record);
-  }
+    private readonly recordsAt: (name: Name) => ResourceRecord[],
+  ) {}
 
   typesAt(name: Name): number[] {
-    return [...(this.#owners.get(name.toBase64()) ?? [])].flatMap(([type, set]) => (set.size > 0 ? [type] : []));
+    return [...this.#setsAt(name)].flatMap(([type, set]) => (set.size > 0 ? [type] : []));
   }
 
   set(name: Name, type: number): RecordSet {
-    return this.#owners.get(name.toBase64())?.get(type) ?? EMPTY;
+    return this.#setsAt(name).get(type) ?? EMPTY;
   }
 
   /** Whether the record would put an alias beside other data (RFC 1034 §3.6.2). */
@@ -68,8 +75,7 @@ export class Records {
   }
 
   put(record: ResourceRecord): void {
-    const sets = this.#owners.getOrInsertComputed(record.name.toBase64(), () => new Map());
-    sets.getOrInsertComputed(record.type, () => new Map()).set(identityOf(record), record);
+    putIn(this.#setsAt(record.name), record);
   }
 
   /** The record's set takes its TTL, since a set has only one (RFC 2181 §5.2). */
@@ -80,11 +86,11 @@ export class Records {
   }
 
   delete(record: ResourceRecord): void {
-    this.#owners.get(record.name.toBase64())?.get(record.type)?.delete(identityOf(record));
+    this.#setsAt(record.name).get(record.type)?.delete(identityOf(record));
   }
 
   deleteSet(name: Name, type: number): void {
-    this.#owners.get(name.toBase64())?.delete(type);
+    this.#setsAt(name).delete(type);
   }
 
   get serial(): number {
@@ -99,9 +105,22 @@ export class Records {
     this.put({ ...soa, data });
   }
 
-  byIdentity(): RecordSet {
-    return new Map(this.#owners.values().flatMap((sets) => sets.values().flatMap((set) => set.entries())));
+  /** Each owner that has been read or edited, as it is now. */
+  *fetched(): Generator<[Name, RecordSet]> {
+    for (const { name, sets } of this.#owners.values()) yield [name, new Map(sets.values().flatMap((set) => set))];
   }
+
+  #setsAt(name: Name): Sets {
+    return this.#owners.getOrInsertComputed(name.toBase64(), () => {
+      const sets: Sets = new Map();
+      for (const record of this.recordsAt(name)) putIn(sets, record);
+      return { name, sets };
+    }).sets;
+  }
+}
+
+function putIn(sets: Sets, record: ResourceRecord): void {
+  sets.getOrInsertComputed(record.type, () => new Map()).set(identityOf(record), record);
 }
 
 /** Whether a name can have only one record of this type. */

@@ -2,7 +2,7 @@
 import type { Database } from "bun:sqlite";
 import { skipPlainName } from "../../wire/name.ts";
 import { RecordClass } from "../../wire/types.ts";
-import type { Edit, Overlay } from "./overlay.ts";
+import type { Edit, EditChanges, Overlay } from "./overlay.ts";
 import { identityOf } from "./records.ts";
 
 const FORMAT_VERSION = 1;
@@ -23,10 +23,11 @@ export const SCHEMA = `
  */
 const OPTIONAL_SCHEMA = `
   CREATE TABLE IF NOT EXISTS replicas (origin TEXT PRIMARY KEY, replica TEXT NOT NULL) STRICT;
-  CREATE TABLE IF NOT EXISTS checksums (origin TEXT PRIMARY KEY, checksum TEXT NOT NULL) STRICT;
-  CREATE TRIGGER IF NOT EXISTS drop_checksum AFTER INSERT ON zones
-    BEGIN DELETE FROM checksums WHERE origin = new.origin; END;`;
+  CREATE TABLE IF NOT EXISTS sums (origin TEXT PRIMARY KEY, sum TEXT NOT NULL) STRICT;
+  CREATE TRIGGER IF NOT EXISTS drop_sum AFTER INSERT ON zones
+    BEGIN DELETE FROM sums WHERE origin = new.origin; END;`;
 
+type Head = Omit<Overlay, "edits">;
 type ZoneRow = [origin: string, serial: number, fingerprint: string];
 type EditRow = [identity: string, kind: Edit["kind"], name: Uint8Array, type: number, ttl: number, data: Uint8Array];
 
@@ -36,7 +37,7 @@ export class Damage extends Error {}
 export function readOverlays(database: Database): Map<string, Overlay> {
   checkFile(database);
   const replicas = readOptional(database, "replicas", "replica");
-  const checksums = readOptional(database, "checksums", "checksum");
+  const checksums = readOptional(database, "sums", "sum");
   const overlays = new Map<string, Overlay>();
   for (const [origin, serial, fingerprint] of rows<ZoneRow>(
     database,
@@ -52,25 +53,50 @@ export function readOverlays(database: Database): Map<string, Overlay> {
 }
 
 export function writeOverlay(database: Database, origin: string, overlay: Overlay): void {
-  const { serial, fingerprint, replica, edits } = overlay;
   const stored = readEdits(database, origin);
+  for (const identity of stored.keys()) if (!overlay.edits.has(identity)) writeEdit(database, origin, identity);
+  for (const [identity, edit] of overlay.edits) {
+    const before = stored.get(identity);
+    if (before === undefined || textOf(before) !== textOf(edit)) writeEdit(database, origin, identity, edit);
+  }
+  writeHead(database, origin, overlay, checksumOf(overlay));
+}
+
+/** Reads and writes only the rows that change, once the zone has a checksum to adjust. */
+export function amendOverlay(database: Database, origin: string, overlay: Overlay, changes: EditChanges): void {
+  database.run(OPTIONAL_SCHEMA);
+  const select = `SELECT sum, serial, fingerprint, replica
+    FROM sums JOIN zones USING (origin) LEFT JOIN replicas USING (origin) WHERE origin = ?`;
+  const head = rows<[string, number, string, string | null]>(database, select, origin).at(0);
+  if (head === undefined) return writeOverlay(database, origin, overlay);
+  const [stored, serial, fingerprint, replica] = head;
+  let sum = BigInt(stored) ^ headSum({ serial, fingerprint, replica: replica ?? undefined }) ^ headSum(overlay);
+  for (const [identity, edit] of changes) {
+    const before = editsIn(database, "origin = ? AND identity = ?", origin, identity).get(identity);
+    sum ^= editSum(identity, before) ^ editSum(identity, edit);
+    writeEdit(database, origin, identity, edit);
+  }
+  writeHead(database, origin, overlay, String(sum));
+}
+
+function writeHead(database: Database, origin: string, { serial, fingerprint, replica }: Head, checksum: string): void {
   database.run(OPTIONAL_SCHEMA);
   database.query("REPLACE INTO zones VALUES (?, ?, ?)").run(origin, serial, fingerprint);
-  database.query("REPLACE INTO checksums VALUES (?, ?)").run(origin, checksumOf(overlay));
+  database.query("REPLACE INTO sums VALUES (?, ?)").run(origin, checksum);
   if (replica === undefined) database.query("DELETE FROM replicas WHERE origin = ?").run(origin);
   else database.query("REPLACE INTO replicas VALUES (?, ?)").run(origin, replica);
-  for (const identity of stored.keys()) {
-    if (!edits.has(identity))
-      database.query("DELETE FROM edits WHERE origin = ? AND identity = ?").run(origin, identity);
+}
+
+/** Without an edit, it deletes the row. */
+function writeEdit(database: Database, origin: string, identity: string, edit?: Edit): void {
+  if (edit === undefined) {
+    database.query("DELETE FROM edits WHERE origin = ? AND identity = ?").run(origin, identity);
+    return;
   }
-  for (const [identity, edit] of edits) {
-    const before = stored.get(identity);
-    if (before !== undefined && textOf(before) === textOf(edit)) continue;
-    const { name, type, ttl, data } = edit.record;
-    database
-      .query("REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)")
-      .run(origin, identity, edit.kind, name, type, ttl, data);
-  }
+  const { name, type, ttl, data } = edit.record;
+  database
+    .query("REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)")
+    .run(origin, identity, edit.kind, name, type, ttl, data);
 }
 
 function checkFile(database: Database): void {
@@ -85,9 +111,13 @@ function checkFile(database: Database): void {
 }
 
 function readEdits(database: Database, origin: string): Map<string, Edit> {
-  const select = "SELECT identity, kind, name, type, ttl, data FROM edits WHERE origin = ? ORDER BY rowid";
+  return editsIn(database, "origin = ?", origin);
+}
+
+function editsIn(database: Database, condition: string, ...parameters: string[]): Map<string, Edit> {
+  const select = `SELECT identity, kind, name, type, ttl, data FROM edits WHERE ${condition} ORDER BY rowid`;
   const edits = new Map<string, Edit>();
-  for (const [identity, kind, name, type, ttl, data] of rows<EditRow>(database, select, origin))
+  for (const [identity, kind, name, type, ttl, data] of rows<EditRow>(database, select, ...parameters))
     edits.set(identity, { kind, record: { name, type, class: RecordClass.IN, ttl, data } });
   return edits;
 }
@@ -113,7 +143,17 @@ function textOf({ kind, record }: Edit): string {
   return `${kind} ${record.ttl} ${record.data.toBase64()}`;
 }
 
-function checksumOf({ serial, fingerprint, replica = "", edits }: Overlay): string {
-  const lines = Array.from(edits, ([identity, edit]) => `${identity} ${textOf(edit)}`);
-  return Bun.SHA256.hash([serial, fingerprint, replica, ...lines.toSorted()].join("\n"), "hex");
+/** The exclusive or of its parts' hashes, so that a write need hash only what it changes. */
+function checksumOf(overlay: Overlay): string {
+  return String(
+    overlay.edits.entries().reduce((sum, [identity, edit]) => sum ^ editSum(identity, edit), headSum(overlay)),
+  );
+}
+
+function headSum({ serial, fingerprint, replica = "" }: Head): bigint {
+  return Bun.hash.xxHash64(`${serial} ${fingerprint} ${replica}`);
+}
+
+function editSum(identity: string, edit: Edit | undefined): bigint {
+  return edit === undefined ? 0n : Bun.hash.xxHash64(`${identity} ${textOf(edit)}`);
 }
