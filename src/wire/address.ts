@@ -116,7 +116,7 @@ export function addressToBytes(address: Address): Uint8Array {
 
 /** The name of the PTR record for an address of 4 or 16 bytes (RFC 1035 §3.5, RFC 3596 §2.5). */
 export function reverseName(bytes: Uint8Array): string {
-  if (bytes.length === IPV4_BYTES) return `${bytes.toReversed().join(".")}.in-addr.arpa`;
+  if (bytes.length === IPV4_BYTES) return `${bytes[3]}.${bytes[2]}.${bytes[1]}.${bytes[0]}.in-addr.arpa`;
   return `${bytes.toHex().split("").toReversed().join(".")}.ip6.arpa`;
 }
 

@@ -116,12 +116,12 @@ test("a device cannot take a name of the operator's, a reserved one, or one that
   expect(await data(resolver, "3.0.0.10.in-addr.arpa", "PTR")).toEqual([]);
 });
 
-test("a name has at most 16 addresses, and a file 20,000 leases", async () => {
+test("a name has at most 16 addresses, and a file 50,000 leases", async () => {
   const leases = (count) => times(count, (at) => dnsmasq(`10.0.${at >> 8}.${at & 255}`, "tablet")).join("");
-  await using resolver = await start({ leases: leases(20_000) });
+  await using resolver = await start({ leases: leases(50_000) });
   expect(await data(resolver, "tablet.home.arpa")).toHaveLength(16);
-  resolver.folder.write("leases", leases(20_001));
-  await resolver.logged(/20001 leases; the limit is 20000/);
+  resolver.folder.write("leases", leases(50_001));
+  await resolver.logged(/50001 leases; the limit is 50000/);
   expect(await data(resolver, "tablet.home.arpa")).toHaveLength(16);
 });
 

@@ -4,8 +4,8 @@ import { messageOf } from "../../system/errors.ts";
 import { readBounded } from "../../system/files.ts";
 import { type Lease, parseLeases } from "./leases.ts";
 
-const MAX_FILE_BYTES = 16 * 1024 * 1024;
-const MAX_LEASES = 20_000;
+const MAX_FILE_BYTES = 32 * 1024 * 1024;
+const MAX_LEASES = 50_000;
 /** A server that rewrites its file in place has finished by then. */
 const REWRITE_SECONDS = 0.5;
 /** Kea's clean-up moves the leases to these files, oldest first, and begins the named one anew. */

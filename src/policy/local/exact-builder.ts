@@ -1,5 +1,6 @@
 /** Gathers exact names and their addresses into a record table that the workers share. */
 import { reverseName } from "../../wire/address.ts";
+import { copyOf } from "../../wire/bytes.ts";
 import { type Name, nameFromText } from "../../wire/name.ts";
 import type { TypedData } from "../../wire/rdata.ts";
 import { RecordType } from "../../wire/types.ts";
@@ -104,7 +105,7 @@ export class ExactBuilder {
 export function addParents(table: TableBuilder, name: Name): void {
   for (let at = name[0] + 1; name[at] > 0; at += name[at] + 1) {
     const before = table.nameCount;
-    table.addName(name.subarray(at));
+    table.addName(copyOf(name, at));
     if (table.nameCount === before) return;
   }
 }
