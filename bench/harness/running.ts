@@ -30,6 +30,14 @@ export interface Running extends Ports, AsyncDisposable {
 
 export const megabytesOf = (pid: number, field: string): number => (parseInt(statusField(pid, field)) * 1024) / 1e6;
 
+const CLOCK_TICK_MS = 10;
+
+/** User and kernel time so far, of all its threads, those that have ended too. See proc(5). */
+export function cpuMillisOf(pid: number): number {
+  const [user, kernel] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11);
+  return (Number(user) + Number(kernel)) * CLOCK_TICK_MS;
+}
+
 const takenPorts = new Set<number>();
 
 /** A loopback port free for UDP and TCP, below the range that the kernel hands to clients. */

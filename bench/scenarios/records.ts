@@ -4,7 +4,7 @@ import { AUTH_ZONE, hostAt, hostsFile, localData, masterFiles, ORIGIN } from "..
 import { type Source, ZONE, ZONE_OVERHEAD } from "../harness/records.ts";
 import { type Column, figures } from "../harness/report.ts";
 import { interleave, type Scenario, type Settings } from "../harness/rounds.ts";
-import { type Memory, type Running, start, startUpstream } from "../harness/running.ts";
+import { cpuMillisOf, type Memory, type Running, start, startUpstream } from "../harness/running.ts";
 import { resolver, type Server, unbound } from "../harness/servers.ts";
 
 const RECORDS = 1_000_000;
@@ -27,6 +27,7 @@ interface Case extends Pick<Server, "name" | "role"> {
 
 interface Run extends Memory {
   startMs: number;
+  startCpuMs: number;
   /** The longest wait for `/healthz`, which Unbound lacks. */
   healthMs: number;
 }
@@ -37,6 +38,7 @@ interface Cost extends Run {
 
 const COLUMNS: Column<Cost>[] = [
   { title: "First answer ms", of: ({ startMs }) => startMs, kind: "lower is better" },
+  { title: "CPU ms until then", of: ({ startCpuMs }) => startCpuMs, kind: "lower is better" },
   { title: "Bytes a record", of: ({ bytesPerRecord }) => bytesPerRecord, kind: "lower is better" },
   { title: "Resident MB", of: ({ resident }) => resident, kind: "lower is better" },
   { title: "Peak MB", of: ({ peak }) => peak, kind: "lower is better" },
@@ -100,6 +102,7 @@ async function run(each: Case, hosts: number, zones: number, { cores }: Settings
   const source = each.write(hosts, zones);
   await using upstream = await startUpstream(cores.load);
   await using running = await start(each.server(source.settings), cores.server, upstream.port);
+  const startCpuMs = cpuMillisOf(running.pid);
   const last = hostAt(hosts - 1);
   await awaitHost(running.port, `${last.label}.${ORIGIN}`, last.address);
   await Bun.sleep(SETTLE_MS / 10);
@@ -115,7 +118,7 @@ async function run(each: Case, hosts: number, zones: number, { cores }: Settings
     each.role === "subject" ? slowestHealthCheck(running, () => isOver) : NaN,
     reload().finally(() => (isOver = true)),
   ]);
-  return { ...running.memory(), startMs: running.startMs, healthMs };
+  return { ...running.memory(), startMs: running.startMs, startCpuMs, healthMs };
 }
 
 /** Memory is counted from that of the same server with one host, after the same reload. */

@@ -7,7 +7,7 @@ import { outputOf, pinned, scratchFolder, track } from "../harness/processes.ts"
 import { masterFiles, ORIGIN, ZONE, ZONE_OVERHEAD } from "../harness/records.ts";
 import { type Column, figures } from "../harness/report.ts";
 import { interleave, type Scenario, type Settings } from "../harness/rounds.ts";
-import { freePort, type Running, start, startUpstream } from "../harness/running.ts";
+import { cpuMillisOf, freePort, type Running, start, startUpstream } from "../harness/running.ts";
 import { resolver, type Server } from "../harness/servers.ts";
 
 const WORKERS = 4;
@@ -26,12 +26,14 @@ interface Case extends Pick<Server, "name" | "role"> {
 
 interface Cost {
   millis: number;
+  cpuMillis: number;
   grownMegabytes: number;
   redisBytesPerDeletion: number;
 }
 
 const COLUMNS: Column<Cost>[] = [
   { title: "ms an update", of: ({ millis }) => millis, decimals: 2, kind: "lower is better" },
+  { title: "CPU ms", of: ({ cpuMillis }) => cpuMillis, decimals: 2, kind: "lower is better" },
   { title: "Private MB grown", of: ({ grownMegabytes }) => grownMegabytes, decimals: 1, kind: "lower is better" },
   { title: "Redis bytes a deletion", of: (cost) => cost.redisBytesPerDeletion, kind: "lower is better" },
 ];
@@ -120,10 +122,13 @@ async function measure({ name, records, dynamic, withRedis }: Case, { cores }: S
     return { megabytes: running.memory().anonymous, redisBytes: (await redis?.bytes()) ?? 0 };
   };
   const before = await usage();
+  const cpuBefore = cpuMillisOf(running.pid);
   const millis = await nsupdate(running, churn("measured"));
+  const cpuMillis = (cpuMillisOf(running.pid) - cpuBefore) / (2 * NAMES);
   const after = await usage();
   return {
     millis,
+    cpuMillis,
     grownMegabytes: after.megabytes - before.megabytes,
     redisBytesPerDeletion: (after.redisBytes - before.redisBytes) / NAMES,
   };
