@@ -214,9 +214,12 @@ describe.skipIf(lacksSigningPeers())("a zone that was signed elsewhere", () => {
   });
 
   test.each([
-    ["update_keys = ['acme']", /zone\[1\]\.update_keys: nsec.test is signed.*delegate/],
-    ["flatten = true", /zone\[1\]\.flatten: nsec.test is signed/],
-    ["rotate = 'one'", /zone\[1\]\.rotate: nsec.test is signed.*write 'all'/],
+    [
+      `update_keys = ['acme']\n[keys.acme]\nsecret = '${Bun.SHA256.hash("acme", "base64")}'`,
+      /served unsigned: update_keys .*delegate/,
+    ],
+    ["flatten = true", /zone\[1\]: nsec.test has signatures, but is served unsigned: flatten/],
+    ["rotate = 'one'", /served unsigned: rotate .*write 'all'/],
     ["records = 'new A 192.0.2.9'", /zone\[1\]: new.nsec.test A has no signature/],
     [`[[rule]]\ncondition = "host == 'host.nsec.test'"\naction = 'rewrite 192.0.2.9'`, /host.nsec.test is in a signed/],
   ])("loading objects to %s", async (settings, message) => {

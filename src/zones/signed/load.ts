@@ -30,12 +30,11 @@ export function loadSigning(
     .at(0);
   const { owners, expiry, unsigned } = survey(zone, all, origin, nsec3);
   const name = nameToText(origin);
-  const fault = faultOf(zone, origin, nsec3, owners);
+  const fault = faultOf(zone, origin, nsec3, owners) ?? conflictIn(settings);
   if (fault !== undefined || expiry === undefined) {
     problems.warn(key, `${name} has signatures, but is served unsigned: ${fault ?? "none of them can be read"}`);
     return undefined;
   }
-  checkSettings(settings, name, key, problems);
   if (unsigned.length > 0) {
     const others = unsigned.length > 1 ? `, as they do ${unsigned.length - 1} more` : "";
     problems.warn(
@@ -63,13 +62,11 @@ function faultOf(
 }
 
 /** The private keys are not here, so no set can be changed or made. The order within one is not signed. */
-function checkSettings(settings: ZoneSettings, name: string, key: string, problems: Problems): void {
-  const forbid = (setting: string, effect: string, fix: string): void =>
-    problems.error(`${key}.${setting}`, `${name} is signed, and validators would reject ${effect}; ${fix}`);
-  if (settings.update_keys.length > 0)
-    forbid("update_keys", "what an update changes", "delegate the names that change to an unsigned [[zone]]");
-  if (settings.flatten) forbid("flatten", "flattened addresses", "remove this key");
-  if (settings.rotate === "one") forbid("rotate", "one address out of a set", "write 'all'");
+function conflictIn({ update_keys, flatten, rotate }: ZoneSettings): string | undefined {
+  if (update_keys.length > 0)
+    return "update_keys would change signed records; delegate the names that change to an unsigned [[zone]]";
+  if (flatten) return "flatten would make unsigned addresses; remove that key";
+  return rotate === "one" ? "rotate = 'one' would give part of a signed set; write 'all'" : undefined;
 }
 
 interface Survey {
