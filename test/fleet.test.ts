@@ -162,10 +162,8 @@ describe.skipIf(lacks("redis-server", "redis-cli", "nsupdate"))("a fleet", () =>
     expect(await add(three, "new")).toBe("NOERROR");
     await serve([one, two, three], ["kept", "new"]);
 
-    await redis.cli("HSET", "resolver:v1:zone:dyn.test", "digest", "x", "text", "{}");
-    await eventually(async () =>
-      expect(await redis.cli("HGET", "resolver:v1:zone:dyn.test", "text")).toContain("edits"),
-    );
+    await redis.cli("HSET", "resolver:v2:zone:dyn.test", "head", "x", "serial", "{}");
+    await eventually(async () => expect(await redis.cli("HGET", "resolver:v2:zone:dyn.test", "serial")).toBe("12"));
     await serve([one, two, three], ["kept", "new"]);
     expect([one, two, three].flatMap(({ logs }) => logs).join()).not.toContain(PASSWORD);
   });

@@ -10,7 +10,9 @@ import { SharedAnswers } from "../../src/runtime/fleet/answers.ts";
 import { Link } from "../../src/runtime/fleet/link.ts";
 import { SharedPauses } from "../../src/runtime/fleet/pauses.ts";
 import { Register } from "../../src/runtime/fleet/register.ts";
-import { decodeReplica, encodeReplica } from "../../src/runtime/fleet/replica.ts";
+import { decodeFormat1, encodeFormat1 } from "../../src/runtime/fleet/records/format-1.ts";
+import { emptyReplica, joined } from "../../src/runtime/fleet/records/replica.ts";
+import { StoredZone } from "../../src/runtime/fleet/records/stored-zone.ts";
 import { loadPlan } from "../../src/runtime/plan.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { nameFromText } from "../../src/wire/name.ts";
@@ -96,6 +98,18 @@ describe.skipIf(lacks("redis-server"))("with Redis", () => {
     expect([pauses.groups, redis.logs.join().includes("damaged")]).toEqual([groups, damaged]);
   });
 
+  test("a journal keeps 1 MiB, and its newest change whatever the size", async () => {
+    await using redis = await linked();
+    const zone = new StoredZone(redis.link, "zone", "journal", "changes");
+    const lengths = [];
+    for (const [count, bytes] of [MIB / 2, MIB / 2, 20, 2 * MIB].entries()) {
+      const fields = [["x", "x".repeat(bytes - '[["x",""]]'.length)]];
+      await zone.write(await zone.head(), { head: `${count + 1} 0`, fields }, { journal: true });
+      lengths.push(await redis.link.run((client) => client.llen("journal")));
+    }
+    expect(lengths).toEqual([1, 2, 2, 1]);
+  });
+
   test("answers are not shared while 2 MiB of them wait", async () => {
     await using redis = await linked();
     using folder = scratchFolder({ "resolver.toml": configFor(5398, "", [{ url: "udp://127.0.0.1:9" }]) });
@@ -115,16 +129,18 @@ describe.skipIf(lacks("redis-server"))("with Redis", () => {
   });
 });
 
-test("a zone's text may take 32 MiB, and no more", () => {
-  const text = encodeReplica({ serial: 7, edits: new Map(), seen: new Map() });
-  expect(decodeReplica(text.padEnd(32 * MIB), ORIGIN).serial).toBe(7);
-  expect(() => decodeReplica(text.padEnd(32 * MIB + 1), ORIGIN)).toThrow("length");
+test("a zone's text of over 32 MiB is read, but not written for an earlier release", () => {
+  const textOf = (writerBytes) =>
+    encodeFormat1({ ...emptyReplica(), serial: 7, seen: new Map([["w".repeat(writerBytes), 1]]) });
+  const room = 32 * MIB - textOf(0).length;
+  expect([textOf(room).length, textOf(room + 1)]).toEqual([32 * MIB, undefined]);
+  expect(decodeFormat1(textOf(1).padEnd(32 * MIB + 1), ORIGIN).serial).toBe(7);
 });
 
 test("the oldest of 1,025 writers is forgotten, unless a record of its own is left", () => {
   const remembered = (count, edits = new Map()) => {
     const seen = new Map(times(count, (n) => [`w${n}`, n + 1]));
-    const copy = decodeReplica(encodeReplica({ serial: 1, edits, seen }), ORIGIN);
+    const copy = joined({ serial: 1, edits, seen }, emptyReplica());
     return [copy.seen.size, copy.seen.has("w0")];
   };
   expect(remembered(1024)).toEqual([1024, true]);

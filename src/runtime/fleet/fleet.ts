@@ -16,12 +16,15 @@ import { SharedFlushes } from "./flushes.ts";
 import { Link } from "./link.ts";
 import { SharedOverrides } from "./overrides.ts";
 import { SharedPauses } from "./pauses.ts";
+import { StoredZone } from "./records/stored-zone.ts";
+import type { ZoneKeys } from "./records/zone.ts";
+import { SharedZones } from "./records/zones.ts";
 import { Register } from "./register.ts";
-import { SharedZones } from "./zones.ts";
 
 /** Part of every key and channel, so that instances with different formats pass each other by. */
 const FORMAT = "v1";
 const ANSWER_FORMAT = "v2";
+const ZONE_FORMAT = "v2";
 const COMPLAIN_EVERY_MS = 60_000;
 
 export interface FleetParts {
@@ -66,7 +69,14 @@ export class Fleet {
     this.#answers = new SharedAnswers({ link, channel: answers, oldChannel, plan, store, isFlushed, clock });
     this.#pauses = new SharedPauses(register("pauses"), pauses, log);
     this.#overrides = new SharedOverrides(register("overrides"), overrides, log);
-    this.#zones = new SharedZones((origin) => register(`zone:${origin}`), zones, clock, log);
+    const zoneKey = (name: string): string => `${redis.prefix}${ZONE_FORMAT}:${name}`;
+    const keysFor = (origin: string): ZoneKeys => ({
+      stored: new StoredZone(link, zoneKey(`zone:${origin}`), zoneKey(`journal:${origin}`), named("changes")),
+      format1: register(`zone:${origin}`),
+    });
+    // Only they listen for answers of format 1.
+    const hasOldInstances = (): Promise<boolean> => link.hasListeners(oldChannel);
+    this.#zones = new SharedZones({ keysFor, hasOldInstances, keeper: zones, clock, log });
     pauses.onChange = overrides.onChange = () => void this.#reconcile();
     this.#firstAttempt = link.maintain();
   }

@@ -59,6 +59,11 @@ export class Link {
     }
   }
 
+  async hasListeners(channel: string): Promise<boolean> {
+    const reply: unknown = await this.run((redis) => redis.send("PUBSUB", ["NUMSUB", channel]));
+    return !Bun.deepEquals(reply, [channel, 0]);
+  }
+
   close(): void {
     this.#closed = true;
     this.#disconnect();

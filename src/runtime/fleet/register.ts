@@ -1,8 +1,7 @@
 /** A value in Redis that changes only by compare-and-set: a hash of `digest` and `text`. */
+import { contend, LOST } from "./contend.ts";
 import type { Link } from "./link.ts";
 
-const MAX_ATTEMPTS = 64;
-const MAX_BACKOFF_MS = 20;
 const ABSENT = "";
 
 const COMPARE_AND_SET = `
@@ -10,6 +9,8 @@ const COMPARE_AND_SET = `
   redis.call('HSET', KEYS[1], 'digest', ARGV[2], 'text', ARGV[3])
   redis.call('PUBLISH', ARGV[4], KEYS[1])
   return 1`;
+
+const COMPARE_AND_DELETE = `if redis.call('HGET', KEYS[1], 'digest') == ARGV[1] then redis.call('DEL', KEYS[1]) end`;
 
 const digestOf = (text: string | undefined): string => (text === undefined ? ABSENT : Bun.SHA256.hash(text, "hex"));
 
@@ -23,23 +24,31 @@ export class Register {
 
   /** Cheap, whatever the size of the value. */
   async holds(text: string | undefined): Promise<boolean> {
-    return ((await this.link.run((redis) => redis.hget(this.key, "digest"))) ?? ABSENT) === digestOf(text);
+    return ((await this.digest()) ?? ABSENT) === digestOf(text);
   }
 
   /** Stores the `text` that `revise` gives. If another instance gets in first, `revise` is asked again. */
-  async change<Revision extends { text: string | undefined }>(
+  change<Revision extends { text: string | undefined }>(
     revise: (stored: string | undefined) => Revision,
   ): Promise<Revision> {
     const { link, key, channel } = this;
-    for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    return contend(key, async () => {
       const [digest, stored] = await link.run((redis) => redis.hmget(key, ["digest", "text"]));
       const revision = revise(stored ?? undefined);
       const { text } = revision;
       if (text === undefined || (text === stored && digest === digestOf(text))) return revision;
       const script = [COMPARE_AND_SET, "1", key, digest ?? ABSENT, digestOf(text), text, channel];
-      if ((await link.run((redis) => redis.send("EVAL", script))) === 1) return revision;
-      await Bun.sleep(Math.random() * Math.min(attempt, MAX_BACKOFF_MS));
-    }
-    throw new Error(`other instances changed ${key} ${MAX_ATTEMPTS} times in a row`);
+      return (await link.run((redis) => redis.send("EVAL", script))) === 1 ? revision : LOST;
+    });
+  }
+
+  /** None if there is no value. */
+  async digest(): Promise<string | undefined> {
+    return (await this.link.run((redis) => redis.hget(this.key, "digest"))) ?? undefined;
+  }
+
+  /** Does nothing if the value has changed. */
+  async remove(digest: string): Promise<void> {
+    await this.link.run((redis) => redis.send("EVAL", [COMPARE_AND_DELETE, "1", this.key, digest]));
   }
 }

@@ -6,7 +6,16 @@ import { NONE } from "../table/layout.ts";
 import { RecordTable } from "../table/table.ts";
 import type { ChangedName, ZoneData } from "../zone-data.ts";
 import { applyUpdate } from "./apply.ts";
-import { type Edit, type EditChanges, type Edits, editsBetween, merge, type Overlay, sameEdit } from "./overlay.ts";
+import {
+  type Edit,
+  type EditChanges,
+  type Edits,
+  editsBetween,
+  merge,
+  type Overlay,
+  type SavedReplica,
+  sameEdit,
+} from "./overlay.ts";
 import { byIdentity, nextSerial, Records } from "./records.ts";
 import { Rejection, type UpdateRequest } from "./request.ts";
 import { VersionedMap } from "./versioned-map.ts";
@@ -27,7 +36,7 @@ interface State {
   owners: Owners;
   added: { records: number; bytes: number };
   serial: number;
-  replica?: string;
+  replica?: SavedReplica;
 }
 
 const UNEDITED: State = { owners: new VersionedMap(), added: { records: 0, bytes: 0 }, serial: 0 };
@@ -64,6 +73,31 @@ export class DynamicZone {
   /** The same configured zone under other edits. */
   withOverlay(overlay: Overlay): DynamicZone {
     return this.#under(overlay).zone;
+  }
+
+  /** Takes in changes that were made elsewhere. It costs only as much as the names that they touch. */
+  withEdits(changes: EditChanges, serial: number): DynamicZone {
+    const { fingerprint } = this.overlay;
+    const records = new Records(this.data.origin, (name) => this.#configured(name));
+    const edits = new Map<string, Edit>();
+    for (const key of new Set([keyOf(this.data.origin), ...changes.keys().map(keyIn)])) {
+      const owner = this.state.owners.get(key);
+      if (owner === undefined) continue;
+      // Fetched, so that it is made anew even if it has no edit left.
+      records.typesAt(owner.name);
+      for (const [identity, edit] of owner.edits) if (!changes.has(identity)) edits.set(identity, edit);
+    }
+    for (const [identity, edit] of changes) if (edit !== undefined) edits.set(identity, edit);
+    merge(records, fingerprint, { edits, serial, fingerprint });
+    return this.#next(this.state, records);
+  }
+
+  withReplica(replica: SavedReplica): DynamicZone {
+    return new DynamicZone(this.data, this.table, { ...this.state, replica });
+  }
+
+  editOf(identity: string): Edit | undefined {
+    return this.state.owners.get(keyIn(identity))?.edits.get(identity);
   }
 
   /** Gives this same zone if the update changes nothing. Throws a `Rejection`. */
@@ -106,7 +140,7 @@ export class DynamicZone {
   }
 
   /** `base`, with the names that `records` has fetched. One that is as this state has it stays the same object. */
-  #next(base: State, records: Records, replica?: string): DynamicZone {
+  #next(base: State, records: Records, replica?: SavedReplica): DynamicZone {
     const { serial } = records;
     const owners = base.owners.with(
       records.fetched().map(([name, served]): [string, Owner | undefined] => {
@@ -133,6 +167,11 @@ export class DynamicZone {
 
 function keyOf(name: Name): string {
   return name.toBase64();
+}
+
+/** A record's identity starts with its owner's key. */
+function keyIn(identity: string): string {
+  return identity.slice(0, identity.indexOf(" "));
 }
 
 /** Its edits are gathered only if they are asked for. */

@@ -19,8 +19,14 @@ export interface Overlay {
   /** Of the configured records, to tell that they were edited, even while the resolver was stopped. */
   fingerprint: string;
   /** In a fleet, the shared state that these edits came from, kept so that Redis can be restored from it. */
-  replica?: string;
+  replica?: SavedReplica;
 }
+
+/**
+ * The text of format 1, or fields. Read from the database, these are all its fields. Otherwise they are those that a
+ * change sets, where an empty value removes one.
+ */
+export type SavedReplica = string | { checksum: string; fields: [name: string, value: string][] };
 
 /** By identity, the edits that are new or different, and `undefined` for those that are gone. */
 export type EditChanges = ReadonlyMap<string, Edit | undefined>;

@@ -25,9 +25,16 @@ const OPTIONAL_SCHEMA = `
   CREATE TABLE IF NOT EXISTS replicas (origin TEXT PRIMARY KEY, replica TEXT NOT NULL) STRICT;
   CREATE TABLE IF NOT EXISTS sums (origin TEXT PRIMARY KEY, sum TEXT NOT NULL) STRICT;
   CREATE TRIGGER IF NOT EXISTS drop_sum AFTER INSERT ON zones
-    BEGIN DELETE FROM sums WHERE origin = new.origin; END;`;
+    BEGIN DELETE FROM sums WHERE origin = new.origin; END;
+  CREATE TABLE IF NOT EXISTS replica_fields (
+    origin TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (origin, name)
+  ) STRICT, WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS replica_sums (origin TEXT PRIMARY KEY, sum TEXT NOT NULL) STRICT;
+  CREATE TRIGGER IF NOT EXISTS drop_replica_sum AFTER INSERT ON zones
+    BEGIN DELETE FROM replica_sums WHERE origin = new.origin; END;`;
 
 type Head = Omit<Overlay, "edits">;
+type Field = [name: string, value: string];
 type ZoneRow = [origin: string, serial: number, fingerprint: string];
 type EditRow = [identity: string, kind: Edit["kind"], name: Uint8Array, type: number, ttl: number, data: Uint8Array];
 
@@ -38,12 +45,15 @@ export function readOverlays(database: Database): Map<string, Overlay> {
   checkFile(database);
   const replicas = readOptional(database, "replicas", "replica");
   const checksums = readOptional(database, "sums", "sum");
+  const replicaSums = readOptional(database, "replica_sums", "sum");
   const overlays = new Map<string, Overlay>();
   for (const [origin, serial, fingerprint] of rows<ZoneRow>(
     database,
     "SELECT origin, serial, fingerprint FROM zones",
   )) {
-    const overlay = { serial, fingerprint, replica: replicas.get(origin), edits: readEdits(database, origin) };
+    const checksum = replicaSums.get(origin);
+    const replica = checksum === undefined ? replicas.get(origin) : { checksum, fields: readFields(database, origin) };
+    const overlay = { serial, fingerprint, replica, edits: readEdits(database, origin) };
     if (!overlay.edits.entries().every(isSound)) throw new Damage(`a record of ${origin} has been altered`);
     if (checksums.has(origin) && checksums.get(origin) !== checksumOf(overlay))
       throw new Damage(`the records of ${origin} do not match their checksum`);
@@ -65,8 +75,9 @@ export function writeOverlay(database: Database, origin: string, overlay: Overla
 /** Reads and writes only the rows that change, once the zone has a checksum to adjust. */
 export function amendOverlay(database: Database, origin: string, overlay: Overlay, changes: EditChanges): void {
   database.run(OPTIONAL_SCHEMA);
-  const select = `SELECT sum, serial, fingerprint, replica
-    FROM sums JOIN zones USING (origin) LEFT JOIN replicas USING (origin) WHERE origin = ?`;
+  const select = `SELECT sums.sum, serial, fingerprint, coalesce(replica_sums.sum, replica)
+    FROM sums JOIN zones USING (origin) LEFT JOIN replicas USING (origin) LEFT JOIN replica_sums USING (origin)
+    WHERE origin = ?`;
   const head = rows<[string, number, string, string | null]>(database, select, origin).at(0);
   if (head === undefined) return writeOverlay(database, origin, overlay);
   const [stored, serial, fingerprint, replica] = head;
@@ -81,10 +92,27 @@ export function amendOverlay(database: Database, origin: string, overlay: Overla
 
 function writeHead(database: Database, origin: string, { serial, fingerprint, replica }: Head, checksum: string): void {
   database.run(OPTIONAL_SCHEMA);
+  writeFields(database, origin, typeof replica === "object" ? replica.fields : undefined);
   database.query("REPLACE INTO zones VALUES (?, ?, ?)").run(origin, serial, fingerprint);
   database.query("REPLACE INTO sums VALUES (?, ?)").run(origin, checksum);
-  if (replica === undefined) database.query("DELETE FROM replicas WHERE origin = ?").run(origin);
+  if (typeof replica === "object")
+    database.query("REPLACE INTO replica_sums VALUES (?, ?)").run(origin, replica.checksum);
+  if (typeof replica !== "string") database.query("DELETE FROM replicas WHERE origin = ?").run(origin);
   else database.query("REPLACE INTO replicas VALUES (?, ?)").run(origin, replica);
+}
+
+/** Fields count only while they have a sum, which a write by a release that does not know them drops. */
+function writeFields(database: Database, origin: string, fields: Field[] | undefined): void {
+  if (fields === undefined || rows(database, "SELECT 1 FROM replica_sums WHERE origin = ?", origin).length === 0)
+    database.query("DELETE FROM replica_fields WHERE origin = ?").run(origin);
+  for (const [name, value] of fields ?? []) {
+    if (value === "") database.query("DELETE FROM replica_fields WHERE origin = ? AND name = ?").run(origin, name);
+    else database.query("REPLACE INTO replica_fields VALUES (?, ?, ?)").run(origin, name, value);
+  }
+}
+
+function readFields(database: Database, origin: string): Field[] {
+  return rows<Field>(database, "SELECT name, value FROM replica_fields WHERE origin = ?", origin);
 }
 
 /** Without an edit, it deletes the row. */
@@ -151,7 +179,7 @@ function checksumOf(overlay: Overlay): string {
 }
 
 function headSum({ serial, fingerprint, replica = "" }: Head): bigint {
-  return Bun.hash.xxHash64(`${serial} ${fingerprint} ${replica}`);
+  return Bun.hash.xxHash64(`${serial} ${fingerprint} ${typeof replica === "string" ? replica : replica.checksum}`);
 }
 
 function editSum(identity: string, edit: Edit | undefined): bigint {

@@ -1,5 +1,5 @@
 /** Has a released binary write the fixtures here: bun test/zones/format-1/record.ts BINARY */
-import { copyFileSync } from "node:fs";
+import { copyFileSync, writeFileSync } from "node:fs";
 import { startRedis } from "../../support/redis.ts";
 import { startSuccession } from "../../support/takeover.ts";
 import { nsupdate } from "../../support/tsig.ts";
@@ -21,3 +21,5 @@ for (const [name, tables] of Object.entries({ alone: "", fleet: redis.toml })) {
   for (const change of CHANGES) console.log(await nsupdate(server.port, [change]), change);
   copyFileSync(server.folder.path("state/dynamic-records.sqlite"), `${import.meta.dir}/${name}.sqlite`);
 }
+const [digest, text] = (await redis.cli("HMGET", "resolver:v1:zone:dyn.test", "digest", "text")).split("\n");
+writeFileSync(`${import.meta.dir}/redis.json`, JSON.stringify({ digest, text }));
