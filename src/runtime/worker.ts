@@ -23,8 +23,8 @@ const MAINTENANCE_MS = 200;
 /** A client that has just connected gets this long to send its query. */
 const GRACE_MS = 200;
 const DRAIN_CHECK_MS = 2;
-/** Only a full collection is sure to free replaced lists, and it stops the worker for about 10 ms. */
-const LARGE_LISTS_BYTES = 1 << 20;
+/** Only a full collection is sure to free replaced lists and zones, and it stops the worker for about 10 ms. */
+const LARGE_TABLE_BYTES = 1 << 20;
 
 export class ServingWorker {
   readonly listeners: WorkerListeners;
@@ -59,8 +59,10 @@ export class ServingWorker {
     this.#context.log.least = setup.plan.config.log_level;
     await this.listeners.renew(setup.plan.certificates);
     if (forwarder !== this.#engine.forwarder) setTimeout(() => forwarder.close(), plan.config.timeout);
-    // The old lists are freed only once every thread has collected its handle on them.
-    const isWorthPause = plan.lists?.fingerprint !== setup.plan.lists?.fingerprint && areLarge(plan.lists);
+    // The old tables are freed only once every thread has collected its handle on them.
+    const isWorthPause =
+      (plan.lists?.fingerprint !== setup.plan.lists?.fingerprint && areLarge(plan.lists)) ||
+      (plan.zones.at(0)?.tables.byteLength ?? 0) > LARGE_TABLE_BYTES;
     setImmediate(() => reclaimAfterReload(this.parts.number, { fully: isWorthPause }));
   }
 
@@ -107,7 +109,7 @@ export class ServingWorker {
 }
 
 function areLarge(lists: CompiledLists | undefined): boolean {
-  return lists !== undefined && lists.names.entries.byteLength + lists.networks.entries.byteLength > LARGE_LISTS_BYTES;
+  return lists !== undefined && lists.names.entries.byteLength + lists.networks.entries.byteLength > LARGE_TABLE_BYTES;
 }
 
 function logThrough(main: Calls<MainCalls>, least: Level): Log {

@@ -119,7 +119,7 @@ function byteToText(byte: number): string {
 /** Reads presentation text, with its `\.` and `\DDD` escapes. The final dot is optional. */
 export function nameFromText(text: string): Name {
   if (text === ".") return ROOT;
-  const plain = plainNameFrom(text);
+  const plain = plainNameFrom(text, ROOT);
   if (plain !== undefined) return plain;
   const refuse = (cause: string): Error => new Error(`${JSON.stringify(text)} is not a domain name: ${cause}`);
   if (/[^!-~]/.test(text.replaceAll("\\ ", ""))) throw refuse("it has a space or a character outside ASCII");
@@ -138,11 +138,17 @@ export function nameFromText(text: string): Name {
   return name;
 }
 
-/** A sound name without escapes, as nearly all in a large file are. Undefined for any other text. */
-function plainNameFrom(text: string): Name | undefined {
-  const length = text.endsWith(".") ? text.length - 1 : text.length;
-  if (length + 2 > MAX_NAME_BYTES) return undefined;
-  const name = new Uint8Array(length + 2);
+/**
+ * A sound name without escapes, as nearly all in a large file are. Undefined for any other text. Without a final dot,
+ * it lies under `origin`.
+ */
+export function plainNameFrom(text: string, origin: Name): Name | undefined {
+  const isAbsolute = text.charCodeAt(text.length - 1) === DOT;
+  const length = isAbsolute ? text.length - 1 : text.length;
+  const tail = isAbsolute ? ROOT : origin;
+  if (length + 1 + tail.length > MAX_NAME_BYTES) return undefined;
+  const name = new Uint8Array(length + 1 + tail.length);
+  for (let at = 0; at < tail.length; at++) name[length + 1 + at] = tail[at];
   let label = 0;
   for (let at = 0; at <= length; at++) {
     const byte = at < length ? text.charCodeAt(at) : DOT;

@@ -1,8 +1,7 @@
 /** The single words of master-file text: numbers, times, strings and names (RFC 1035 §5.1). */
-import { MAX_NAME_BYTES, type Name, nameFromText, nameToText, ROOT } from "../name.ts";
+import { MAX_NAME_BYTES, type Name, nameFromText, nameToText, plainNameFrom } from "../name.ts";
 
 const MAX_SHOWN_CHARACTERS = 80;
-const PLAIN_NAME = /^[\w*-]{1,63}(?:\.[\w*-]{1,63}){0,126}\.?$/;
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 };
 
 /** A word as a message quotes it: short and printable. */
@@ -67,9 +66,9 @@ export function latin1(bytes: Uint8Array): string {
 /** `@` is the origin, and a name without a final dot lies under it. */
 export function nameFrom(word: string, origin: Name): Name {
   if (word === "@") return origin;
+  if (isQuoted(word)) throw expected("a name without quotes", word);
   const plain = plainNameFrom(word, origin);
   if (plain !== undefined) return plain;
-  if (isQuoted(word)) throw expected("a name without quotes", word);
   if (/[^ -~]/.test(word)) throw expected("a name in ASCII (an international one in its xn-- form)", word);
   const name = nameFromText(word);
   if (word.replace(/\\./g, "_").endsWith(".")) return name;
@@ -77,25 +76,6 @@ export function nameFrom(word: string, origin: Name): Name {
     throw new Error(`${shown(word)} is over ${MAX_NAME_BYTES} bytes once the origin is added; shorten it`);
   }
   return Uint8Array.of(...name.subarray(0, -1), ...origin);
-}
-
-/** Nearly every name has no escape and no fault, and is read here without making a list of its labels. */
-function plainNameFrom(word: string, origin: Name): Name | undefined {
-  if (!PLAIN_NAME.test(word)) return undefined;
-  const isAbsolute = word.endsWith(".");
-  const end = isAbsolute ? word.length - 1 : word.length;
-  const tail = isAbsolute ? ROOT : origin;
-  if (end + 1 + tail.length > MAX_NAME_BYTES) return undefined;
-  const name = new Uint8Array(end + 1 + tail.length);
-  for (let at = 0, label = 0; at < end; at++) {
-    if (word[at] === ".") label = at + 1;
-    else {
-      name[at + 1] = word.charCodeAt(at);
-      name[label]++;
-    }
-  }
-  for (let at = 0; at < tail.length; at++) name[end + 1 + at] = tail[at];
-  return name;
 }
 
 /** In lower case, with the final dot, and with whatever a master file would misread escaped. */

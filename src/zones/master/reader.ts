@@ -3,7 +3,6 @@ import { statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { type Problems, readText } from "../../config/problems.ts";
 import { messageOf } from "../../system/errors.ts";
-import { foldName } from "../../wire/ancestry.ts";
 import { readU32 } from "../../wire/bytes.ts";
 import type { Name } from "../../wire/name.ts";
 import { dataFromWords } from "../../wire/presentation.ts";
@@ -93,7 +92,7 @@ export class MasterReader {
       try {
         if (entry.fault !== undefined) throw new Error(entry.fault);
         if (isDirective(entry)) this.#directive(entry.words, scope, at);
-        else if (entry.indent > margin) this.#record(entry.words, scope, at, INDENT_HINT);
+        else if (entry.indent > margin) this.#record(entry.words, scope, at, () => INDENT_HINT);
         else this.#ownedRecord(entry.words, scope, at);
       } catch (error) {
         this.#stopped = error instanceof LimitReached || ++this.#errors === MAX_ERRORS;
@@ -148,18 +147,16 @@ export class MasterReader {
   #ownedRecord(all: string[], scope: Scope, at: Place): void {
     const [owner, words] = [all[0], all.slice(1)];
     if (/^(#|\/\/)/.test(owner)) throw new Error(`a comment starts with ';', not with ${shown(owner)}`);
-    scope.owner = foldName(nameFrom(owner, scope.origin));
-    const looksUnowned = typeFromText(owner) !== undefined || owner === "IN";
-    this.#record(
-      words,
-      scope,
-      at,
-      looksUnowned ? `; ${shown(owner)} was read as the owner, so indent the line or name one` : "",
+    scope.owner = nameFrom(owner, scope.origin);
+    this.#record(words, scope, at, () =>
+      typeFromText(owner) !== undefined || owner === "IN"
+        ? `; ${shown(owner)} was read as the owner, so indent the line or name one`
+        : "",
     );
   }
 
-  /** `hint` is the likely cause, should the type be missing. */
-  #record(words: string[], scope: Scope, at: Place, hint: string): void {
+  /** `hint` gives the likely cause, should the type be missing. */
+  #record(words: string[], scope: Scope, at: Place, hint: () => string): void {
     if (++this.#records > MAX_RECORDS) throw new LimitReached(`the zone has over ${MAX_RECORDS} records; split it`);
     if (scope.owner === undefined) throw new Error("the first record has no owner; start its line with a name or @");
     const { ttl, type, dataWords } = readHead(words, hint);
@@ -183,7 +180,7 @@ function isDirective({ words }: Entry): boolean {
 }
 
 /** The TTL and the class are optional, and come in either order before the type. */
-function readHead(words: string[], hint: string): { ttl: number | undefined; type: number; dataWords: string[] } {
+function readHead(words: string[], hint: () => string): { ttl: number | undefined; type: number; dataWords: string[] } {
   let ttl: number | undefined;
   for (let index = 0; index < words.length; index++) {
     const word = words[index];
@@ -194,8 +191,8 @@ function readHead(words: string[], hint: string): { ttl: number | undefined; typ
     if (ttl === undefined && /^\d[^.:]*$/.test(word)) ttl = secondsFrom(word, MAX_TTL);
     else {
       refuseProviderAlias(words.slice(index));
-      throw new Error(`expected a record type, such as A or TYPE65, not ${shown(word)}${hint}`);
+      throw new Error(`expected a record type, such as A or TYPE65, not ${shown(word)}${hint()}`);
     }
   }
-  throw new Error(`the record has no type; write OWNER [TTL] [IN] TYPE DATA${hint}`);
+  throw new Error(`the record has no type; write OWNER [TTL] [IN] TYPE DATA${hint()}`);
 }
