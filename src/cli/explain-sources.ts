@@ -10,6 +10,7 @@ import { Clock } from "../system/clock.ts";
 import { Deadlines } from "../system/deadlines.ts";
 import { messageOf } from "../system/errors.ts";
 import { Forwarder } from "../upstreams/forwarder.ts";
+import { directoryOf } from "../zones/directory.ts";
 import { AdminClient } from "./admin-client.ts";
 
 const ADMIN_TIMEOUT_MS = 2000;
@@ -59,7 +60,11 @@ export function fromUpstreams(plan: Plan): AnswerSource & Disposable {
     clock,
     log,
   });
-  const upstreams = validating(forwarder, { plan, shared }, { number: 1, deadlines, log });
+  const upstreams = validating(
+    forwarder,
+    { plan, shared, zones: directoryOf(plan.zones) },
+    { number: 1, deadlines, log },
+  );
   const upkeep = setInterval(() => {
     deadlines.maintain();
     forwarder.maintain();

@@ -11,6 +11,7 @@ import { formatAddress } from "../wire/address.ts";
 import type { Question } from "../wire/message.ts";
 import { nameToText } from "../wire/name.ts";
 import { typeToText } from "../wire/types.ts";
+import { directoryOf } from "../zones/directory.ts";
 import type { AdminClient } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { decisionsFor, fromUpstreams } from "./explain-sources.ts";
@@ -49,7 +50,7 @@ If one is running with [admin], its pauses, overrides and cached answers count t
     const { decisions, running } = await decisionsFor(plan, configFile());
     using upstreams = values.ask ? fromUpstreams(plan) : undefined;
     let explanation = await explain(
-      { plan, zones: plan.zones, devices: devices.view, ...decisions },
+      { plan, zones: directoryOf(plan.zones), devices: devices.view, ...decisions },
       question,
       asker,
       upstreams,

@@ -24,7 +24,12 @@ export function buildPublicStages(
   const stages: Resolver = chain<Resolver>(
     [
       rulesStage({ config, restart, clock, log }, applicable, groups),
-      parentsStage({ names: config.zone.filter((zone) => zone.public).map(({ origin }) => origin) }),
+      parentsStage({
+        names: zones
+          .all()
+          .filter((zone) => zone.public)
+          .map(({ origin }) => origin),
+      }),
     ],
     authority,
   );

@@ -38,11 +38,11 @@ function positiveAnchors(dnssec: Config["dnssec"], problems: Problems): Anchor[]
 }
 
 /** Domains that this network serves for itself are not validated, unless an anchor is stated for them. */
-export function withOwnDomains(stated: Anchor[], config: Config, { forwarded }: Routing): Anchor[] {
+export function withOwnDomains(stated: Anchor[], zones: { origin: Name }[], { forwarded }: Routing): Anchor[] {
   const domains = [
     ...[...PRIVATE_ZONES, ...PRIVATE_DOMAINS].map(nameFromText),
     ...forwarded.map(([domain]) => domain),
-    ...config.zone.map(({ origin }) => origin),
+    ...zones.map(({ origin }) => origin),
   ];
   return [...domains.map(negativeAnchor), ...stated];
 }

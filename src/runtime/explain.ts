@@ -104,7 +104,7 @@ export async function explain(
     return found.isRemote ? Answer.of(found.message, Source.Upstream, found.error) : found;
   };
   // It is only consulted. Behind it, the empty answers would be bogus.
-  const validator = validatorOf(upstreams, { plan, shared }, { number: 1, deadlines, log });
+  const validator = validatorOf(upstreams, { plan, shared, zones: setup.zones }, { number: 1, deadlines, log });
 
   const parts: StageParts = {
     ...cachePartsOf(shared, 1, clock),

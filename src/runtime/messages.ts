@@ -4,7 +4,8 @@ import type { TopCounts } from "../observe/tops.ts";
 import type { DeviceView } from "../policy/devices/view.ts";
 import type { Address } from "../wire/address.ts";
 import type { UpdateRequest } from "../zones/updates/request.ts";
-import type { ZoneChange, ZoneData } from "../zones/zone-data.ts";
+import type { ZoneDirectory } from "../zones/directory.ts";
+import type { ZoneChange } from "../zones/zone-data.ts";
 import type { Rcode } from "../wire/header.ts";
 import type { Name } from "../wire/name.ts";
 import type { Plan } from "./plan.ts";
@@ -19,8 +20,14 @@ export interface WorkerSetup extends Decisions {
   plan: Plan;
   shared: Shared;
   /** The zones with their dynamic records. */
-  zones: ZoneData[];
+  zones: ZoneDirectory;
   devices?: DeviceView;
+}
+
+/** Leaves out what each worker would otherwise copy for every zone. Workers learn of zones from `zones` alone. */
+export function forWorker(setup: WorkerSetup): WorkerSetup {
+  const { plan } = setup;
+  return { ...setup, plan: { ...plan, config: { ...plan.config, zone: [] }, zones: [], files: new Map() } };
 }
 
 /** A worker takes these in the order in which they were made. */

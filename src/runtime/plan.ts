@@ -89,7 +89,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
 /** Forwarded domains are negative anchors, so the routes are read once for those before their sets can be numbered. */
 function trustOf(anchors: Anchor[], servers: Servers, config: Config, file: string): string {
   const { routing } = new Routes(servers, config, new Problems(file));
-  return fingerprintOf(withOwnDomains(anchors, config, routing), config.dnssec.allow_sha1);
+  return fingerprintOf(withOwnDomains(anchors, config.zone, routing), config.dnssec.allow_sha1);
 }
 
 export async function loadLists(

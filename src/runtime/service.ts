@@ -14,6 +14,7 @@ import { reclaimAfterReload } from "../system/reclaim.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import type { Name } from "../wire/name.ts";
 import { ExpiryWatch } from "../zones/signed/expiry.ts";
+import { directoryOf } from "../zones/directory.ts";
 import { ZoneKeeper } from "../zones/updates/keeper.ts";
 import type { ZoneChange } from "../zones/zone-data.ts";
 import { Crew } from "./crew.ts";
@@ -218,7 +219,7 @@ export class Service {
     return {
       plan: this.#plan,
       shared: this.#shared,
-      zones: this.#zones.current(),
+      zones: directoryOf(this.#zones.current()),
       devices: this.#devices.view,
       ...this.#decisions.current,
     };

@@ -10,7 +10,7 @@ import type { ZoneChange } from "../zones/zone-data.ts";
 import { Calls, type Envelope } from "./calls.ts";
 import type { Decisions } from "./decisions.ts";
 import type { DoorFault } from "./doors.ts";
-import type { MainCalls, WorkerCalls, WorkerSetup } from "./messages.ts";
+import { forWorker, type MainCalls, type WorkerCalls, type WorkerSetup } from "./messages.ts";
 import type { Ports } from "./ports.ts";
 import type { KeyReply } from "./rollover/fetch.ts";
 import { releaseHoldings } from "./shared.ts";
@@ -70,7 +70,7 @@ export class Supervisor {
   /** Rejects if the worker could not build the new engine. It then still serves with the old. */
   async reconfigure(): Promise<void> {
     const calls = this.#calls;
-    await calls?.ask("configure", this.number, this.parts.setup()).catch((error: unknown) => {
+    await calls?.ask("configure", this.number, forWorker(this.parts.setup())).catch((error: unknown) => {
       if (calls === this.#calls) throw error;
     });
   }
@@ -143,7 +143,7 @@ export class Supervisor {
     try {
       const [, , faults] = await Promise.all([
         calls.ask("loans").then((loans) => (this.#loans = loans)),
-        calls.ask("configure", this.number, this.parts.setup()),
+        calls.ask("configure", this.number, forWorker(this.parts.setup())),
         calls.ask("listen", this.parts.ports.doorsOf(this.number)),
       ]);
       this.#listening = true;

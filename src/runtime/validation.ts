@@ -15,6 +15,7 @@ import type { Clock } from "../system/clock.ts";
 import type { Deadlines } from "../system/deadlines.ts";
 import type { Forwarder } from "../upstreams/forwarder.ts";
 import { NameMap } from "../wire/name-map.ts";
+import { Zones } from "../zones/zones.ts";
 import { withOwnDomains } from "./anchors.ts";
 import type { WorkerSetup } from "./messages.ts";
 import type { Plan } from "./plan.ts";
@@ -31,7 +32,7 @@ export interface ValidatingParts {
 
 export function validating(
   forwarder: Forwarder,
-  setup: Pick<WorkerSetup, "plan" | "shared">,
+  setup: Pick<WorkerSetup, "plan" | "shared" | "zones">,
   parts: ValidatingParts,
 ): Upstreams {
   const { config, anchors } = setup.plan;
@@ -42,7 +43,7 @@ export function validating(
 
 export function validatorOf(
   upstreams: Upstreams,
-  { plan, shared }: Pick<WorkerSetup, "plan" | "shared">,
+  { plan, shared, zones }: Pick<WorkerSetup, "plan" | "shared" | "zones">,
   parts: ValidatingParts,
 ): Validator {
   const { config, routing, anchors } = plan;
@@ -52,7 +53,7 @@ export function validatorOf(
   return new Validator({
     upstreams,
     watcher: parts.watcher,
-    anchors: withOwnDomains(anchors, config, routing),
+    anchors: withOwnDomains(anchors, new Zones(zones).all(), routing),
     allowSha1: config.dnssec.allow_sha1,
     generalSets: routing.generalSets,
     filteringServers: new Set(filtering.map(({ name }) => name)),

@@ -10,6 +10,7 @@ import { Clock } from "../system/clock.ts";
 import { Pulse } from "../system/pulse.ts";
 import { reclaimAfterReload } from "../system/reclaim.ts";
 import type { Name } from "../wire/name.ts";
+import { sizeOfTables } from "../zones/directory.ts";
 import type { ZoneChange } from "../zones/zone-data.ts";
 import type { Calls } from "./calls.ts";
 import type { Decisions } from "./decisions.ts";
@@ -54,6 +55,7 @@ export class ServingWorker {
   /** Queries in flight finish on the engine that they began on. */
   async reconfigure(setup: WorkerSetup): Promise<void> {
     const { forwarder, plan } = this.#engine;
+    const zoneBytes = sizeOfTables(this.#engine.zones.directory);
     this.#engine = await buildEngine(setup, { ...this.parts, previous: this.#engine });
     Object.assign(this.#context, listenerSettings(this.#engine));
     this.#context.log.least = setup.plan.config.log_level;
@@ -62,7 +64,7 @@ export class ServingWorker {
     // The old tables are freed only once every thread has collected its handle on them.
     const isWorthPause =
       (plan.lists?.fingerprint !== setup.plan.lists?.fingerprint && areLarge(plan.lists)) ||
-      (plan.zones.at(0)?.tables.byteLength ?? 0) > LARGE_TABLE_BYTES;
+      zoneBytes > LARGE_TABLE_BYTES;
     setImmediate(() => reclaimAfterReload(this.parts.number, { fully: isWorthPause }));
   }
 

@@ -1,73 +1,74 @@
 import { Labels } from "../wire/labels.ts";
-import { NameMap } from "../wire/name-map.ts";
 import { Allowance } from "./allowance.ts";
+import { zoneAt, type ZoneDirectory } from "./directory.ts";
 import { Layer } from "./layer.ts";
+import { NONE } from "./table/layout.ts";
 import { RecordTable } from "./table/table.ts";
 import type { ZoneChange, ZoneData } from "./zone-data.ts";
 import { Zone } from "./zone.ts";
-
-interface Served {
-  data: ZoneData;
-  layer: Layer | undefined;
-  /** Made when it is first asked for. */
-  zone: Zone | undefined;
-}
 
 const scratch = new Labels();
 
 /** The zones that one worker serves. */
 export class Zones {
-  readonly #byOrigin = new NameMap<Served>();
-  readonly #open = new Set<Served>();
+  readonly #origins: RecordTable;
+  /** These are by a zone's number in the directory. */
+  readonly #layers = new Map<number, Layer>();
+  readonly #open = new Map<number, Zone>();
   readonly #allowance = new Allowance();
 
-  constructor(zones: ZoneData[]) {
-    for (const data of zones) {
-      const served = { data, layer: undefined, zone: undefined };
-      this.#byOrigin.set(data.origin, served);
-      if (data.changes !== undefined) this.change({ origin: data.origin, changes: data.changes });
-    }
+  constructor(readonly directory: ZoneDirectory) {
+    this.#origins = new RecordTable(directory.origins);
+    for (const change of directory.changes) this.change(change);
   }
 
   get isEmpty(): boolean {
-    return this.#byOrigin.isEmpty;
+    return this.#origins.nameCount === 0;
+  }
+
+  /** As configured. */
+  all(): ZoneData[] {
+    return Array.from({ length: this.#origins.nameCount }, (_, number) => this.#dataOf(number));
   }
 
   /** Takes in an update, and drops every answer that was encoded from its zone. */
   change({ origin, changes }: ZoneChange): void {
-    const served = this.#byOrigin.get(scratch.read(origin));
-    if (served === undefined) return;
-    const table = new RecordTable(served.data.tables, served.data.tableAt);
-    served.layer ??= new Layer(origin);
-    for (const changed of changes) served.layer.apply(changed, table);
-    served.zone = undefined;
+    const number = this.#origins.find(scratch.read(origin));
+    if (number === NONE) return;
+    const { tables, tableAt } = this.#dataOf(number);
+    const table = new RecordTable(tables, tableAt);
+    const layer = this.#layers.getOrInsertComputed(number, () => new Layer(origin));
+    for (const changed of changes) layer.apply(changed, table);
+    this.#open.delete(number);
   }
 
   /** The zone with the longest origin at or above a name. */
   closest(labels: Labels): Zone | undefined {
-    return this.#zoneOf(this.#byOrigin.closest(labels));
+    return this.#zoneOf(this.#origins.closest(labels));
   }
 
   /** The nearest zone strictly above a name. */
   above(labels: Labels): Zone | undefined {
-    return this.#zoneOf(this.#byOrigin.closest(labels, 1));
+    return this.#zoneOf(this.#origins.closest(labels, 1));
   }
 
-  #zoneOf(served: Served | undefined): Zone | undefined {
-    if (served === undefined) return undefined;
-    if (this.#allowance.isSpent) this.#closeAll();
-    return served.zone ?? this.#openZone(served);
+  #zoneOf(number: number): Zone | undefined {
+    if (number === NONE) return undefined;
+    if (this.#allowance.isSpent) {
+      // The names that are much asked for are soon decoded again.
+      this.#open.clear();
+      this.#allowance.renew();
+    }
+    return this.#open.get(number) ?? this.#openZone(number);
   }
 
-  #openZone(served: Served): Zone {
-    this.#open.add(served);
-    return (served.zone = new Zone(served.data, served.layer, this.#allowance));
+  #openZone(number: number): Zone {
+    const zone = new Zone(this.#dataOf(number), this.#layers.get(number), this.#allowance);
+    this.#open.set(number, zone);
+    return zone;
   }
 
-  /** The names that are much asked for are soon decoded again. */
-  #closeAll(): void {
-    for (const served of this.#open) served.zone = undefined;
-    this.#open.clear();
-    this.#allowance.renew();
+  #dataOf(number: number): ZoneData {
+    return zoneAt(this.#origins, number, this.directory.traits);
   }
 }

@@ -24,6 +24,7 @@ import { isReplyTo, locateRecords, withQuestion } from "../../src/wire/records.t
 import { RecordType } from "../../src/wire/types.ts";
 import { ZoneKeeper } from "../../src/zones/updates/keeper.ts";
 import { Zones } from "../../src/zones/zones.ts";
+import { directoryOf } from "../../src/zones/directory.ts";
 import { scratchFolder } from "../support/harness.ts";
 import { configFor } from "../support/resolver.ts";
 import { RECORDS, zoneToml } from "../support/tsig.ts";
@@ -71,7 +72,7 @@ export async function buildRig(upstream, settings = "", { tables = "", files = {
   const faults = [];
   const log = new Log((_, message) => faults.push(message), Level.Error);
   const shared = allocateShared(plan, clock);
-  const zones = new Zones(plan.zones);
+  const zones = new Zones(directoryOf(plan.zones));
   let keeper;
   async function resetZones() {
     for (const { origin, changes = [] } of keeper?.current() ?? [])
@@ -98,7 +99,7 @@ export async function buildRig(upstream, settings = "", { tables = "", files = {
   const paused = new PausedGroups(plan.groups, []);
   const deadlines = new Deadlines(clock);
   const direct = { ask: (asker) => asker.settle(forward(asker.query)), signatures: { strips: async () => false } };
-  const upstreams = validating(direct, { plan, shared }, { number: 1, deadlines, log });
+  const upstreams = validating(direct, { plan, shared, zones: zones.directory }, { number: 1, deadlines, log });
   const parts = { ...cache, ...common, paused, capacity: 100, upstreams, deadlines, plugins: [] };
   const pipeline = new Pipeline(plan, {
     ...common,

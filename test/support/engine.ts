@@ -4,6 +4,7 @@ import { buildEngine } from "../../src/runtime/engine.ts";
 import { loadPlan } from "../../src/runtime/plan.ts";
 import { allocateShared } from "../../src/runtime/shared.ts";
 import { Clock } from "../../src/system/clock.ts";
+import { directoryOf } from "../../src/zones/directory.ts";
 import { scratchFolder } from "./harness.ts";
 import { configFor } from "./resolver.ts";
 
@@ -11,7 +12,13 @@ export async function engineFor(toml, upstreams) {
   using folder = scratchFolder({ "resolver.toml": configFor(5398, toml, upstreams) });
   const plan = await loadPlan(folder.path("resolver.toml"));
   const [clock, log] = [new Clock(), new Log(() => {})];
-  const setup = { plan, shared: allocateShared(plan, clock), zones: plan.zones, paused: [], overrides: [] };
+  const setup = {
+    plan,
+    shared: allocateShared(plan, clock),
+    zones: directoryOf(plan.zones),
+    paused: [],
+    overrides: [],
+  };
   const parts = { number: 1, main: { tell() {} }, log };
   const engine = await buildEngine(setup, parts);
   /** The engine that a reload puts in the place of `previous`. */

@@ -12,10 +12,12 @@ import { loadZones } from "../../src/zones/load.ts";
 import { NONE } from "../../src/zones/table/layout.ts";
 import { ZoneKeeper } from "../../src/zones/updates/keeper.ts";
 import { Zones } from "../../src/zones/zones.ts";
+import { directoryOf } from "../../src/zones/directory.ts";
 
 const origin = nameFromText("lan");
 const OWNERS = ["a", "b", "a.a", "*.a", "b.a", "a.b.a", "b.b.a", "a.a.b"];
 const DATA = { A: "192.0.2.1", TXT: "x", NS: "ns.example.", DNAME: "example." };
+const served = (data) => new Zones(directoryOf(data));
 const labelsOf = (owner) => new Labels().read(nameFromText(`${owner}.lan`));
 
 function compile(lines) {
@@ -27,7 +29,7 @@ function compile(lines) {
 }
 
 async function kept(data) {
-  const zones = new Zones(data);
+  const zones = served(data);
   const sent = [];
   const keeper = new ZoneKeeper(undefined, async (change) => zones.change((sent[0] = change)), new Log(() => {}));
   await keeper.configure(data);
@@ -68,11 +70,11 @@ test("updates give the names, wildcards and cuts that compiling their result giv
       await update(...each);
       if (each[2]) lines.add(line(each));
       else lines.delete(line(each));
-      expect(view(zones)).toEqual(view(new Zones(compile([...lines]))));
+      expect(view(zones)).toEqual(view(served(compile([...lines]))));
     }
     // This reads the database again, and checks its checksum.
     await keeper.configure(data);
-    expect(view(new Zones(keeper.current()))).toEqual(view(zones));
+    expect(view(served(keeper.current()))).toEqual(view(zones));
     await keeper.close();
   });
   await fc.assert(property, { seed: 2136, numRuns: 40 });
@@ -88,7 +90,7 @@ test("workers are told of the changed name and the serial alone, and a name that
 });
 
 test("a worker drops what it has decoded once there is too much, and answers as before", () => {
-  const zones = new Zones(compile(["$GENERATE 1-20000 h$ MX 1 m$"]));
+  const zones = served(compile(["$GENERATE 1-20000 h$ MX 1 m$"]));
   const ask = (number) => zones.closest(labelsOf(`h${number}`)).tree.closest(labelsOf(`h${number}`));
   const first = ask(1);
   expect(ask(1)).toBe(first);

@@ -23,6 +23,7 @@ import { NameMap } from "../../wire/name-map.ts";
 import type { Name } from "../../wire/name.ts";
 import { absolute } from "../../wire/text/words.ts";
 import { typeToText } from "../../wire/types.ts";
+import { directoryOf } from "../../zones/directory.ts";
 import { OneServer, type OneServerParts } from "./one-server.ts";
 import { type Row, rowsOf, type Status } from "./rows.ts";
 import { Trace } from "./trace.ts";
@@ -60,7 +61,7 @@ export async function followChain(question: Question, plan: Plan, asked: Asked):
   const trace = new Trace();
   const server = new OneServer({ ...asked, interference: (...reply) => interference(plan, asked, ...reply) });
   const parts = { number: 1, deadlines: new Deadlines(clock), log, watcher: trace };
-  const validator = validatorOf(server, { plan: checking, shared }, parts);
+  const validator = validatorOf(server, { plan: checking, shared, zones: directoryOf(checking.zones) }, parts);
   const query = queryFor(question, checking);
   const answer = await new Promise<Answer>((settle) => validator.ask({ query, settle }, clock.now() + DEADLINE_MS));
 
@@ -108,7 +109,9 @@ async function interference(
   const advice = "add --upstream NAME to ask past it";
   if (error !== undefined && FILTER_ERRORS.includes(error.code))
     return `the resolver's reply is filtered (${error.text || `extended error ${error.code}`}); ${advice}`;
-  const { steps } = await explain({ plan, zones: plan.zones, paused: [], overrides: [] }, question, { client });
+  const { steps } = await explain({ plan, zones: directoryOf(plan.zones), paused: [], overrides: [] }, question, {
+    client,
+  });
   if (steps.some(({ stage }) => stage === "upstream")) return undefined;
   const causes = steps.filter(({ stage }) => stage !== "group").map(({ stage, detail }) => `${stage}: ${detail}`);
   return `the resolver answers this itself (${causes.join("; ")}); ${advice}`;

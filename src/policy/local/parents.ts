@@ -53,7 +53,7 @@ export function ownNames({ config, localNames, routing, rules }: NameSources, zo
     ...rules.flatMap(({ action, condition }) =>
       action.kind === "addresses" || action.kind === "alias" || action.kind === "forward" ? hostsIn(condition) : [],
     ),
-    ...config.zone.map(({ origin }) => origin),
+    ...zones.all().map(({ origin }) => origin),
     ...behindZones.filter((name) => zones.closest(labels.read(name)) === undefined),
   ];
   return { names, tables: [portals, hosts, cloakReverse], zones };
