@@ -78,7 +78,7 @@ test.each([
   expect(await problemsIn(make(limit + 1))).toContain(refusal);
 });
 
-test("a zone is refused at its 250,001st record", async () => {
+test("a zone is refused at its 2,000,001st record", async () => {
   expect(await problemsIn(...zone("a A 10.0.0.1\n".repeat(2_000_001)))).toMatch(/2000001.*over 2000000 records/);
 });
 
