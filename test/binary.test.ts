@@ -46,7 +46,7 @@ test("a second copy does not share the port, though --check-config still passes"
   const command = [BINARY, "--config", first.folder.path("resolver.toml")];
   expect(await run(command)).toMatchObject({
     status: 1,
-    stderr: expect.stringContaining("another program has that port"),
+    stderr: expect.stringContaining("the port is in use by resolver (process "),
   });
   expect((await run([...command, "--check-config"])).status).toBe(0);
 });
