@@ -32,7 +32,7 @@ export async function mockDoh(script = (request) => ({ answers: [a(request.name)
     },
   );
   server.on("secureConnection", (socket) => sockets.add(socket.on("close", () => sockets.delete(socket))));
-  await new Promise((done) => server.listen(port, host, done));
+  await new Promise((done, fail) => server.once("error", fail).listen(port, host, done));
   const close = () => {
     server.close();
     for (const socket of sockets) socket.destroy();
