@@ -54,13 +54,22 @@ export function readFrames(stream, onMessage) {
   });
 }
 
+/** A UDP socket that calls `onConnected`. `within(make)` can have it made in another network namespace. */
+export function connectUdp(port, options, onConnected) {
+  const { host = "127.0.0.1", from, within = (make) => make() } = options;
+  // With nothing to look up, the descriptor is made before `bind` returns.
+  const lookup = (address, family, found) => found(null, address, family);
+  const socket = dgram.createSocket({ type: host.includes(":") ? "udp6" : "udp4", recvBufferSize: 1 << 22, lookup });
+  within(() => socket.bind(0, from, () => process.nextTick(() => socket.connect(port, host, onConnected))));
+  return socket;
+}
+
 /** The reply's bytes, or `undefined` after `wait` milliseconds of silence. */
-export async function sendUdp(port, message, { host = "127.0.0.1", from = undefined, wait = 8000 } = {}) {
-  const socket = dgram.createSocket(host.includes(":") ? "udp6" : "udp4");
+export async function sendUdp(port, message, { wait = 8000, ...options } = {}) {
+  const socket = connectUdp(port, options, () => socket.send(message));
   const { promise, resolve, reject } = Promise.withResolvers();
   const timer = setTimeout(resolve, wait);
   socket.on("message", resolve).on("error", reject);
-  socket.bind(0, from, () => socket.connect(port, host, () => socket.send(message)));
   return promise.finally(() => {
     clearTimeout(timer);
     socket.close();
@@ -90,13 +99,12 @@ export async function ask(port, name, type = "A", options = {}) {
 }
 
 /** Sends all the messages at once from one socket, and collects replies until it has `expected` of them. */
-export async function burst(port, messages, expected = messages.length) {
-  const socket = dgram.createSocket({ type: "udp4", recvBufferSize: 1 << 22 });
+export async function burst(port, messages, expected = messages.length, options = {}) {
+  const socket = connectUdp(port, options, () => messages.forEach((message) => socket.send(message)));
   const replies = [];
   const { promise, resolve } = Promise.withResolvers();
   const timer = setTimeout(resolve, 8000);
   socket.on("message", (reply) => replies.push(reply) === expected && resolve());
-  socket.connect(port, "127.0.0.1", () => messages.forEach((message) => socket.send(message)));
   await promise;
   clearTimeout(timer);
   socket.close();
