@@ -1,13 +1,14 @@
 /** Runs the chosen scenarios. The report goes to standard output, and progress to standard error. */
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
+import { barChart, type Panel } from "./harness/chart.ts";
 import { claimCores, describeMachine } from "./harness/machine.ts";
 import { markdownTable } from "./harness/report.ts";
 import type { Scenario, Series, Settings } from "./harness/rounds.ts";
 import { cached } from "./scenarios/cached.ts";
 import { DNSSEC } from "./scenarios/dnssec.ts";
 import { everything } from "./scenarios/everything.ts";
-import { flood } from "./scenarios/flood.ts";
+import { flood, vethFlood } from "./scenarios/flood.ts";
 import { lists } from "./scenarios/lists.ts";
 import { local } from "./scenarios/local.ts";
 import { missMemory } from "./scenarios/memory.ts";
@@ -22,6 +23,7 @@ import { streams } from "./scenarios/streams.ts";
 import { tail } from "./scenarios/tail.ts";
 import { uncached } from "./scenarios/uncached.ts";
 import { updates } from "./scenarios/updates.ts";
+import { veth } from "./scenarios/veth.ts";
 
 const MISSES: Record<string, Scenario> = {
   "miss-plain": plainMiss,
@@ -52,7 +54,11 @@ const USUAL: Record<string, Scenario> = {
   reloads,
   refresh,
 };
-const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000) };
+/** `scripts/bench` knows these names too, and makes a network namespace for them. */
+const OVER_VETH: Record<string, Scenario> = { veth, "veth-flood": vethFlood };
+const SCENARIOS: Record<string, Scenario> = { ...USUAL, "lists-10m": lists(10_000_000), ...OVER_VETH };
+
+const CHARTED = ["everything", "miss-plain"];
 
 const COMPARE_BUILDS = [
   "cached",
@@ -63,6 +69,7 @@ const COMPARE_BUILDS = [
   "mix",
   "local",
   "flood",
+  ...Object.keys(OVER_VETH),
 ];
 
 const JSON_VERSION = 1;
@@ -81,10 +88,11 @@ const OPTIONS = {
 const USAGE = `Usage: scripts/bench [scenario…] [--rounds N] [--seconds S] [--json FILE] [--chart FILE] [--binary NAME=PATH]…
 
   scenario            ${Object.keys(SCENARIOS).join(", ")} (default: ${Object.keys(USUAL).join(", ")})
+                      ${Object.keys(OVER_VETH).join(" and ")} need root, and Linux 6.11 or later
   --rounds N          how often each server is measured (default: ${OPTIONS.rounds.default})
   --seconds S         the length of each measured load (default: ${OPTIONS.seconds.default})
   --json FILE         also write every sample to FILE
-  --chart FILE        with everything: draw the CPU for each cached query in FILE, as SVG
+  --chart FILE        with ${CHARTED.join(" and ")}: draw the CPU for a hit and for a miss in FILE, as SVG
   --binary NAME=PATH  with ${COMPARE_BUILDS.join(", ")}: also measure this build of the resolver (repeatable)`;
 
 const LEGEND = `Figures are medians over the rounds; bad, lost and missed queries are totals. A ratio is taken within each
@@ -113,8 +121,8 @@ async function main(): Promise<void> {
   if (!(seconds > 0 && seconds <= MAX_SECONDS)) {
     throw new Error(`--seconds takes a number above 0 and up to ${MAX_SECONDS}, not '${values.seconds}'`);
   }
-  if (values.chart !== undefined && !names.includes("everything"))
-    throw new Error("--chart needs the scenario 'everything'");
+  if (values.chart !== undefined && !names.some((name) => CHARTED.includes(name)))
+    throw new Error(`--chart needs one or both of the scenarios ${CHARTED.join(", ")}`);
   const binaries = (values.binary ?? []).map(parseBinary);
   if (binaries.length > 0 && !names.some((name) => COMPARE_BUILDS.includes(name))) {
     throw new Error(`--binary needs one of the scenarios ${COMPARE_BUILDS.join(", ")}`);
@@ -126,12 +134,16 @@ async function main(): Promise<void> {
   console.log(`${markdownTable(Object.keys(facts), [Object.values(facts)])}\n\n${LEGEND}`);
 
   const scenarios: Record<string, Series<unknown>[]> = {};
+  const panels: Panel[] = [];
   for (const name of names) {
     console.warn(`Measuring ${name}…`);
     const { markdown, series, chart } = await SCENARIOS[name](settings);
     console.log(`\n${markdown}`);
     scenarios[name] = series;
-    if (chart !== undefined && values.chart !== undefined) await Bun.write(values.chart, chart);
+    if (chart !== undefined && values.chart !== undefined) {
+      panels.push(chart);
+      await Bun.write(values.chart, barChart(panels));
+    }
   }
   if (values.json !== undefined) {
     const results = { version: JSON_VERSION, machine, settings, scenarios };

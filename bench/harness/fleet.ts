@@ -1,5 +1,5 @@
 /** Servers that stay up side by side and take turns under load. One that waits for its turn uses next to no CPU. */
-import { blast, type Throughput, warm } from "./load.ts";
+import { blast, type Order, type Throughput, warm } from "./load.ts";
 import type { Column } from "./report.ts";
 import { interleave, type Series, type Settings } from "./rounds.ts";
 import { queriesSeenBy, type Running, start, startUpstream } from "./running.ts";
@@ -24,13 +24,20 @@ export async function startFleet(
   names: number,
   { cores, seconds }: Settings,
   steadying?: number,
+  order?: Order,
 ): Promise<Fleet> {
   await using stack = new AsyncDisposableStack();
   const upstream = stack.use(await startUpstream(cores.load));
   const members: Member[] = [];
   for (const server of servers) {
     const running = stack.use(await start(server, cores.server, upstream.port));
-    await warm(running, upstream, { core: cores.load, seconds, names }, blast, steadying);
+    await warm(
+      running,
+      upstream,
+      { core: cores.load, seconds, names },
+      (to, load) => blast(to, load, order),
+      steadying,
+    );
     members.push({ name: server.name, role: server.role, running });
   }
   const owned = stack.move();
@@ -58,9 +65,14 @@ export function takeTurns<Entrant extends Member>(
   });
 }
 
-export function saturate(fleet: Fleet, names: number, settings: Settings): Promise<Series<Saturation>[]> {
+export function saturate(
+  fleet: Fleet,
+  names: number,
+  settings: Settings,
+  order?: Order,
+): Promise<Series<Saturation>[]> {
   return takeTurns(fleet, settings, (running, seconds) =>
-    blast(running, { core: settings.cores.load, seconds, names }),
+    blast(running, { core: settings.cores.load, seconds, names }, order),
   );
 }
 

@@ -40,8 +40,11 @@ export interface PacedLoad extends Omit<Load, "names"> {
   names: number | "new";
 }
 
-/** "absent" is even too, over names that must not exist. */
-export type Order = "even" | "mix" | "absent";
+/** "absent" is even too, over names that must not exist. "crowd" is even too, and from all of `CROWD`. */
+export type Order = "even" | "mix" | "absent" | "crowd";
+
+/** As in tools/load.h. Each network is the third byte of a /24. */
+export const CROWD = { clients: 1000, networks: [16, 17, 18, 19] };
 
 export type Transport = "tcp" | "dot" | "doh";
 
@@ -92,12 +95,12 @@ export const blastedAt = (server: Running): number => blasted.get(server) ?? 0;
 async function runTool<Result>(
   tool: string,
   core: number,
-  server: Pick<Running, "port" | "pid">,
+  server: Pick<Running, "port" | "pid" | "link">,
   args: (number | string)[],
 ): Promise<Result> {
   const command = [toolPath(tool), ...[server.port, server.pid, ...args].map(String)];
   // Each tool prints the fields that its caller names.
-  return JSON.parse(await outputOf(pinned(core, command))) as Result;
+  return JSON.parse(await outputOf(pinned(core, server.link?.atLoadEnd(command) ?? command))) as Result;
 }
 
 /** As many queries as the server can take. Each load goes on from the name at which the last one stopped. */
@@ -129,6 +132,16 @@ export async function warmCompiler(
 /** The Zipf mix at a fixed rate, from position `first` of its sequence on. */
 export function paceMix(server: Running, { core, seconds, names }: Load, rate: number, first: number): Promise<Mixed> {
   return runTool("pace", core, server, [rate, Math.ceil(rate * seconds), first, names, "mix"]);
+}
+
+/** Queries from all of `CROWD` at a fixed rate, for the names from number `first` on. */
+export function paceCrowd(
+  server: Running,
+  { core, seconds, names }: Load,
+  rate: number,
+  first: number = 0,
+): Promise<Latency> {
+  return runTool("pace", core, server, [rate, Math.ceil(rate * seconds), first, names, "crowd"]);
 }
 
 /** As many queries as the server can take over open connections. */

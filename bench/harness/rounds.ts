@@ -1,4 +1,5 @@
 /** What a scenario is, and how its servers take turns. */
+import type { Panel } from "./chart.ts";
 import type { Cores } from "./machine.ts";
 import type { Server } from "./servers.ts";
 
@@ -18,8 +19,8 @@ export interface Series<Sample> {
   samples: Sample[];
 }
 
-/** `chart` is an SVG document. */
-export type Scenario = (settings: Settings) => Promise<{ markdown: string; series: Series<unknown>[]; chart?: string }>;
+/** `chart` is its part of what `--chart` draws. */
+export type Scenario = (settings: Settings) => Promise<{ markdown: string; series: Series<unknown>[]; chart?: Panel }>;
 
 /** Measures each server once a round, so that drift touches all alike. Each round starts one server further on. */
 export async function interleave<Entrant extends Pick<Server, "name" | "role">, Sample>(

@@ -6,6 +6,7 @@ import { statusField } from "./machine.ts";
 import { firstAnswer } from "./probe.ts";
 import { pinned, scratchFolder, track } from "./processes.ts";
 import { floor, type Ports, type Server } from "./servers.ts";
+import { makeLink } from "./veth.ts";
 
 /** In megabytes. */
 export interface Memory {
@@ -18,7 +19,7 @@ export interface Memory {
   peak: number;
 }
 
-export interface Running extends Ports, AsyncDisposable {
+export interface Running extends Ports, Pick<Server, "xdp">, AsyncDisposable {
   pid: number;
   /** From the start of the process to its first answer, which it must fetch from the upstream. */
   startMs: number;
@@ -58,7 +59,8 @@ export async function freePort(): Promise<number> {
 }
 
 export async function start(server: Server, core: number, ...upstreamPorts: number[]): Promise<Running> {
-  const ports = { port: await freePort(), dotPort: await freePort(), dohPort: await freePort(), upstreamPorts };
+  const link = server.veth && (await makeLink(server.veth));
+  const ports = { port: await freePort(), dotPort: await freePort(), dohPort: await freePort(), upstreamPorts, link };
   const cwd = scratchFolder();
   for (const [name, text] of Object.entries({ ...server.files(ports), log: "" })) writeFileSync(join(cwd, name), text);
   const log = Bun.file(join(cwd, "log"));
@@ -68,13 +70,16 @@ export async function start(server: Server, core: number, ...upstreamPorts: numb
   const stop = async (): Promise<void> => {
     child.kill("SIGKILL");
     await child.exited;
+    await link?.[Symbol.asyncDispose]();
   };
   if (!(await firstAnswer(ports.port, "A", () => child.exitCode === null && child.signalCode === null))) {
     await stop();
     throw new Error(`${server.name} gave no answer. Its output:\n${await log.text()}`);
   }
+  if (link) console.warn(`  ${server.name}: process ${child.pid}, receiving thread ${link.receiver}, core ${core}`);
   return {
     ...ports,
+    xdp: server.xdp,
     pid: child.pid,
     startMs: performance.now() - startedAt,
     memory: () => ({

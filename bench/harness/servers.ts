@@ -1,6 +1,8 @@
 /** The servers under test, as data. Each peer is tuned for one core, and calls nothing but its upstreams. */
+import type { Cores } from "./machine.ts";
 import { RESOLVER, toolPath } from "./processes.ts";
 import type { Settings } from "./rounds.ts";
+import type { Link } from "./veth.ts";
 
 export interface Ports {
   port: number;
@@ -8,6 +10,8 @@ export interface Ports {
   dotPort: number;
   dohPort: number;
   upstreamPorts: number[];
+  /** The load comes this way, if not by loopback. `port` is open on both. */
+  link?: Link;
 }
 
 export interface Server {
@@ -17,7 +21,14 @@ export interface Server {
   /** Written to the folder in which the command runs. */
   files(ports: Ports): Record<string, string>;
   command(ports: Ports): string[];
+  /** It gets a veth pair, whose two ends receive on these cores. */
+  veth?: Cores;
+  /** It must take its load from that pair by XDP. */
+  xdp?: boolean;
 }
+
+export const overVeth = (servers: Server[], cores: Cores): Server[] =>
+  servers.map((each) => ({ ...each, veth: cores }));
 
 /** The resolver's defaults, which the peers get too, so that memory compares like with like. */
 export const CACHE_ENTRIES = 65_536;
@@ -36,7 +47,7 @@ export const floor: Server = {
   name: "floor",
   role: "floor",
   files: () => ({}),
-  command: ({ port }) => [toolPath("floor"), String(port)],
+  command: ({ port, link }) => [toolPath("floor"), String(port), ...(link ? ["everywhere"] : [])],
 };
 
 /** With defaults for all that `toml` leaves out. */
@@ -46,7 +57,7 @@ export function resolver(name: string, toml: Extra = "", workers: number = 1): S
     role: "subject",
     files: ({ port, upstreamPorts, ...others }) => ({
       "resolver.toml": `
-        listen_addresses = ['127.0.0.1:${port}']
+        listen_addresses = ['127.0.0.1:${port}'${others.link ? `, '${others.link.address}:${port}'` : ""}]
         workers = ${workers}
         server_names = [${upstreamPorts.map((each) => `'u${each}'`).join(", ")}]
         ${textOf(toml, { port, upstreamPorts, ...others })}
@@ -80,6 +91,7 @@ export function dnsdist(name: string, lua: Extra = ""): Server {
       "dnsdist.conf": `
         setSecurityPollSuffix("")
         setLocal("127.0.0.1:${port}")
+        ${others.link ? `addLocal("${others.link.address}:${port}")` : ""}
         setUDPSocketBufferSizes(${SOCKET_BUFFER_BYTES}, ${SOCKET_BUFFER_BYTES})
         setMaxUDPOutstanding(${QUERIES_IN_FLIGHT})
         setMaxTCPClientThreads(1)
@@ -97,10 +109,11 @@ export function unbound(name: string, settings: string = ""): Server {
   return {
     name,
     role: "peer",
-    files: ({ port, upstreamPorts }) => ({
+    files: ({ port, upstreamPorts, link }) => ({
       "unbound.conf": `
         server:
           interface: 127.0.0.1@${port}
+          ${link ? `interface: ${link.address}@${port}\naccess-control: ${link.clients}.0.0/16 allow` : ""}
           outgoing-interface: 127.0.0.1
           do-ip6: no
           do-not-query-localhost: no

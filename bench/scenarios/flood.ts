@@ -4,7 +4,8 @@ import { type Flooding, JIT_SECONDS, type Latency, pace, spray } from "../harnes
 import { type Column, figures } from "../harness/report.ts";
 import { interleave, type Scenario, type Series, type Settings } from "../harness/rounds.ts";
 import { queriesSeenBy, type Running, start, startUpstream } from "../harness/running.ts";
-import { BATCHED, dnsdist, eachBuild, resolver, type Server } from "../harness/servers.ts";
+import { BATCHED, dnsdist, eachBuild, overVeth, resolver, type Server } from "../harness/servers.ts";
+import { confirmingXdp, withXdp } from "../harness/xdp.ts";
 
 /** The second is meant to be more than one core can forward; "Server busy" shows whether it was. */
 const FLOOD_RATES = [20_000, 150_000];
@@ -18,9 +19,14 @@ const BURST = 2000;
 /** The flood starts this long before the bystander, and ends as long after. */
 const MARGIN_SECONDS = 0.1;
 
-const servers = (settings: Settings): Server[] => [
+const RATE_LIMIT = `[rate_limit]\nqps = ${QPS}\nburst = ${BURST}`;
+
+const resolvers = (settings: Settings): Server[] => [
   ...eachBuild(resolver("resolver"), settings),
-  resolver("resolver, rate limit", `[rate_limit]\nqps = ${QPS}\nburst = ${BURST}`),
+  resolver("resolver, rate limit", RATE_LIMIT),
+];
+const WITH_XDP = [withXdp("resolver, XDP"), withXdp("resolver, rate limit, XDP", () => RATE_LIMIT)];
+const DNSDISTS = [
   dnsdist("dnsdist", BATCHED),
   dnsdist("dnsdist, rate limit", `${BATCHED}\naddAction(MaxQPSIPRule(${QPS}, 32, 64, ${BURST}), DropAction())`),
 ];
@@ -63,30 +69,41 @@ async function measure(server: Running, upstream: Running, rate: number, setting
   return { cached, fresh, flooding, upstreamPerSecond: ((await queriesSeenBy(upstream)) - before) / abuse.seconds };
 }
 
-export const flood: Scenario = async (settings) => {
+async function compare(title: string, servers: Server[], settings: Settings): ReturnType<Scenario> {
   const { rounds, cores } = settings;
   await using stack = new AsyncDisposableStack();
   const upstream = stack.use(await startUpstream(cores.load));
   const members: Member[] = [];
-  for (const server of servers(settings)) {
+  for (const server of servers) {
     const running = stack.use(await start(server, cores.server, upstream.port));
     await measure(running, upstream, FLOOD_RATES[0], { ...settings, seconds: JIT_SECONDS });
     members.push({ name: server.name, role: server.role, running });
   }
 
   const sections = [
-    "## A bystander during a flood",
+    `## ${title}`,
     `It asks ${BYSTANDER_RATE} cached and ${BYSTANDER_RATE} new names a second, and never retries; a query without a good
 answer counts as 1,000 ms. Another client sends ${GARBAGE_RATE.toLocaleString("en-US")} malformed packets a second. The rate limit is
 ${QPS.toLocaleString("en-US")} queries a second for each client. The clients share a core with the upstream, which adds to every latency.`,
   ];
+  if (servers[0].veth) sections.push("Losses include what overflows the pair's ring of 256 packets.");
   const series: Series<Sample>[] = [];
   for (const rate of FLOOD_RATES) {
     const turns = Math.ceil(rounds / FLOOD_RATES.length);
-    const measured = await interleave(members, turns, ({ running }) => measure(running, upstream, rate, settings));
+    const { result: measured, notes } = await confirmingXdp(members, () =>
+      interleave(members, turns, ({ running }) => measure(running, upstream, rate, settings)),
+    );
     const heading = `${rate.toLocaleString("en-US")} random names a second`;
-    sections.push(figures(heading, measured, COLUMNS));
+    sections.push(figures(heading, measured, COLUMNS), ...notes);
     series.push(...measured.map((each) => ({ ...each, name: `${each.name}: ${heading}` })));
   }
   return { markdown: sections.join("\n\n"), series };
+}
+
+export const flood: Scenario = (settings) =>
+  compare("A bystander during a flood", [...resolvers(settings), ...DNSDISTS], settings);
+
+export const vethFlood: Scenario = (settings) => {
+  const servers = overVeth([...resolvers(settings), ...WITH_XDP, ...DNSDISTS], settings.cores);
+  return compare("A bystander during a flood over veth", servers, settings);
 };

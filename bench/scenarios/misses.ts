@@ -1,4 +1,5 @@
 /** What the miss path costs by itself, one way of forwarding at a time. */
+import { cpuPanel } from "../harness/chart.ts";
 import { startEncrypted, startTls } from "../harness/encrypted.ts";
 import { type Member, MISSES, type Saturation, takeTurns } from "../harness/fleet.ts";
 import { ALL_NAMES, blast, warm, warmCompiler, warmingSeconds } from "../harness/load.ts";
@@ -47,7 +48,11 @@ export const plainMiss: Scenario = async (settings) => {
   await using upstream = await startUpstream(settings.cores.load);
   const servers = [...eachBuild(resolver("resolver", NO_CACHE), settings), ...dnsdists("no cache", NO_PACKET_CACHE)];
   const series = await measure(forwardingTo(servers, upstream.port), upstream, settings);
-  return { markdown: `## A plain miss\n\n${comparison("With no cache on either side", series, MISSES)}`, series };
+  return {
+    markdown: `## A plain miss\n\n${comparison("With no cache on either side", series, MISSES)}`,
+    series,
+    chart: cpuPanel("Misses, forwarded over UDP", series),
+  };
 };
 
 export function encryptedMiss(protocol: "DNSCrypt" | "DoH"): Scenario {

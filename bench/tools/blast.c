@@ -1,12 +1,13 @@
 // Saturating closed-loop UDP load. It sends with UDP_SEGMENT, so that one core of it outruns one core of a server.
 // WINDOW queries stay in flight, for NAMES names in a scattered order or as the Zipf mix, from position FIRST of that
-// sequence on. With "absent", none of the names may exist. Prints one JSON object.
+// sequence on. With "absent", none of the names may exist. With "crowd", each burst is from another client.
+// Prints one JSON object.
 #include "load.h"
 #include <netinet/udp.h>
 
 enum { BATCH = 64 };
 static const double LOST_AFTER_SECONDS = 1;  // Any sooner, and a slow server is sent more than the window.
-static const char USAGE[] = "usage: blast PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) WINDOW(16..1024) FIRST even|mix|absent\n";
+static const char USAGE[] = "usage: blast PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) WINDOW(16..1024) FIRST even|mix|absent|crowd\n";
 
 struct client {
   int fd, in_flight;
@@ -14,7 +15,7 @@ struct client {
 };
 
 static unsigned long first, sent, good, bad;
-static int mixed, absent;
+static int mixed, absent, crowd;
 static double last_reply_at;
 
 static void collect(struct client *client, double now) {
@@ -45,7 +46,9 @@ static void refill(struct client *client, int window, int names, double now) {
     else write_query(queries + i * QUERY_BYTES, position, position * STRIDE % names);
     if (absent) queries[i * QUERY_BYTES + LABEL_AT] = NEGATIVE;
   }
-  if (send(client->fd, queries, count * QUERY_BYTES, 0) < 0) fail("send");
+  size_t length = count * QUERY_BYTES;
+  if ((crowd ? send_from_crowd(client->fd, queries, length, first + sent) : send(client->fd, queries, length, 0)) < 0)
+    fail("send");
   sent += count, client->in_flight += count, client->active_at = now;
 }
 
@@ -54,17 +57,17 @@ int main(int argc, char **argv) {
   double duration = atof(argv[3]);
   int names = atoi(argv[4]), window = atoi(argv[5]) / SOCKETS, segment = QUERY_BYTES;
   first = atol(argv[6]), mixed = !strcmp(argv[7], "mix"), absent = !strcmp(argv[7], "absent");
+  crowd = !strcmp(argv[7], "crowd");
   if (!(duration > 0 && duration <= MAX_SECONDS) || names < 1 || names > MAX_NAMES || window < 1 || window > BATCH)
     return fputs(USAGE, stderr), 2;
 
   struct client clients[SOCKETS] = {0};
   for (int s = 0; s < SOCKETS; s++) {
-    clients[s].fd = connect_from(INADDR_LOOPBACK, argv[1]);
+    clients[s].fd = crowd ? socket_for(argv[1]) : connect_from(LONE_CLIENT, argv[1]);
     if (setsockopt(clients[s].fd, SOL_UDP, UDP_SEGMENT, &segment, sizeof segment)) fail("UDP_SEGMENT");
   }
 
-  clockid_t server_cpu = cpu_clock_of(argv[2]);
-  double start = seconds(CLOCK_MONOTONIC), cpu_start = seconds(server_cpu), end = start + duration;
+  double start = seconds(CLOCK_MONOTONIC), cpu_start = server_seconds(argv[2]), end = start + duration;
   for (int waiting = 1; waiting;) {
     double now = seconds(CLOCK_MONOTONIC);
     waiting = now < end;
@@ -74,7 +77,7 @@ int main(int argc, char **argv) {
       waiting |= client->in_flight;
     }
   }
-  double cpu = seconds(server_cpu) - cpu_start, elapsed = last_reply_at > end ? last_reply_at - start : duration;
+  double cpu = server_seconds(argv[2]) - cpu_start, elapsed = last_reply_at > end ? last_reply_at - start : duration;
   printf("{\"good\":%lu,\"bad\":%lu,\"lost\":%ld,\"cpuMicros\":%.3f,\"perSecond\":%.0f}\n", good, bad,
          (long)(sent - good - bad), cpu * 1e6 / (good ? good : 1), good / elapsed);
 }

@@ -1,11 +1,11 @@
 // Open-loop UDP load from a client that reads no reply, so that dropping its queries does not slow it down.
-// It sends random names from 127.0.1.1, or garbage from 127.0.2.1: each is a /24 apart from the other tools.
+// It sends random names from x.x.1.1, or garbage from x.x.2.1: each is a /24 apart from the other tools.
 // Prints one JSON object.
 #include "load.h"
 #include <netinet/udp.h>
 #include <unistd.h>
 
-enum { BATCH = 32, MAX_RATE = 1000000, NAMES_FROM = 0x7f000101, GARBAGE_FROM = 0x7f000201 };
+enum { BATCH = 32, MAX_RATE = 1000000, NAMES_FROM = 0x0101, GARBAGE_FROM = 0x0201 };
 static const char USAGE[] = "usage: flood PORT SERVER_PID SECONDS(..60) RATE(1..1000000) names|garbage\n";
 
 static void write_random_name(unsigned char *out) {
@@ -28,8 +28,7 @@ int main(int argc, char **argv) {
 
   int fd = connect_from(garbage ? GARBAGE_FROM : NAMES_FROM, argv[1]);
   srandom(getpid());
-  clockid_t server_cpu = cpu_clock_of(argv[2]);
-  double start = seconds(CLOCK_MONOTONIC), cpu_start = seconds(server_cpu), elapsed;
+  double start = seconds(CLOCK_MONOTONIC), cpu_start = server_seconds(argv[2]), elapsed;
   long sent = 0;
   while ((elapsed = seconds(CLOCK_MONOTONIC) - start) < duration) {
     if (sent > elapsed * rate) {
@@ -45,5 +44,5 @@ int main(int argc, char **argv) {
     if (send(fd, packets, BATCH * segment, 0) < 0) fail("send");
     sent += BATCH;
   }
-  printf("{\"perSecond\":%.0f,\"serverBusy\":%.3f}\n", sent / elapsed, (seconds(server_cpu) - cpu_start) / elapsed);
+  printf("{\"perSecond\":%.0f,\"serverBusy\":%.3f}\n", sent / elapsed, (server_seconds(argv[2]) - cpu_start) / elapsed);
 }

@@ -37,9 +37,10 @@ static void *accept_connections(void *socket) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 2) return fputs("usage: floor PORT\n", stderr), 2;
-  in_background(accept_connections, listen_on(argv[1], SOCK_STREAM));
-  int fd = listen_on(argv[1], SOCK_DGRAM);
+  int everywhere = argc == 3 && !strcmp(argv[2], "everywhere");  // For the namespace of the veth scenarios.
+  if (argc != 2 + everywhere) return fputs("usage: floor PORT [everywhere]\n", stderr), 2;
+  in_background(accept_connections, listen_on(INADDR_LOOPBACK, argv[1], SOCK_STREAM));
+  int fd = listen_on(everywhere ? INADDR_ANY : INADDR_LOOPBACK, argv[1], SOCK_DGRAM);
   struct sockaddr_in peers[BATCH];
   static unsigned char packets[BATCH][PACKET_BYTES];
   struct iovec vectors[BATCH];

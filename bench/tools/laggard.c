@@ -55,7 +55,7 @@ static int64_t send_due(int fd, struct queue *queue, int64_t latest) {
 
 int main(int argc, char **argv) {
   if (argc != 6) return fputs(USAGE, stderr), 2;
-  int fd = listen_on(argv[1], SOCK_DGRAM);
+  int fd = listen_on(INADDR_LOOPBACK, argv[1], SOCK_DGRAM);
   uint64_t state = atol(argv[2]), stall_percent = atol(argv[5]);
   usual.delay = atol(argv[3]) * NS_PER_MS, stalled.delay = atol(argv[4]) * NS_PER_MS;
   prctl(PR_SET_TIMERSLACK, 1);  // Otherwise the kernel may wake it 50 µs late.

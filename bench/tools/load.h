@@ -1,4 +1,5 @@
-// What the load tools share: the query, the sockets and the clock. They reach 127.0.0.1 only.
+// What the load tools share: the query, the sockets and the clock. They reach 127.0.0.1 only, or with
+// BENCH_LINK the far end of that veth pair from harness/veth.ts. BENCH_RECEIVER is then its receiving thread.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <math.h>
@@ -11,6 +12,8 @@
 enum { SOCKETS = 16, QUERY_BYTES = 55, LAST_DIGIT_AT = 20, MAX_NAMES = 10000000, MAX_SECONDS = 60, REPLY_BYTES = 1500 };
 enum { LABEL_AT = 13, BLOCKED = 'b', NEGATIVE = 'n', NXDOMAIN = 3 };  // A name's first letter tells its kind.
 enum { STRIDE = 7919 };  // A prime stride visits every name, unless their number is a multiple of it.
+// The crowd is 250 hosts in each of the networks x.x.16.0/24 to x.x.19.0/24, as harness/load.ts says too.
+enum { CROWD_HOSTS = 250, CROWD_NETWORKS = 4, FIRST_CROWD_NETWORK = 16, LONE_CLIENT = 1 };
 
 // A for h0000000.bench.example.com, with EDNS.
 static const char QUERY[] = "\0\0\1\0\0\1\0\0\0\0\0\1"
@@ -29,17 +32,37 @@ static double seconds(clockid_t clock) {
 }
 
 // Counts user and kernel time, on all threads of the process.
-static clockid_t cpu_clock_of(const char *pid) {
+static double cpu_seconds_of(const char *pid) {
   clockid_t clock;
   if (clock_getcpuclockid(atoi(pid), &clock)) fprintf(stderr, "there is no process %s\n", pid), exit(1);
-  return clock;
+  return seconds(clock);
 }
 
-static inline int connect_from(in_addr_t source, const char *port) {
-  struct sockaddr_in client = {AF_INET, 0, {htonl(source)}};
-  struct sockaddr_in server = {AF_INET, htons(atoi(port)), {htonl(INADDR_LOOPBACK)}};
-  int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
-  if (fd < 0 || bind(fd, (void *)&client, sizeof client) || connect(fd, (void *)&server, sizeof server)) fail("connect");
+static double server_seconds(const char *pid) {
+  const char *receiver = getenv("BENCH_RECEIVER");
+  return cpu_seconds_of(pid) + (receiver ? cpu_seconds_of(receiver) : 0);
+}
+
+static struct sockaddr_in server_address;
+static in_addr_t client_network;  // A /16.
+
+// It is tied to the device, so that nothing can leave or arrive by another.
+static inline int socket_for(const char *port) {
+  int link = atoi(getenv("BENCH_LINK") ?: "0"), fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+  const char *device = link ? "bench-load" : "lo";
+  server_address = (struct sockaddr_in){AF_INET, htons(atoi(port)), {htonl(link ? 0x0a000001 | link << 8 : INADDR_LOOPBACK)}};
+  client_network = link ? 0x0a000000 | link << 16 : 0x7f000000;
+  if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, device, strlen(device))) fail(device);
+  // A packet counts against its sender while it waits in the pair's ring, and a full ring must not stop the load.
+  if (link && setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){4 << 20}, sizeof(int))) fail("SO_SNDBUFFORCE");
+  return fd;
+}
+
+// `host` is the last two bytes of the client's address.
+static inline int connect_from(int host, const char *port) {
+  int fd = socket_for(port);
+  struct sockaddr_in client = {AF_INET, 0, {htonl(client_network | host)}};
+  if (bind(fd, (void *)&client, sizeof client) || connect(fd, (void *)&server_address, sizeof server_address)) fail("connect");
   return fd;
 }
 
@@ -55,6 +78,18 @@ static inline double uniform(uint64_t position) {
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
   return ((bits ^ bits >> 31) >> 11) * 0x1p-53;
+}
+
+// Sends from a client of the crowd, on a socket that is not connected. Each `draw` picks one, as if at random.
+static inline long send_from_crowd(int fd, void *bytes, size_t length, uint64_t draw) {
+  int client = uniform(draw) * CROWD_NETWORKS * CROWD_HOSTS;
+  in_addr_t source = client_network | (FIRST_CROWD_NETWORK + client / CROWD_HOSTS) << 8 | (1 + client % CROWD_HOSTS);
+  struct {
+    struct cmsghdr header;
+    struct in_pktinfo info;
+  } control = {{CMSG_LEN(sizeof control.info), IPPROTO_IP, IP_PKTINFO}, {.ipi_spec_dst = {htonl(source)}}};
+  struct iovec vector = {bytes, length};
+  return sendmsg(fd, &(struct msghdr){&server_address, sizeof server_address, &vector, 1, &control, sizeof control}, 0);
 }
 
 // The query at `position` in a fixed sequence, in which name number k has a share of about 1/(k + 1): Zipf's law.

@@ -1,4 +1,4 @@
-// What the C servers share: the socket and the answer. They trust their input, and listen on 127.0.0.1 only.
+// What the C servers share: the socket and the answer. They trust their input, and listen on 127.0.0.1 unless told.
 // A gets 192.0.2.1, NULL gets the number of A queries so far in four bytes, and the rest get NXDOMAIN.
 // A name that starts with "n0" gets NXDOMAIN with an SOA, so that it can be cached.
 #define _GNU_SOURCE
@@ -36,8 +36,8 @@ static size_t answer(unsigned char *packet) {
   return end + RECORD_BYTES;
 }
 
-static int listen_on(const char *port, int type) {
-  struct sockaddr_in address = {AF_INET, htons(atoi(port)), {htonl(INADDR_LOOPBACK)}};
+static int listen_on(in_addr_t host, const char *port, int type) {
+  struct sockaddr_in address = {AF_INET, htons(atoi(port)), {htonl(host)}};
   int fd = socket(AF_INET, type, 0);
   setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){4 << 20}, sizeof(int));
   if (bind(fd, (void *)&address, sizeof address)) perror("bind"), exit(1);

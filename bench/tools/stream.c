@@ -164,8 +164,7 @@ int main(int argc, char **argv) {
   if (good != SOCKETS) quit("not every connection got a first answer");
   sent = good = 0;
 
-  clockid_t server_cpu = cpu_clock_of(argv[2]);
-  double cpu_start = seconds(server_cpu), elapsed = run(duration, depth), cpu = seconds(server_cpu) - cpu_start;
+  double cpu_start = server_seconds(argv[2]), elapsed = run(duration, depth), cpu = server_seconds(argv[2]) - cpu_start;
   printf("{\"good\":%lu,\"bad\":%lu,\"lost\":%lu,\"cpuMicros\":%.3f,\"perSecond\":%.0f}\n", good, bad, sent - good - bad,
          cpu * 1e6 / (good ? good : 1), good / elapsed);
 }
