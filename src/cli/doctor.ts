@@ -8,6 +8,7 @@ import { checkKernel } from "./doctor/kernel.ts";
 import { checkLists } from "./doctor/lists.ts";
 import { checkPort } from "./doctor/port.ts";
 import { checkUpstreams, readSetup } from "./doctor/upstreams.ts";
+import { checkXdp } from "./doctor/xdp.ts";
 import { print, printJson } from "./print.ts";
 
 const FORMAT_VERSION = 1;
@@ -30,6 +31,7 @@ Exits with 1 if there is a problem. Run it as root to see other users' processes
 
     const { config, servers, anchors, finding } = readSetup(configFile);
     const findings = [finding, checkPort(host, config?.listen_addresses), ...checkKernel(host), ...checkClock(host)];
+    findings.push(...checkXdp(host, config?.xdp.interfaces ?? []));
     if (config && isOpenWithoutLimit(config)) findings.push({ check: "access", status: "warning", ...OPEN_RESOLVER });
     if (config !== undefined) findings.push(...checkLists(config), ...(await checkUpstreams(servers, config, anchors)));
     if (values.json) printJson({ version: FORMAT_VERSION, findings });

@@ -1,6 +1,6 @@
 /** The encrypted listeners, and who may speak for a client. */
 import * as v from "valibot";
-import { flag, ipEndpoint, list, network, parsed, path, table } from "./values.ts";
+import { flag, ipEndpoint, list, network, parsed, path, table, text } from "./values.ts";
 
 const encrypted = {
   listen_addresses: list(ipEndpoint),
@@ -25,6 +25,7 @@ export const listenerSettings = {
     {},
   ),
   proxy_protocol_from: list(network),
+  xdp: v.optional(table({ interfaces: list(text) }), {}),
 };
 
 export const ENCRYPTED_LISTENERS = ["local_dot", "local_doh", "local_doq"] as const;

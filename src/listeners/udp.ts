@@ -18,7 +18,16 @@ import type { Listener, ListenerContext } from "./listener.ts";
 import { stripProxyHeader } from "./proxy-protocol.ts";
 import { Peer, QueryBatch, ReplyBatch } from "./udp-batch.ts";
 import { prepareUdp } from "./udp-options.ts";
-import { Overflow } from "./udp-overflow.ts";
+import { measureSocket, Overflow } from "./udp-overflow.ts";
+
+type Reply = Answer | PromiseLike<Answer>;
+
+/** Answers the query's packet, which came from `peer`. If that is a proxy, the query is that of the client that it names. */
+export function resolveDatagram(query: Query, peer: Peer, { pipeline, config, proxies }: ListenerContext): Reply {
+  copyWords(peer.address, 0, query.client, 0, ADDRESS_WORDS);
+  if (config.proxy_protocol_from.length > 0 && proxies.has(query.client)) stripProxyHeader(query.packet, query.client);
+  return pipeline.resolve(query);
+}
 
 export class UdpListener implements Listener, Readable {
   readonly #packet = new Packet(MAX_DATAGRAM_BYTES);
@@ -56,7 +65,7 @@ export class UdpListener implements Listener, Readable {
     this.#queries = new QueryBatch(fd, isWildcard);
     this.#replies = new ReplyBatch(fd, isWildcard);
     this.#lateReplies = new ReplyBatch(fd, isWildcard);
-    this.#overflow = new Overflow(fd);
+    this.#overflow = new Overflow(measureSocket(fd));
   }
 
   close(draining: boolean = false): void {
@@ -85,6 +94,14 @@ export class UdpListener implements Listener, Readable {
     query.amidFlood = false;
     this.#replies.flush();
     return count;
+  }
+
+  /** Sends a reply when it is ready, apart from the batch that is being read. */
+  sendLate(peer: Peer, reply: Reply): void {
+    if (reply instanceof Answer) return this.#sendLate(peer, reply);
+    const waiting = new WaitingPeer(peer, this.#lateReplies, this.#sendLate);
+    if (reply instanceof Later) reply.tell(waiting);
+    else void reply.then((late) => waiting.onAnswer(late));
   }
 
   #setAside(): void {
@@ -140,19 +157,13 @@ export class UdpListener implements Listener, Readable {
     if (this.batching) busyLoop.noteDatagram();
   }
 
-  /** Answers a packet from `#peer`. If that is a proxy, the query is that of the client that it names. */
   #answer(packet: Packet): void {
-    const { pipeline, config, proxies } = this.context;
     const query = this.#query;
     query.packet = packet;
     query.lent = this.#replies.next;
-    copyWords(this.#peer.address, 0, query.client, 0, ADDRESS_WORDS);
-    if (config.proxy_protocol_from.length > 0 && proxies.has(query.client)) stripProxyHeader(packet, query.client);
-    const reply = pipeline.resolve(query);
-    if (reply instanceof Answer) return this.#send(this.#peer, reply, this.#replies);
-    const peer = new WaitingPeer(this.#peer, this.#lateReplies, this.#sendLate);
-    if (reply instanceof Later) reply.tell(peer);
-    else void reply.then((late) => peer.onAnswer(late));
+    const reply = resolveDatagram(query, this.#peer, this.context);
+    if (reply instanceof Answer) this.#send(this.#peer, reply, this.#replies);
+    else this.sendLate(this.#peer, reply);
   }
 
   readonly #sendLate = (peer: Peer, reply: Answer): void => {
@@ -162,8 +173,8 @@ export class UdpListener implements Listener, Readable {
 
   #send(peer: Peer, reply: Answer, batch: ReplyBatch): void {
     if (reply.source === Source.Dropped || this.#silenced) return;
-    // A wildcard has no socket of Bun's, nor has a closed listener that still owes replies.
-    if (this.batching || this.#socket === undefined) return batch.add(reply, peer);
+    // A wildcard has no socket of Bun's, nor has a closed listener that still owes replies. XDP gives no `host`.
+    if (this.batching || this.#socket === undefined || peer.host === "") return batch.add(reply, peer);
     try {
       this.#socket.send(reply.message, peer.port, peer.host);
     } catch (error) {

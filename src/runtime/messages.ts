@@ -1,4 +1,5 @@
 /** What the main thread and the workers ask of each other. */
+import type { XdpQueue } from "../listeners/xdp/listener.ts";
 import type { Level } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import type { DeviceView } from "../policy/devices/view.ts";
@@ -35,7 +36,7 @@ export interface WorkerCalls {
   /** `number` counts from 1. A replacement takes the number of the worker that it replaces. */
   configure(number: number, setup: WorkerSetup): Promise<void>;
   /** Gives what went wrong with the doors that could not be opened. */
-  listen(doors: BoundDoor[]): Promise<DoorFault[]>;
+  listen(doors: BoundDoor[], queues: XdpQueue[]): Promise<DoorFault[]>;
   changeZone(change: ZoneChange): Promise<void>;
   setDevices(change: Partial<DeviceView>): Promise<void>;
   setDecisions(decisions: Decisions): Promise<void>;

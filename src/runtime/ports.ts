@@ -5,7 +5,7 @@ import { explainTakenPort } from "../listeners/port-owner.ts";
 import type { Log } from "../observe/log.ts";
 import { messageOf } from "../system/errors.ts";
 import { libc } from "../system/libc.ts";
-import { sameHost } from "../wire/address.ts";
+import { type Endpoint, sameHost } from "../wire/address.ts";
 import { type Door, isWildcard, nameOf, socketKindOf, takesDatagrams, workerBinds } from "./doors.ts";
 import type { Inheritance, Inherited } from "./inherit.ts";
 
@@ -62,6 +62,10 @@ export class Ports {
   /** Those that were asked for, without the ones that follow the host's addresses. */
   get names(): string[] {
     return [...this.#bindings.keys()].filter((name) => !this.#followed.has(name));
+  }
+
+  get udpEndpoints(): Endpoint[] {
+    return [...this.#bindings.values()].filter(({ door }) => door.kind === "udp").map(({ door }) => door.endpoint);
   }
 
   /** Every descriptor, for a successor. */

@@ -19,6 +19,7 @@ const RESTART_KEYS: (keyof Config)[] = [
   "state_dir",
   "cache_size",
   "udp_batching",
+  "xdp",
   "redis",
   "log_file",
   "log_format",

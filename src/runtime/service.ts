@@ -3,6 +3,7 @@ import { flushDomains, flushLinks } from "../cache/flush.ts";
 import { CacheStore } from "../cache/store.ts";
 import { Flushes } from "../dnssec/flushes.ts";
 import { Census } from "../listeners/https/census.ts";
+import type { XdpInterfaces } from "../listeners/xdp/interfaces.ts";
 import { droppedConsoleLines } from "../observe/console.ts";
 import { Counters } from "../observe/counters.ts";
 import { blockTotals } from "../observe/list-blocks.ts";
@@ -10,6 +11,7 @@ import type { Log } from "../observe/log.ts";
 import { LogWriter } from "../observe/logs/writer.ts";
 import { recentFor } from "../observe/recent/recent.ts";
 import type { Clock } from "../system/clock.ts";
+import { messageOf } from "../system/errors.ts";
 import { reclaimAfterReload } from "../system/reclaim.ts";
 import type { Routing } from "../upstreams/routes.ts";
 import type { Name } from "../wire/name.ts";
@@ -62,6 +64,7 @@ export class Service {
   #shared: Shared;
   #admin: { close(): void } | undefined;
   #census: Census | undefined;
+  #xdp: XdpInterfaces | undefined;
   #fleet: Fleet | undefined;
   #maintenance: Timer | undefined;
   #serving = false;
@@ -101,7 +104,13 @@ export class Service {
     this.#plan = this.#anchors?.applyTo(plan) ?? plan;
     this.#ports = new Ports(doorsOf(plan.config), inheritance, workers, log);
     this.#shared = allocateShared(plan, clock);
-    this.#crew = new Crew({ setup: () => this.#setup(), ports: this.#ports, main: this.#mainCalls(), log });
+    this.#crew = new Crew({
+      setup: () => this.#setup(),
+      ports: this.#ports,
+      xdpQueues: () => this.#xdp?.queues ?? [],
+      main: this.#mainCalls(),
+      log,
+    });
     this.counters = new Counters(this.#shared.counters, 0);
     this.#store = new CacheStore(this.#shared.cache, MAIN_THREAD);
     const routing = (): Routing => this.#plan.routing;
@@ -134,13 +143,19 @@ export class Service {
   async handOver(succeed: (bequest: Bequest) => Promise<void>): Promise<void> {
     const lost = this.#plan.user && doorsOf(this.#plan.config).find(bindsAsRoot);
     if (lost) throw new Error(`under user_name, a new process could not bind ${nameOf(lost)}; restart instead`);
+    if (this.#plan.user && this.#xdp)
+      throw new Error("under user_name, a new process could not set up XDP; restart instead");
     if (!this.#serving) throw new Error("the resolver is stopping");
     this.#serving = false;
     this.#anchors?.suspend();
     const bequeath = async (image: Bequest["image"]): Promise<void> => {
       await this.#cacheFile?.save();
+      // An interface takes one program, so the sockets serve it until the successor has attached its own.
+      await this.#xdp?.detach();
       const { pauses, text } = this.#decisions;
-      await succeed({ sockets: this.#ports.bequest, pauses: pauses.current, decisions: text, image });
+      await succeed({ sockets: this.#ports.bequest, pauses: pauses.current, decisions: text, image }).finally(() =>
+        this.#xdp?.attach().catch((error: unknown) => this.log.error(messageOf(error))),
+      );
     };
     await this.#zones.handOver(bequeath).finally(() => {
       this.#serving = true;
@@ -174,6 +189,7 @@ export class Service {
     this.#admin?.close();
     this.#fleet?.close();
     await this.#crew.each((worker) => worker.stop());
+    await this.#xdp?.detach();
     this.#ports.close();
     await this.#zones.close();
     await this.#logs.close();
@@ -185,6 +201,15 @@ export class Service {
     this.#census = Census.start(() => httpQuotas(this.#plan.config), log);
     if (config.admin !== undefined)
       this.#admin = (await import("../admin/server.ts")).startAdmin(this.#control(), succeeding);
+    if (config.xdp.interfaces.length > 0) {
+      const { XdpInterfaces } = await import("../listeners/xdp/interfaces.ts");
+      this.#xdp = new XdpInterfaces(config.xdp.interfaces, {
+        listening: () => this.#ports.udpEndpoints,
+        tellWorkers: () => this.#crew.each((worker) => worker.updateDoors()),
+        log,
+      });
+      await this.#xdp.attach();
+    }
     if (user !== undefined && bindsLate(config)) becomeUserWhoBinds(user);
     if (user !== undefined && !doorsOf(config).some(bindsAsRoot)) becomeUser(user);
     await Promise.all([this.#cacheFile?.restore(config.cache_exclude), this.#zones.configure(zones)]);
@@ -323,6 +348,7 @@ export class Service {
     this.clock.maintain();
     this.#census?.count();
     this.#crew.maintain();
+    this.#xdp?.maintain();
     this.#cacheFile?.maintain();
     if (this.#serving) this.#anchors?.maintain();
     this.#decisions.expire();

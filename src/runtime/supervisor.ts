@@ -1,3 +1,4 @@
+import type { XdpQueue } from "../listeners/xdp/listener.ts";
 import type { Log } from "../observe/log.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import type { DeviceView } from "../policy/devices/view.ts";
@@ -27,6 +28,7 @@ export interface SupervisorParts {
   /** What a worker started now must serve by. */
   setup: () => WorkerSetup;
   ports: Ports;
+  xdpQueues: () => XdpQueue[];
   main: MainCalls;
   log: Log;
 }
@@ -63,7 +65,7 @@ export class Supervisor {
   }
 
   updateDoors(): Promise<void> {
-    const opened = this.#calls?.ask("listen", this.parts.ports.doorsOf(this.number));
+    const opened = this.#calls?.ask("listen", ...this.#sources());
     return this.#bringUpToDate(opened?.then((faults) => this.#report(faults)));
   }
 
@@ -123,6 +125,13 @@ export class Supervisor {
     return this.kill();
   }
 
+  /** The XDP queues are dealt out to the workers in turn. */
+  #sources(): Parameters<WorkerCalls["listen"]> {
+    const { ports, xdpQueues, setup } = this.parts;
+    const { workers } = setup().plan.config;
+    return [ports.doorsOf(this.number), xdpQueues().filter((_, index) => index % workers === this.number - 1)];
+  }
+
   /** A worker that cannot take a change is replaced, and its replacement starts with the change made. */
   async #bringUpToDate(call: Promise<void> | undefined): Promise<void> {
     await call?.catch((error: unknown) => this.kill(messageOf(error)));
@@ -144,7 +153,7 @@ export class Supervisor {
       const [, , faults] = await Promise.all([
         calls.ask("loans").then((loans) => (this.#loans = loans)),
         calls.ask("configure", this.number, forWorker(this.parts.setup())),
-        calls.ask("listen", this.parts.ports.doorsOf(this.number)),
+        calls.ask("listen", ...this.#sources()),
       ]);
       this.#listening = true;
       this.lacksDoors = faults.length > 0;

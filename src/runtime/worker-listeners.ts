@@ -4,8 +4,11 @@ import { Connections } from "../listeners/connections.ts";
 import type { Listener, ListenerContext } from "../listeners/listener.ts";
 import { listenTcp } from "../listeners/tcp.ts";
 import { UdpListener } from "../listeners/udp.ts";
+import type { UdpSocket, XdpQueue } from "../listeners/xdp/listener.ts";
 import { messageOf } from "../system/errors.ts";
 import { libc } from "../system/libc.ts";
+import { scopeOf } from "../system/sockaddr.ts";
+import { parseAddress } from "../wire/address.ts";
 import { type DoorFault, type DoorKind, isWildcard, nameOf, SETTINGS_OF, workerBinds } from "./doors.ts";
 import type { BoundDoor } from "./ports.ts";
 
@@ -13,6 +16,8 @@ import type { BoundDoor } from "./ports.ts";
 export class WorkerListeners {
   readonly #open = new Map<string, { kind: DoorKind; listener: Listener; certificate: Certificate | undefined }>();
   readonly #connections: Connections;
+  readonly #xdp = new Map<number, Listener>();
+  #udpSockets: UdpSocket[] = [];
   #closed = false;
 
   constructor(
@@ -22,8 +27,14 @@ export class WorkerListeners {
     this.#connections = new Connections(context);
   }
 
-  /** Listens at exactly these doors from now on. Returns what went wrong with those that could not be opened. */
-  async listen(doors: BoundDoor[]): Promise<DoorFault[]> {
+  /** Listens at exactly these doors and queues from now on. Returns what went wrong with those that could not be opened. */
+  async listen(doors: BoundDoor[], queues: XdpQueue[]): Promise<DoorFault[]> {
+    // First, since its last replies may need the sockets.
+    for (const [fd, listener] of this.#xdp) {
+      if (!this.#closed && queues.some(({ socket }) => socket.fd === fd)) continue;
+      listener.close();
+      this.#xdp.delete(fd);
+    }
     const wanted = new Map((this.#closed ? [] : doors).map((door) => [`${nameOf(door)} ${door.fd}`, door]));
     for (const [name, { listener }] of this.#open) {
       if (wanted.has(name)) continue;
@@ -44,6 +55,7 @@ export class WorkerListeners {
         faults.push({ message, isCovered: door.wildcard !== undefined });
       }
     }
+    if (queues.length > 0) await this.#readQueues(queues, wanted);
     return faults;
   }
 
@@ -64,12 +76,26 @@ export class WorkerListeners {
   /** For good: nothing is opened afterwards. */
   close(): void {
     this.#closed = true;
-    void this.listen([]);
+    void this.listen([], []);
   }
 
   maintain(): void {
     this.#connections.closeIdle();
     for (const { listener } of this.#open.values()) listener.maintain?.();
+    for (const listener of this.#xdp.values()) listener.maintain?.();
+  }
+
+  async #readQueues(queues: XdpQueue[], doors: Map<string, BoundDoor>): Promise<void> {
+    const { XdpListener } = await import("../listeners/xdp/listener.ts");
+    this.#udpSockets = [...doors].flatMap(([name, { endpoint }]) => {
+      const listener = this.#open.get(name)?.listener;
+      const address = parseAddress(endpoint.host);
+      if (!(listener instanceof UdpListener) || address === undefined) return [];
+      return { listener, address, port: endpoint.port, scope: scopeOf(endpoint.host) };
+    });
+    for (const queue of this.#closed ? [] : queues)
+      if (!this.#xdp.has(queue.socket.fd))
+        this.#xdp.set(queue.socket.fd, new XdpListener(queue, () => this.#udpSockets, this.context));
   }
 
   #waits(kind: DoorKind): boolean {

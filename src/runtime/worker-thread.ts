@@ -23,7 +23,7 @@ const calls: WorkerCalls = {
       if (worker === undefined) worker = await ServingWorker.start(number, setup, main);
       else await worker.reconfigure(setup);
     }),
-  listen: (doors) => inTurn(() => worker?.listeners.listen(doors) ?? []),
+  listen: (doors, queues) => inTurn(() => worker?.listeners.listen(doors, queues) ?? []),
   changeZone: (change) => inTurn(() => worker?.changeZone(change)),
   setDecisions: (decisions) => inTurn(() => worker?.setDecisions(decisions)),
   setDevices: (change) => inTurn(() => worker?.setDevices(change)),

@@ -1,0 +1,47 @@
+/** Which destinations the filter takes on an interface, and from which sources. */
+import { networkInterfaces } from "node:os";
+import { scopeOf } from "../../system/sockaddr.ts";
+import { type Endpoint, isIPv4, type Network, parseNetwork, prefixMask, sameHost } from "../../wire/address.ts";
+import type { Card } from "./card.ts";
+import { destinationKey, sourceKey, Verdict } from "./tables.ts";
+
+/** Unspecified, loopback, multicast, reserved and IPv4-mapped addresses, none of which comes from the wire. */
+const NEVER_ON_THE_WIRE = ["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/64", "ff00::/8"];
+const LOOPBACK = /^(127\.|::1$)/;
+/** A longer prefix has no broadcast address (RFC 3021). */
+const LONGEST_WITH_BROADCAST = 126;
+
+/** By each key in hexadecimal. */
+export type Entries = Map<string, Verdict>;
+
+const networksIn = (texts: (string | null)[]): Network[] => texts.flatMap((text) => parseNetwork(text ?? "") ?? []);
+
+function broadcastOf({ address, bits }: Network): Network[] {
+  if (!isIPv4(address) || bits > LONGEST_WITH_BROADCAST) return [];
+  return [{ address: address.map((value, word) => value | ~prefixMask(bits, word)), bits: 128 }];
+}
+
+/** `listening` are the UDP sockets. One whose address the host has given up is left out, as the kernel would. */
+export function addressesFor(card: Card, listening: Endpoint[]): { destinations: Entries; sources: Entries } {
+  const own = Object.entries(networkInterfaces()).flatMap(([label, addresses = []]) =>
+    addresses.map(({ address, cidr }) => ({ address, cidr, isHere: label.split(":")[0] === card.name })),
+  );
+  const destinations: Entries = new Map();
+  for (const { host, port } of listening) {
+    const isOurs = own.some(({ address }) => !LOOPBACK.test(address) && sameHost(address, host));
+    if (!isOurs || ![0, card.index].includes(scopeOf(host))) continue;
+    for (const network of networksIn([host])) destinations.set(destinationKey(network, port).toHex(), Verdict.Take);
+  }
+
+  const sources: Entries = new Map();
+  const judge = (networks: Network[], verdict: Verdict): void => {
+    for (const network of networks) sources.set(sourceKey(network).toHex(), verdict);
+  };
+  const subnets = networksIn(own.map(({ cidr }) => cidr));
+  // A client of another interface is forged or has another way back. The kernel's `rp_filter` decides which.
+  judge(subnets, Verdict.Pass);
+  judge(networksIn(own.filter(({ isHere }) => isHere).map(({ cidr }) => cidr)), Verdict.Take);
+  judge(networksIn([...NEVER_ON_THE_WIRE, ...own.map(({ address }) => address)]), Verdict.Pass);
+  judge(subnets.flatMap(broadcastOf), Verdict.Pass);
+  return { destinations, sources };
+}

@@ -1,0 +1,145 @@
+/** A worker's reader of one receive queue. A reply that cannot leave by the ring at once leaves by the UDP socket. */
+import { Answer, Source } from "../../query/answer.ts";
+import { Packet } from "../../query/packet.ts";
+import { Query } from "../../query/query.ts";
+import { busyLoop, type Readable } from "../../system/busy-loop.ts";
+import { BATCH, MAX_DATAGRAM_BYTES } from "../../system/datagrams.ts";
+import { type Wait, whenReadable } from "../../system/readable.ts";
+import { ADDRESS_WORDS } from "../../wire/address.ts";
+import type { Listener, ListenerContext } from "../listener.ts";
+import { Peer } from "../udp-batch.ts";
+import { Overflow } from "../udp-overflow.ts";
+import { resolveDatagram, type UdpListener } from "../udp.ts";
+import { Frames } from "./frame.ts";
+import { Ethernet } from "./headers.ts";
+import { bufferOf, type Region } from "./memory.ts";
+import { Receiver, Transmitter } from "./rings.ts";
+import { FRAME_BYTES, RECEIVE_FRAMES, type XdpSocket } from "./socket.ts";
+import { QueueState } from "./tables.ts";
+
+/** What the main thread hands to a worker. */
+export interface XdpQueue {
+  socket: XdpSocket;
+  state: Region;
+  interfaceIndex: number;
+}
+
+/** One of the worker's UDP listeners, and where it is bound. */
+export interface UdpSocket extends Pick<Peer, "address" | "port" | "scope"> {
+  listener: UdpListener;
+}
+
+export class XdpListener implements Listener, Readable {
+  readonly #fd: number;
+  readonly #state: DataView;
+  readonly #frames: Frames;
+  readonly #receiver: Receiver;
+  readonly #transmitter: Transmitter;
+  readonly #overflow: Overflow;
+  readonly #packet = new Packet(MAX_DATAGRAM_BYTES);
+  readonly #reply = new Answer(MAX_DATAGRAM_BYTES);
+  readonly #query = new Query("udp", this.#packet);
+  readonly #peer = new Peer();
+  readonly #local = new Peer();
+  #wait: Wait | undefined;
+  #isWaiting = false;
+  #isBusy = false;
+  #closed = false;
+
+  constructor(
+    { socket, state, interfaceIndex }: XdpQueue,
+    private readonly sockets: () => UdpSocket[],
+    private readonly context: ListenerContext,
+  ) {
+    this.#fd = socket.fd;
+    this.#state = new DataView(bufferOf(state));
+    this.#frames = new Frames(bufferOf(socket.frames));
+    this.#receiver = new Receiver(socket);
+    this.#transmitter = new Transmitter(socket);
+    this.#overflow = new Overflow(this.#receiver.measure);
+    this.#peer.scope = interfaceIndex;
+    this.#state.setUint32(QueueState.IsRead, 1, true);
+    if (context.config.udp_batching) busyLoop.watch(this.#fd, this);
+    this.#waitForFrames();
+  }
+
+  /** New queries go to the sockets, and those in the ring are answered. */
+  close(): void {
+    this.#state.setUint32(QueueState.IsRead, 0, true);
+    this.#closed = true;
+    this.#wait?.close();
+    busyLoop.unwatch(this.#fd, this);
+    this.#readAll();
+  }
+
+  /** Sends what the card could not take before. It also reads, in case there was no descriptor to wait with. */
+  maintain(): void {
+    this.#readAll();
+    this.#waitForFrames();
+  }
+
+  onBusy(isBusy: boolean): void {
+    this.#isBusy = isBusy;
+    this.#waitForFrames();
+  }
+
+  readBatch(): number {
+    const query = this.#query;
+    const receiver = this.#receiver;
+    this.#state.setFloat64(QueueState.WaitingSince, 0, true);
+    const mtu = Math.min(this.#state.getInt32(QueueState.Mtu, true), FRAME_BYTES - Ethernet.Bytes);
+    const count = receiver.take(BATCH);
+    query.now = this.context.clock.seconds();
+    query.amidFlood = count === BATCH && this.#overflow.threatens(query.now);
+    for (let slot = 0; slot < count; slot++) {
+      const frame = receiver.addressOf(slot);
+      if (this.#frames.readQuery(frame, receiver.lengthOf(slot), this.#packet, this.#peer)) this.#answer(frame, mtu);
+    }
+    receiver.release();
+    this.#transmitter.flush();
+    return count;
+  }
+
+  #readAll(): void {
+    for (let read = 0; read < RECEIVE_FRAMES && this.readBatch() === BATCH;) read += BATCH;
+  }
+
+  #answer(frame: number, mtu: number): void {
+    this.#query.lent = this.#reply;
+    const reply = resolveDatagram(this.#query, this.#peer, this.context);
+    if (reply instanceof Answer && (reply.source === Source.Dropped || this.#transmit(reply, frame, mtu))) return;
+    this.#frames.readDestination(frame, this.#local);
+    this.sockets().find(this.#wasAsked)?.listener.sendLate(this.#peer, reply);
+  }
+
+  readonly #wasAsked = ({ address, port, scope }: UdpSocket): boolean => {
+    if (port !== this.#local.port || (scope !== 0 && scope !== this.#peer.scope)) return false;
+    for (let word = 0; word < ADDRESS_WORDS; word++) if (address[word] !== this.#local.address[word]) return false;
+    return true;
+  };
+
+  #transmit(reply: Answer, query: number, mtu: number): boolean {
+    const transmitter = this.#transmitter;
+    if (transmitter.isFull) return false;
+    const length = this.#frames.writeReply(transmitter.address, query, reply, mtu);
+    if (length > 0) transmitter.add(length);
+    return length > 0;
+  }
+
+  #waitForFrames(): void {
+    if (this.#closed || this.#isBusy || this.#isWaiting) return;
+    this.#isWaiting = true;
+    whenReadable(this.#fd, this.#onReadable).then(
+      (wait) => (this.#closed ? wait.close() : void (this.#wait = wait)),
+      () => (this.#isWaiting = false),
+    );
+  }
+
+  readonly #onReadable = (): void => {
+    this.#isWaiting = false;
+    if (this.#closed || this.#isBusy) return;
+    const count = this.readBatch();
+    if (this.context.config.udp_batching) for (let read = 0; read < count; read++) busyLoop.noteDatagram();
+    this.#waitForFrames();
+  };
+}
