@@ -2,7 +2,7 @@
  * A worker's end of a socket's rings. All that it knows follows from the rings' own indexes, so a worker that replaces
  * another carries on where that one stopped, and no frame is lost with it.
  */
-import { isBusy, libc } from "../../system/libc.ts";
+import { libc } from "../../system/libc.ts";
 import type { Backlog } from "../udp-overflow.ts";
 import { bufferOf } from "./memory.ts";
 import { FRAME_BYTES, RECEIVE_FRAMES, type RingLayout, TRANSMIT_FRAMES, XDP_STATISTICS } from "./socket.ts";
@@ -153,12 +153,15 @@ export class Transmitter {
     this.#next = (this.#next + 1) | 0;
   }
 
-  /** When it copies, the kernel sends only so many frames a call. What it cannot send now goes with the next flush. */
+  /**
+   * When it copies, the kernel stops after so many frames, and after each that the card drops. What it cannot send now
+   * goes with the next flush.
+   */
   flush(): void {
     const transmit = this.#transmit;
     transmit.producer = this.#next;
     for (let sent = transmit.consumer; sent !== this.#next; sent = transmit.consumer) {
-      const hasMore = libc.sendto(this.#fd, null, 0, MSG_DONTWAIT, null, 0) < 0 && isBusy();
+      const hasMore = libc.sendto(this.#fd, null, 0, MSG_DONTWAIT, null, 0) < 0;
       if (!hasMore || transmit.consumer === sent) break;
     }
     this.#completed = this.#completion.producer;
