@@ -3,6 +3,7 @@ import { checked, libc } from "../system/libc.ts";
 import { encodeSockaddr, Sockaddr, SocketType } from "../system/sockaddr.ts";
 import {
   IP_FREEBIND,
+  getOption,
   IPV6_V6ONLY,
   setOption,
   SO_RCVBUF,
@@ -56,9 +57,7 @@ export function bindSocket(kind: SocketKind, { host, port }: Endpoint, { shared,
 export function describeSocket(fd: number): { kind: SocketKind; endpoint: Endpoint } {
   const name = socketNameOf(fd);
   if (name === undefined) throw new Error(`inherited descriptor ${fd} is not an IP socket`);
-  const type = new Int32Array(1);
-  checked(libc.getsockopt(fd, ...SO_TYPE, type, Int32Array.of(type.byteLength)));
   checked(libc.fcntl(fd, F_SETFL, O_NONBLOCK));
   const endpoint = { host: formatAddress(addressFromBytes(name.address)), port: name.port };
-  return { kind: type[0] === SOCK_DGRAM ? "udp" : "tcp", endpoint };
+  return { kind: getOption(fd, SO_TYPE) === SOCK_DGRAM ? "udp" : "tcp", endpoint };
 }

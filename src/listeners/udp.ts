@@ -20,7 +20,7 @@ import { Peer, QueryBatch, ReplyBatch } from "./udp-batch.ts";
 import { prepareUdp } from "./udp-options.ts";
 import { measureSocket, Overflow } from "./udp-overflow.ts";
 
-type Reply = Answer | PromiseLike<Answer>;
+export type Reply = Answer | PromiseLike<Answer>;
 
 /** Answers the query's packet, which came from `peer`. If that is a proxy, the query is that of the client that it names. */
 export function resolveDatagram(query: Query, peer: Peer, { pipeline, config, proxies }: ListenerContext): Reply {

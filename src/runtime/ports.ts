@@ -5,6 +5,7 @@ import { explainTakenPort } from "../listeners/port-owner.ts";
 import type { Log } from "../observe/log.ts";
 import { messageOf } from "../system/errors.ts";
 import { libc } from "../system/libc.ts";
+import { getOption, IPV6_V6ONLY } from "../system/socket-options.ts";
 import { type Endpoint, sameHost } from "../wire/address.ts";
 import { type Door, isWildcard, nameOf, socketKindOf, takesDatagrams, workerBinds } from "./doors.ts";
 import type { Inheritance, Inherited } from "./inherit.ts";
@@ -64,8 +65,13 @@ export class Ports {
     return [...this.#bindings.keys()].filter((name) => !this.#followed.has(name));
   }
 
+  /** An inherited IPv6 wildcard may carry IPv4 too. */
   get udpEndpoints(): Endpoint[] {
-    return [...this.#bindings.values()].filter(({ door }) => door.kind === "udp").map(({ door }) => door.endpoint);
+    return [...this.#bindings.values()].flatMap(({ door, fds: [fd] }) => {
+      if (door.kind !== "udp") return [];
+      const isDualStack = isWildcard(door) && getOption(fd, IPV6_V6ONLY) === 0;
+      return isDualStack ? [door.endpoint, { ...door.endpoint, host: ANY_IPV4 }] : door.endpoint;
+    });
   }
 
   /** Every descriptor, for a successor. */

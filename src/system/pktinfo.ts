@@ -21,7 +21,7 @@ const enum In6Pktinfo {
 }
 
 const IPV4 = { level: 0, type: 8, bytes: 28 };
-const IPV6 = { level: 41, type: 50 };
+const IPV6 = { level: 41, type: 50, bytes: 36 };
 
 /** An address's first bytes are the low ones of its first word. */
 const isMulticast = (word: number): boolean => (word & 0xff) === 0xff;
@@ -41,6 +41,20 @@ export function turnToReply(info: Int32Array): void {
   } else if (level === IPV6.level && type === IPV6.type && !isMulticast(info[In6Pktinfo.Address])) {
     if (!isLinkLocal(info[In6Pktinfo.Address])) info[In6Pktinfo.Interface] = 0;
   } else leaveToKernel(info);
+}
+
+/** What goes with the reply to a query that came without one. `address` has 4 or 16 bytes. */
+export function replyingFrom(address: Uint8Array, interfaceIndex: number): Int32Array {
+  const info = new Int32Array(Pktinfo.Words);
+  const words = new Int32Array(Uint8Array.from(address).buffer);
+  const { bytes, level, type } = words.length === 1 ? IPV4 : IPV6;
+  info[Pktinfo.Length] = bytes;
+  info[Pktinfo.Level] = level;
+  info[Pktinfo.Type] = type;
+  if (words.length === 1) info.set(words, InPktinfo.Local);
+  else info.set([...words, interfaceIndex], In6Pktinfo.Address);
+  turnToReply(info);
+  return info;
 }
 
 /** A socket of either family takes this as no choice. */

@@ -20,3 +20,9 @@ export const IPV6_RECVPKTINFO: Option = [41, 49];
 export function setOption(fd: number, [level, name]: Option, value: number): void {
   checked(libc.setsockopt(fd, level, name, Int32Array.of(value), Int32Array.BYTES_PER_ELEMENT));
 }
+
+/** `undefined` if the socket has no such option. */
+export function getOption(fd: number, option: Option): number | undefined {
+  const value = new Int32Array(1);
+  return libc.getsockopt(fd, ...option, value, Uint32Array.of(value.byteLength)) < 0 ? undefined : value[0];
+}

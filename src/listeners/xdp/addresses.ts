@@ -1,7 +1,7 @@
 /** Which destinations the filter takes on an interface, and from which sources. */
 import { networkInterfaces } from "node:os";
 import { scopeOf } from "../../system/sockaddr.ts";
-import { type Endpoint, isIPv4, type Network, parseNetwork, prefixMask, sameHost } from "../../wire/address.ts";
+import { type Endpoint, isIPv4, type Network, parseAddress, parseNetwork, prefixMask } from "../../wire/address.ts";
 import type { Card } from "./card.ts";
 import { destinationKey, sourceKey, Verdict } from "./tables.ts";
 
@@ -24,13 +24,27 @@ function broadcastOf({ address, bits }: Network): Network[] {
 /** `listening` are the UDP sockets. One whose address the host has given up is left out, as the kernel would. */
 export function addressesFor(card: Card, listening: Endpoint[]): { destinations: Entries; sources: Entries } {
   const own = Object.entries(networkInterfaces()).flatMap(([label, addresses = []]) =>
-    addresses.map(({ address, cidr }) => ({ address, cidr, isHere: label.split(":")[0] === card.name })),
+    addresses.map(({ address, cidr, scopeid }) => ({
+      address,
+      cidr,
+      scopeid,
+      isHere: label.split(":")[0] === card.name,
+    })),
   );
+  const reachable = networksIn(
+    own
+      .filter(({ address, scopeid, isHere }) => !LOOPBACK.test(address) && (isHere || !scopeid))
+      .map(({ address }) => address),
+  );
+  // What a socket receives, by the address to which it is bound.
+  const byBound = Map.groupBy(reachable, ({ address }) => String(address));
+  for (const [wildcard, family] of Map.groupBy(reachable, ({ address }) => (isIPv4(address) ? "0.0.0.0" : "::")))
+    byBound.set(String(parseAddress(wildcard)), family);
   const destinations: Entries = new Map();
   for (const { host, port } of listening) {
-    const isOurs = own.some(({ address }) => !LOOPBACK.test(address) && sameHost(address, host));
-    if (!isOurs || ![0, card.index].includes(scopeOf(host))) continue;
-    for (const network of networksIn([host])) destinations.set(destinationKey(network, port).toHex(), Verdict.Take);
+    if (![0, card.index].includes(scopeOf(host))) continue;
+    for (const network of byBound.get(String(parseAddress(host))) ?? [])
+      destinations.set(destinationKey(network, port).toHex(), Verdict.Take);
   }
 
   const sources: Entries = new Map();

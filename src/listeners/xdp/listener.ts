@@ -4,18 +4,22 @@ import { Packet } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";
 import { busyLoop, type Readable } from "../../system/busy-loop.ts";
 import { BATCH, MAX_DATAGRAM_BYTES } from "../../system/datagrams.ts";
+import { replyingFrom } from "../../system/pktinfo.ts";
 import { type Wait, whenReadable } from "../../system/readable.ts";
-import { ADDRESS_WORDS } from "../../wire/address.ts";
+import { type Address, ADDRESS_WORDS, addressToBytes, isIPv4, setIPv4 } from "../../wire/address.ts";
 import type { Listener, ListenerContext } from "../listener.ts";
 import { Peer } from "../udp-batch.ts";
 import { Overflow } from "../udp-overflow.ts";
-import { resolveDatagram, type UdpListener } from "../udp.ts";
+import { type Reply, resolveDatagram, type UdpListener } from "../udp.ts";
 import { Frames } from "./frame.ts";
-import { Ethernet } from "./headers.ts";
+import { Ethernet, V4 } from "./headers.ts";
 import { bufferOf, type Region } from "./memory.ts";
 import { Receiver, Transmitter } from "./rings.ts";
 import { FRAME_BYTES, RECEIVE_FRAMES, type XdpSocket } from "./socket.ts";
 import { QueueState } from "./tables.ts";
+
+const ANY_IPV6: Address = new Int32Array(ADDRESS_WORDS);
+const ANY_IPV4 = setIPv4(ANY_IPV6.slice(), 0);
 
 /** What the main thread hands to a worker. */
 export interface XdpQueue {
@@ -109,14 +113,30 @@ export class XdpListener implements Listener, Readable {
     const reply = resolveDatagram(this.#query, this.#peer, this.context);
     if (reply instanceof Answer && (reply.source === Source.Dropped || this.#transmit(reply, frame, mtu))) return;
     this.#frames.readDestination(frame, this.#local);
-    this.sockets().find(this.#wasAsked)?.listener.sendLate(this.#peer, reply);
+    const own = this.sockets().find(this.#wasAsked);
+    if (own === undefined) this.#sendByWildcard(reply);
+    else own.listener.sendLate(this.#peer, reply);
   }
 
-  readonly #wasAsked = ({ address, port, scope }: UdpSocket): boolean => {
-    if (port !== this.#local.port || (scope !== 0 && scope !== this.#peer.scope)) return false;
-    for (let word = 0; word < ADDRESS_WORDS; word++) if (address[word] !== this.#local.address[word]) return false;
-    return true;
-  };
+  readonly #wasAsked = (socket: UdpSocket): boolean =>
+    this.#isBoundTo(socket, this.#local.address) && (socket.scope === 0 || socket.scope === this.#peer.scope);
+
+  /** An address has no socket of its own under an inherited wildcard, or if it came after privileges were dropped. */
+  #sendByWildcard(reply: Reply): void {
+    const { address } = this.#local;
+    const boundTo = (any: Address): UdpSocket | undefined => this.sockets().find((each) => this.#isBoundTo(each, any));
+    this.#peer.pktinfo = replyingFrom(
+      addressToBytes(address).subarray(isIPv4(address) ? -V4.addressBytes : 0),
+      this.#peer.scope,
+    );
+    ((isIPv4(address) ? boundTo(ANY_IPV4) : undefined) ?? boundTo(ANY_IPV6))?.listener.sendLate(this.#peer, reply);
+    this.#peer.pktinfo = undefined;
+  }
+
+  #isBoundTo(socket: UdpSocket, address: Address): boolean {
+    for (let word = 0; word < ADDRESS_WORDS; word++) if (socket.address[word] !== address[word]) return false;
+    return socket.port === this.#local.port;
+  }
 
   #transmit(reply: Answer, query: number, mtu: number): boolean {
     const transmitter = this.#transmitter;
