@@ -4,6 +4,7 @@ import { MAX_PROXY_HEADER_BYTES, ProxyHeader, readProxyHeader } from "../../src/
 import { certificates, responses, tickets } from "./dnscrypt.ts";
 import { anchors, dnssecRecords, nsec3Replies, nsecReplies } from "./dnssec.ts";
 import { conditions, lists, recordData, recordText, signatures, sources, stamps, zones } from "./files.ts";
+import { frames } from "./frames.ts";
 import { queries, replies, snapshots, tsig, updates } from "./messages.ts";
 
 function proxyHeaders() {
@@ -47,4 +48,5 @@ export const TARGETS = {
   "record-data": recordData,
   conditions,
   "proxy-headers": proxyHeaders,
+  frames,
 };
