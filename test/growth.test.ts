@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import { RELOADS_PER_DISCARD } from "../src/system/reclaim.ts";
 import { growthIn } from "./soak/usage.ts";
 import { times } from "./support/dns.ts";
+import { scratchFolder } from "./support/harness.ts";
 import { mockUpstream } from "./support/mock-upstream.ts";
 import { startBinary } from "./support/resolver.ts";
 
@@ -11,6 +12,35 @@ test("apart from compiled code, a reload under load leaves under 1 kB allocated"
   const toml = "[lists.ads]\nrules = ['ads.example.com']";
   expect(await Bun.$`${process.execPath} ${script} ${upstream.url} ${toml}`.json()).toBeLessThan(1000);
   expect(upstream.requests.length).toBeGreaterThan(1200);
+}, 60_000);
+
+/** Each load of the plan starts a thread for the lists, one for the zones and one for the hosts. */
+const LOADS = `
+  import { heapStats } from "bun:jsc";
+  import { Problems } from ${JSON.stringify(`${import.meta.dir}/../src/config/problems.ts`)};
+  import { loadPlan } from ${JSON.stringify(`${import.meta.dir}/../src/runtime/plan.ts`)};
+  async function blocksAfter(loads) {
+    for (let n = 0; n < loads; n++) await loadPlan("resolver.toml", new Problems("resolver.toml"));
+    Bun.shrink();
+    await Bun.sleep(100);
+    Bun.gc(true);
+    const pages = heapStats({ dump: true }).mimallocDump.heaps.flatMap((heap) => heap.pages);
+    return pages.filter((page) => page.block_size === 16).reduce((sum, page) => sum + page.used, 0);
+  }
+  const before = await blocksAfter(20);
+  console.log(((await blocksAfter(20)) - before) / 20);`;
+
+test("the threads of a reload leave nothing behind", async () => {
+  using folder = scratchFolder({
+    "resolver.toml": `cloaking_rules = 'hosts'
+      [lists.ads]\nrules = ['ads.example.com']
+      [[zone]]\norigin = 'home.example'\nfile = 'zone'
+      [static.one]\nurl = 'udp://127.0.0.1:9'`,
+    hosts: "nas.example 192.0.2.1",
+    zone: "@ 60 SOA ns host 1 1 1 1 1\n@ 60 NS ns\nns 60 A 192.0.2.1\n",
+  });
+  // A thread that keeps its libc open leaves about fifty.
+  expect(await Bun.$`${process.execPath} -e ${LOADS}`.cwd(folder.root).json()).toBeLessThan(25);
 }, 60_000);
 
 /** In a process of its own. Before each reload a new function gets hot, and a list outlives a collection. */

@@ -2,12 +2,9 @@
 import { compileIfChanged } from "../policy/lists/fingerprint.ts";
 import { limitPipeWait } from "../system/files.ts";
 import type { CompileOrder } from "./compile.ts";
+import { answerOneOrder } from "./one-order.ts";
 
-declare const self: Worker;
-
-self.onmessage = ({ data }: MessageEvent<CompileOrder>): void => {
-  limitPipeWait(data.pipeWaitMs);
-  const compiled = compileIfChanged(data.specs, data.schedules, data.known);
-  Bun.gc(true);
-  self.postMessage(compiled ?? null);
-};
+answerOneOrder((order: CompileOrder) => {
+  limitPipeWait(order.pipeWaitMs);
+  return compileIfChanged(order.specs, order.schedules, order.known) ?? null;
+});

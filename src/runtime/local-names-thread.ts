@@ -3,13 +3,11 @@ import { Problems } from "../config/problems.ts";
 import { loadLocalNames } from "../policy/local/load.ts";
 import { limitPipeWait } from "../system/files.ts";
 import type { LocalNamesOrder, LocalNamesResult } from "./local-names.ts";
+import { answerOneOrder } from "./one-order.ts";
 
-declare const self: Worker;
-
-self.onmessage = ({ data }: MessageEvent<LocalNamesOrder>): void => {
-  limitPipeWait(data.pipeWaitMs);
-  const problems = new Problems(data.configFile);
-  const names = loadLocalNames(data.settings, problems);
-  Bun.gc(true);
-  self.postMessage({ names, errors: problems.errors, warnings: problems.warnings } satisfies LocalNamesResult);
-};
+answerOneOrder((order: LocalNamesOrder): LocalNamesResult => {
+  limitPipeWait(order.pipeWaitMs);
+  const problems = new Problems(order.configFile);
+  const names = loadLocalNames(order.settings, problems);
+  return { names, errors: problems.errors, warnings: problems.warnings };
+});

@@ -2,13 +2,11 @@
 import { Problems } from "../config/problems.ts";
 import { loadZones } from "../zones/load.ts";
 import type { CompiledZones, ZonesOrder } from "./zones.ts";
+import { answerOneOrder } from "./one-order.ts";
 
-declare const self: Worker;
-
-self.onmessage = ({ data }: MessageEvent<ZonesOrder>): void => {
-  const problems = new Problems(data.configFile);
-  const zones = loadZones(data, problems);
+answerOneOrder((order: ZonesOrder): CompiledZones => {
+  const problems = new Problems(order.configFile);
+  const zones = loadZones(order, problems);
   const { errors, warnings, files } = problems;
-  Bun.gc(true);
-  self.postMessage({ zones, errors, warnings, files } satisfies CompiledZones);
-};
+  return { zones, errors, warnings, files };
+});

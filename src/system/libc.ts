@@ -2,7 +2,7 @@
 import { dlopen, read } from "bun:ffi";
 import { getSystemErrorName } from "node:util";
 
-export const libc = dlopen("libc.so.6", {
+const library = dlopen("libc.so.6", {
   __errno_location: { args: [], returns: "ptr" },
   bind: { args: ["i32", "ptr", "u32"], returns: "i32" },
   capset: { args: ["ptr", "ptr"], returns: "i32" },
@@ -44,7 +44,14 @@ export const libc = dlopen("libc.so.6", {
   timerfd_create: { args: ["i32", "i32"], returns: "i32" },
   timerfd_settime: { args: ["i32", "i32", "ptr", "ptr"], returns: "i32" },
   tzset: { args: [], returns: "void" },
-}).symbols;
+});
+
+export const libc = library.symbols;
+
+/** For a thread that is about to end. Bun would leak a few blocks for each symbol, and they keep whole pages in use. */
+export function closeLibc(): void {
+  library.close();
+}
 
 const errnoAt = libc.__errno_location();
 
