@@ -185,7 +185,7 @@ describe.skipIf(lacks("promtool"))("promtool", () => {
     const names = (file, pattern) => new Set(readFileSync(file, "utf8").match(pattern));
     const alerts = names(ALERTS, /(?<=- alert: )\w+/g);
     expect(names(cases, /(?<=- alertname: )\w+/g)).toEqual(alerts);
-    expect(names(`${ROOT}/docs/admin.md`, /(?<=^\| `)Resolver\w+/gm)).toEqual(alerts);
+    expect(names(`${ROOT}/docs/reference/admin-api.md`, /(?<=^\| `)Resolver\w+/gm)).toEqual(alerts);
   });
 
   test("parses the dashboard's queries", async () => {

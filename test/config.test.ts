@@ -84,7 +84,7 @@ test("dnscrypt-proxy.toml is the second choice, and a missing file is named", as
 });
 
 test("the docs describe every key", () => {
-  const docs = [...new Bun.Glob("docs/*.md").scanSync(ROOT)]
+  const docs = [...new Bun.Glob("docs/**/*.md").scanSync(ROOT)]
     .map((file) => readFileSync(join(ROOT, file), "utf8"))
     .join();
   expect(Object.keys(configSchema.entries).filter((key) => !new RegExp(`[\`[]${key}\\b`).test(docs))).toEqual([]);

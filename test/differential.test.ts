@@ -1,4 +1,4 @@
-/** The binary and Unbound get the same queries over one upstream. docs/testing.md explains each allowed difference. */
+/** The binary and Unbound get the same queries over one upstream. docs/internals/testing.md explains each allowed difference. */
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import packet from "dns-packet";
 import * as fc from "fast-check";
@@ -160,7 +160,7 @@ const UNBOUND_MAX_ALIASES = 11;
 const OUTCOME = ["rcode", "records", "tc", "ad"];
 const isMetaType = ({ type }) => ["AXFR", "IXFR", "OPT", "UNKNOWN_253"].includes(type);
 
-/** The `fields` that may differ `when` this holds, in the order of docs/testing.md. */
+/** The `fields` that may differ `when` this holds, in the order of docs/internals/testing.md. */
 const KNOWN = {
   "no RD": { fields: OUTCOME, when: ({ flags }, _, theirs) => !(flags & RD) && theirs.rcode === REFUSED },
   "other classes": { fields: OUTCOME, when: (asked, _, theirs) => asked.class !== "IN" && theirs.rcode === REFUSED },

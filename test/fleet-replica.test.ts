@@ -1,8 +1,8 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { decodeFormat1, encodeFormat1 } from "../src/runtime/fleet/records/format-1.ts";
-import { checksumAfter, checksumOf, decodeFormat2, encodeDelta } from "../src/runtime/fleet/records/format-2.ts";
-import { applyDelta, joined, stamped } from "../src/runtime/fleet/records/replica.ts";
+import { decodeFormat1, encodeFormat1 } from "../src/fleet/records/format-1.ts";
+import { checksumAfter, checksumOf, decodeFormat2, encodeDelta } from "../src/fleet/records/format-2.ts";
+import { applyDelta, joined, stamped } from "../src/fleet/records/replica.ts";
 import { nameFromText } from "../src/wire/name.ts";
 import { identityOf } from "../src/zones/updates/records.ts";
 

@@ -18,7 +18,7 @@ test("apart from compiled code, a reload under load leaves under 1 kB allocated"
 const LOADS = `
   import { heapStats } from "bun:jsc";
   import { Problems } from ${JSON.stringify(`${import.meta.dir}/../src/config/problems.ts`)};
-  import { loadPlan } from ${JSON.stringify(`${import.meta.dir}/../src/runtime/plan.ts`)};
+  import { loadPlan } from ${JSON.stringify(`${import.meta.dir}/../src/runtime/main/plan/plan.ts`)};
   async function blocksAfter(loads) {
     for (let n = 0; n < loads; n++) await loadPlan("resolver.toml", new Problems("resolver.toml"));
     Bun.shrink();

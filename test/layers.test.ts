@@ -4,7 +4,7 @@ import { dirname, join, relative } from "node:path";
 import { ROOT } from "./support/harness.ts";
 
 const LAYERS =
-  "main.ts cli runtime admin listeners pipeline policy zones cache dnssec upstreams observe config query wire system".split(
+  "main.ts cli runtime fleet admin listeners pipeline policy clients zones cache dnssec upstreams observe config query wire system".split(
     " ",
   );
 const SOURCE = join(ROOT, "src");

@@ -1,4 +1,4 @@
-/** Each limit on a file or a setting takes its last value and refuses the next. docs/limits.md lists them. */
+/** Each limit on a file or a setting takes its last value and refuses the next. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { RE2JS } from "re2js";
 import { list, load } from "./lists/support.ts";

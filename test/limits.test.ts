@@ -1,4 +1,4 @@
-/** The limits that a client can reach, at their edge and just past it. docs/limits.md lists them. */
+/** The limits that a client can reach, at their edge and just past it. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { connect, proxyHeader } from "./listeners/streams.ts";
 import { decode, framed, query, sendTcp, sendUdp, times } from "./support/dns.ts";

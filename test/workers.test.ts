@@ -44,7 +44,7 @@ test.if(process.getuid() === 0)("a worker is replaced after user_name has droppe
   const port = await freePort();
   using folder = scratchFolder({ "resolver.toml": configFor(port, "user_name = 'nobody'", [upstream]) });
   chmodSync(folder.root, 0o755);
-  const entries = ["support/kill-worker.ts", "../src/runtime/worker-thread.ts"].map((file) =>
+  const entries = ["support/kill-worker.ts", "../src/runtime/worker/worker-thread.ts"].map((file) =>
     join(import.meta.dir, file),
   );
   await run([
@@ -54,9 +54,10 @@ test.if(process.getuid() === 0)("a worker is replaced after user_name has droppe
     "--target=bun",
     "--entry-naming=[name].ts",
     "--outdir",
-    folder.path("runtime"),
+    folder.path("system"),
   ]);
-  await using child = Bun.spawn([process.execPath, "--no-install", "runtime/kill-worker.ts"], { cwd: folder.root });
+  folder.write("runtime/worker/worker-thread.ts", await Bun.file(folder.path("system/worker-thread.ts")).text());
+  await using child = Bun.spawn([process.execPath, "--no-install", "system/kill-worker.ts"], { cwd: folder.root });
   const { value } = await child.stdout.getReader().read();
   expect(Buffer.from(value).toString()).toMatch(/^killed as uid [1-9]/);
   for (const tcp of [false, true]) expect((await ask(port, "example.com", "A", { tcp })).data).toEqual(["192.0.2.1"]);

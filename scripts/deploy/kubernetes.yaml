@@ -1,4 +1,4 @@
-# Two resolvers behind one Service. docs/kubernetes.md has the steps, and says what has been tested.
+# Two resolvers behind one Service. docs/guides/kubernetes.md has the steps, and says what has been tested.
 apiVersion: v1
 kind: ConfigMap
 metadata:

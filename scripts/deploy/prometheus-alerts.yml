@@ -1,4 +1,4 @@
-# Alert rules for Prometheus. docs/admin.md says how to load them.
+# Alert rules for Prometheus. docs/reference/admin-api.md says how to load them.
 groups:
   - name: resolver
     rules:

@@ -1,5 +1,5 @@
 import { parseDevice } from "../config/devices.ts";
-import type { Group } from "../policy/blocking/load.ts";
+import type { Group } from "../clients/groups.ts";
 import type { Directory } from "../policy/devices/directory.ts";
 import { ADDRESS_WORDS, parseAddress, setIPv4 } from "../wire/address.ts";
 import type { Asker } from "./control.ts";

@@ -6,7 +6,7 @@ import { type Entry, Text } from "../observe/logs/record.ts";
 import { OUTCOMES } from "../observe/outcomes.ts";
 import { selectRecent } from "../observe/recent/recent.ts";
 import type { Directory } from "../policy/devices/directory.ts";
-import { NetworkSet } from "../policy/networks.ts";
+import { NetworkSet } from "../clients/networks.ts";
 import { IPV6_BYTES, type Network, parseAddress, parseNetwork } from "../wire/address.ts";
 import type { RecentQueries, RecentQuery, RecentRequest } from "./api.ts";
 import type { Control } from "./control.ts";

@@ -1,7 +1,7 @@
 import { ConfigError } from "../config/problems.ts";
 import { printable } from "../observe/console.ts";
-import { doorsOf, nameOf } from "../runtime/doors.ts";
-import { loadPlan, type Plan } from "../runtime/plan.ts";
+import { doorsOf, nameOf } from "../runtime/common/doors.ts";
+import { loadPlan, type Plan } from "../runtime/main/plan/plan.ts";
 
 const MAX_SERVERS_SHOWN = 6;
 

@@ -1,11 +1,11 @@
 /** What `resolver explain` needs besides the configuration. */
 import { consoleSink, printable } from "../observe/console.ts";
 import { Level, Log } from "../observe/log.ts";
-import { type Decisions, savedDecisions } from "../runtime/decisions.ts";
-import type { AnswerSource } from "../runtime/explain.ts";
-import type { Plan } from "../runtime/plan.ts";
-import { allocateShared } from "../runtime/shared.ts";
-import { validating } from "../runtime/validation.ts";
+import { type Decisions, savedDecisions } from "../runtime/main/decisions.ts";
+import type { AnswerSource } from "../runtime/main/explain.ts";
+import type { Plan } from "../runtime/main/plan/plan.ts";
+import { allocateShared } from "../runtime/common/shared.ts";
+import { validating } from "../runtime/worker/validation.ts";
 import { Clock } from "../system/clock.ts";
 import { Deadlines } from "../system/deadlines.ts";
 import { messageOf } from "../system/errors.ts";

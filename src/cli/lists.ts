@@ -5,7 +5,7 @@ import { printable } from "../observe/console.ts";
 import { listSpecs } from "../policy/blocking/load.ts";
 import { formatHint } from "../policy/lists/formats/guess.ts";
 import type { ListReport, ListSpec } from "../policy/lists/types.ts";
-import { compileOffThread } from "../runtime/compile.ts";
+import { compileOffThread } from "../runtime/main/plan/compile.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printJson } from "./print.ts";
 import { DEFAULT_PATIENCE_SECONDS, updateAll } from "./update/all.ts";

@@ -3,7 +3,7 @@ import { isIP } from "node:net";
 import { loadConfig } from "../config/load.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
-import { loadPlan } from "../runtime/plan.ts";
+import { loadPlan } from "../runtime/main/plan/plan.ts";
 import { messageOf } from "../system/errors.ts";
 import { loadServers } from "../upstreams/catalog/servers.ts";
 import { plainServer } from "../upstreams/plain-server.ts";

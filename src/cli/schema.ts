@@ -20,6 +20,6 @@ Prints a JSON Schema of the configuration, with which an editor completes and ch
 };
 
 function readManual(directory: string): KeyTable[] {
-  const pages = readdirSync(directory).filter((name) => name.endsWith(".md"));
+  const pages = readdirSync(directory, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".md"));
   return pages.sort().flatMap((name) => keyTablesIn(readText(join(directory, name))));
 }

@@ -1,4 +1,4 @@
-/** Rate limits, cookies and ANY. docs/abuse.md says what each setting means. */
+/** Rate limits, cookies and ANY. docs/reference/abuse-control.md says what each setting means. */
 import * as v from "valibot";
 import { suppliable } from "./supplied.ts";
 import { flag, integer, list, named, network, table } from "./values.ts";

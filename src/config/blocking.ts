@@ -1,4 +1,4 @@
-/** Lists, schedules, client groups and the blocked reply. docs/blocking.md says what each setting means. */
+/** Lists, schedules, client groups and the blocked reply. docs/reference/blocking.md says what each setting means. */
 import * as v from "valibot";
 import { type Address, isIPv4, parseAddress } from "../wire/address.ts";
 import { device } from "./devices.ts";

@@ -1,4 +1,4 @@
-/** Clients by MAC address or lease name. docs/devices.md says what each setting means. */
+/** Clients by MAC address or lease name. docs/reference/devices.md says what each setting means. */
 import * as v from "valibot";
 import { domain, list, outputPath, parsed, seconds, table } from "./values.ts";
 

@@ -1,4 +1,4 @@
-/** Filters by query type and by answer, and DNS64. docs/filters.md says what each setting means. */
+/** Filters by query type and by answer, and DNS64. docs/reference/filters.md says what each setting means. */
 import * as v from "valibot";
 import { parseNetwork } from "../wire/address.ts";
 import { typeFromText } from "../wire/types.ts";

@@ -1,4 +1,4 @@
-/** Names that the resolver answers itself. docs/local-names.md says what each setting means. */
+/** Names that the resolver answers itself. docs/reference/local-names.md says what each setting means. */
 import * as v from "valibot";
 import { flag, list, path, seconds, table } from "./values.ts";
 

@@ -1,4 +1,4 @@
-/** The query logs and the application log. docs/logs.md says what each setting means. */
+/** The query logs and the application log. docs/reference/logs.md says what each setting means. */
 import * as v from "valibot";
 import { typeFromText } from "../wire/types.ts";
 import { suppliable } from "./supplied.ts";

@@ -1,4 +1,4 @@
-/** Every setting, with its type and default. docs/configuration.md says what each one means. */
+/** Every setting, with its type and default. docs/reference/configuration-file.md says what each one means. */
 import { availableParallelism } from "node:os";
 import * as v from "valibot";
 import { NEARBY_NETWORKS } from "../wire/address.ts";

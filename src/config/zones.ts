@@ -1,4 +1,4 @@
-/** The `[[zone]]` tables. docs/zone-files.md says what each setting means. */
+/** The `[[zone]]` tables. docs/reference/zone-files.md says what each setting means. */
 import * as v from "valibot";
 import { choice, domain, flag, list, path, seconds, table, text } from "./values.ts";
 

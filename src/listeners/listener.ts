@@ -1,7 +1,7 @@
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
-import type { NetworkSet } from "../policy/networks.ts";
+import type { NetworkSet } from "../clients/networks.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Certificate } from "./certificates.ts";
 

@@ -1,6 +1,6 @@
 /** The one place where an answer becomes a reply to a particular client. */
 import type { Config } from "../config/schema.ts";
-import type { Cookies } from "../policy/abuse/cookies.ts";
+import type { Cookies } from "../clients/abuse/cookies.ts";
 import { type Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { readU16, writeU16 } from "../wire/bytes.ts";

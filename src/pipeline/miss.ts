@@ -5,7 +5,7 @@ import type { Keeping } from "../cache/keeping.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
-import type { LoadLimit, Place } from "../policy/load-limit.ts";
+import type { LoadLimit, Place } from "../clients/load-limit.ts";
 import { type Answer, Source } from "../query/answer.ts";
 import { Later } from "../query/later.ts";
 import type { Query } from "../query/query.ts";

@@ -1,13 +1,13 @@
 import type { Counters } from "../observe/counters.ts";
 import type { Log } from "../observe/log.ts";
 import type { Observer } from "../observe/observer.ts";
-import { Cookies } from "../policy/abuse/cookies.ts";
-import type { AbuseMemory } from "../policy/abuse/memory.ts";
-import { RateLimit } from "../policy/abuse/rate-limit.ts";
-import { Groups } from "../policy/blocking/groups.ts";
+import { Cookies } from "../clients/abuse/cookies.ts";
+import type { AbuseMemory } from "../clients/abuse/memory.ts";
+import { RateLimit } from "../clients/abuse/rate-limit.ts";
+import { Groups } from "../clients/groups.ts";
 import { KnownDevices } from "../policy/devices/known.ts";
 import { NEWCOMER } from "../policy/devices/view.ts";
-import { NetworkMap, NetworkSet } from "../policy/networks.ts";
+import { NetworkMap, NetworkSet } from "../clients/networks.ts";
 import { Answer, DROPPED, Source } from "../query/answer.ts";
 import { Later, type Waiter } from "../query/later.ts";
 import type { Query } from "../query/query.ts";

@@ -1,4 +1,4 @@
-import type { Cookies } from "../policy/abuse/cookies.ts";
+import type { Cookies } from "../clients/abuse/cookies.ts";
 import type { Query } from "../query/query.ts";
 import { Flag, Opcode, Rcode } from "../wire/header.ts";
 import { RecordType } from "../wire/types.ts";

@@ -19,7 +19,7 @@ import {
 import { OptionCode } from "../wire/edns.ts";
 import { Rcode } from "../wire/header.ts";
 import { decodeSubnet, echoOf, familyBits, narrowScope } from "../wire/subnet.ts";
-import { NetworkSet } from "./networks.ts";
+import { NetworkSet } from "../clients/networks.ts";
 
 export function sendsSubnets(config: Config): boolean {
   return config.edns_client_subnet.length > 0 || config.ecs_forward || config.ecs_from_client;

@@ -5,7 +5,7 @@ import type { Stage } from "../query/stage.ts";
 import { NameMap } from "../wire/name-map.ts";
 import type { Name } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
-import type { Group } from "./blocking/load.ts";
+import type { Group } from "../clients/groups.ts";
 import { hasPublicParent, isReserved } from "./local/reserved.ts";
 
 export function routingStage(groups: Group[], forwarded: [Name, number][]): Stage {

@@ -6,7 +6,7 @@ import type { Stage } from "../query/stage.ts";
 import { NameMap } from "../wire/name-map.ts";
 import { nameFromText } from "../wire/name.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
-import type { Group } from "./blocking/load.ts";
+import type { Group } from "../clients/groups.ts";
 import type { PolicyContext } from "./context.ts";
 import { Alias } from "./rules/alias.ts";
 

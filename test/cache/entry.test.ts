@@ -9,7 +9,7 @@ import { TtlPolicy } from "../../src/cache/lifetime.ts";
 import { encodeSnapshot, restoreSnapshot } from "../../src/cache/snapshot.ts";
 import { CacheStore } from "../../src/cache/store.ts";
 import { Answer, Security, Source } from "../../src/query/answer.ts";
-import { decodeAnswer, encodeAnswer } from "../../src/runtime/fleet/answer-format.ts";
+import { decodeAnswer, encodeAnswer } from "../../src/fleet/answer-format.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { queryFor } from "../support/cache.ts";
 import { decode, times } from "../support/dns.ts";

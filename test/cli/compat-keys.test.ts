@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { loadConfig } from "../../src/config/load.ts";
 import { Problems } from "../../src/config/problems.ts";
-import { loadPlan } from "../../src/runtime/plan.ts";
+import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { scratchFolder } from "../support/harness.ts";
 import { plainStamp } from "../support/stamps.ts";
 

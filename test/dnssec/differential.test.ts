@@ -1,4 +1,4 @@
-/** This resolver and a validating Unbound get the same lies. docs/testing.md explains each allowed difference. */
+/** This resolver and a validating Unbound get the same lies. docs/internals/testing.md explains each allowed difference. */
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import net from "node:net";
 import { ask } from "../support/dns.ts";
@@ -38,7 +38,7 @@ const fails = ({ rcode }) => rcode === SERVFAIL;
 const same = Bun.deepEquals;
 const has = ({ data }, type) => data.some((line) => line.includes(`"${type}"`));
 
-/** In the order of docs/testing.md. `honest` is what Unbound makes of the true replies. */
+/** In the order of docs/internals/testing.md. `honest` is what Unbound makes of the true replies. */
 const KNOWN = {
   "a true proof with the wrong code, or with strays": ({ kind, keepsProof, ours, theirs, honest }) =>
     /^(other rcode|denial)/.test(kind) && keepsProof && fails(theirs) && same(ours, honest),

@@ -1,4 +1,4 @@
-/** The limits of the admin port. docs/limits.md lists them. */
+/** The limits of the admin port. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { Tops } from "../../src/observe/tops.ts";
 import { Answer, Source } from "../../src/query/answer.ts";

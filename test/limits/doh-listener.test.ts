@@ -1,4 +1,4 @@
-/** The limits of the DoH listener. docs/limits.md lists them. */
+/** The limits of the DoH listener. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { once } from "node:events";
 import http2 from "node:http2";

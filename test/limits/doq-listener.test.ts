@@ -1,4 +1,4 @@
-/** The limits of the DoQ listener. docs/limits.md lists them. */
+/** The limits of the DoQ listener. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { testCertificates } from "../support/certificates.ts";
 import { decode, framed, query, times } from "../support/dns.ts";

@@ -1,4 +1,4 @@
-/** The limits on `lists update`, at their edge and just past it. docs/limits.md lists them. */
+/** The limits on `lists update`, at their edge and just past it. docs/reference/limits.md lists them. */
 import { afterEach, expect, jest, test } from "bun:test";
 import { EventEmitter, once } from "node:events";
 import { readFileSync } from "node:fs";

@@ -1,19 +1,19 @@
-/** The limits on what instances share. docs/limits.md lists them. Whole instances cannot be held at these edges. */
+/** The limits on what instances share. docs/reference/limits.md lists them. Whole instances cannot be held at these edges. */
 import { describe, expect, jest, test } from "bun:test";
 import { encodeEntry } from "../../src/cache/entry.ts";
 import { CacheStore } from "../../src/cache/store.ts";
 import { Log } from "../../src/observe/log.ts";
 import { Pauses } from "../../src/policy/blocking/pauses.ts";
 import { Answer, Source } from "../../src/query/answer.ts";
-import { encodeAnswer } from "../../src/runtime/fleet/answer-format.ts";
-import { SharedAnswers } from "../../src/runtime/fleet/answers.ts";
-import { Link } from "../../src/runtime/fleet/link.ts";
-import { SharedPauses } from "../../src/runtime/fleet/pauses.ts";
-import { Register } from "../../src/runtime/fleet/register.ts";
-import { decodeFormat1, encodeFormat1 } from "../../src/runtime/fleet/records/format-1.ts";
-import { emptyReplica, joined } from "../../src/runtime/fleet/records/replica.ts";
-import { StoredZone } from "../../src/runtime/fleet/records/stored-zone.ts";
-import { loadPlan } from "../../src/runtime/plan.ts";
+import { encodeAnswer } from "../../src/fleet/answer-format.ts";
+import { SharedAnswers } from "../../src/fleet/answers.ts";
+import { Link } from "../../src/fleet/link.ts";
+import { SharedPauses } from "../../src/fleet/pauses.ts";
+import { Register } from "../../src/fleet/register.ts";
+import { decodeFormat1, encodeFormat1 } from "../../src/fleet/records/format-1.ts";
+import { emptyReplica, joined } from "../../src/fleet/records/replica.ts";
+import { StoredZone } from "../../src/fleet/records/stored-zone.ts";
+import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { nameFromText } from "../../src/wire/name.ts";
 import { queryFor } from "../support/cache.ts";

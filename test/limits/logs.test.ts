@@ -1,4 +1,4 @@
-/** The limits on logs and messages. docs/limits.md lists them. */
+/** The limits on logs and messages. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import { LogFile } from "../../src/observe/logs/file.ts";
@@ -7,7 +7,7 @@ import { readEntry } from "../../src/observe/logs/record.ts";
 import { openRecorder } from "../../src/observe/logs/recorder.ts";
 import { Ring } from "../../src/observe/logs/ring.ts";
 import { Answer, Source } from "../../src/query/answer.ts";
-import { loadPlan } from "../../src/runtime/plan.ts";
+import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { signer } from "../catalog/signing.ts";
 import { connect } from "../listeners/streams.ts";

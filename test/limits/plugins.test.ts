@@ -1,4 +1,4 @@
-/** The limits on plugins, at their edge and just past it. docs/limits.md lists them. */
+/** The limits on plugins, at their edge and just past it. docs/reference/limits.md lists them. */
 import { afterEach, expect, jest, test } from "bun:test";
 import { Log } from "../../src/observe/log.ts";
 import { Guard } from "../../src/policy/plugins/guard.ts";

@@ -1,4 +1,4 @@
-/** The limits on a query and its reply. docs/limits.md lists them. */
+/** The limits on a query and its reply. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { connect } from "../listeners/streams.ts";
 import { decode, query, sendUdp, times } from "../support/dns.ts";

@@ -1,4 +1,4 @@
-/** Limits on what is read from files, at their edge and just past it. docs/limits.md lists them. */
+/** Limits on what is read from files, at their edge and just past it. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { signer } from "../catalog/signing.ts";
 import { list, load } from "../lists/support.ts";

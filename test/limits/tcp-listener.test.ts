@@ -1,4 +1,4 @@
-/** The limits on TCP and DoT connections. docs/limits.md lists them. */
+/** The limits on TCP and DoT connections. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { connect, proxyHeader, streamResolver } from "../listeners/streams.ts";
 import { burst, decode, query } from "../support/dns.ts";

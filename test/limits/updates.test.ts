@@ -1,7 +1,7 @@
-/** The limits on dynamic updates. docs/limits.md lists them. */
+/** The limits on dynamic updates. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { Log } from "../../src/observe/log.ts";
-import { loadPlan } from "../../src/runtime/plan.ts";
+import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { Rcode } from "../../src/wire/header.ts";
 import { ZoneKeeper } from "../../src/zones/updates/keeper.ts";
 import { decodeUpdate } from "../../src/zones/updates/request.ts";

@@ -1,4 +1,4 @@
-/** The limits on DNSCrypt upstreams, at their edge and just past it. docs/limits.md lists them. */
+/** The limits on DNSCrypt upstreams, at their edge and just past it. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { splitControl } from "../../src/upstreams/dnscrypt/control.ts";
 import { query, times } from "../support/dns.ts";

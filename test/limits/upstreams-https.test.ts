@@ -1,4 +1,4 @@
-/** The limits on DoH, HTTP/3 and DoQ upstreams, at their edge and just past it. docs/limits.md lists them. */
+/** The limits on DoH, HTTP/3 and DoQ upstreams, at their edge and just past it. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import { once } from "node:events";
 import { constants } from "node:http2";

@@ -1,4 +1,4 @@
-/** The limits on upstreams in general, at their edge and just past it. docs/limits.md lists them. */
+/** The limits on upstreams in general, at their edge and just past it. docs/reference/limits.md lists them. */
 import { expect, test } from "bun:test";
 import dgram from "node:dgram";
 import net from "node:net";

@@ -2,7 +2,7 @@ import { afterAll, expect, test } from "bun:test";
 import { locateRule } from "../../src/policy/lists/locate.ts";
 import { ListMatcher } from "../../src/policy/lists/matcher.ts";
 import { parsePattern, PatternMap } from "../../src/policy/patterns.ts";
-import { compileOffThread } from "../../src/runtime/compile.ts";
+import { compileOffThread } from "../../src/runtime/main/plan/compile.ts";
 import { parseAddress } from "../../src/wire/address.ts";
 import { scratchFolder } from "../support/harness.ts";
 import { labelsOf, list, load, SCHEDULES } from "./support.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { rmSync } from "node:fs";
-import { compileOffThread } from "../../src/runtime/compile.ts";
-import { loadPlan } from "../../src/runtime/plan.ts";
+import { compileOffThread } from "../../src/runtime/main/plan/compile.ts";
+import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { resolverWith } from "../support/resolver.ts";
 import { list } from "./support.ts";
 

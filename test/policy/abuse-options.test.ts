@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import packet from "dns-packet";
 import { finish } from "../../src/pipeline/finish.ts";
-import { Cookies } from "../../src/policy/abuse/cookies.ts";
+import { Cookies } from "../../src/clients/abuse/cookies.ts";
 import { Answer, Source } from "../../src/query/answer.ts";
 import { Packet } from "../../src/query/packet.ts";
 import { Query } from "../../src/query/query.ts";

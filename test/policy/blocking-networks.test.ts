@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { NetworkMap, NetworkSet } from "../../src/policy/networks.ts";
+import { NetworkMap, NetworkSet } from "../../src/clients/networks.ts";
 import { prefixMask } from "../../src/wire/address.ts";
 
 /** Few values, so that networks nest, touch and reach both ends of the address space. */

@@ -7,7 +7,7 @@ import { CacheStore } from "../../src/cache/store.ts";
 import { PausedGroups } from "../../src/policy/blocking/pauses.ts";
 import { blockingStage } from "../../src/policy/blocking/stage.ts";
 import { Answer, NO_ENTRY, Source } from "../../src/query/answer.ts";
-import { loadPlan } from "../../src/runtime/plan.ts";
+import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { queryFor } from "../support/cache.ts";
 import { eventually, lacks, scratchFolder } from "../support/harness.ts";

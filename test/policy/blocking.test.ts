@@ -5,7 +5,7 @@ import { blockingStage } from "../../src/policy/blocking/stage.ts";
 import { Answer, Source } from "../../src/query/answer.ts";
 import { Packet } from "../../src/query/packet.ts";
 import { Query } from "../../src/query/query.ts";
-import { loadPlan } from "../../src/runtime/plan.ts";
+import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { localDate } from "../../src/system/local-time.ts";
 import { addressToBytes, parseAddress } from "../../src/wire/address.ts";

@@ -33,7 +33,7 @@ test("the examples work in the binary, and the settings in the manual load", asy
   const { stdout } = await run([BINARY, "explain", "--config", resolver.folder.path("resolver.toml"), "hello.test"]);
   expect(stdout).toContain("greet.ts: pre: answer");
 
-  const [, settings] = /```toml\n([^`]*)/.exec(readFileSync(`${ROOT}/docs/plugins.md`, "utf8"));
+  const [, settings] = /```toml\n([^`]*)/.exec(readFileSync(`${ROOT}/docs/reference/plugins.md`, "utf8"));
   expect(await problemsIn(settings.replace("plugins/", `${ROOT}/docs/plugins/`))).toBe("");
 });
 

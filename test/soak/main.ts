@@ -1,4 +1,4 @@
-/** The soak: see docs/testing.md. */
+/** The soak: see docs/internals/testing.md. */
 import { copyFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { testCertificates } from "../support/certificates.ts";

@@ -1,8 +1,8 @@
 /** One worker's engine in the calling thread, where its calls and its garbage can be counted. */
 import { Log } from "../../src/observe/log.ts";
-import { buildEngine } from "../../src/runtime/engine.ts";
-import { loadPlan } from "../../src/runtime/plan.ts";
-import { allocateShared } from "../../src/runtime/shared.ts";
+import { buildEngine } from "../../src/runtime/worker/engine.ts";
+import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
+import { allocateShared } from "../../src/runtime/common/shared.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { directoryOf } from "../../src/zones/directory.ts";
 import { scratchFolder } from "./harness.ts";

@@ -1,7 +1,7 @@
 /** The resolver under test: in this process, where its clock can be moved, or as the compiled binary. */
 import { Log } from "../../src/observe/log.ts";
-import { loadPlan } from "../../src/runtime/plan.ts";
-import { Service } from "../../src/runtime/service.ts";
+import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
+import { Service } from "../../src/runtime/main/service.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { ask } from "./dns.ts";
 import { BINARY, eventually, freePort, scratchFolder } from "./harness.ts";

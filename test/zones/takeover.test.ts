@@ -1,7 +1,7 @@
 /** Dynamic records where two processes meet. */
 import { expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
-import { watchSuccessor } from "../../src/runtime/successor.ts";
+import { watchSuccessor } from "../../src/runtime/main/successor.ts";
 import { BINARY, eventually, freePort, lacks, run, scratchFolder } from "../support/harness.ts";
 import { ask } from "../support/dns.ts";
 import { startRedis } from "../support/redis.ts";

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import type { Log } from "../../observe/log.ts";
-import { PREDECESSOR } from "../../runtime/inherit.ts";
+import { PREDECESSOR } from "../../runtime/main/inherit.ts";
 import { messageOf } from "../../system/errors.ts";
 
 /**

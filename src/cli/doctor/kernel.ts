@@ -1,4 +1,4 @@
-/** The kernel settings that bear on DNS. docs/tuning.md says how much is known about each. */
+/** The kernel settings that bear on DNS. docs/guides/tuning.md says how much is known about each. */
 import { type Finding, ok, unreadable, type Verdict } from "./finding.ts";
 import type { Host } from "../../system/host.ts";
 

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { Problems } from "../../config/problems.ts";
-import type { Order } from "../../runtime/refresh/child.ts";
+import type { Order } from "../../runtime/main/refresh/child.ts";
 import { type Command, UsageError } from "../command.ts";
 import { DEFAULT_PATIENCE_SECONDS, exitOnSignals, updateLists } from "./all.ts";
 import { createDialer } from "./dial.ts";

@@ -4,7 +4,7 @@ import { unpacked } from "../../policy/lists/gzip.ts";
 import { readList } from "../../policy/lists/read.ts";
 import { LineParser } from "../../policy/lists/syntax.ts";
 import type { ListReport, ListSpec } from "../../policy/lists/types.ts";
-import { recallValidators, rememberFailure, rememberValidators } from "../../runtime/refresh/validators.ts";
+import { recallValidators, rememberFailure, rememberValidators } from "../../runtime/main/refresh/validators.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Client, download, showUrl } from "./download.ts";
 import { Draft } from "../../system/draft.ts";

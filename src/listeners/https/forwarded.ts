@@ -1,4 +1,4 @@
-import type { NetworkSet } from "../../policy/networks.ts";
+import type { NetworkSet } from "../../clients/networks.ts";
 import { type Address, parseAddress, parseEndpoint } from "../../wire/address.ts";
 
 /**

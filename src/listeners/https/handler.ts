@@ -1,6 +1,6 @@
 /** One HTTP request in, one response out. A GET that hits the cache makes no promise. */
 import type { Config } from "../../config/schema.ts";
-import { NetworkSet } from "../../policy/networks.ts";
+import { NetworkSet } from "../../clients/networks.ts";
 import { Answer } from "../../query/answer.ts";
 import { Packet } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";

@@ -6,7 +6,7 @@ import { RecordType } from "../../wire/types.ts";
 import { OUTCOMES, PROTOCOLS } from "../outcomes.ts";
 import { type Entry, NO_RCODE, Outcome, Text } from "./record.ts";
 
-/** docs/logs.md says what each field means. */
+/** docs/reference/logs.md says what each field means. */
 export interface QueryFields {
   client: string;
   device: string | null;

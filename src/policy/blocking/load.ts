@@ -1,33 +1,10 @@
 /** From the configuration to list specifications and client groups, with every name in it checked. */
+import type { Group, GroupList } from "../../clients/groups.ts";
 import { nearest } from "../../config/nearest.ts";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Routes } from "../../upstreams/routes.ts";
-import type { Network } from "../../wire/address.ts";
 import type { Action, ListSpec } from "../lists/types.ts";
-
-/** One `[clients.NAME]` table, as plain data. */
-export interface Group {
-  name: string;
-  networks: Network[];
-  /** MAC addresses and lease names that select it, ahead of the address. */
-  devices: string[];
-  /** Client IDs that select it, whatever the address. */
-  ids: string[];
-  /** Whether a client with one of those IDs is served from outside `allowed_clients`. */
-  roaming: boolean;
-  lists: GroupList[];
-  /** Whether a name that no allow rule matches is blocked. */
-  allowOnly: boolean;
-  safeSearch: boolean;
-  upstreamSet: number;
-}
-
-export interface GroupList {
-  name: string;
-  /** Without one, the list always applies. */
-  schedule: string | undefined;
-}
 
 type ClientTable = Config["clients"][string];
 

@@ -1,7 +1,7 @@
 /** Pausing the lists, for everyone or for one client group. */
 import * as v from "valibot";
 import type { Clock } from "../../system/clock.ts";
-import type { Group } from "./load.ts";
+import type { Group } from "../../clients/groups.ts";
 
 export const EVERY_GROUP = "*";
 export const MAX_PAUSE_SECONDS = 365 * 86_400;

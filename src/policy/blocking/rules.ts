@@ -1,7 +1,7 @@
 import type { PolicyContext } from "../context.ts";
 import { ListMatcher } from "../lists/matcher.ts";
 import type { CompiledLists, Selection } from "../lists/types.ts";
-import type { Group } from "./load.ts";
+import type { Group } from "../../clients/groups.ts";
 import { type OverridesInForce, withOverrides } from "./override-rules.ts";
 import type { Override } from "./overrides.ts";
 import { Schedules } from "./schedules.ts";

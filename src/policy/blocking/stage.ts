@@ -13,7 +13,7 @@ import type { PolicyContext } from "../context.ts";
 import { WELL_KNOWN_PREFIX } from "../filters/nat64.ts";
 import type { CompiledLists, Match, Selection } from "../lists/types.ts";
 import { AnswerScanner } from "./answers.ts";
-import type { Group } from "./load.ts";
+import type { Group } from "../../clients/groups.ts";
 import { OVERRIDE_LISTS, type OverridesInForce } from "./override-rules.ts";
 import type { PausedGroups } from "./pauses.ts";
 import { BlockedResponse } from "./response.ts";

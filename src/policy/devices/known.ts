@@ -8,7 +8,7 @@ import { RecordType } from "../../wire/types.ts";
 import type { ExactTable } from "../local/exact-builder.ts";
 import { ExactNames, recordsIn } from "../local/exact.ts";
 import { parentsStage } from "../local/parents.ts";
-import { valueAt } from "../networks.ts";
+import { valueAt } from "../../clients/networks.ts";
 import { type DeviceView, NO_DEVICES, NO_GROUP } from "./view.ts";
 
 const MAX_WAITING = 256;

@@ -2,10 +2,10 @@
 import type { Config } from "../../config/schema.ts";
 import { type Address, type Network, parseAddress } from "../../wire/address.ts";
 import { nameFromText, nameToText } from "../../wire/name.ts";
-import type { Group } from "../blocking/load.ts";
+import type { Group } from "../../clients/groups.ts";
 import { ExactBuilder, type ExactTable } from "../local/exact-builder.ts";
 import { addressRecord } from "../local/fields.ts";
-import { type Runs, runsOf } from "../networks.ts";
+import { type Runs, runsOf } from "../../clients/networks.ts";
 import type { Directory } from "./directory.ts";
 import type { Lease } from "./leases.ts";
 

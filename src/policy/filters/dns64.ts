@@ -13,7 +13,7 @@ import { isDnssecError } from "../../wire/edns.ts";
 import { Flag, Rcode, rcodeOf } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import { NetworkSet } from "../networks.ts";
+import { NetworkSet } from "../../clients/networks.ts";
 import type { Nat64Prefixes } from "./nat64-prefixes.ts";
 import { embed, validatesItself, WELL_KNOWN_PREFIX } from "./nat64.ts";
 import { networks, PRIVATE_ADDRESSES } from "./private-addresses.ts";

@@ -1,5 +1,5 @@
 import { type Network, parseNetwork } from "../../wire/address.ts";
-import { NetworkSet } from "../networks.ts";
+import { NetworkSet } from "../../clients/networks.ts";
 
 export function networks(...texts: string[]): Network[] {
   return texts.flatMap((text) => parseNetwork(text) ?? []);

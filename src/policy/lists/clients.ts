@@ -1,5 +1,5 @@
 import { parseNetwork } from "../../wire/address.ts";
-import { NetworkSet } from "../networks.ts";
+import { NetworkSet } from "../../clients/networks.ts";
 import type { Asker, Clients } from "./types.ts";
 
 /** `$client`, made ready for this thread. */

@@ -7,7 +7,7 @@ import { messageOf } from "../../system/errors.ts";
 import { ErrorCode } from "../../wire/edns.ts";
 import { nameToText } from "../../wire/name.ts";
 import { typeToText } from "../../wire/types.ts";
-import type { Group } from "../blocking/load.ts";
+import type { Group } from "../../clients/groups.ts";
 import type { PolicyContext } from "../context.ts";
 import type { Plugins, RunningPlugin } from "./start.ts";
 import { carryOut, verdictFrom } from "./verdicts.ts";

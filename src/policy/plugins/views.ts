@@ -7,7 +7,7 @@ import { decodeMessage } from "../../wire/message.ts";
 import { nameToText } from "../../wire/name.ts";
 import { dataToText } from "../../wire/presentation.ts";
 import { RecordType, typeToText } from "../../wire/types.ts";
-import type { Group } from "../blocking/load.ts";
+import type { Group } from "../../clients/groups.ts";
 import type * as api from "./api.ts";
 
 const SOURCES: Record<Source, api.Reply["source"]> = {

@@ -5,7 +5,7 @@ import { HEADER_BYTES } from "../../wire/header.ts";
 import { NameMap } from "../../wire/name-map.ts";
 import type { Name } from "../../wire/name.ts";
 import { typeToText } from "../../wire/types.ts";
-import { NetworkMap, NetworkSet } from "../networks.ts";
+import { NetworkMap, NetworkSet } from "../../clients/networks.ts";
 import type { Condition, General, Search, Variable } from "./condition.ts";
 import { HostText, Needle } from "./host-text.ts";
 import { Pattern } from "./pattern.ts";

@@ -10,7 +10,7 @@ import { ErrorCode } from "../../wire/edns.ts";
 import { Rcode } from "../../wire/header.ts";
 import { nameToText } from "../../wire/name.ts";
 import { RecordClass, typeToText } from "../../wire/types.ts";
-import type { Group } from "../blocking/load.ts";
+import type { Group } from "../../clients/groups.ts";
 import type { PolicyContext } from "../context.ts";
 import { LocalRecords } from "../local/records.ts";
 import { Alias } from "./alias.ts";

@@ -1,6 +1,6 @@
 /** Lines of address lists: a range, or an address with counts or a remark after it. */
 import { type Address, isIPv4, type Network, parseAddress, parseNetwork } from "../../../wire/address.ts";
-import { ADDRESS_BITS, numberOf, wordsOf } from "../../networks.ts";
+import { ADDRESS_BITS, numberOf, wordsOf } from "../../../clients/networks.ts";
 import { SINK } from "../targets.ts";
 
 /** `first-last`, or DShield's columns: the first, the last and a count. */

@@ -1,0 +1,207 @@
+import { Entry, keyOf, moveToSet } from "../cache/entry.ts";
+import { oldCircle } from "../cache/format-1.ts";
+import { TtlPolicy } from "../cache/lifetime.ts";
+import type { CacheStore } from "../cache/store.ts";
+import type { QueryKey } from "../query/key.ts";
+import type { Clock } from "../system/clock.ts";
+import { Labels } from "../wire/labels.ts";
+import { NameMap } from "../wire/name-map.ts";
+import { type Name, nameToText } from "../wire/name.ts";
+import type { Policy } from "../pipeline/stages.ts";
+import { decodeAnswer, encodeAnswer, nameInAnswer } from "./answer-format.ts";
+import type { Link } from "./link.ts";
+
+/** Of answers that Redis has yet to acknowledge. More are dropped. */
+const MAX_PENDING_BYTES = 2 << 20;
+const KEYS_PER_SCAN = 250;
+/** Past this, the answers stay in Redis until they expire. */
+const MAX_DOOMED_DOMAINS = 4096;
+
+/** What follows from one plan. */
+interface Terms {
+  plan: Policy;
+  /** Equal for instances with the same default upstreams. */
+  circle: string;
+  ttls: TtlPolicy;
+  excluded: NameMap<true>;
+}
+
+export interface AnswerParts {
+  link: Link;
+  /** Also the start of each key. */
+  channel: string;
+  /** The start of each key of format 1. */
+  oldChannel: string;
+  plan: () => Policy;
+  store: CacheStore;
+  isFlushed: (name: Name, storedAt: number) => boolean;
+  clock: Clock;
+}
+
+/** Fresh answers. A published message is a line with its circle and sender, and then a line for each answer. */
+export class SharedAnswers {
+  readonly #sender = crypto.randomUUID();
+  readonly #labels = new Labels();
+  #lastTerms: Terms | undefined;
+  #pendingBytes = 0;
+  /** The circle whose answers have been read since the connection was made. */
+  #warmed: string | undefined;
+  readonly #firstCircle: string;
+  /** Flushed domains whose answers are still in Redis, by their text. */
+  readonly #doomed = new Map<string, Name>();
+  #purging = false;
+
+  constructor(private readonly parts: AnswerParts) {
+    this.#firstCircle = this.#terms.circle;
+  }
+
+  async share(entries: Int32Array[]): Promise<void> {
+    const { link, channel, clock } = this.parts;
+    const { circle } = this.#terms;
+    const batch: { key: string; text: string; seconds: number }[] = [];
+    let bytes = 0;
+    for (const entry of entries) {
+      if (this.#pendingBytes + bytes >= MAX_PENDING_BYTES) break;
+      const key = keyOf(entry);
+      const seconds = entry[Entry.ExpiresAt] - clock.seconds();
+      if (seconds <= 0 || !this.#isShared(key)) continue;
+      const id = Bun.SHA256.hash(key.words.subarray(0, key.length), "base64url");
+      const text = encodeAnswer(entry, clock);
+      batch.push({ key: `${channel}:${circle}:${id}`, text, seconds });
+      bytes += text.length;
+    }
+    if (batch.length === 0) return;
+    const message = [`${circle} ${this.#sender}`, ...batch.map(({ text }) => text)].join("\n");
+    this.#pendingBytes += bytes;
+    await link
+      .run((redis) => {
+        const stored = batch.map(({ key, text, seconds }) => redis.set(key, text, "EX", seconds));
+        return Promise.all([...stored, redis.publish(channel, message)]);
+      })
+      .finally(() => (this.#pendingBytes -= bytes));
+  }
+
+  receive(message: string): void {
+    if (message.length > 2 * MAX_PENDING_BYTES) return;
+    const [heading, ...answers] = message.split("\n");
+    const [circle, sender] = heading.split(" ");
+    if (circle === this.#terms.circle && sender !== this.#sender) for (const text of answers) this.#take(text);
+  }
+
+  /** Some answers may have been missed. */
+  cool(): void {
+    this.#warmed = undefined;
+  }
+
+  /** Reads what Redis holds, unless that has been done, and gives the number of answers that were news. */
+  async warm(): Promise<number> {
+    const { channel, oldChannel } = this.parts;
+    const { circle, plan } = this.#terms;
+    if (this.#warmed === circle || !plan.config.cache) return 0;
+    this.#warmed = circle;
+    let taken = 0;
+    for await (const texts of this.#stored(`${channel}:${circle}`)) {
+      if (this.#terms.circle !== circle) return taken;
+      for (const text of texts) if (this.#take(text)) taken++;
+    }
+    // Format 1 holds no validated answers.
+    if (circle !== this.#firstCircle || plan.routing.isValidated) return taken;
+    const old = `${oldChannel}:${oldCircle(plan.routing)}`;
+    for await (const texts of this.#stored(old)) {
+      if (!(await this.#inherits(old, circle)) || this.#terms.circle !== circle) break;
+      for (const text of texts) if (this.#take(text, plan.routing.defaultSet)) taken++;
+    }
+    return taken;
+  }
+
+  /** Marks a domain for the next `purge`. */
+  doom(domain: Name): void {
+    if (this.#doomed.size < MAX_DOOMED_DOMAINS) this.#doomed.set(nameToText(domain), domain);
+  }
+
+  /** Deletes the answers for the marked domains from Redis, whatever their upstreams and format. */
+  async purge(): Promise<void> {
+    if (this.#purging || this.#doomed.size === 0) return;
+    const { link, channel, oldChannel } = this.parts;
+    const domains = [...this.#doomed.values()];
+    const doomed = new NameMap(domains.map((domain) => [domain, true] as const));
+    const isDoomed = (text: string | null): boolean => {
+      const name = nameInAnswer(text ?? "");
+      return name !== undefined && doomed.closest(this.#labels.read(name)) === true;
+    };
+    this.#doomed.clear();
+    this.#purging = true;
+    try {
+      for (const start of [channel, oldChannel]) {
+        for await (const { keys, texts } of this.#scan(`${start}:*:*`)) {
+          const gone = keys.filter((_, index) => isDoomed(texts[index]));
+          if (gone.length > 0) await link.run((redis) => redis.del(...gone));
+        }
+      }
+    } catch (error) {
+      for (const domain of domains) this.doom(domain);
+      throw error;
+    } finally {
+      this.#purging = false;
+    }
+  }
+
+  /** Up to `cache_size` of the answers whose keys start so, in batches. */
+  async *#stored(start: string): AsyncGenerator<string[]> {
+    let read = 0;
+    for await (const { texts } of this.#scan(`${start}:*`)) {
+      yield texts.filter((text) => text !== null);
+      read += texts.length;
+      if (read >= this.#terms.plan.config.cache_size) return;
+    }
+  }
+
+  async *#scan(pattern: string): AsyncGenerator<{ keys: string[]; texts: (string | null)[] }> {
+    const { link } = this.parts;
+    let cursor = "0";
+    do {
+      const [next, keys] = await link.run((redis) => redis.scan(cursor, "MATCH", pattern, "COUNT", KEYS_PER_SCAN));
+      if (keys.length > 0) yield { keys, texts: await link.run((redis) => redis.mget(...keys)) };
+      cursor = next;
+    } while (cursor !== "0");
+  }
+
+  /** Format 1 knew servers by name alone. The first circle to find its answers is taken for those servers, for good. */
+  async #inherits(old: string, circle: string): Promise<boolean> {
+    const key = `${old}-heir`;
+    const [, heir] = await this.parts.link.run((redis) => Promise.all([redis.setnx(key, circle), redis.get(key)]));
+    return heir === circle;
+  }
+
+  /** `upstreamSet` is for an answer of format 1, which does not say. */
+  #take(text: string, upstreamSet?: number): boolean {
+    const { store, clock } = this.parts;
+    const entry = decodeAnswer(text, this.#terms.ttls, clock);
+    if (entry === undefined) return false;
+    if (upstreamSet !== undefined) moveToSet(entry, upstreamSet);
+    const key = keyOf(entry);
+    if (this.parts.isFlushed(key.name, entry[Entry.StoredAt])) return false;
+    if (!this.#isShared(key) || store.expiryOf(key) >= entry[Entry.ExpiresAt]) return false;
+    store.insert(entry, clock.seconds(), key);
+    return true;
+  }
+
+  /** Forwarded names stay at home: the same private address may be another server at each site. */
+  #isShared(key: QueryKey): boolean {
+    const { plan, excluded } = this.#terms;
+    return (
+      plan.config.cache && key.upstreamSet === plan.routing.defaultSet && !excluded.closest(this.#labels.read(key.name))
+    );
+  }
+
+  get #terms(): Terms {
+    const plan = this.parts.plan();
+    if (this.#lastTerms?.plan === plan) return this.#lastTerms;
+    return (this.#lastTerms = {
+      plan,
+      circle: (plan.routing.defaultSet >>> 0).toString(16),
+      ttls: new TtlPolicy(plan.config, this.parts.clock),
+      excluded: new NameMap(plan.config.cache_exclude.map((name) => [name, true] as const)),
+    });
+  }
+}

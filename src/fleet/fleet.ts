@@ -1,0 +1,167 @@
+/** What instances share through Redis. It lives in the main thread, so no query ever waits for it. */
+import { flushWhere } from "../cache/flush.ts";
+import type { CacheStore } from "../cache/store.ts";
+import type { Log } from "../observe/log.ts";
+import type { Overrides } from "../policy/blocking/overrides.ts";
+import type { Pauses } from "../policy/blocking/pauses.ts";
+import type { Clock } from "../system/clock.ts";
+import { messageOf } from "../system/errors.ts";
+import type { Rcode } from "../wire/header.ts";
+import type { Name } from "../wire/name.ts";
+import type { ZoneKeeper } from "../zones/updates/keeper.ts";
+import type { UpdateRequest } from "../zones/updates/request.ts";
+import type { Policy } from "../pipeline/stages.ts";
+import { SharedAnswers } from "./answers.ts";
+import { SharedFlushes } from "./flushes.ts";
+import { Link } from "./link.ts";
+import { SharedOverrides } from "./overrides.ts";
+import { SharedPauses } from "./pauses.ts";
+import { StoredZone } from "./records/stored-zone.ts";
+import type { ZoneKeys } from "./records/zone.ts";
+import { SharedZones } from "./records/zones.ts";
+import { Register } from "./register.ts";
+
+/** Part of every key and channel, so that instances with different formats pass each other by. */
+const FORMAT = "v1";
+const ANSWER_FORMAT = "v2";
+const ZONE_FORMAT = "v2";
+const COMPLAIN_EVERY_MS = 60_000;
+
+export interface FleetParts {
+  plan: () => Policy;
+  store: CacheStore;
+  flushValidation: (domain: Name) => void;
+  zones: ZoneKeeper;
+  pauses: Pauses;
+  overrides: Overrides;
+  clock: Clock;
+  log: Log;
+}
+
+export class Fleet {
+  readonly #link: Link;
+  readonly #answers: SharedAnswers;
+  readonly #flushes: SharedFlushes;
+  readonly #pauses: SharedPauses;
+  readonly #overrides: SharedOverrides;
+  readonly #zones: SharedZones;
+  readonly #firstAttempt: Promise<void>;
+  readonly #complainedAt = new Map<string, number>();
+  #reconciling = false;
+  #outOfDate = false;
+
+  constructor(private readonly parts: FleetParts) {
+    const { plan, store, zones, pauses, overrides, clock, log } = parts;
+    const { redis } = plan().config;
+    if (redis === undefined) throw new Error("a fleet needs [redis]");
+    const named = (name: string): string => `${redis.prefix}${FORMAT}:${name}`;
+    const answers = `${redis.prefix}${ANSWER_FORMAT}:answers`;
+    const channels = {
+      [answers]: (message: string) => this.#answers.receive(message),
+      [named("changes")]: () => void this.#reconcile(),
+    };
+    const probeKey = named("probe");
+    const link = (this.#link = new Link({ url: redis.url, probeKey, channels, onUp: () => this.#catchUp(), log }));
+    const register = (name: string): Register => new Register(link, named(name), named("changes"));
+    this.#flushes = new SharedFlushes(register("flushes"), (domains) => this.#carryOutFlushes(domains), clock, log);
+    const isFlushed = (name: Name, storedAt: number): boolean => this.#flushes.isFlushed(name, storedAt);
+    const oldChannel = named("answers");
+    this.#answers = new SharedAnswers({ link, channel: answers, oldChannel, plan, store, isFlushed, clock });
+    this.#pauses = new SharedPauses(register("pauses"), pauses, log);
+    this.#overrides = new SharedOverrides(register("overrides"), overrides, log);
+    const zoneKey = (name: string): string => `${redis.prefix}${ZONE_FORMAT}:${name}`;
+    const keysFor = (origin: string): ZoneKeys => ({
+      stored: new StoredZone(link, zoneKey(`zone:${origin}`), zoneKey(`journal:${origin}`), named("changes")),
+      format1: register(`zone:${origin}`),
+    });
+    // Only they listen for answers of format 1.
+    const hasOldInstances = (): Promise<boolean> => link.hasListeners(oldChannel);
+    this.#zones = new SharedZones({ keysFor, hasOldInstances, keeper: zones, clock, log });
+    pauses.onChange = overrides.onChange = () => void this.#reconcile();
+    this.#firstAttempt = link.maintain();
+  }
+
+  /** Whether Redis is connected and takes writes. */
+  get up(): boolean {
+    return this.#link.up && !this.#link.readOnly;
+  }
+
+  share(entries: Int32Array[]): void {
+    if (this.up) void this.#attempt("share answers", this.#answers.share(entries));
+  }
+
+  async update(request: UpdateRequest): Promise<Rcode> {
+    await this.#firstAttempt;
+    return this.#zones.update(request);
+  }
+
+  /** Passes on a flush that this instance has carried out, now or when Redis is back. */
+  flush(domain: Name): void {
+    this.#flushes.note(domain);
+    this.#answers.doom(domain);
+    void this.#reconcile();
+    this.#purge();
+  }
+
+  /** Call it once a second. Announcements only make things prompt: this finds whatever they missed. */
+  maintain(): void {
+    void this.#link.maintain();
+    void this.#reconcile();
+    if (this.#link.up) void this.#attempt("read answers", this.#warm());
+    this.#purge();
+  }
+
+  close(): void {
+    this.#link.close();
+  }
+
+  #catchUp(): void {
+    this.#answers.cool();
+    this.maintain();
+  }
+
+  #purge(): void {
+    if (this.up) void this.#attempt("delete flushed answers", this.#answers.purge());
+  }
+
+  #carryOutFlushes(domains: Name[]): void {
+    const { store, flushValidation, log } = this.parts;
+    for (const domain of domains) flushValidation(domain);
+    const count = flushWhere(store, (name, storedAt) => this.#flushes.isFlushed(name, storedAt));
+    if (count > 0) log.notice(`flushed ${count} cached answers, as another instance was told to`);
+  }
+
+  async #warm(): Promise<void> {
+    const count = await this.#answers.warm();
+    if (count > 0) this.parts.log.notice(`took ${count} cached answers from Redis`);
+  }
+
+  /** One round at a time, and one more for all that was announced during it. */
+  async #reconcile(): Promise<void> {
+    this.#outOfDate = true;
+    if (this.#reconciling) return;
+    this.#reconciling = true;
+    while (this.#outOfDate && this.#link.up) {
+      this.#outOfDate = false;
+      await Promise.all([
+        this.#attempt("share flushes", this.#flushes.reconcile()),
+        this.#attempt("share pauses", this.#pauses.reconcile()),
+        this.#attempt("share overrides", this.#overrides.reconcile()),
+        this.#attempt("share dynamic records", this.#zones.reconcile()),
+      ]);
+    }
+    this.#reconciling = false;
+  }
+
+  /** The link reports an outage itself. This is for the rest, such as a Redis that is full. */
+  async #attempt(task: string, work: Promise<void>): Promise<void> {
+    try {
+      await work;
+    } catch (error) {
+      const { clock, log } = this.parts;
+      if (!this.up || clock.now() - (this.#complainedAt.get(task) ?? -Infinity) < COMPLAIN_EVERY_MS) return;
+      this.#complainedAt.set(task, clock.now());
+      log.warn(`could not ${task}: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,131 @@
+import type { Log } from "../../observe/log.ts";
+import type { Name } from "../../wire/name.ts";
+import { contend, LOST } from "../contend.ts";
+import { checksumAfter, checksumOf, decodeDelta, decodeFormat2, encodeDelta } from "./format-2.ts";
+import { applyDelta, type Delta, deltaBetween, emptyReplica, isEmpty, joined, type Replica } from "./replica.ts";
+import { type Head, headAfter, type Reading, type StoredZone, vouchesFor } from "./stored-zone.ts";
+
+const FIELDS_PER_WRITE = 10_000;
+
+/** What has changed in a replica. */
+export interface News extends Delta {
+  /** Two histories have met, so the edits may conflict with any others. */
+  isJoin: boolean;
+}
+
+/** This instance's replica of a zone, kept in step with that in Redis. Its methods must not overlap. */
+export class SharedReplica {
+  /** The owner clears it, once it has stored and served it. */
+  news: News | undefined;
+  /** The state in Redis that the replica equals, if one is known to. */
+  #head: Head | undefined;
+  #checksum: bigint;
+
+  constructor(
+    readonly replica: Replica,
+    private readonly stored: StoredZone,
+    private readonly origin: Name,
+    private readonly log: Log,
+  ) {
+    this.#checksum = checksumOf(replica);
+  }
+
+  get checksum(): bigint {
+    return this.#checksum;
+  }
+
+  /** Makes news of the whole replica. */
+  announceAll(): void {
+    this.news = { ...deltaBetween(emptyReplica(), this.replica), isJoin: true };
+  }
+
+  async isCurrent(): Promise<boolean> {
+    return (await this.stored.head()) === this.#head;
+  }
+
+  /** Reads only the changes, if the journal has them. */
+  async catchUp(): Promise<void> {
+    if (this.#head !== undefined && this.#follow(await this.stored.changesSince(this.#head))) return;
+    await this.#joinWithRedis(this.replica);
+  }
+
+  /** Takes in a replica from elsewhere. */
+  async absorb(other: Replica): Promise<void> {
+    const both = joined(this.replica, other);
+    if (!isEmpty(deltaBetween(this.replica, both))) await this.#joinWithRedis(both);
+  }
+
+  /** Follows `catchUp`. Gives false, having changed nothing, if another instance has got in since. */
+  async propose(delta: Delta): Promise<boolean> {
+    if (this.#head === undefined) return false;
+    const checksum = checksumAfter(delta, this.replica, this.#checksum);
+    const head = headAfter(this.#head, checksum);
+    if (!(await this.stored.write(this.#head, { head, fields: encodeDelta(delta) }, { journal: true }))) return false;
+    this.#advance(delta, head, checksum);
+    return true;
+  }
+
+  #follow({ head, fields }: Reading): boolean {
+    if (head === this.#head) return true;
+    try {
+      const delta = decodeDelta(fields, this.origin);
+      const checksum = checksumAfter(delta, this.replica, this.#checksum);
+      if (!vouchesFor(head, checksum)) return false;
+      this.#advance(delta, head, checksum);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  #joinWithRedis(ours: Replica): Promise<void> {
+    return contend(this.stored.key, async () => {
+      const reading = await this.stored.readAll();
+      const theirs = reading && (await this.#decode(reading));
+      if (reading === undefined || theirs === undefined) return LOST;
+      const both = joined(ours, theirs);
+      const head = await this.#writeInPieces(deltaBetween(theirs, both), theirs, reading.head);
+      if (head === undefined) return LOST;
+      this.#advance(deltaBetween(this.replica, both), head, checksumOf(both), true);
+      return undefined;
+    });
+  }
+
+  /** Each piece leaves a sound replica in Redis. Gives the last head, or none if another instance got in. */
+  async #writeInPieces(delta: Delta, theirs: Replica, start: Head): Promise<Head | undefined> {
+    const all = encodeDelta(delta);
+    let [head, checksum] = [start, checksumOf(theirs)];
+    for (let at = 0; at < all.length; at += FIELDS_PER_WRITE) {
+      const fields = all.slice(at, at + FIELDS_PER_WRITE);
+      checksum = checksumAfter(decodeDelta(fields, this.origin), theirs, checksum);
+      const next = headAfter(head, checksum);
+      if (!(await this.stored.write(head, { head: next, fields }, { journal: false }))) return undefined;
+      head = next;
+    }
+    return head;
+  }
+
+  /** A damaged copy is as good as a lost one: it is discarded, and the instances restore it. */
+  async #decode({ head, fields }: Reading): Promise<Replica | undefined> {
+    try {
+      const replica = decodeFormat2(fields, this.origin);
+      if (vouchesFor(head, checksumOf(replica))) return replica;
+    } catch {
+      // The same as a wrong checksum.
+    }
+    await this.stored.discard(head);
+    this.log.warn(`replacing ${this.stored.key} in Redis: it is damaged`);
+    return undefined;
+  }
+
+  #advance(delta: Delta, head: Head, checksum: bigint, isJoin = false): void {
+    applyDelta(this.replica, delta);
+    [this.#head, this.#checksum] = [head, checksum];
+    if (isEmpty(delta)) return;
+    const news = (this.news ??= { ...emptyReplica(), isJoin });
+    news.isJoin ||= isJoin;
+    news.serial = delta.serial ?? news.serial;
+    for (const [identity, edit] of delta.edits) news.edits.set(identity, edit);
+    for (const [writer, at] of delta.seen) news.seen.set(writer, at);
+  }
+}

@@ -1,0 +1,46 @@
+import type { Status } from "../../admin/control.ts";
+import type { TopCounts } from "../../observe/tops.ts";
+import { messageOf } from "../../system/errors.ts";
+import { Supervisor, type SupervisorParts } from "./supervisor.ts";
+
+/** All the workers, and the sockets that they listen on. */
+export class Crew {
+  readonly workers: Supervisor[] = [];
+
+  constructor(private readonly parts: SupervisorParts) {}
+
+  /** A resolver that is `succeeding` another goes on without a port that the other still holds, and keeps trying. */
+  async start(succeeding: boolean): Promise<void> {
+    const { workers } = this.parts.setup().plan.config;
+    for (let number = 1; number <= workers; number++) this.workers.push(new Supervisor(number, this.parts));
+    const faults = (await Promise.all(this.workers.map((worker) => worker.ready))).flat();
+    const fault = faults.find(({ isCovered }) => !isCovered);
+    if (fault !== undefined && !succeeding) throw new Error(fault.message);
+  }
+
+  async each(action: (worker: Supervisor) => Promise<void>): Promise<void> {
+    await Promise.all(this.workers.map(action));
+  }
+
+  get status(): Pick<Status, "workers" | "workerRestarts"> {
+    return {
+      workers: this.workers.filter((worker) => worker.listening).length,
+      workerRestarts: this.workers.reduce((sum, worker) => sum + worker.restarts, 0),
+    };
+  }
+
+  async tops(): Promise<TopCounts[]> {
+    return (await Promise.all(this.workers.map((worker) => worker.tops()))).filter((counts) => counts !== undefined);
+  }
+
+  /** Call it once a second. */
+  maintain(): void {
+    for (const worker of this.workers) worker.checkPulse();
+    try {
+      const changed = this.parts.ports.followAddresses();
+      for (const worker of this.workers) if (changed || worker.lacksDoors) void worker.updateDoors();
+    } catch (error) {
+      this.parts.log.warn(`cannot look over the sockets: ${messageOf(error)}`);
+    }
+  }
+}

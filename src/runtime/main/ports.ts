@@ -1,0 +1,166 @@
+/** The listening sockets. The main thread keeps them, since a new worker cannot bind once privileges are dropped. */
+import { networkInterfaces } from "node:os";
+import { type BindOptions, bindSocket } from "../../listeners/bind.ts";
+import { explainTakenPort } from "../../listeners/port-owner.ts";
+import type { Log } from "../../observe/log.ts";
+import { messageOf } from "../../system/errors.ts";
+import { libc } from "../../system/libc.ts";
+import { getOption, IPV6_V6ONLY } from "../../system/socket-options.ts";
+import { type Endpoint, sameHost } from "../../wire/address.ts";
+import { type Door, isWildcard, nameOf, socketKindOf, takesDatagrams, workerBinds } from "../common/doors.ts";
+import type { Inheritance, Inherited } from "./inherit.ts";
+
+export interface BoundDoor extends Door {
+  /** `UNBOUND` if the worker must bind. */
+  fd: number;
+}
+
+const UNBOUND = -1;
+const ANY_IPV4 = "0.0.0.0";
+
+const FIXES: Record<string, string> = {
+  EACCES: "a port below 1024 needs root or CAP_NET_BIND_SERVICE",
+  EADDRNOTAVAIL: "this host does not have that address",
+  EAFNOSUPPORT: "IPv6 is switched off on this host",
+};
+
+export class Ports {
+  /** By the door's name, with a descriptor for each worker unless they were inherited. */
+  readonly #bindings = new Map<string, { door: Door; fds: number[]; standing: boolean }>();
+  #unclaimed: Inherited[];
+  readonly #wildcards: Door[];
+  /** The doors that follow the host's addresses, with those that could not be bound. */
+  readonly #followed = new Set<string>();
+
+  /** Takes what it inherits, binds the rest, or throws and holds none. */
+  constructor(
+    configured: Door[],
+    { sockets, predecessor }: Inheritance,
+    private readonly workers: number,
+    private readonly log: Log,
+  ) {
+    const doors = withDualStack(configured);
+    this.#unclaimed = sockets;
+    this.#wildcards = doors.filter((door) => takesDatagrams(door) && isWildcard(door));
+    try {
+      // Shared sockets would silently split the port with another running copy. An unshared bind finds that out.
+      const foreign = doors.filter(
+        (door) => predecessor === undefined && !sockets.some((socket) => sameDoor(socket, door)),
+      );
+      for (const door of foreign) libc.close(bindOrExplain(door, { shared: false }));
+      for (const door of doors) this.#bind(door, { shared: true });
+      this.followAddresses();
+      for (const socket of sockets)
+        if (socket.standing && !this.#bindings.has(nameOf(socket))) this.#bind(socket, { shared: true });
+      for (const { fd } of this.#unclaimed.splice(0)) libc.close(fd);
+      if (this.#bindings.size === 0) throw new Error("nothing to listen on; add an address to listen_addresses");
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  /** Those that were asked for, without the ones that follow the host's addresses. */
+  get names(): string[] {
+    return [...this.#bindings.keys()].filter((name) => !this.#followed.has(name));
+  }
+
+  /** An inherited IPv6 wildcard may carry IPv4 too. */
+  get udpEndpoints(): Endpoint[] {
+    return [...this.#bindings.values()].flatMap(({ door, fds: [fd] }) => {
+      if (door.kind !== "udp") return [];
+      const isDualStack = isWildcard(door) && getOption(fd, IPV6_V6ONLY) === 0;
+      return isDualStack ? [door.endpoint, { ...door.endpoint, host: ANY_IPV4 }] : door.endpoint;
+    });
+  }
+
+  /** Every descriptor, for a successor. */
+  get bequest(): Inherited[] {
+    return [...this.#bindings.values()].flatMap(({ door, fds, standing }) =>
+      fds.map((fd) => ({ ...door, fd, standing })),
+    );
+  }
+
+  /** `worker` counts from 1. QUIC endpoints cannot share a port, so the first worker has them all. */
+  doorsOf(worker: number): BoundDoor[] {
+    return [...this.#bindings.values()].flatMap(({ door, fds }) => {
+      if (workerBinds(door)) return door.kind !== "quic" || worker === 1 ? { ...door, fd: UNBOUND } : [];
+      // Inherited sockets may be fewer or more than the workers. Each must have a reader, and each worker a socket.
+      const turns = Math.min(fds.length, this.workers);
+      return fds.filter((_, index) => index % turns === (worker - 1) % turns).map((fd) => ({ ...door, fd }));
+    });
+  }
+
+  /**
+   * Gives each of the host's addresses a UDP socket of its own. On a wildcard, Bun's QUIC may reply from another address
+   * than was asked, and plain DNS costs more. Returns whether the sockets changed.
+   */
+  followAddresses(): boolean {
+    const wanted = new Map(this.#wildcards.flatMap(atLocalAddresses).map((door) => [nameOf(door), door]));
+    const gone = [...this.#followed].filter((name) => !wanted.has(name));
+    const added = [...wanted].filter(([name]) => !this.#followed.has(name) && !this.#bindings.has(name));
+    for (const name of gone) this.#unbind(name);
+    for (const [name, door] of added) {
+      try {
+        this.#bind(door, { shared: true, early: true });
+      } catch {
+        this.#unbind(name);
+        this.log.info(`cannot bind the new address ${door.endpoint.host}, so the wildcard socket serves it`);
+      }
+      this.#followed.add(name);
+    }
+    return gone.length + added.length > 0;
+  }
+
+  close(): void {
+    for (const name of this.#bindings.keys()) this.#unbind(name);
+  }
+
+  #bind(door: Door, options: BindOptions): void {
+    const inherited = this.#unclaimed.filter((socket) => sameDoor(socket, door));
+    this.#unclaimed = this.#unclaimed.filter((socket) => !inherited.includes(socket));
+    const fds = inherited.map(({ fd }) => fd);
+    this.#bindings.set(nameOf(door), { door, fds, standing: inherited.some(({ standing }) => standing) });
+    if (inherited.length > 0 || workerBinds(door)) return;
+    while (fds.length < this.workers) fds.push(bindOrExplain(door, options));
+  }
+
+  #unbind(name: string): void {
+    const fds = this.#bindings.get(name)?.fds ?? [];
+    for (const fd of fds) libc.close(fd);
+    this.#bindings.delete(name);
+    this.#followed.delete(name);
+  }
+}
+
+function bindOrExplain(door: Door, options: BindOptions): number {
+  try {
+    return bindSocket(socketKindOf(door), door.endpoint, options);
+  } catch (error) {
+    const code = messageOf(error);
+    const cause =
+      code === "EADDRINUSE" ? explainTakenPort(socketKindOf(door), door.endpoint, "listen_addresses") : FIXES[code];
+    throw new Error(`cannot listen on ${nameOf(door)}: ${cause ?? code}`, { cause: error });
+  }
+}
+
+function sameDoor(a: Door, b: Door): boolean {
+  return a.kind === b.kind && a.endpoint.port === b.endpoint.port && sameHost(a.endpoint.host, b.endpoint.host);
+}
+
+/** `[::]` covers IPv4 too, as it does in dnscrypt-proxy. Each family gets a socket of its own. */
+function withDualStack(doors: Door[]): Door[] {
+  const implied = doors.filter(isWildcard).map((door) => ({ ...door, endpoint: { ...door.endpoint, host: ANY_IPV4 } }));
+  return [...new Map([...doors, ...implied].map((door) => [nameOf(door), door])).values()];
+}
+
+/** Bun's QUIC cannot bind a link-local address. It need not: the kernel replies to a link-local client from one. */
+function atLocalAddresses(door: Door): Door[] {
+  const { host, port } = door.endpoint;
+  return Object.values(networkInterfaces())
+    .flatMap((addresses) => addresses ?? [])
+    .filter(({ family }) => (family === "IPv4") === (host === ANY_IPV4))
+    .filter(({ scopeid }) => !scopeid || !workerBinds(door))
+    .map(({ address, scopeid }) => (scopeid ? `${address}%${scopeid}` : address))
+    .map((local) => ({ ...door, endpoint: { host: local, port }, wildcard: nameOf(door) }));
+}

@@ -1,0 +1,195 @@
+import type { XdpQueue } from "../../listeners/xdp/listener.ts";
+import type { Log } from "../../observe/log.ts";
+import type { TopCounts } from "../../observe/tops.ts";
+import type { DeviceView } from "../../policy/devices/view.ts";
+import { messageOf } from "../../system/errors.ts";
+import { recallLoans } from "../../system/loans.ts";
+import { Pulse } from "../../system/pulse.ts";
+import { startThread } from "../../system/threads.ts";
+import type { Name } from "../../wire/name.ts";
+import type { ZoneChange } from "../../zones/zone-data.ts";
+import { Calls, type Envelope } from "../common/calls.ts";
+import type { Decisions } from "./decisions.ts";
+import type { DoorFault } from "../common/doors.ts";
+import { forWorker, type MainCalls, type WorkerCalls, type WorkerSetup } from "../common/messages.ts";
+import type { Ports } from "./ports.ts";
+import type { KeyReply } from "../worker/fetch-keys.ts";
+import { releaseHoldings } from "../common/shared.ts";
+
+/** Keeps a worker that dies at once, every time, from taking a whole core. */
+const MIN_LIFETIME_MS = 250;
+/** Checks in a row that find no pulse. Counting checks, not time, spares a worker when the whole process was paused. */
+const MAX_SILENT_CHECKS = { inPlugin: 2, elsewhere: 10 };
+
+/** A thread in a system call cannot be ended until the call returns. After this long it is left to itself. */
+const ABANDON_MS = 1000;
+
+export interface SupervisorParts {
+  /** What a worker started now must serve by. */
+  setup: () => WorkerSetup;
+  ports: Ports;
+  xdpQueues: () => XdpQueue[];
+  main: MainCalls;
+  log: Log;
+}
+
+/** Keeps one worker running. Its sockets outlive it, so queries wait there for its replacement. */
+export class Supervisor {
+  /** What went wrong with the first worker's doors, once it is listening. It rejects if that worker cannot start. */
+  readonly ready: Promise<DoorFault[]>;
+  /** Whether some door could not be opened. */
+  lacksDoors = false;
+  restarts = 0;
+  readonly #pulse: Pulse;
+  #thread: Worker | undefined;
+  #calls: Calls<WorkerCalls> | undefined;
+  #loans: Int32Array | undefined;
+  #exited: Promise<void> = Promise.resolve();
+  #giveUp = (): void => {};
+  #cause = "";
+  #reported = new Set<string>();
+  #silentChecks = 0;
+  #listening = false;
+  #stopping = false;
+
+  constructor(
+    private readonly number: number,
+    private readonly parts: SupervisorParts,
+  ) {
+    this.#pulse = new Pulse(parts.setup().shared.pulses[number - 1]);
+    this.ready = this.#spawn();
+  }
+
+  get listening(): boolean {
+    return this.#listening;
+  }
+
+  updateDoors(): Promise<void> {
+    const opened = this.#calls?.ask("listen", ...this.#sources());
+    return this.#bringUpToDate(opened?.then((faults) => this.#report(faults)));
+  }
+
+  /** Rejects if the worker could not build the new engine. It then still serves with the old. */
+  async reconfigure(): Promise<void> {
+    const calls = this.#calls;
+    await calls?.ask("configure", this.number, forWorker(this.parts.setup())).catch((error: unknown) => {
+      if (calls === this.#calls) throw error;
+    });
+  }
+
+  changeZone(change: ZoneChange): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("changeZone", change));
+  }
+
+  setDecisions(decisions: Decisions): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("setDecisions", decisions));
+  }
+
+  setDevices(change: Partial<DeviceView>): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("setDevices", change));
+  }
+
+  async tops(): Promise<TopCounts | undefined> {
+    return this.#calls?.ask("tops").catch(() => undefined);
+  }
+
+  async fetchKeys(zone: Name, avoid: string[]): Promise<KeyReply | undefined> {
+    return this.#calls?.ask("fetchKeys", zone, avoid).catch(() => undefined);
+  }
+
+  async drain(): Promise<void> {
+    this.#stopping = true;
+    await this.#calls?.ask("drain").catch(() => {});
+  }
+
+  /** Call it once a second. */
+  checkPulse(): void {
+    this.#silentChecks = this.#pulse.take() || this.#thread === undefined ? 0 : this.#silentChecks + 1;
+    const plugin = this.parts.setup().plan.plugins[this.#pulse.task];
+    if (this.#silentChecks < MAX_SILENT_CHECKS[plugin === undefined ? "elsewhere" : "inPlugin"]) return;
+    void this.kill(plugin === undefined ? "it was stuck" : `it was stuck in plugin ${plugin.path}`);
+  }
+
+  /** Ends the thread wherever it is. Another takes its place. */
+  kill(cause: string = "it was ended"): Promise<void> {
+    this.#cause ||= cause;
+    if (this.#loans !== undefined) recallLoans(this.#loans);
+    this.#loans = undefined;
+    this.#thread?.terminate();
+    setTimeout(this.#giveUp, ABANDON_MS).unref();
+    return this.#exited;
+  }
+
+  stop(): Promise<void> {
+    this.#stopping = true;
+    return this.kill();
+  }
+
+  /** The XDP queues are dealt out to the workers in turn. */
+  #sources(): Parameters<WorkerCalls["listen"]> {
+    const { ports, xdpQueues, setup } = this.parts;
+    const { workers } = setup().plan.config;
+    return [ports.doorsOf(this.number), xdpQueues().filter((_, index) => index % workers === this.number - 1)];
+  }
+
+  /** A worker that cannot take a change is replaced, and its replacement starts with the change made. */
+  async #bringUpToDate(call: Promise<void> | undefined): Promise<void> {
+    await call?.catch((error: unknown) => this.kill(messageOf(error)));
+  }
+
+  async #spawn(): Promise<DoorFault[]> {
+    if (this.#stopping) return [];
+    const startedAt = performance.now();
+    const thread = startThread("worker");
+    const calls = new Calls<WorkerCalls>((envelope) => thread.postMessage(envelope), this.parts.main);
+    thread.onmessage = ({ data }: MessageEvent<Envelope>): void => calls.receive(data);
+    thread.onerror = ({ message }): void => void (this.#cause ||= /^\w*error: (.*)/im.exec(message)?.[1] ?? message);
+    const exited = Promise.withResolvers<void>();
+    this.#exited = exited.promise;
+    this.#giveUp = (): void => exited.resolve(this.#thread === thread ? this.#onExit(startedAt) : undefined);
+    thread.addEventListener("close", this.#giveUp);
+    [this.#thread, this.#calls, this.#cause] = [thread, calls, ""];
+    try {
+      const [, , faults] = await Promise.all([
+        calls.ask("loans").then((loans) => (this.#loans = loans)),
+        calls.ask("configure", this.number, forWorker(this.parts.setup())),
+        calls.ask("listen", ...this.#sources()),
+      ]);
+      this.#listening = true;
+      this.lacksDoors = faults.length > 0;
+      return faults;
+    } catch (error) {
+      await this.kill(messageOf(error));
+      throw new Error(`worker ${this.number} could not start: ${messageOf(error)}`, { cause: error });
+    }
+  }
+
+  /** Doors are tried again every second, so a fault is logged only when it is new. */
+  #report(faults: DoorFault[]): void {
+    this.lacksDoors = faults.length > 0;
+    for (const { message, isCovered } of faults) {
+      if (this.#reported.has(message)) continue;
+      if (isCovered) this.parts.log.warn(`${message}; until it can, QUIC there may reply from another address`);
+      else this.parts.log.error(message);
+    }
+    this.#reported = new Set(faults.map(({ message }) => message));
+  }
+
+  #onExit(startedAt: number): void {
+    const cause = this.#cause || "it exited";
+    this.#calls?.abandon(new Error(cause));
+    this.#thread = this.#calls = this.#loans = undefined;
+    this.#listening = false;
+    this.restarts++;
+    this.#pulse.leave();
+    releaseHoldings(this.parts.setup().shared, this.number);
+    if (this.#stopping) return;
+    this.parts.log.error(`worker ${this.number} died (${cause}); starting another`);
+    // A replacement serves at the doors that it can open. If it cannot start at all, its exit comes here in turn.
+    const report = (faults: DoorFault[]): void => this.#report(faults);
+    setTimeout(
+      () => void this.#spawn().then(report, () => {}),
+      Math.max(0, startedAt + MIN_LIFETIME_MS - performance.now()),
+    );
+  }
+}

@@ -1,0 +1,128 @@
+import { bindSocket } from "../../listeners/bind.ts";
+import type { Certificate, Certificates } from "../../listeners/certificates.ts";
+import { Connections } from "../../listeners/connections.ts";
+import type { Listener, ListenerContext } from "../../listeners/listener.ts";
+import { listenTcp } from "../../listeners/tcp.ts";
+import { UdpListener } from "../../listeners/udp.ts";
+import type { UdpSocket, XdpQueue } from "../../listeners/xdp/listener.ts";
+import { messageOf } from "../../system/errors.ts";
+import { libc } from "../../system/libc.ts";
+import { scopeOf } from "../../system/sockaddr.ts";
+import { parseAddress } from "../../wire/address.ts";
+import { type DoorFault, type DoorKind, isWildcard, nameOf, SETTINGS_OF, workerBinds } from "../common/doors.ts";
+import type { BoundDoor } from "../main/ports.ts";
+
+/** One worker's listeners. The encrypted kinds are loaded only if they are configured. */
+export class WorkerListeners {
+  readonly #open = new Map<string, { kind: DoorKind; listener: Listener; certificate: Certificate | undefined }>();
+  readonly #connections: Connections;
+  readonly #xdp = new Map<number, Listener>();
+  #udpSockets: UdpSocket[] = [];
+  #closed = false;
+
+  constructor(
+    private readonly context: ListenerContext,
+    private certificates: Certificates,
+  ) {
+    this.#connections = new Connections(context);
+  }
+
+  /** Listens at exactly these doors and queues from now on. Returns what went wrong with those that could not be opened. */
+  async listen(doors: BoundDoor[], queues: XdpQueue[]): Promise<DoorFault[]> {
+    // First, since its last replies may need the sockets.
+    for (const [fd, listener] of this.#xdp) {
+      if (!this.#closed && queues.some(({ socket }) => socket.fd === fd)) continue;
+      listener.close();
+      this.#xdp.delete(fd);
+    }
+    const wanted = new Map((this.#closed ? [] : doors).map((door) => [`${nameOf(door)} ${door.fd}`, door]));
+    for (const [name, { listener }] of this.#open) {
+      if (wanted.has(name)) continue;
+      listener.close(this.#closed);
+      this.#open.delete(name);
+    }
+    const faults: DoorFault[] = [];
+    for (const [name, door] of wanted) {
+      if (workerBinds(door) && this.#waits(door.kind)) continue;
+      // While another process holds the wildcard, its addresses are that process's too.
+      if (workerBinds(door) && door.wildcard !== undefined && !this.#open.has(`${door.wildcard} ${door.fd}`)) continue;
+      const certificate = this.#certificateFor(door.kind);
+      try {
+        if (!this.#open.has(name))
+          this.#open.set(name, { kind: door.kind, certificate, listener: await this.#openDoor(door, certificate) });
+      } catch (error) {
+        const message = `cannot listen on ${nameOf(door)}: ${messageOf(error)}`;
+        faults.push({ message, isCovered: door.wildcard !== undefined });
+      }
+    }
+    if (queues.length > 0) await this.#readQueues(queues, wanted);
+    return faults;
+  }
+
+  async renew(certificates: Certificates): Promise<void> {
+    this.certificates = certificates;
+    for (const open of this.#open.values()) {
+      const certificate = this.#certificateFor(open.kind);
+      if (certificate === undefined || certificate.cert === open.certificate?.cert) continue;
+      try {
+        await open.listener.renew?.(certificate);
+        open.certificate = certificate;
+      } catch (error) {
+        this.context.log.error(`a ${open.kind} listener keeps its old certificate: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  /** For good: nothing is opened afterwards. */
+  close(): void {
+    this.#closed = true;
+    void this.listen([], []);
+  }
+
+  maintain(): void {
+    this.#connections.closeIdle();
+    for (const { listener } of this.#open.values()) listener.maintain?.();
+    for (const listener of this.#xdp.values()) listener.maintain?.();
+  }
+
+  async #readQueues(queues: XdpQueue[], doors: Map<string, BoundDoor>): Promise<void> {
+    const { XdpListener } = await import("../../listeners/xdp/listener.ts");
+    this.#udpSockets = [...doors].flatMap(([name, { endpoint }]) => {
+      const listener = this.#open.get(name)?.listener;
+      const address = parseAddress(endpoint.host);
+      if (!(listener instanceof UdpListener) || address === undefined) return [];
+      return { listener, address, port: endpoint.port, scope: scopeOf(endpoint.host) };
+    });
+    for (const queue of this.#closed ? [] : queues)
+      if (!this.#xdp.has(queue.socket.fd))
+        this.#xdp.set(queue.socket.fd, new XdpListener(queue, () => this.#udpSockets, this.context));
+  }
+
+  #waits(kind: DoorKind): boolean {
+    return this.certificates.waiting.some((listener) => listener === SETTINGS_OF[kind]);
+  }
+
+  #certificateFor(kind: DoorKind): Certificate | undefined {
+    const key = SETTINGS_OF[kind];
+    return key && this.certificates.byListener[key];
+  }
+
+  async #openDoor(door: BoundDoor, certificate: Certificate | undefined): Promise<Listener> {
+    const { context } = this;
+    const { kind, endpoint, fd } = door;
+    const besideWildcard = door.wildcard !== undefined;
+    if (kind === "udp") return UdpListener.open(fd, context.config.udp_batching, context);
+    if (kind === "tcp") return listenTcp(fd, this.#connections, context);
+    if (kind === "https")
+      return (await import("../../listeners/https/listen.ts")).listenHttps(endpoint, certificate, context, {
+        onlyHttp3: besideWildcard,
+      });
+    if (kind === "tls" && (certificate !== undefined || this.#waits(kind)))
+      return (await import("../../listeners/tls.ts")).listenTls(fd, certificate, this.#connections, context);
+    if (certificate === undefined) throw new Error("it has no certificate");
+    // Sharing is for the host's addresses. An unshared bind first finds out whether another process has the port.
+    if (isWildcard(door)) libc.close(bindSocket("udp", endpoint, { shared: false }));
+    const shared = besideWildcard || isWildcard(door);
+    return (await import("../../listeners/quic.ts")).listenQuic(endpoint, certificate, context, { shared });
+  }
+}
