@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { decodeFormat1, encodeFormat1 } from "../src/fleet/records/format-1.ts";
 import { checksumAfter, checksumOf, decodeFormat2, encodeDelta } from "../src/fleet/records/format-2.ts";
-import { applyDelta, joined, stamped } from "../src/fleet/records/replica.ts";
+import { applyDelta, joined, deltaOf } from "../src/fleet/records/replica.ts";
 import { nameFromText } from "../src/wire/name.ts";
 import { identityOf } from "../src/zones/updates/records.ts";
 
@@ -34,7 +34,7 @@ test("copies agree on every addition and deletion, whatever each has missed", as
         expected.delete(oldest[1].record.data[1]);
       }
       const copy = copies[here];
-      const delta = stamped(edits, copy.serial + 1, { writer: `${here}`, at: step + 1 });
+      const delta = deltaOf(edits, copy.serial + 1, { writer: `${here}`, at: step + 1 });
       const checksum = checksumAfter(delta, copy, checksumOf(copy));
       applyDelta(copy, delta);
       expect(checksumOf(copy)).toBe(checksum);

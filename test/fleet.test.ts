@@ -6,7 +6,7 @@ import { Pauses } from "../src/policy/blocking/pauses.ts";
 import { Fleet } from "../src/fleet/fleet.ts";
 import { loadPlan } from "../src/runtime/main/plan/plan.ts";
 import { Clock } from "../src/system/clock.ts";
-import { ZoneKeeper } from "../src/zones/updates/keeper.ts";
+import { ZoneUpdater } from "../src/zones/updates/updater.ts";
 import { issueCertificate } from "./support/certificates.ts";
 import { times } from "./support/dns.ts";
 import { eventually, freePort, lacks, scratchFolder } from "./support/harness.ts";
@@ -256,7 +256,7 @@ async function pausable(redis) {
   const plan = await loadPlan(folder.path("resolver.toml"));
   const [clock, log] = [new Clock(), new Log(() => {})];
   const pauses = new Pauses(clock, async () => {});
-  const zones = new ZoneKeeper(undefined, async () => {}, log);
+  const zones = new ZoneUpdater(undefined, async () => {}, log);
   const fleet = new Fleet({
     plan: () => plan,
     store: new CacheStore(CacheStore.allocate(16), 1),

@@ -17,12 +17,12 @@ const UNREACHED_QPS = 1_000_000;
 /** The number of the list's last name, which no measured load asks. */
 const BLOCKED_NAME = 999_999;
 
-/** An entry bears the stamp of the group that asked last, and each query's group is as good as random. */
-const UNSTAMPED_PERCENT = 100 * (1 - 1 / CROWD.networks.length);
+/** An entry bears the no-match mark of the group that asked last, and each query's group is as good as random. */
+const UNMARKED_PERCENT = 100 * (1 - 1 / CROWD.networks.length);
 
 export const EVERYTHING = `With everything on, the resolver has ${LISTED_NAMES.toLocaleString("en-US")} blocked names, client groups, a rate limit that counts the
 load but never fires, and \`[admin]\`. The peers only cache. Every server is asked by ${CROWD.clients.toLocaleString("en-US")} clients in ${CROWD.networks.length} groups,
-which share all names. So ${UNSTAMPED_PERCENT}% of hits find another group's stamp, and are checked against the rules.`;
+which share all names. So ${UNMARKED_PERCENT}% of hits find another group's no-match mark, and are checked against the rules.`;
 
 /** Writes the list, and gives the configuration that uses it. Only the crowd's groups have the list. */
 export function everythingOn(): (ports: Ports) => string {

@@ -4,7 +4,7 @@ const WAYS = 11;
 /** A slot's words, from its hash. */
 const LOCATION = 1;
 const USAGE = 2;
-const STAMP = 3;
+const MARK = 3;
 export const SLOT_WORDS = 4;
 /** The version takes a slot's room, which makes three processor cache lines. Slots fill from the front. */
 const BUCKET_WORDS = (1 + WAYS) * SLOT_WORDS;
@@ -30,7 +30,7 @@ const idleSeconds = (usage: number, now: number): number => (((now + 1) << TIME_
 const usageOf = (credits: number, hits: number, now: number): number =>
   (now << TIME_SHIFT) | (Math.min(hits, MAX_HITS) << HITS_SHIFT) | Math.min(credits, MAX_CREDITS);
 
-const stampAt = (location: number, stamp: number): number => stamp ^ (Math.imul(location, 0x2c1b3c6d) << 1);
+const markAt = (location: number, mark: number): number => mark ^ (Math.imul(location, 0x2c1b3c6d) << 1);
 
 /** What makes a name one in use: this many hits, with never more than `seconds` between them or since. */
 export interface Demand {
@@ -102,17 +102,17 @@ export class Slots {
   }
 
   setLocation(slot: number, location: number): void {
-    this.#words[slot + STAMP] = 0;
+    this.#words[slot + MARK] = 0;
     Atomics.store(this.#words, slot + LOCATION, location);
   }
 
-  /** A stamp is tied to the entry's location, so one that is written late does not hold for the slot's next entry. */
-  stamp(slot: number, location: number, stamp: number): void {
-    this.#words[slot + STAMP] = stampAt(location, stamp);
+  /** A no-match mark is tied to the entry's location, so one that is written late does not hold for the slot's next entry. */
+  setMark(slot: number, location: number, mark: number): void {
+    this.#words[slot + MARK] = markAt(location, mark);
   }
 
-  hasStamp(slot: number, location: number, stamp: number): boolean {
-    return this.#words[slot + STAMP] === stampAt(location, stamp);
+  hasMark(slot: number, location: number, mark: number): boolean {
+    return this.#words[slot + MARK] === markAt(location, mark);
   }
 
   /** Takes the least useful slot in the bucket for a new hash. */

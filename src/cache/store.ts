@@ -91,20 +91,18 @@ export class CacheStore {
   }
 
   /** Marks a hit's entry with an odd number in place of its last, unless the entry has been replaced. */
-  stamp(key: QueryKey, entry: number, stamp: number): void {
+  setMark(key: QueryKey, entry: number, mark: number): void {
     const slot = this.#slots.pointingTo(key.hash(this.seed), entry);
-    if (slot !== NO_SLOT) this.#slots.stamp(slot, entry, stamp);
+    if (slot !== NO_SLOT) this.#slots.setMark(slot, entry, mark);
   }
 
-  /** The key's entry if it bears this stamp, or else `NO_ENTRY`. */
-  stamped(key: QueryKey, stamp: number): number {
+  /** The key's entry if it bears this mark, or else `NO_ENTRY`. */
+  markedEntry(key: QueryKey, mark: number): number {
     const hash = key.hash(this.seed);
     const version = this.#slots.version(hash);
     const slot = this.#find(key, hash);
     const at = this.#slots.location(slot);
-    return at !== GONE && this.#slots.hasStamp(slot, at, stamp) && this.#slots.version(hash) === version
-      ? at
-      : NO_ENTRY;
+    return at !== GONE && this.#slots.hasMark(slot, at, mark) && this.#slots.version(hash) === version ? at : NO_ENTRY;
   }
 
   put(key: QueryKey, answer: Answer, seconds: number, now: number): void {

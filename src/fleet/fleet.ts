@@ -8,7 +8,7 @@ import type { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
 import type { Rcode } from "../wire/header.ts";
 import type { Name } from "../wire/name.ts";
-import type { ZoneKeeper } from "../zones/updates/keeper.ts";
+import type { ZoneUpdater } from "../zones/updates/updater.ts";
 import type { UpdateRequest } from "../zones/updates/request.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import { SharedAnswers } from "./answers.ts";
@@ -31,7 +31,7 @@ export interface FleetParts {
   plan: () => Policy;
   store: CacheStore;
   flushValidation: (domain: Name) => void;
-  zones: ZoneKeeper;
+  zones: ZoneUpdater;
   pauses: Pauses;
   overrides: Overrides;
   clock: Clock;
@@ -76,7 +76,7 @@ export class Fleet {
     });
     // Only they listen for answers of format 1.
     const hasOldInstances = (): Promise<boolean> => link.hasListeners(oldChannel);
-    this.#zones = new SharedZones({ keysFor, hasOldInstances, keeper: zones, clock, log });
+    this.#zones = new SharedZones({ keysFor, hasOldInstances, updater: zones, clock, log });
     pauses.onChange = overrides.onChange = () => void this.#reconcile();
     this.#firstAttempt = link.maintain();
   }

@@ -31,7 +31,7 @@ interface Layout {
 }
 
 const LAYOUTS: Record<Config["log_format"], Layout> = {
-  text: { whole: stamped, bare: (_, message) => printable(message) },
+  text: { whole: timestamped, bare: (_, message) => printable(message) },
   json: { whole: asJson, bare: asJson },
 };
 
@@ -132,7 +132,7 @@ export function withoutRepeats(write: LogSink, quietMs: number = QUIET_MS): LogS
   };
 }
 
-function stamped(level: Level, message: string): string {
+function timestamped(level: Level, message: string): string {
   return `[${localTime(Date.now())}] [${Level[level].toUpperCase()}] ${printable(message)}`;
 }
 

@@ -22,7 +22,7 @@ import { flagsOf } from "../../src/wire/header.ts";
 import { decodeMessage } from "../../src/wire/message.ts";
 import { isReplyTo, locateRecords, withQuestion } from "../../src/wire/records.ts";
 import { RecordType } from "../../src/wire/types.ts";
-import { ZoneKeeper } from "../../src/zones/updates/keeper.ts";
+import { ZoneUpdater } from "../../src/zones/updates/updater.ts";
 import { Zones } from "../../src/zones/zones.ts";
 import { directoryOf } from "../../src/zones/directory.ts";
 import { scratchFolder } from "../support/harness.ts";
@@ -73,12 +73,12 @@ export async function buildRig(upstream, settings = "", { tables = "", files = {
   const log = new Log((_, message) => faults.push(message), Level.Error);
   const shared = allocateShared(plan, clock);
   const zones = new Zones(directoryOf(plan.zones));
-  let keeper;
+  let updater;
   async function resetZones() {
-    for (const { origin, changes = [] } of keeper?.current() ?? [])
+    for (const { origin, changes = [] } of updater?.current() ?? [])
       zones.change({ origin, changes: changes.map(({ name }) => ({ name, records: undefined })) });
-    keeper = new ZoneKeeper(undefined, async (change) => zones.change(change), log);
-    await keeper.configure(plan.zones);
+    updater = new ZoneUpdater(undefined, async (change) => zones.change(change), log);
+    await updater.configure(plan.zones);
   }
   await resetZones();
 
@@ -104,7 +104,7 @@ export async function buildRig(upstream, settings = "", { tables = "", files = {
   const pipeline = new Pipeline(plan, {
     ...common,
     stages: buildStages(plan, parts).resolver,
-    submitUpdate: (request) => keeper.update(request),
+    submitUpdate: (request) => updater.update(request),
     observers: [],
     abuse: shared.abuse,
     counters: new Counters(shared.counters, 1),

@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import { Log } from "../../src/observe/log.ts";
 import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { Rcode } from "../../src/wire/header.ts";
-import { ZoneKeeper } from "../../src/zones/updates/keeper.ts";
+import { ZoneUpdater } from "../../src/zones/updates/updater.ts";
 import { decodeUpdate } from "../../src/zones/updates/request.ts";
 import { times } from "../support/dns.ts";
 import { scratchFolder } from "../support/harness.ts";
@@ -23,16 +23,16 @@ test("the records of one name and type may take 60,000 bytes, and no more", asyn
   expect((await resolver.ask("a.dyn.test", "UNKNOWN_999", { tcp: true })).answers).toHaveLength(2);
 });
 
-/** Submits updates to a keeper in this thread, where they may be of any size and all arrive at once. */
+/** Submits updates to an updater in this thread, where they may be of any size and all arrive at once. */
 async function keptZone() {
   const toml = configFor(5398, zoneToml(), [{ url: "udp://127.0.0.1:9" }]);
   using folder = scratchFolder({ ...ZONE_FILES.files, "resolver.toml": toml });
-  const keeper = new ZoneKeeper(undefined, async () => {}, new Log(() => {}));
-  await keeper.configure((await loadPlan(folder.path("resolver.toml"))).zones);
+  const updater = new ZoneUpdater(undefined, async () => {}, new Log(() => {}));
+  await updater.configure((await loadPlan(folder.path("resolver.toml"))).zones);
   const sender = { grant: { id: "admin", names: undefined, types: undefined }, client: "127.0.0.1", outsider: false };
   return (...records) => {
     const parts = records.map((record) => decodeUpdate(updateMessage([record])));
-    return keeper.update({ ...parts[0], changes: parts.flatMap(({ changes }) => changes), ...sender });
+    return updater.update({ ...parts[0], changes: parts.flatMap(({ changes }) => changes), ...sender });
   };
 }
 

@@ -10,7 +10,7 @@ import { dataFromText, recordToText } from "../../src/wire/presentation.ts";
 import { RecordClass, RecordType } from "../../src/wire/types.ts";
 import { loadZones } from "../../src/zones/load.ts";
 import { NONE } from "../../src/zones/table/layout.ts";
-import { ZoneKeeper } from "../../src/zones/updates/keeper.ts";
+import { ZoneUpdater } from "../../src/zones/updates/updater.ts";
 import { Zones } from "../../src/zones/zones.ts";
 import { directoryOf } from "../../src/zones/directory.ts";
 
@@ -31,18 +31,18 @@ function compile(lines) {
 async function kept(data) {
   const zones = served(data);
   const sent = [];
-  const keeper = new ZoneKeeper(undefined, async (change) => zones.change((sent[0] = change)), new Log(() => {}));
-  await keeper.configure(data);
+  const updater = new ZoneUpdater(undefined, async (change) => zones.change((sent[0] = change)), new Log(() => {}));
+  await updater.configure(data);
   async function update(owner, type, adds) {
     const form = adds
       ? { class: RecordClass.IN, ttl: 60, data: dataFromText(RecordType[type], DATA[type]) }
       : { class: RecordClass.Any, ttl: 0, data: new Uint8Array() };
     const changes = [{ name: nameFromText(`${owner}.lan`), type: RecordType[type], ...form }];
     const zone = { name: origin, type: RecordType.SOA, class: RecordClass.IN };
-    expect(await keeper.update({ zone, prerequisites: [], changes, grant: { id: "key" } })).toBe(Rcode.NoError);
+    expect(await updater.update({ zone, prerequisites: [], changes, grant: { id: "key" } })).toBe(Rcode.NoError);
     return sent[0];
   }
-  return { zones, keeper, update };
+  return { zones, updater, update };
 }
 
 function view(zones) {
@@ -65,7 +65,7 @@ test("updates give the names, wildcards and cuts that compiling their result giv
   const property = fc.asyncProperty(fc.array(step, { maxLength: 5 }), steps, async (written, updates) => {
     const lines = new Set(written.map(line));
     const data = compile([...lines]);
-    const { zones, keeper, update } = await kept(data);
+    const { zones, updater, update } = await kept(data);
     for (const each of updates) {
       await update(...each);
       if (each[2]) lines.add(line(each));
@@ -73,20 +73,20 @@ test("updates give the names, wildcards and cuts that compiling their result giv
       expect(view(zones)).toEqual(view(served(compile([...lines]))));
     }
     // This reads the database again, and checks its checksum.
-    await keeper.configure(data);
-    expect(view(served(keeper.current()))).toEqual(view(zones));
-    await keeper.close();
+    await updater.configure(data);
+    expect(view(served(updater.current()))).toEqual(view(zones));
+    await updater.close();
   });
   await fc.assert(property, { seed: 2136, numRuns: 40 });
 });
 
 test("workers are told of the changed name and the serial alone, and a name that comes and goes leaves nothing", async () => {
-  const { keeper, update } = await kept(compile(["$GENERATE 1-200 h$ A 192.0.2.1"]));
+  const { updater, update } = await kept(compile(["$GENERATE 1-200 h$ A 192.0.2.1"]));
   const names = ({ changes }) => changes.map(({ name }) => nameToText(name)).toSorted();
   await update("h1", "A", false);
   expect(names(await update("new", "A", true))).toEqual(["lan", "new.lan"]);
   await update("new", "A", false);
-  expect(names(keeper.current()[0])).toEqual(["h1.lan", "lan"]);
+  expect(names(updater.current()[0])).toEqual(["h1.lan", "lan"]);
 });
 
 test("a worker drops what it has decoded once there is too much, and answers as before", () => {

@@ -3,7 +3,7 @@ import * as v from "valibot";
 import type { Name } from "../../wire/name.ts";
 import { identityOf } from "../../zones/updates/records.ts";
 import { newestFirst, oldestFirst, type Replica } from "./replica.ts";
-import { editIn, ROW, rowOf, SERIAL, STAMP } from "./rows.ts";
+import { editIn, ROW, rowOf, SERIAL, VERSION } from "./rows.ts";
 
 /** The releases that use this format take a longer text for damage. They could write one, so it is read. */
 const MAX_TEXT_LENGTH = 32 << 20;
@@ -11,7 +11,7 @@ const MAX_TEXT_LENGTH = 32 << 20;
 const STORED = v.pipe(
   v.string(),
   v.parseJson(),
-  v.object({ format: v.literal(1), serial: SERIAL, seen: v.array(STAMP), edits: v.array(ROW) }),
+  v.object({ format: v.literal(1), serial: SERIAL, seen: v.array(VERSION), edits: v.array(ROW) }),
 );
 
 /** Equal replicas give equal text. Gives none if it would be too long. */

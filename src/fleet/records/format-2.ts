@@ -3,7 +3,7 @@ import * as v from "valibot";
 import type { Name } from "../../wire/name.ts";
 import { identityOf } from "../../zones/updates/records.ts";
 import { applyDelta, type Delta, emptyReplica, type Replica, replacedBy } from "./replica.ts";
-import { editIn, ROW, rowOf, SERIAL, STAMP } from "./rows.ts";
+import { editIn, ROW, rowOf, SERIAL, VERSION } from "./rows.ts";
 
 const SERIAL_FIELD = "serial";
 const WRITER = "writer ";
@@ -33,7 +33,7 @@ export function decodeDelta(fields: Iterable<Fields[number]>, origin: Name): Del
       if (edit && EDIT + identityOf(edit.record) !== name) throw new Error("a record is under another's name");
       delta.edits.set(name.slice(EDIT.length), edit);
     } else if (name.startsWith(WRITER)) {
-      delta.seen.set(name.slice(WRITER.length), v.parse(v.optional(STAMP.entries.at), parsed));
+      delta.seen.set(name.slice(WRITER.length), v.parse(v.optional(VERSION.entries.at), parsed));
     } else if (name === SERIAL_FIELD) delta.serial = v.parse(SERIAL, parsed);
     else throw new Error("a field is unknown");
   }

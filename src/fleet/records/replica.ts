@@ -10,18 +10,18 @@ import { isLater, nextSerial } from "../../zones/updates/records.ts";
 const MAX_IDLE_WRITERS = 1024;
 
 /** Names one change: the process that made it, and a number that only grows. */
-export interface Stamp {
+export interface Version {
   writer: string;
   at: number;
 }
 
-export type StampedEdit = Edit & Stamp;
+export type VersionedEdit = Edit & Version;
 
 export interface Replica {
   /** None until the zone's first change. */
   serial: number | undefined;
   /** By the record's identity. */
-  edits: Map<string, StampedEdit>;
+  edits: Map<string, VersionedEdit>;
   /** Each writer's latest change that this copy reflects. */
   seen: Map<string, number>;
 }
@@ -29,7 +29,7 @@ export interface Replica {
 /** What differs from one replica to the next. An entry without a value is removed. */
 export interface Delta {
   serial: number | undefined;
-  edits: Map<string, StampedEdit | undefined>;
+  edits: Map<string, VersionedEdit | undefined>;
   seen: Map<string, number | undefined>;
 }
 
@@ -42,10 +42,10 @@ export function isEmpty({ serial, edits, seen }: Delta): boolean {
 }
 
 /** The delta for a change that a writer makes to a replica. */
-export function stamped(edits: Iterable<[string, Edit | undefined]>, serial: number, stamp: Stamp): Delta {
-  const delta: Delta = { serial, edits: new Map(), seen: new Map([[stamp.writer, stamp.at]]) };
+export function deltaOf(edits: Iterable<[string, Edit | undefined]>, serial: number, version: Version): Delta {
+  const delta: Delta = { serial, edits: new Map(), seen: new Map([[version.writer, version.at]]) };
   for (const [identity, edit] of edits)
-    delta.edits.set(identity, edit && { kind: edit.kind, record: edit.record, ...stamp });
+    delta.edits.set(identity, edit && { kind: edit.kind, record: edit.record, ...version });
   return delta;
 }
 
@@ -94,7 +94,7 @@ function differences<Value>(
 }
 
 export function joined(a: Replica, b: Replica): Replica {
-  const edits = new Map<string, StampedEdit>();
+  const edits = new Map<string, VersionedEdit>();
   for (const [one, other] of [
     [a, b],
     [b, a],
@@ -126,7 +126,7 @@ export function idleWriters({ edits, seen }: Replica): string[] {
     .flatMap(({ writer }) => (active.has(writer) ? [] : [writer]));
 }
 
-export function newestFirst(seen: Replica["seen"]): Stamp[] {
+export function newestFirst(seen: Replica["seen"]): Version[] {
   return Array.from(seen, ([writer, at]) => ({ writer, at })).toSorted((a, b) => byAge(b, a));
 }
 
@@ -139,12 +139,12 @@ function laterOf(a: number | undefined, b: number | undefined): number | undefin
   return b === undefined || (a !== undefined && isLater(a, b)) ? a : b;
 }
 
-function holds({ edits }: Replica, identity: string, stamp: Stamp): boolean {
+function holds({ edits }: Replica, identity: string, version: Version): boolean {
   const edit = edits.get(identity);
-  return edit !== undefined && byAge(edit, stamp) === 0;
+  return edit !== undefined && byAge(edit, version) === 0;
 }
 
-function byAge(a: Stamp, b: Stamp): number {
+function byAge(a: Version, b: Version): number {
   return a.at - b.at || compare(a.writer, b.writer);
 }
 

@@ -16,8 +16,8 @@ import {
   idleWriters,
   oldestFirst,
   type Replica,
-  type Stamp,
-  stamped,
+  type Version,
+  deltaOf,
 } from "./replica.ts";
 import { SharedReplica } from "./shared-replica.ts";
 import type { StoredZone } from "./stored-zone.ts";
@@ -33,7 +33,7 @@ export class SharedZone {
   readonly #shared: SharedReplica;
   /** The checksum of the replica in the database, which lacks the replica's news. */
   #saved: string | undefined;
-  /** The checksum that the keeper was last given to save. */
+  /** The checksum that the updater was last given to save. */
   #offered: string | undefined;
   /** Where the zone file may have overruled the replica. The next update brings the replica into line. */
   #overruled = new Set<string>();
@@ -43,21 +43,21 @@ export class SharedZone {
   constructor(
     zone: DynamicZone,
     private readonly keys: ZoneKeys,
-    private readonly stamp: (after: Replica) => Stamp,
+    private readonly nextVersion: (after: Replica) => Version,
     log: Log,
   ) {
     const { data, overlay } = zone;
     const replica = savedReplica(zone);
     // Records from before the instance joined a fleet count as a change that it makes now.
     if (overlay.replica === undefined && overlay.edits.size > 0)
-      applyDelta(replica, stamped(overlay.edits, overlay.serial, stamp(replica)));
+      applyDelta(replica, deltaOf(overlay.edits, overlay.serial, nextVersion(replica)));
     this.#shared = new SharedReplica(replica, keys.stored, data.origin, log);
     this.bridge = new Bridge(keys.format1, this.#shared, data.origin, log);
     this.#saved = checksumIn(zone);
     if (this.#saved === undefined && replica.serial !== undefined) this.#shared.announceAll();
   }
 
-  /** Whether the keeper's zone is one that this has made or started from. */
+  /** Whether the updater's zone is one that this has made or started from. */
   continues(zone: DynamicZone): boolean {
     const checksum = checksumIn(zone);
     if (this.#offered !== undefined && checksum === this.#offered) {
@@ -68,7 +68,7 @@ export class SharedZone {
     return checksum === this.#saved;
   }
 
-  /** Whether `settle` would find nothing to do. It is cheap, and need not wait for the keeper's turn. */
+  /** Whether `settle` would find nothing to do. It is cheap, and need not wait for the updater's turn. */
   async isCurrent(zone: DynamicZone): Promise<boolean> {
     const { replica, news, checksum } = this.#shared;
     const isSaved = checksumIn(zone) === undefined ? news === undefined : checksumIn(zone) === `${checksum}`;
@@ -76,7 +76,7 @@ export class SharedZone {
     return (await Promise.all([this.#shared.isCurrent(), this.bridge.isTakenIn()])).every(Boolean);
   }
 
-  /** A `Referee`. */
+  /** A `Coordinator`. */
   async settle(zone: DynamicZone, change: (zone: DynamicZone) => DynamicZone): Promise<DynamicZone> {
     const shared = this.#shared;
     const next = await contend(this.keys.stored.key, async () => {
@@ -129,9 +129,9 @@ export class SharedZone {
     const edits = new Map<string, Edit | undefined>(changed.editsSince(base));
     for (const identity of this.#overruled)
       if (this.#differs(changed, identity)) edits.set(identity, changed.editOf(identity));
-    const stamp = this.stamp(replica);
-    const delta = stamped(edits, changed.overlay.serial, stamp);
-    if (!replica.seen.has(stamp.writer)) for (const idle of idleWriters(replica)) delta.seen.set(idle, undefined);
+    const version = this.nextVersion(replica);
+    const delta = deltaOf(edits, changed.overlay.serial, version);
+    if (!replica.seen.has(version.writer)) for (const idle of idleWriters(replica)) delta.seen.set(idle, undefined);
     return delta;
   }
 }

@@ -3,16 +3,16 @@ import type { Clock } from "../../system/clock.ts";
 import type { Rcode } from "../../wire/header.ts";
 import { nameToText } from "../../wire/name.ts";
 import type { DynamicZone } from "../../zones/updates/dynamic-zone.ts";
-import type { Referee, ZoneKeeper } from "../../zones/updates/keeper.ts";
+import type { Coordinator, ZoneUpdater } from "../../zones/updates/updater.ts";
 import type { UpdateRequest } from "../../zones/updates/request.ts";
-import type { Replica, Stamp } from "./replica.ts";
+import type { Replica, Version } from "./replica.ts";
 import { savedReplica, SharedZone, type ZoneKeys } from "./zone.ts";
 
 export interface ZonesParts {
   keysFor: (origin: string) => ZoneKeys;
   /** Whether any instance that knows only format 1 is connected. */
   hasOldInstances: () => Promise<boolean>;
-  keeper: ZoneKeeper;
+  updater: ZoneUpdater;
   clock: Clock;
   log: Log;
 }
@@ -21,27 +21,27 @@ export interface ZonesParts {
 export class SharedZones {
   readonly #writer = crypto.randomUUID();
   readonly #zones = new Map<string, SharedZone>();
-  #lastStamp = 0;
+  #lastVersion = 0;
 
   constructor(private readonly parts: ZonesParts) {
     // Damage stops the start, rather than every update.
-    for (const zone of parts.keeper.dynamic.values()) savedReplica(zone);
+    for (const zone of parts.updater.dynamic.values()) savedReplica(zone);
   }
 
   update(request: UpdateRequest): Promise<Rcode> {
-    return this.parts.keeper.update(request, this.#settle);
+    return this.parts.updater.update(request, this.#settle);
   }
 
   /** One zone's trouble does not hold up the others. */
   async reconcile(): Promise<void> {
-    const { keeper, hasOldInstances } = this.parts;
-    for (const origin of this.#zones.keys()) if (!keeper.dynamic.has(origin)) this.#zones.delete(origin);
-    if (keeper.dynamic.size === 0) return;
+    const { updater, hasOldInstances } = this.parts;
+    for (const origin of this.#zones.keys()) if (!updater.dynamic.has(origin)) this.#zones.delete(origin);
+    if (updater.dynamic.size === 0) return;
     // Not knowing holds up only the old instances.
     const isMixed = hasOldInstances();
     const outcomes = await Promise.allSettled([
-      ...Array.from(keeper.dynamic, async ([origin, zone]) => {
-        if (!(await this.#zones.get(origin)?.isCurrent(zone))) await keeper.reconcile(origin, this.#settle);
+      ...Array.from(updater.dynamic, async ([origin, zone]) => {
+        if (!(await this.#zones.get(origin)?.isCurrent(zone))) await updater.reconcile(origin, this.#settle);
         await this.#zones.get(origin)?.bridge.passOn(await isMixed);
       }),
       isMixed,
@@ -49,21 +49,21 @@ export class SharedZones {
     for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
   }
 
-  readonly #settle: Referee = (zone, change) => this.#sharing(zone).settle(zone, change);
+  readonly #settle: Coordinator = (zone, change) => this.#sharing(zone).settle(zone, change);
 
   #sharing(zone: DynamicZone): SharedZone {
     const { keysFor, log } = this.parts;
     const origin = nameToText(zone.data.origin);
     const known = this.#zones.get(origin);
     if (known?.continues(zone)) return known;
-    const shared = new SharedZone(zone, keysFor(origin), (after) => this.#stamp(after), log);
+    const shared = new SharedZone(zone, keysFor(origin), (after) => this.#nextVersion(after), log);
     this.#zones.set(origin, shared);
     return shared;
   }
 
-  #stamp({ seen }: Replica): Stamp {
-    const latest = seen.values().reduce((a, b) => Math.max(a, b), this.#lastStamp);
-    this.#lastStamp = Math.max(latest + 1, Math.floor(this.parts.clock.wall()));
-    return { writer: this.#writer, at: this.#lastStamp };
+  #nextVersion({ seen }: Replica): Version {
+    const latest = seen.values().reduce((a, b) => Math.max(a, b), this.#lastVersion);
+    this.#lastVersion = Math.max(latest + 1, Math.floor(this.parts.clock.wall()));
+    return { writer: this.#writer, at: this.#lastVersion };
   }
 }

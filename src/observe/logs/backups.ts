@@ -15,8 +15,8 @@ export function backupPath(path: string, unixMs: number): string {
 /** Deletes the backups that are too many or too old, and compresses the rest, even those that a crash left. */
 export async function tidyBackups(path: string, { maxAgeMs, maxBackups }: Rotation, nowMs: number): Promise<void> {
   const { dir, name, ext } = parse(path);
-  const stamp = String.raw`(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d\.\d{3})`;
-  const pattern = new RegExp(`^(${RegExp.escape(name)}-${stamp}${RegExp.escape(ext)})(?:\\.gz)?$`);
+  const timestamp = String.raw`(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d\.\d{3})`;
+  const pattern = new RegExp(`^(${RegExp.escape(name)}-${timestamp}${RegExp.escape(ext)})(?:\\.gz)?$`);
   const files = await readdir(dir);
   const backups = new Map<string, number>();
   for (const file of files.toSorted().toReversed()) {

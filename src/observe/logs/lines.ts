@@ -14,7 +14,7 @@ export const queryLine: Line = (format, entry, client, device) => {
   const server = escaped(fields.server ?? "-");
   const relay = escaped(fields.relay ?? "-");
   return format === "tsv"
-    ? `${stamp(seconds)}\t${client}\t${escaped(name)}\t${type}\t${outcome}\t${durationMs}ms\t${server}\t${relay}\n`
+    ? `${timestamp(seconds)}\t${client}\t${escaped(name)}\t${type}\t${outcome}\t${durationMs}ms\t${server}\t${relay}\n`
     : `time:${seconds}\thost:${client}\tmessage:${escaped(name)}\ttype:${type}\treturn:${outcome}\t` +
         `cached:${Number(cached)}\tduration:${durationMs}\tserver:${server}\trelay:${relay}\n`;
 };
@@ -22,7 +22,7 @@ export const queryLine: Line = (format, entry, client, device) => {
 export const nxLine: Line = (format, { seconds, name, type }, client) => {
   if (format === "json") return json(seconds, { client, name, type: typeName(type) });
   return format === "tsv"
-    ? `${stamp(seconds)}\t${client}\t${escaped(name)}\t${typeName(type)}\n`
+    ? `${timestamp(seconds)}\t${client}\t${escaped(name)}\t${typeName(type)}\n`
     : `time:${seconds}\thost:${client}\tmessage:${escaped(name)}\ttype:${typeName(type)}\n`;
 };
 
@@ -32,7 +32,7 @@ export const matchLine: Line = (format, { seconds, name, type, texts: [list, rul
   const matched = escaped(alias ?? name);
   const reason = escaped(alias === undefined ? rule : `${rule} (alias for [${name}])`);
   return format === "tsv"
-    ? `${stamp(seconds)}\t${client}\t${matched}\t${reason}${ip ? `\t${ip}` : ""}\n`
+    ? `${timestamp(seconds)}\t${client}\t${matched}\t${reason}${ip ? `\t${ip}` : ""}\n`
     : `time:${seconds}\thost:${client}\tqname:${matched}\tmessage:${reason}${ip ? `\tip:${ip}` : ""}\n`;
 };
 
@@ -44,7 +44,7 @@ function escaped(text: string): string {
   return JSON.stringify(text).slice(1, -1);
 }
 
-const stamp = oncePerSecond((unixMs) => `[${localTime(unixMs)}]`);
+const timestamp = oncePerSecond((unixMs) => `[${localTime(unixMs)}]`);
 const isoTime = oncePerSecond((unixMs) => new Date(unixMs).toISOString().replace(".000", ""));
 
 function oncePerSecond(format: (unixMs: number) => string): (seconds: number) => string {

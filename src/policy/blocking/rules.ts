@@ -8,7 +8,7 @@ import { Schedules } from "./schedules.ts";
 
 export interface RulesInForce extends Selection {
   /** An odd number that stands for just these rules, and is the same in all workers. */
-  stamp: number;
+  mark: number;
 }
 
 /** The rules that are in force for each group, now. Whatever turns a list on or off is decided here. */
@@ -46,8 +46,8 @@ export class GroupRules {
       const matcher = names.size === 0 ? undefined : this.#matcher;
       const listed = matcher?.select((list, schedule) => names.has(list) && inForce(schedule), groupName);
       const rules = withOverrides(listed, overrides, groupName);
-      const stamp = Bun.hash.xxHash32(JSON.stringify([this.generation, digest, group, ...active])) | 1;
-      return rules && { ...rules, stamp };
+      const mark = Bun.hash.xxHash32(JSON.stringify([this.generation, digest, group, ...active])) | 1;
+      return rules && { ...rules, mark };
     });
     this.#active = active;
   }

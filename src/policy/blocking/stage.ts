@@ -1,6 +1,6 @@
 /**
  * Blocks by name on the way in, and by alias target and address on the way back. A cache entry that no rule matches is
- * stamped, so that later hits under the same rules skip the lookups. They skip no other stage.
+ * marked, so that later hits under the same rules skip the lookups. They skip no other stage.
  */
 import type { CacheStore } from "../../cache/store.ts";
 import { Answer, NO_ENTRY } from "../../query/answer.ts";
@@ -24,7 +24,7 @@ import { GroupRules } from "./rules.ts";
 export type OnMatch = (query: Query, match: Match, via: string | undefined) => void;
 
 export interface BlockingParts {
-  store: Pick<CacheStore, "stamp" | "stamped">;
+  store: Pick<CacheStore, "setMark" | "markedEntry">;
   /** New with each loading of the lists. */
   generation: number;
   paused: PausedGroups;
@@ -74,7 +74,7 @@ class Blocking implements Resolver, Judge {
       return this.next.resolve(query);
     }
     const rules = this.#rules.of(query.group);
-    const cleared = rules === undefined ? NO_ENTRY : this.parts.store.stamped(query.key, rules.stamp);
+    const cleared = rules === undefined ? NO_ENTRY : this.parts.store.markedEntry(query.key, rules.mark);
     const clientTests = rules?.clientTests();
     const match = cleared === NO_ENTRY ? rules?.matchQuestion(query.labels, query.type, query) : undefined;
     if (match !== undefined) {
@@ -94,9 +94,9 @@ class Blocking implements Resolver, Judge {
       return judged(this, query, answer);
     if (answer.entry === cleared) return answer;
     const verdict = this.#verdict(query, answer, rules);
-    // A stamp holds for the whole group, so there is none where `$client` had a say.
+    // A mark holds for the whole group, so there is none where `$client` had a say.
     if (verdict === undefined && rules.clientTests() === clientTests)
-      this.parts.store.stamp(query.key, answer.entry, rules.stamp);
+      this.parts.store.setMark(query.key, answer.entry, rules.mark);
     return verdict ?? answer;
   }
 

@@ -17,7 +17,7 @@ import type { Routing } from "../../upstreams/routes.ts";
 import type { Name } from "../../wire/name.ts";
 import { ExpiryWatch } from "../../zones/signed/expiry.ts";
 import { directoryOf } from "../../zones/directory.ts";
-import { ZoneKeeper } from "../../zones/updates/keeper.ts";
+import { ZoneUpdater } from "../../zones/updates/updater.ts";
 import type { ZoneChange } from "../../zones/zone-data.ts";
 import { Crew } from "./crew.ts";
 import { DecisionKeeper, type Decisions } from "./decisions.ts";
@@ -48,7 +48,7 @@ export class Service {
   readonly #crew: Crew;
   readonly #store: CacheStore;
   readonly #cacheFile: CacheFile | undefined;
-  readonly #zones: ZoneKeeper;
+  readonly #zones: ZoneUpdater;
   readonly #expiries: ExpiryWatch;
   readonly #decisions: DecisionKeeper;
   readonly #devices: DeviceKeeper;
@@ -116,7 +116,7 @@ export class Service {
     const routing = (): Routing => this.#plan.routing;
     this.#cacheFile = state_dir === undefined ? undefined : new CacheFile(state_dir, this.#store, routing, clock, log);
     const publish = (change: ZoneChange): Promise<void> => this.#crew.each((worker) => worker.changeZone(change));
-    this.#zones = new ZoneKeeper(state_dir, publish, log, predecessorIn(inheritance));
+    this.#zones = new ZoneUpdater(state_dir, publish, log, predecessorIn(inheritance));
     this.#expiries = new ExpiryWatch(clock, log);
     const announce = (decisions: Decisions): Promise<void> => this.#crew.each((each) => each.setDecisions(decisions));
     this.#decisions = new DecisionKeeper(state_dir, inheritance, announce, clock, log);

@@ -3,7 +3,7 @@ import { type Name, sameName } from "../../wire/name.ts";
 import { shown } from "../../wire/text/words.ts";
 
 /** Windows writes when a dynamic record was last refreshed before its TTL. */
-export const AGE_STAMP = /^\[AGE:\d+\]$/i;
+export const AGE_TIMESTAMP = /^\[AGE:\d+\]$/i;
 
 /** Whether `owner` is the origin, written without its final dot. Cloudflare writes the SOA's so. */
 export function isOriginTwice(owner: Name, origin: Name): boolean {

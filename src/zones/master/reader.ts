@@ -11,7 +11,7 @@ import { entriesIn, type Entry } from "../../wire/text/entries.ts";
 import { bytesFrom, expected, isQuoted, nameFrom, secondsFrom, shown } from "../../wire/text/words.ts";
 import { RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
 import { DEFAULT_TTL, type ZoneBuilder } from "./builder.ts";
-import { AGE_STAMP, isOriginTwice, refuseProviderAlias } from "./exported.ts";
+import { AGE_TIMESTAMP, isOriginTwice, refuseProviderAlias } from "./exported.ts";
 import { rangeFrom, substitute } from "./generate.ts";
 import { type Place, placeToText } from "./places.ts";
 
@@ -186,7 +186,7 @@ function readHead(words: string[], hint: () => string): { ttl: number | undefine
     const word = words[index];
     const type = typeFromText(word);
     if (type !== undefined) return { ttl, type, dataWords: words.slice(index + 1) };
-    if (/^(IN|CLASS1)$/i.test(word) || AGE_STAMP.test(word)) continue;
+    if (/^(IN|CLASS1)$/i.test(word) || AGE_TIMESTAMP.test(word)) continue;
     if (/^(CH|HS|CS|CLASS\d+)$/i.test(word)) throw expected("the class IN, which is the only one served", word);
     if (ttl === undefined && /^\d[^.:]*$/.test(word)) ttl = secondsFrom(word, MAX_TTL);
     else {

@@ -1,4 +1,4 @@
-/** A stamped cache entry skips the list lookups. Nothing that a client or a log sees may depend on that. */
+/** A marked cache entry skips the list lookups. Nothing that a client or a log sees may depend on that. */
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { readFileSync } from "node:fs";
@@ -64,8 +64,8 @@ const REPLIES = [
   (name) => ({ answers: [a(name)], additionals: [a("ns.test", "198.51.100.1")] }),
 ];
 
-/** The replies and the list log's lines for these steps, from a stage that uses `stampsIn(store)`. */
-function play(plans, steps, stampsIn) {
+/** The replies and the list log's lines for these steps, from a stage that uses `marksIn(store)`. */
+function play(plans, steps, marksIn) {
   const [store, clock, seen] = [new CacheStore(CacheStore.allocate(16), 1), new Clock(), []];
   const paused = new PausedGroups(plans[0].groups, []);
   const onMatch = (_, match, via) => seen.push([match.list, match.rule(), via]);
@@ -78,7 +78,7 @@ function play(plans, steps, stampsIn) {
     return answer;
   };
   const stages = plans.map(({ config, groups, lists }, generation) => {
-    const parts = { store: stampsIn(store), generation, paused, onMatch };
+    const parts = { store: marksIn(store), generation, paused, onMatch };
     return blockingStage({ config, clock }, groups, lists, parts)(new CacheLookup(store, { resolve: fetch }));
   });
   clock.setWall(Date.UTC(2026, 5, 1, 6, 10));
@@ -97,7 +97,7 @@ function play(plans, steps, stampsIn) {
   return seen;
 }
 
-test("stamps change no reply and no log line", async () => {
+test("no-match marks change no reply and no log line", async () => {
   const plans = [];
   for (const name of ["other.test", "a.test"]) {
     using folder = scratchFolder({ "resolver.toml": configFor(5398, tomlWith(name), [{ url: "udp://127.0.0.1:9" }]) });
@@ -112,14 +112,14 @@ test("stamps change no reply and no log line", async () => {
   });
   let skips = 0;
   const counted = (store) => ({
-    stamp: store.stamp.bind(store),
-    stamped(key, stamp) {
-      const entry = store.stamped(key, stamp);
+    setMark: store.setMark.bind(store),
+    markedEntry(key, mark) {
+      const entry = store.markedEntry(key, mark);
       if (entry !== NO_ENTRY) skips++;
       return entry;
     },
   });
-  const none = () => ({ stamp() {}, stamped: () => NO_ENTRY });
+  const none = () => ({ setMark() {}, markedEntry: () => NO_ENTRY });
   const property = fc.property(fc.array(step, { minLength: 60, maxLength: 100 }), (steps) => {
     expect(play(plans, steps, counted)).toEqual(play(plans, steps, none));
   });

@@ -19,15 +19,15 @@ const MAX_WAIT_MS = 5000;
  * Makes a change count. It may first bring the zone up to date with other instances, and may try the change more
  * than once. Gives the zone as it then stands, or the same zone if nothing is new.
  */
-export type Referee = (zone: DynamicZone, change: (zone: DynamicZone) => DynamicZone) => Promise<DynamicZone>;
+export type Coordinator = (zone: DynamicZone, change: (zone: DynamicZone) => DynamicZone) => Promise<DynamicZone>;
 
-const ALONE: Referee = (zone, change) => Promise.try(change, zone);
+const ALONE: Coordinator = (zone, change) => Promise.try(change, zone);
 
 /**
  * Holds the zones for the main thread, and is the only writer of their dynamic records. A successor writes nothing
  * until its predecessor has exited, and then reads the database again, so two processes never write from two views.
  */
-export class ZoneKeeper {
+export class ZoneUpdater {
   /** Maps here are by origin, as text. */
   #configured = new Map<string, ZoneData>();
   #dynamic = new Map<string, DynamicZone>();
@@ -67,23 +67,23 @@ export class ZoneKeeper {
   }
 
   /** Takes in what other instances have changed. */
-  reconcile(origin: string, referee: Referee): Promise<void> {
+  reconcile(origin: string, coordinate: Coordinator): Promise<void> {
     return this.#inTurn(async (deadline) => {
       await this.#takeOver(deadline);
       const zone = this.#dynamic.get(origin);
       if (zone === undefined) return;
-      const next = await referee(zone, (same) => same);
+      const next = await coordinate(zone, (same) => same);
       if (next !== zone) await this.#commit(origin, zone, next, deadline);
     });
   }
 
   /** Gives NOERROR only once the change is stored and published. */
-  async update(request: UpdateRequest, referee: Referee = ALONE): Promise<Rcode> {
+  async update(request: UpdateRequest, coordinate: Coordinator = ALONE): Promise<Rcode> {
     this.#waiting++;
     try {
       if (this.#waiting > MAX_WAITING_UPDATES) throw new Error("too many updates are waiting");
       if (this.#handingOver) throw new Error("a new process is taking over");
-      await this.#inTurn((deadline) => this.#update(request, referee, deadline));
+      await this.#inTurn((deadline) => this.#update(request, coordinate, deadline));
       return Rcode.NoError;
     } catch (error) {
       const rcode = error instanceof Rejection ? error.rcode : Rcode.ServFail;
@@ -167,11 +167,11 @@ export class ZoneKeeper {
     this.#current = undefined;
   }
 
-  async #update(request: UpdateRequest, referee: Referee, deadline: number): Promise<void> {
+  async #update(request: UpdateRequest, coordinate: Coordinator, deadline: number): Promise<void> {
     await this.#takeOver(deadline);
     const origin = nameToText(request.zone.name);
     const zone = this.#zoneFor(origin, request);
-    const next = await referee(zone, (latest) => latest.updated(request));
+    const next = await coordinate(zone, (latest) => latest.updated(request));
     if (next === zone) return;
     await this.#commit(origin, zone, next, deadline);
     this.log.notice(`${headline(request)}: applied; the serial is ${next.overlay.serial}`);
