@@ -2,7 +2,7 @@
 import { describe, expect, test } from "bun:test";
 import { randomBytes, randomUUID } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";
-import { Draft, replaceFile } from "../src/system/draft.ts";
+import { AtomicFile, replaceFile } from "../src/system/atomic-file.ts";
 import { testCertificates } from "./support/certificates.ts";
 import { times } from "./support/dns.ts";
 import { BINARY, freePort, lacksNamespaces, ROOT, run, scratchFolder } from "./support/harness.ts";
@@ -45,7 +45,7 @@ test("saving the cache removes what crashes left, and keeps the file private", a
 test("a new draft removes a dead writer's, and neither a live writer's nor another file's", () => {
   const other = `.list.txt.${randomUUID()}.part`;
   using folder = scratchFolder({ [`.list.${randomUUID()}.part`]: "half", [other]: "half" });
-  using live = new Draft(folder.path("list"));
+  using live = new AtomicFile(folder.path("list"));
   live.write("second");
   replaceFile(folder.path("list"), "first");
   live.commit();

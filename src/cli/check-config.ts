@@ -1,6 +1,6 @@
 import { ConfigError } from "../config/problems.ts";
 import { printable } from "../observe/console.ts";
-import { doorsOf, nameOf } from "../runtime/common/doors.ts";
+import { listenAddressesOf, nameOf } from "../runtime/common/listen-addresses.ts";
 import { loadPlan, type Plan } from "../runtime/main/plan/plan.ts";
 
 const MAX_SERVERS_SHOWN = 6;
@@ -18,7 +18,7 @@ function summarise({ config, routing, lists }: Plan): [string, string][] {
   const names = servers.slice(0, MAX_SERVERS_SHOWN).map(({ name, target }) => `${name} (${target.protocol})`);
   if (servers.length > names.length) names.push(`and ${servers.length - names.length} more`);
   return [
-    ["listen", doorsOf(config).map(nameOf).join(", ")],
+    ["listen", listenAddressesOf(config).map(nameOf).join(", ")],
     ["workers", String(config.workers)],
     ["upstreams", names.join(", ") || "none"],
     ["strategy", `${config.lb_strategy}, ${config.timeout} ms a query`],

@@ -5,7 +5,7 @@ import { type Decisions, savedDecisions } from "../runtime/main/decisions.ts";
 import type { AnswerSource } from "../runtime/main/explain.ts";
 import type { Plan } from "../runtime/main/plan/plan.ts";
 import { allocateShared } from "../runtime/common/shared.ts";
-import { validating } from "../runtime/worker/validation.ts";
+import { validating } from "../runtime/common/validation.ts";
 import { Clock } from "../system/clock.ts";
 import { Deadlines } from "../system/deadlines.ts";
 import { messageOf } from "../system/errors.ts";

@@ -2,7 +2,7 @@ import { askerFrom } from "../admin/asker.ts";
 import type { Asker, Explanation } from "../admin/control.ts";
 import { consoleSink, printable } from "../observe/console.ts";
 import { Level, Log } from "../observe/log.ts";
-import { DeviceKeeper } from "../runtime/main/devices/keeper.ts";
+import { DeviceMonitor } from "../runtime/main/devices/monitor.ts";
 import { explain } from "../runtime/main/explain.ts";
 import { loadPlan } from "../runtime/main/plan/plan.ts";
 import { withSavedAnchors } from "../runtime/main/rollover/replan.ts";
@@ -42,7 +42,7 @@ If one is running with [admin], its pauses, overrides and cached answers count t
     const { values, positionals, configFile } = parse(args, OPTIONS);
     const question = questionFrom(positionals);
     const plan = withSavedAnchors(await loadPlan(configFile()));
-    const devices = new DeviceKeeper(plan, new Clock(), new Log(consoleSink(), Level.Warning));
+    const devices = new DeviceMonitor(plan, new Clock(), new Log(consoleSink(), Level.Warning));
     const who = { client: values.client, clientId: values["client-id"], group: values.group };
     const asker = askerFrom(who, plan.groups, devices.directory);
     if (typeof asker === "string") throw new UsageError(asker);

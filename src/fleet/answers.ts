@@ -9,25 +9,25 @@ import { NameMap } from "../wire/name-map.ts";
 import { type Name, nameToText } from "../wire/name.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import { decodeAnswer, encodeAnswer, nameInAnswer } from "./answer-format.ts";
-import type { Link } from "./link.ts";
+import type { RedisConnection } from "./connection.ts";
 
 /** Of answers that Redis has yet to acknowledge. More are dropped. */
 const MAX_PENDING_BYTES = 2 << 20;
 const KEYS_PER_SCAN = 250;
 /** Past this, the answers stay in Redis until they expire. */
-const MAX_DOOMED_DOMAINS = 4096;
+const MAX_DOMAINS_TO_PURGE = 4096;
 
 /** What follows from one plan. */
 interface Terms {
   plan: Policy;
   /** Equal for instances with the same default upstreams. */
-  circle: string;
+  setId: string;
   ttls: TtlPolicy;
   excluded: NameMap<true>;
 }
 
 export interface AnswerParts {
-  link: Link;
+  link: RedisConnection;
   /** Also the start of each key. */
   channel: string;
   /** The start of each key of format 1. */
@@ -38,26 +38,26 @@ export interface AnswerParts {
   clock: Clock;
 }
 
-/** Fresh answers. A published message is a line with its circle and sender, and then a line for each answer. */
+/** Fresh answers. A published message is a line with its setId and sender, and then a line for each answer. */
 export class SharedAnswers {
   readonly #sender = crypto.randomUUID();
   readonly #labels = new Labels();
   #lastTerms: Terms | undefined;
   #pendingBytes = 0;
-  /** The circle whose answers have been read since the connection was made. */
+  /** The setId whose answers have been read since the connection was made. */
   #warmed: string | undefined;
-  readonly #firstCircle: string;
+  readonly #firstSetId: string;
   /** Flushed domains whose answers are still in Redis, by their text. */
-  readonly #doomed = new Map<string, Name>();
+  readonly #toPurge = new Map<string, Name>();
   #purging = false;
 
   constructor(private readonly parts: AnswerParts) {
-    this.#firstCircle = this.#terms.circle;
+    this.#firstSetId = this.#terms.setId;
   }
 
   async share(entries: Int32Array[]): Promise<void> {
     const { link, channel, clock } = this.parts;
-    const { circle } = this.#terms;
+    const { setId } = this.#terms;
     const batch: { key: string; text: string; seconds: number }[] = [];
     let bytes = 0;
     for (const entry of entries) {
@@ -67,11 +67,11 @@ export class SharedAnswers {
       if (seconds <= 0 || !this.#isShared(key)) continue;
       const id = Bun.SHA256.hash(key.words.subarray(0, key.length), "base64url");
       const text = encodeAnswer(entry, clock);
-      batch.push({ key: `${channel}:${circle}:${id}`, text, seconds });
+      batch.push({ key: `${channel}:${setId}:${id}`, text, seconds });
       bytes += text.length;
     }
     if (batch.length === 0) return;
-    const message = [`${circle} ${this.#sender}`, ...batch.map(({ text }) => text)].join("\n");
+    const message = [`${setId} ${this.#sender}`, ...batch.map(({ text }) => text)].join("\n");
     this.#pendingBytes += bytes;
     await link
       .run((redis) => {
@@ -84,8 +84,8 @@ export class SharedAnswers {
   receive(message: string): void {
     if (message.length > 2 * MAX_PENDING_BYTES) return;
     const [heading, ...answers] = message.split("\n");
-    const [circle, sender] = heading.split(" ");
-    if (circle === this.#terms.circle && sender !== this.#sender) for (const text of answers) this.#take(text);
+    const [setId, sender] = heading.split(" ");
+    if (setId === this.#terms.setId && sender !== this.#sender) for (const text of answers) this.#take(text);
   }
 
   /** Some answers may have been missed. */
@@ -93,53 +93,53 @@ export class SharedAnswers {
     this.#warmed = undefined;
   }
 
-  /** Reads what Redis holds, unless that has been done, and gives the number of answers that were news. */
+  /** Reads what Redis holds, unless that has been done, and gives the number of answers that were unsaved. */
   async warm(): Promise<number> {
     const { channel, oldChannel } = this.parts;
-    const { circle, plan } = this.#terms;
-    if (this.#warmed === circle || !plan.config.cache) return 0;
-    this.#warmed = circle;
+    const { setId, plan } = this.#terms;
+    if (this.#warmed === setId || !plan.config.cache) return 0;
+    this.#warmed = setId;
     let taken = 0;
-    for await (const texts of this.#stored(`${channel}:${circle}`)) {
-      if (this.#terms.circle !== circle) return taken;
+    for await (const texts of this.#stored(`${channel}:${setId}`)) {
+      if (this.#terms.setId !== setId) return taken;
       for (const text of texts) if (this.#take(text)) taken++;
     }
     // Format 1 holds no validated answers.
-    if (circle !== this.#firstCircle || plan.routing.isValidated) return taken;
+    if (setId !== this.#firstSetId || plan.routing.isValidated) return taken;
     const old = `${oldChannel}:${oldCircle(plan.routing)}`;
     for await (const texts of this.#stored(old)) {
-      if (!(await this.#inherits(old, circle)) || this.#terms.circle !== circle) break;
+      if (!(await this.#inherits(old, setId)) || this.#terms.setId !== setId) break;
       for (const text of texts) if (this.#take(text, plan.routing.defaultSet)) taken++;
     }
     return taken;
   }
 
   /** Marks a domain for the next `purge`. */
-  doom(domain: Name): void {
-    if (this.#doomed.size < MAX_DOOMED_DOMAINS) this.#doomed.set(nameToText(domain), domain);
+  markForPurge(domain: Name): void {
+    if (this.#toPurge.size < MAX_DOMAINS_TO_PURGE) this.#toPurge.set(nameToText(domain), domain);
   }
 
   /** Deletes the answers for the marked domains from Redis, whatever their upstreams and format. */
   async purge(): Promise<void> {
-    if (this.#purging || this.#doomed.size === 0) return;
+    if (this.#purging || this.#toPurge.size === 0) return;
     const { link, channel, oldChannel } = this.parts;
-    const domains = [...this.#doomed.values()];
-    const doomed = new NameMap(domains.map((domain) => [domain, true] as const));
-    const isDoomed = (text: string | null): boolean => {
+    const domains = [...this.#toPurge.values()];
+    const toPurge = new NameMap(domains.map((domain) => [domain, true] as const));
+    const isPurged = (text: string | null): boolean => {
       const name = nameInAnswer(text ?? "");
-      return name !== undefined && doomed.closest(this.#labels.read(name)) === true;
+      return name !== undefined && toPurge.closest(this.#labels.read(name)) === true;
     };
-    this.#doomed.clear();
+    this.#toPurge.clear();
     this.#purging = true;
     try {
       for (const start of [channel, oldChannel]) {
         for await (const { keys, texts } of this.#scan(`${start}:*:*`)) {
-          const gone = keys.filter((_, index) => isDoomed(texts[index]));
+          const gone = keys.filter((_, index) => isPurged(texts[index]));
           if (gone.length > 0) await link.run((redis) => redis.del(...gone));
         }
       }
     } catch (error) {
-      for (const domain of domains) this.doom(domain);
+      for (const domain of domains) this.markForPurge(domain);
       throw error;
     } finally {
       this.#purging = false;
@@ -166,11 +166,11 @@ export class SharedAnswers {
     } while (cursor !== "0");
   }
 
-  /** Format 1 knew servers by name alone. The first circle to find its answers is taken for those servers, for good. */
-  async #inherits(old: string, circle: string): Promise<boolean> {
+  /** Format 1 knew servers by name alone. The first setId to find its answers is taken for those servers, for good. */
+  async #inherits(old: string, setId: string): Promise<boolean> {
     const key = `${old}-heir`;
-    const [, heir] = await this.parts.link.run((redis) => Promise.all([redis.setnx(key, circle), redis.get(key)]));
-    return heir === circle;
+    const [, heir] = await this.parts.link.run((redis) => Promise.all([redis.setnx(key, setId), redis.get(key)]));
+    return heir === setId;
   }
 
   /** `upstreamSet` is for an answer of format 1, which does not say. */
@@ -199,7 +199,7 @@ export class SharedAnswers {
     if (this.#lastTerms?.plan === plan) return this.#lastTerms;
     return (this.#lastTerms = {
       plan,
-      circle: (plan.routing.defaultSet >>> 0).toString(16),
+      setId: (plan.routing.defaultSet >>> 0).toString(16),
       ttls: new TtlPolicy(plan.config, this.parts.clock),
       excluded: new NameMap(plan.config.cache_exclude.map((name) => [name, true] as const)),
     });

@@ -13,13 +13,13 @@ import type { UpdateRequest } from "../zones/updates/request.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import { SharedAnswers } from "./answers.ts";
 import { SharedFlushes } from "./flushes.ts";
-import { Link } from "./link.ts";
+import { RedisConnection } from "./connection.ts";
 import { SharedOverrides } from "./overrides.ts";
 import { SharedPauses } from "./pauses.ts";
 import { StoredZone } from "./records/stored-zone.ts";
-import type { ZoneKeys } from "./records/zone.ts";
+import type { ZoneStorage } from "./records/zone.ts";
 import { SharedZones } from "./records/zones.ts";
-import { Register } from "./register.ts";
+import { RedisValue } from "./value.ts";
 
 /** Part of every key and channel, so that instances with different formats pass each other by. */
 const FORMAT = "v1";
@@ -39,7 +39,7 @@ export interface FleetParts {
 }
 
 export class Fleet {
-  readonly #link: Link;
+  readonly #link: RedisConnection;
   readonly #answers: SharedAnswers;
   readonly #flushes: SharedFlushes;
   readonly #pauses: SharedPauses;
@@ -61,8 +61,14 @@ export class Fleet {
       [named("changes")]: () => void this.#reconcile(),
     };
     const probeKey = named("probe");
-    const link = (this.#link = new Link({ url: redis.url, probeKey, channels, onUp: () => this.#catchUp(), log }));
-    const register = (name: string): Register => new Register(link, named(name), named("changes"));
+    const link = (this.#link = new RedisConnection({
+      url: redis.url,
+      probeKey,
+      channels,
+      onUp: () => this.#catchUp(),
+      log,
+    }));
+    const register = (name: string): RedisValue => new RedisValue(link, named(name), named("changes"));
     this.#flushes = new SharedFlushes(register("flushes"), (domains) => this.#carryOutFlushes(domains), clock, log);
     const isFlushed = (name: Name, storedAt: number): boolean => this.#flushes.isFlushed(name, storedAt);
     const oldChannel = named("answers");
@@ -70,13 +76,13 @@ export class Fleet {
     this.#pauses = new SharedPauses(register("pauses"), pauses, log);
     this.#overrides = new SharedOverrides(register("overrides"), overrides, log);
     const zoneKey = (name: string): string => `${redis.prefix}${ZONE_FORMAT}:${name}`;
-    const keysFor = (origin: string): ZoneKeys => ({
+    const storageFor = (origin: string): ZoneStorage => ({
       stored: new StoredZone(link, zoneKey(`zone:${origin}`), zoneKey(`journal:${origin}`), named("changes")),
       format1: register(`zone:${origin}`),
     });
     // Only they listen for answers of format 1.
     const hasOldInstances = (): Promise<boolean> => link.hasListeners(oldChannel);
-    this.#zones = new SharedZones({ keysFor, hasOldInstances, updater: zones, clock, log });
+    this.#zones = new SharedZones({ storageFor, hasOldInstances, updater: zones, clock, log });
     pauses.onChange = overrides.onChange = () => void this.#reconcile();
     this.#firstAttempt = link.maintain();
   }
@@ -98,7 +104,7 @@ export class Fleet {
   /** Passes on a flush that this instance has carried out, now or when Redis is back. */
   flush(domain: Name): void {
     this.#flushes.note(domain);
-    this.#answers.doom(domain);
+    this.#answers.markForPurge(domain);
     void this.#reconcile();
     this.#purge();
   }

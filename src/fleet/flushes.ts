@@ -3,7 +3,7 @@ import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
 import { foldName, isWithin } from "../wire/ancestry.ts";
 import { type Name, nameFromText, nameToText } from "../wire/name.ts";
-import type { Register } from "./register.ts";
+import type { RedisValue } from "./value.ts";
 
 const MAX_FLUSHES = 256;
 const MAX_TEXT_LENGTH = 1 << 20;
@@ -36,7 +36,7 @@ export class SharedFlushes {
   #flushes: Flush[] = [];
 
   constructor(
-    private readonly register: Register,
+    private readonly register: RedisValue,
     /** Removes the answers at and below these domains for which `isFlushed` holds. */
     private readonly carryOut: (domains: Name[]) => void,
     private readonly clock: Clock,
@@ -61,9 +61,9 @@ export class SharedFlushes {
       const flushes = latest([...this.#flushes, ...this.#decode(stored)]);
       return { merged: flushes, text: encode(flushes) ?? "[]" };
     });
-    const news = merged.filter((flush) => !this.#flushes.some((known) => covers(known, flush)));
-    this.#flushes = latest([...this.#flushes, ...news]);
-    if (news.length > 0) this.carryOut(news.map(({ name }) => name));
+    const unsaved = merged.filter((flush) => !this.#flushes.some((known) => covers(known, flush)));
+    this.#flushes = latest([...this.#flushes, ...unsaved]);
+    if (unsaved.length > 0) this.carryOut(unsaved.map(({ name }) => name));
   }
 
   #decode(stored: string | undefined): Flush[] {

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import type { Log } from "../observe/log.ts";
 import { mergeRecords, OVERRIDE_RECORDS, type OverrideRecord, type Overrides } from "../policy/blocking/overrides.ts";
-import type { Register } from "./register.ts";
+import type { RedisValue } from "./value.ts";
 
 const MAX_TEXT_LENGTH = 8 << 20;
 const STORED = v.pipe(v.string(), v.maxLength(MAX_TEXT_LENGTH), v.parseJson(), OVERRIDE_RECORDS);
@@ -12,7 +12,7 @@ const encode = (records: OverrideRecord[]): string | undefined =>
 /** The overrides, merged name by name, so that changes made on different instances are all kept. */
 export class SharedOverrides {
   constructor(
-    private readonly register: Register,
+    private readonly register: RedisValue,
     private readonly overrides: Overrides,
     private readonly log: Log,
   ) {}

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import type { Log } from "../observe/log.ts";
 import { PAUSE_RECORD, type PauseRecord, type Pauses } from "../policy/blocking/pauses.ts";
-import type { Register } from "./register.ts";
+import type { RedisValue } from "./value.ts";
 
 const MAX_TEXT_LENGTH = 1 << 20;
 
@@ -10,7 +10,7 @@ const STORED = v.pipe(v.string(), v.maxLength(MAX_TEXT_LENGTH), v.parseJson(), P
 /** The blocking pauses, as one value of which the latest wins. */
 export class SharedPauses {
   constructor(
-    private readonly register: Register,
+    private readonly register: RedisValue,
     private readonly pauses: Pauses,
     private readonly log: Log,
   ) {}

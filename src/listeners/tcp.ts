@@ -1,6 +1,6 @@
 /** DNS over TCP. */
 import { checked, libc } from "../system/libc.ts";
-import { lend } from "../system/loans.ts";
+import { trackAdopted } from "../system/adopted-sockets.ts";
 import { parseAddress } from "../wire/address.ts";
 import { Caller, CALLER_EVENTS, type CallerSocket, type Greeter } from "./caller.ts";
 import type { Connections } from "./connections.ts";
@@ -26,5 +26,5 @@ export function acceptCallers(
   const options = { fd: checked(libc.dup(fd)), socket: { ...CALLER_EVENTS, open }, allowHalfOpen: true };
   // Bun's types leave out the `fd` option.
   const server = Bun.listen(options as unknown as Bun.TCPSocketListenOptions<Caller | undefined>);
-  return lend(options.fd, () => server.stop());
+  return trackAdopted(options.fd, () => server.stop());
 }

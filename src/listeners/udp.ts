@@ -10,7 +10,7 @@ import { busyLoop, type Readable } from "../system/busy-loop.ts";
 import { BATCH, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { messageOf } from "../system/errors.ts";
 import { checked, libc } from "../system/libc.ts";
-import { lend, type Loan } from "../system/loans.ts";
+import { trackAdopted, type AdoptedSocket } from "../system/adopted-sockets.ts";
 import { type Wait, whenReadable } from "../system/readable.ts";
 import { scopeOf } from "../system/sockaddr.ts";
 import { ADDRESS_WORDS, parseAddress } from "../wire/address.ts";
@@ -40,7 +40,7 @@ export class UdpListener implements Listener, Readable {
   readonly #overflow: Overflow;
   readonly #isWildcard: boolean;
   #socket: Bun.udp.Socket<"buffer"> | undefined;
-  #loan: Loan | undefined;
+  #adopted: AdoptedSocket | undefined;
   /** What a wildcard has in place of Bun's socket. */
   #wait: Wait | undefined;
   #isBusy = false;
@@ -105,9 +105,9 @@ export class UdpListener implements Listener, Readable {
   }
 
   #setAside(): void {
-    this.#loan?.close();
+    this.#adopted?.close();
     this.#wait?.close();
-    this.#socket = this.#loan = this.#wait = undefined;
+    this.#socket = this.#adopted = this.#wait = undefined;
   }
 
   /** If there is no descriptor for Bun's socket, the queue is read on a timer until there is. */
@@ -143,7 +143,7 @@ export class UdpListener implements Listener, Readable {
     // Bun's types leave out the `fd` option.
     const adopted = await Bun.udpSocket({ fd, socket } as Bun.udp.SocketOptions<"buffer">);
     this.#socket = adopted;
-    this.#loan = lend(fd, () => adopted.close());
+    this.#adopted = trackAdopted(fd, () => adopted.close());
   }
 
   #onDatagram(data: Buffer, port: number, host: string): void {

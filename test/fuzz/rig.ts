@@ -11,7 +11,7 @@ import { Query } from "../../src/query/query.ts";
 import { failure } from "../../src/query/replies.ts";
 import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { allocateShared, cachePartsOf } from "../../src/runtime/common/shared.ts";
-import { validating } from "../../src/runtime/worker/validation.ts";
+import { validating } from "../../src/runtime/common/validation.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { Deadlines } from "../../src/system/deadlines.ts";
 import { outgoingQuery } from "../../src/upstreams/outgoing.ts";

@@ -7,9 +7,9 @@ import { Pauses } from "../../src/policy/blocking/pauses.ts";
 import { Answer, Source } from "../../src/query/answer.ts";
 import { encodeAnswer } from "../../src/fleet/answer-format.ts";
 import { SharedAnswers } from "../../src/fleet/answers.ts";
-import { Link } from "../../src/fleet/link.ts";
+import { RedisConnection } from "../../src/fleet/connection.ts";
 import { SharedPauses } from "../../src/fleet/pauses.ts";
-import { Register } from "../../src/fleet/register.ts";
+import { RedisValue } from "../../src/fleet/value.ts";
 import { decodeFormat1, encodeFormat1 } from "../../src/fleet/records/format-1.ts";
 import { emptyReplica, joined } from "../../src/fleet/records/replica.ts";
 import { StoredZone } from "../../src/fleet/records/stored-zone.ts";
@@ -39,13 +39,19 @@ async function linked() {
   ]);
   const logs = [];
   const log = new Log((_, message) => logs.push(message));
-  const link = new Link({ url: `redis://127.0.0.1:${port}`, probeKey: "probe", channels: {}, onUp() {}, log });
+  const link = new RedisConnection({
+    url: `redis://127.0.0.1:${port}`,
+    probeKey: "probe",
+    channels: {},
+    onUp() {},
+    log,
+  });
   await link.maintain();
   return {
     link,
     log,
     logs,
-    register: new Register(link, "key", "changes"),
+    register: new RedisValue(link, "key", "changes"),
     async [Symbol.asyncDispose]() {
       link.close();
       await peer.stop();

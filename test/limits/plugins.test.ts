@@ -7,7 +7,7 @@ import { times } from "../support/dns.ts";
 import { resolverWith } from "../support/resolver.ts";
 
 const log = new Log(() => {});
-const pulse = { enter() {}, leave() {} };
+const heartbeat = { enter() {}, leave() {} };
 const specOf = (more) => ({ path: "p.js", code: "", arguments: [], timeoutMs: 60_000, monitored: "", ...more });
 const outcomeOf = (promise) =>
   promise.then(
@@ -28,7 +28,7 @@ test.each([
     code: "export const pre = () => {}, setup = ([ready]) => ready",
     arguments: [promise, crypto.randomUUID()],
   });
-  const started = outcomeOf(startPlugins([spec], pulse, log));
+  const started = outcomeOf(startPlugins([spec], heartbeat, log));
   jest.advanceTimersByTime(ms);
   resolve();
   expect(await started).toBe(outcome);
@@ -40,7 +40,7 @@ test.each([
 ])("with a timeout of 2,000 ms, a hook that waits %d ms gives: %s", async (ms, outcome) => {
   jest.useFakeTimers();
   const { promise, resolve } = Promise.withResolvers();
-  const called = outcomeOf(new Guard(specOf({ timeoutMs: 2000 }), 0, pulse, log).run(() => promise));
+  const called = outcomeOf(new Guard(specOf({ timeoutMs: 2000 }), 0, heartbeat, log).run(() => promise));
   jest.advanceTimersByTime(ms);
   resolve();
   expect(await called).toBe(outcome);
@@ -60,7 +60,7 @@ test.each([
   [1024, "done"],
   [1025, "over 1024 hooks are waiting"],
 ])("of %d waiting hooks, the oldest gives: %s", async (count, outcome) => {
-  const guard = new Guard(specOf(), 0, pulse, log);
+  const guard = new Guard(specOf(), 0, heartbeat, log);
   const { promise, resolve } = Promise.withResolvers();
   const calls = times(count, () => outcomeOf(guard.run(() => promise)));
   resolve();

@@ -12,7 +12,7 @@ import { explain } from "../../runtime/main/explain.ts";
 import type { Plan } from "../../runtime/main/plan/plan.ts";
 import { withSavedAnchors } from "../../runtime/main/rollover/replan.ts";
 import { allocateShared } from "../../runtime/common/shared.ts";
-import { validatorOf } from "../../runtime/worker/validation.ts";
+import { validatorOf } from "../../runtime/common/validation.ts";
 import { Clock } from "../../system/clock.ts";
 import { Deadlines } from "../../system/deadlines.ts";
 import { parseAddress } from "../../wire/address.ts";

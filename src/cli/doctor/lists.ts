@@ -4,7 +4,7 @@ import { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { listSpecs } from "../../policy/blocking/load.ts";
 import type { ListSpec } from "../../policy/lists/types.ts";
-import { lastConfirmed, lastFailure } from "../../runtime/main/refresh/validators.ts";
+import { lastConfirmed, lastFailure } from "../../runtime/main/refresh/download-state.ts";
 import { countRules } from "../update/list.ts";
 import { type Finding, ok, type Verdict } from "./finding.ts";
 

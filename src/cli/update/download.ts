@@ -2,7 +2,7 @@
 import { get, type IncomingMessage } from "node:http";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import type { Validators } from "../../runtime/main/refresh/validators.ts";
+import type { Validators } from "../../runtime/main/refresh/download-state.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { DialUrl } from "./dial.ts";
 import { formatSize, Progress } from "./progress.ts";

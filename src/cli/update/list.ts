@@ -4,10 +4,10 @@ import { unpacked } from "../../policy/lists/gzip.ts";
 import { readList } from "../../policy/lists/read.ts";
 import { LineParser } from "../../policy/lists/syntax.ts";
 import type { ListReport, ListSpec } from "../../policy/lists/types.ts";
-import { recallValidators, rememberFailure, rememberValidators } from "../../runtime/main/refresh/validators.ts";
+import { recallValidators, rememberFailure, rememberValidators } from "../../runtime/main/refresh/download-state.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Client, download, showUrl } from "./download.ts";
-import { Draft } from "../../system/draft.ts";
+import { AtomicFile } from "../../system/atomic-file.ts";
 import { chunksOf } from "../../system/files.ts";
 
 /** Ten million names as hosts lines take about 300 MiB. */
@@ -20,7 +20,7 @@ const MARKUP = /^\s*<|(^|\n)[^#!\n]*<(!doctype|html|head|body)\b/i;
 /** Says what became of the list. Throws, with the old file in place, unless the download holds rules. */
 export async function updateList(client: Client, spec: ListSpec, url: URL, schedules: string[]): Promise<string> {
   const [file] = spec.files;
-  using draft = new Draft(file);
+  using draft = new AtomicFile(file);
   try {
     const held = recallValidators(file, url);
     const validators = await download(client, {

@@ -6,7 +6,7 @@ import { MAX_LIST_BYTES, MAX_SIGNATURE_BYTES, mirrorsOf, parseSourceList } from 
 import { nextSignatureOf, readSigned, signatureOf } from "../../upstreams/catalog/source.ts";
 import type { SignedList, Source } from "../../upstreams/catalog/source.ts";
 import { type Client, download, parseUrl, showUrl } from "./download.ts";
-import { replaceFile } from "../../system/draft.ts";
+import { replaceFile } from "../../system/atomic-file.ts";
 
 /** Says what became of the list. Throws if no mirror had a good one. */
 export async function updateSource(client: Client, label: string, source: Source): Promise<string> {

@@ -1,14 +1,14 @@
 import type { Log } from "../../observe/log.ts";
 import type { Name } from "../../wire/name.ts";
-import { contend, LOST } from "../contend.ts";
+import { retryOnConflict, CONFLICT } from "../retry.ts";
 import { checksumAfter, checksumOf, decodeDelta, decodeFormat2, encodeDelta } from "./format-2.ts";
 import { applyDelta, type Delta, deltaBetween, emptyReplica, isEmpty, joined, type Replica } from "./replica.ts";
-import { type Head, headAfter, type Reading, type StoredZone, vouchesFor } from "./stored-zone.ts";
+import { type Head, headAfter, type StoredFields, type StoredZone, hasChecksum } from "./stored-zone.ts";
 
 const FIELDS_PER_WRITE = 10_000;
 
 /** What has changed in a replica. */
-export interface News extends Delta {
+export interface Unsaved extends Delta {
   /** Two histories have met, so the edits may conflict with any others. */
   isJoin: boolean;
 }
@@ -16,7 +16,7 @@ export interface News extends Delta {
 /** This instance's replica of a zone, kept in step with that in Redis. Its methods must not overlap. */
 export class SharedReplica {
   /** The owner clears it, once it has stored and served it. */
-  news: News | undefined;
+  unsaved: Unsaved | undefined;
   /** The state in Redis that the replica equals, if one is known to. */
   #head: Head | undefined;
   #checksum: bigint;
@@ -34,9 +34,9 @@ export class SharedReplica {
     return this.#checksum;
   }
 
-  /** Makes news of the whole replica. */
-  announceAll(): void {
-    this.news = { ...deltaBetween(emptyReplica(), this.replica), isJoin: true };
+  /** Makes unsaved of the whole replica. */
+  markAllUnsaved(): void {
+    this.unsaved = { ...deltaBetween(emptyReplica(), this.replica), isJoin: true };
   }
 
   async isCurrent(): Promise<boolean> {
@@ -65,12 +65,12 @@ export class SharedReplica {
     return true;
   }
 
-  #follow({ head, fields }: Reading): boolean {
+  #follow({ head, fields }: StoredFields): boolean {
     if (head === this.#head) return true;
     try {
       const delta = decodeDelta(fields, this.origin);
       const checksum = checksumAfter(delta, this.replica, this.#checksum);
-      if (!vouchesFor(head, checksum)) return false;
+      if (!hasChecksum(head, checksum)) return false;
       this.#advance(delta, head, checksum);
       return true;
     } catch {
@@ -79,13 +79,13 @@ export class SharedReplica {
   }
 
   #joinWithRedis(ours: Replica): Promise<void> {
-    return contend(this.stored.key, async () => {
+    return retryOnConflict(this.stored.key, async () => {
       const reading = await this.stored.readAll();
       const theirs = reading && (await this.#decode(reading));
-      if (reading === undefined || theirs === undefined) return LOST;
+      if (reading === undefined || theirs === undefined) return CONFLICT;
       const both = joined(ours, theirs);
       const head = await this.#writeInPieces(deltaBetween(theirs, both), theirs, reading.head);
-      if (head === undefined) return LOST;
+      if (head === undefined) return CONFLICT;
       this.#advance(deltaBetween(this.replica, both), head, checksumOf(both), true);
       return undefined;
     });
@@ -106,10 +106,10 @@ export class SharedReplica {
   }
 
   /** A damaged copy is as good as a lost one: it is discarded, and the instances restore it. */
-  async #decode({ head, fields }: Reading): Promise<Replica | undefined> {
+  async #decode({ head, fields }: StoredFields): Promise<Replica | undefined> {
     try {
       const replica = decodeFormat2(fields, this.origin);
-      if (vouchesFor(head, checksumOf(replica))) return replica;
+      if (hasChecksum(head, checksumOf(replica))) return replica;
     } catch {
       // The same as a wrong checksum.
     }
@@ -122,10 +122,10 @@ export class SharedReplica {
     applyDelta(this.replica, delta);
     [this.#head, this.#checksum] = [head, checksum];
     if (isEmpty(delta)) return;
-    const news = (this.news ??= { ...emptyReplica(), isJoin });
-    news.isJoin ||= isJoin;
-    news.serial = delta.serial ?? news.serial;
-    for (const [identity, edit] of delta.edits) news.edits.set(identity, edit);
-    for (const [writer, at] of delta.seen) news.seen.set(writer, at);
+    const unsaved = (this.unsaved ??= { ...emptyReplica(), isJoin });
+    unsaved.isJoin ||= isJoin;
+    unsaved.serial = delta.serial ?? unsaved.serial;
+    for (const [identity, edit] of delta.edits) unsaved.edits.set(identity, edit);
+    for (const [writer, at] of delta.seen) unsaved.seen.set(writer, at);
   }
 }

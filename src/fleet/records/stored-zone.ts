@@ -1,6 +1,6 @@
 /** A zone's replica in Redis: a hash of its fields that changes only by compare-and-set, and a journal of the changes. */
 import * as v from "valibot";
-import type { Link } from "../link.ts";
+import type { RedisConnection } from "../connection.ts";
 import type { Fields } from "./format-2.ts";
 
 /** The newest change is kept whatever its size. */
@@ -13,7 +13,7 @@ export type Head = string;
 const NO_HEAD: Head = "";
 
 export const headAfter = (head: Head, checksum: bigint): Head => `${countIn(head) + 1} ${checksum.toString(16)}`;
-export const vouchesFor = (head: Head, checksum: bigint): boolean =>
+export const hasChecksum = (head: Head, checksum: bigint): boolean =>
   head === NO_HEAD ? checksum === 0n : head === `${countIn(head)} ${checksum.toString(16)}`;
 const countIn = (head: Head): number => Number(/^\d{1,15}/.exec(head)?.[0] ?? 0);
 
@@ -50,7 +50,7 @@ const JOURNAL_REPLY = v.tuple([v.string(), v.array(v.string())]);
 const SCAN_REPLY = v.tuple([v.string(), v.array(v.string())]);
 const ENTRY = v.pipe(v.string(), v.parseJson(), v.array(v.strictTuple([v.string(), v.string()])));
 
-export interface Reading {
+export interface StoredFields {
   head: Head;
   fields: Fields;
 }
@@ -58,7 +58,7 @@ export interface Reading {
 export class StoredZone {
   /** Each change is announced on `channel`. */
   constructor(
-    private readonly link: Link,
+    private readonly link: RedisConnection,
     readonly key: string,
     private readonly journalKey: string,
     private readonly channel: string,
@@ -69,13 +69,13 @@ export class StoredZone {
   }
 
   /** What the journal has after `head`. Only the checksum can tell whether that is all, and of the same history. */
-  async changesSince(head: Head): Promise<Reading> {
+  async changesSince(head: Head): Promise<StoredFields> {
     const [latest, entries] = v.parse(JOURNAL_REPLY, await this.#run(READ_JOURNAL, `${countIn(head)}`));
     return { head: latest, fields: entries.flatMap((entry) => v.parse(v.fallback(ENTRY, []), entry)) };
   }
 
   /** Every field, read in pieces so as not to hold up Redis. Gives none if changes meanwhile were missed. */
-  async readAll(): Promise<Reading | undefined> {
+  async readAll(): Promise<StoredFields | undefined> {
     const before = await this.head();
     const fields: Fields = [];
     let cursor = "0";
@@ -92,7 +92,7 @@ export class StoredZone {
   }
 
   /** Gives false if another instance got in first. Without `journal`, the others have to read the whole zone. */
-  async write(expected: Head, { head, fields }: Reading, { journal }: { journal: boolean }): Promise<boolean> {
+  async write(expected: Head, { head, fields }: StoredFields, { journal }: { journal: boolean }): Promise<boolean> {
     const mode = journal ? "journal" : "no journal";
     return (await this.#run(COMPARE_AND_SET, expected, head, JSON.stringify(fields), mode, this.channel)) === 1;
   }

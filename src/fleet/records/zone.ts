@@ -4,9 +4,9 @@ import type { DynamicZone } from "../../zones/updates/dynamic-zone.ts";
 import { type Edit, sameEdit } from "../../zones/updates/overlay.ts";
 import { isLater, nextSerial } from "../../zones/updates/records.ts";
 import type { ZoneData } from "../../zones/zone-data.ts";
-import { contend, LOST } from "../contend.ts";
-import type { Register } from "../register.ts";
-import { Bridge } from "./bridge.ts";
+import { retryOnConflict, CONFLICT } from "../retry.ts";
+import type { RedisValue } from "../value.ts";
+import { Format1Sync } from "./format-1-sync.ts";
 import { decodeFormat1 } from "./format-1.ts";
 import { checksumOf, decodeFormat2, encodeDelta } from "./format-2.ts";
 import {
@@ -22,16 +22,16 @@ import {
 import { SharedReplica } from "./shared-replica.ts";
 import type { StoredZone } from "./stored-zone.ts";
 
-export interface ZoneKeys {
+export interface ZoneStorage {
   stored: StoredZone;
-  format1: Register;
+  format1: RedisValue;
 }
 
 /** One zone. A change is made to the zone as Redis has it, and goes to Redis first. */
 export class SharedZone {
-  readonly bridge: Bridge;
+  readonly format1: Format1Sync;
   readonly #shared: SharedReplica;
-  /** The checksum of the replica in the database, which lacks the replica's news. */
+  /** The checksum of the replica in the database, which lacks the replica's unsaved. */
   #saved: string | undefined;
   /** The checksum that the updater was last given to save. */
   #offered: string | undefined;
@@ -42,7 +42,7 @@ export class SharedZone {
   /** `zone` must be as it was read from the database. */
   constructor(
     zone: DynamicZone,
-    private readonly keys: ZoneKeys,
+    private readonly keys: ZoneStorage,
     private readonly nextVersion: (after: Replica) => Version,
     log: Log,
   ) {
@@ -52,9 +52,9 @@ export class SharedZone {
     if (overlay.replica === undefined && overlay.edits.size > 0)
       applyDelta(replica, deltaOf(overlay.edits, overlay.serial, nextVersion(replica)));
     this.#shared = new SharedReplica(replica, keys.stored, data.origin, log);
-    this.bridge = new Bridge(keys.format1, this.#shared, data.origin, log);
+    this.format1 = new Format1Sync(keys.format1, this.#shared, data.origin, log);
     this.#saved = checksumIn(zone);
-    if (this.#saved === undefined && replica.serial !== undefined) this.#shared.announceAll();
+    if (this.#saved === undefined && replica.serial !== undefined) this.#shared.markAllUnsaved();
   }
 
   /** Whether the updater's zone is one that this has made or started from. */
@@ -62,7 +62,7 @@ export class SharedZone {
     const checksum = checksumIn(zone);
     if (this.#offered !== undefined && checksum === this.#offered) {
       this.#saved = checksum;
-      this.#shared.news = undefined;
+      this.#shared.unsaved = undefined;
     }
     this.#offered = undefined;
     return checksum === this.#saved;
@@ -70,45 +70,47 @@ export class SharedZone {
 
   /** Whether `settle` would find nothing to do. It is cheap, and need not wait for the updater's turn. */
   async isCurrent(zone: DynamicZone): Promise<boolean> {
-    const { replica, news, checksum } = this.#shared;
-    const isSaved = checksumIn(zone) === undefined ? news === undefined : checksumIn(zone) === `${checksum}`;
+    const { replica, unsaved, checksum } = this.#shared;
+    const isSaved = checksumIn(zone) === undefined ? unsaved === undefined : checksumIn(zone) === `${checksum}`;
     if (!isSaved || (replica.serial ?? zone.overlay.serial) !== zone.overlay.serial) return false;
-    return (await Promise.all([this.#shared.isCurrent(), this.bridge.isTakenIn()])).every(Boolean);
+    return (await Promise.all([this.#shared.isCurrent(), this.format1.isTakenIn()])).every(Boolean);
   }
 
   /** A `Coordinator`. */
   async settle(zone: DynamicZone, change: (zone: DynamicZone) => DynamicZone): Promise<DynamicZone> {
     const shared = this.#shared;
-    const next = await contend(this.keys.stored.key, async () => {
+    const next = await retryOnConflict(this.keys.stored.key, async () => {
       await shared.catchUp();
-      await this.bridge.takeIn();
-      const base = this.#withNews(zone);
+      await this.format1.takeIn();
+      const base = this.#withUnsaved(zone);
       const changed = change(base);
       const delta = changed === base ? this.#newSerial(base) : this.#deltaOf(base, changed);
-      if (delta !== undefined && !(await shared.propose(delta))) return LOST;
+      if (delta !== undefined && !(await shared.propose(delta))) return CONFLICT;
       if (changed !== base) this.#overruled.clear();
       return changed;
     });
-    if (shared.news === undefined) return next;
+    if (shared.unsaved === undefined) return next;
     this.#offered = `${shared.checksum}`;
-    return next.withReplica({ checksum: this.#offered, fields: encodeDelta(shared.news) });
+    return next.withReplica({ checksum: this.#offered, fields: encodeDelta(shared.unsaved) });
   }
 
-  #withNews(zone: DynamicZone): DynamicZone {
-    const { replica, news } = this.#shared;
+  #withUnsaved(zone: DynamicZone): DynamicZone {
+    const { replica, unsaved } = this.#shared;
     const { fingerprint, serial: served } = zone.overlay;
     const { serial: shared = served } = replica;
     let next = zone;
-    if (news !== undefined) {
+    if (unsaved !== undefined) {
       const serial = isLater(shared, served) ? shared : served;
-      next = news.isJoin
+      next = unsaved.isJoin
         ? zone.withOverlay({ edits: oldestFirst(replica.edits), serial, fingerprint })
-        : zone.withEdits(news.edits, serial);
+        : zone.withEdits(unsaved.edits, serial);
       // Whoever has seen other records under a serial must get a later one.
       if (serial === served && next.editsSince(zone).size > 0) next = next.withEdits(new Map(), nextSerial(served));
     }
-    const isAnyInDoubt = news?.isJoin === true || this.#configured !== zone.data;
-    const inDoubt = isAnyInDoubt ? [...replica.edits.keys(), ...next.overlay.edits.keys()] : (news?.edits.keys() ?? []);
+    const isAnyInDoubt = unsaved?.isJoin === true || this.#configured !== zone.data;
+    const inDoubt = isAnyInDoubt
+      ? [...replica.edits.keys(), ...next.overlay.edits.keys()]
+      : (unsaved?.edits.keys() ?? []);
     for (const identity of inDoubt) if (this.#differs(next, identity)) this.#overruled.add(identity);
     this.#configured = zone.data;
     return next;

@@ -6,10 +6,10 @@ import type { DynamicZone } from "../../zones/updates/dynamic-zone.ts";
 import type { Coordinator, ZoneUpdater } from "../../zones/updates/updater.ts";
 import type { UpdateRequest } from "../../zones/updates/request.ts";
 import type { Replica, Version } from "./replica.ts";
-import { savedReplica, SharedZone, type ZoneKeys } from "./zone.ts";
+import { savedReplica, SharedZone, type ZoneStorage } from "./zone.ts";
 
 export interface ZonesParts {
-  keysFor: (origin: string) => ZoneKeys;
+  storageFor: (origin: string) => ZoneStorage;
   /** Whether any instance that knows only format 1 is connected. */
   hasOldInstances: () => Promise<boolean>;
   updater: ZoneUpdater;
@@ -42,7 +42,7 @@ export class SharedZones {
     const outcomes = await Promise.allSettled([
       ...Array.from(updater.dynamic, async ([origin, zone]) => {
         if (!(await this.#zones.get(origin)?.isCurrent(zone))) await updater.reconcile(origin, this.#settle);
-        await this.#zones.get(origin)?.bridge.passOn(await isMixed);
+        await this.#zones.get(origin)?.format1.passOn(await isMixed);
       }),
       isMixed,
     ]);
@@ -52,11 +52,11 @@ export class SharedZones {
   readonly #settle: Coordinator = (zone, change) => this.#sharing(zone).settle(zone, change);
 
   #sharing(zone: DynamicZone): SharedZone {
-    const { keysFor, log } = this.parts;
+    const { storageFor, log } = this.parts;
     const origin = nameToText(zone.data.origin);
     const known = this.#zones.get(origin);
     if (known?.continues(zone)) return known;
-    const shared = new SharedZone(zone, keysFor(origin), (after) => this.#nextVersion(after), log);
+    const shared = new SharedZone(zone, storageFor(origin), (after) => this.#nextVersion(after), log);
     this.#zones.set(origin, shared);
     return shared;
   }

@@ -1,7 +1,7 @@
 /** Keeps a hook's faults to the query that met them. */
 import { createContext, Script } from "node:vm";
 import type { Log } from "../../observe/log.ts";
-import type { Pulse } from "../../system/pulse.ts";
+import type { Heartbeat } from "../../system/heartbeat.ts";
 import type { PluginSpec } from "./load.ts";
 
 /** How long a hook may hold the thread. It is well short of the silence that gets a worker replaced. */
@@ -22,14 +22,14 @@ export class Guard {
   constructor(
     private readonly spec: PluginSpec,
     private readonly index: number,
-    private readonly pulse: Pulse,
+    private readonly heartbeat: Heartbeat,
     private readonly log: Log,
   ) {}
 
   /** What the hook returns. It throws, or its promise rejects, if the hook does or runs out of time. */
   run(hook: () => unknown): unknown {
     this.#scope.call = hook;
-    this.pulse.enter(this.index);
+    this.heartbeat.enter(this.index);
     try {
       // Only a script's timeout can break into a loop without ending the thread.
       const timeout = Math.min(this.spec.timeoutMs, MAX_BUSY_MS);
@@ -63,7 +63,7 @@ export class Guard {
   /** A waiting hook resumes unannounced. If the thread sticks meanwhile, the latest is the likeliest cause. */
   #leave(): void {
     const latest = waiting.at(-1);
-    if (latest === undefined) this.pulse.leave();
-    else this.pulse.enter(latest.index);
+    if (latest === undefined) this.heartbeat.leave();
+    else this.heartbeat.enter(latest.index);
   }
 }

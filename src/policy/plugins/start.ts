@@ -1,6 +1,6 @@
 import type { Log } from "../../observe/log.ts";
 import { messageOf } from "../../system/errors.ts";
-import type { Pulse } from "../../system/pulse.ts";
+import type { Heartbeat } from "../../system/heartbeat.ts";
 import type { Plugin } from "./api.ts";
 import { Guard } from "./guard.ts";
 import { type PluginSpec, START_MS, TOO_SLOW_TO_START } from "./load.ts";
@@ -15,10 +15,10 @@ export interface RunningPlugin {
 export type Plugins = RunningPlugin[];
 
 /** For one worker. A plugin that has not changed since the last call keeps its state. */
-export async function startPlugins(specs: PluginSpec[], pulse: Pulse, log: Log): Promise<Plugins> {
+export async function startPlugins(specs: PluginSpec[], heartbeat: Heartbeat, log: Log): Promise<Plugins> {
   const plugins: Plugins = [];
   for (const [index, spec] of specs.entries()) {
-    plugins.push({ path: spec.path, hooks: await start(spec), guard: new Guard(spec, index, pulse, log) });
+    plugins.push({ path: spec.path, hooks: await start(spec), guard: new Guard(spec, index, heartbeat, log) });
   }
   return plugins;
 }

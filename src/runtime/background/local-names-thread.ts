@@ -2,10 +2,10 @@
 import { Problems } from "../../config/problems.ts";
 import { loadLocalNames } from "../../policy/local/load.ts";
 import { limitPipeWait } from "../../system/files.ts";
-import type { LocalNamesOrder, LocalNamesResult } from "../main/plan/local-names.ts";
-import { answerOneOrder } from "./one-order.ts";
+import type { LocalNamesJob, LocalNamesResult } from "../main/plan/local-names.ts";
+import { runOneJob } from "./one-job.ts";
 
-answerOneOrder((order: LocalNamesOrder): LocalNamesResult => {
+runOneJob((order: LocalNamesJob): LocalNamesResult => {
   limitPipeWait(order.pipeWaitMs);
   const problems = new Problems(order.configFile);
   const names = loadLocalNames(order.settings, problems);

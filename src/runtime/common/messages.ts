@@ -11,8 +11,8 @@ import type { Rcode } from "../../wire/header.ts";
 import type { Name } from "../../wire/name.ts";
 import type { Plan } from "../main/plan/plan.ts";
 import type { Decisions } from "../main/decisions.ts";
-import type { DoorFault } from "./doors.ts";
-import type { BoundDoor } from "../main/ports.ts";
+import type { ListenFault } from "./listen-addresses.ts";
+import type { BoundAddress } from "../main/ports.ts";
 import type { KeyReply } from "../worker/fetch-keys.ts";
 import type { Shared } from "./shared.ts";
 
@@ -36,12 +36,12 @@ export interface WorkerCalls {
   /** `number` counts from 1. A replacement takes the number of the worker that it replaces. */
   configure(number: number, setup: WorkerSetup): Promise<void>;
   /** Gives what went wrong with the doors that could not be opened. */
-  listen(doors: BoundDoor[], queues: XdpQueue[]): Promise<DoorFault[]>;
+  listen(doors: BoundAddress[], queues: XdpQueue[]): Promise<ListenFault[]>;
   changeZone(change: ZoneChange): Promise<void>;
   setDevices(change: Partial<DeviceView>): Promise<void>;
   setDecisions(decisions: Decisions): Promise<void>;
   /** Shared memory that lists the descriptors which the thread has given to Bun. */
-  loans(): Int32Array;
+  adoptedFds(): Int32Array;
   tops(): TopCounts | undefined;
   fetchKeys(zone: Name, avoid: string[]): Promise<KeyReply | undefined>;
   /** Takes no more queries, and resolves once those in flight are answered. */

@@ -13,7 +13,7 @@ import { type AbuseMemory, allocateAbuseMemory } from "../../clients/abuse/memor
 import { OVERRIDE_LISTS } from "../../policy/blocking/override-rules.ts";
 import type { Clock } from "../../system/clock.ts";
 import { Lock } from "../../system/lock.ts";
-import { Pulse } from "../../system/pulse.ts";
+import { Heartbeat } from "../../system/heartbeat.ts";
 import { Health } from "../../upstreams/pool/health.ts";
 import type { Plan } from "../main/plan/plan.ts";
 
@@ -37,7 +37,7 @@ export interface Shared {
   counters: SharedArrayBuffer;
   blocks: ListBlocksMemory;
   /** One for each worker. */
-  pulses: SharedArrayBuffer[];
+  heartbeats: SharedArrayBuffer[];
   health: Map<string, SharedArrayBuffer>;
 }
 
@@ -57,7 +57,7 @@ export function allocateShared(plan: Plan, clock: Clock): Shared {
     recent: recentFor(config),
     counters: Counters.allocate(config.workers),
     blocks: blocksFor(plan),
-    pulses: Array.from({ length: config.workers }, () => Pulse.allocate()),
+    heartbeats: Array.from({ length: config.workers }, () => Heartbeat.allocate()),
     health: new Map(routing.servers.keys().map((name) => [name, Health.allocate()])),
   };
 }
@@ -77,7 +77,7 @@ export function healthFor(plan: Plan, before: Plan, health: Shared["health"]): S
 }
 
 /** Frees whatever a worker held when it died. */
-export function releaseHoldings(shared: Shared, worker: number): void {
+export function releaseLocks(shared: Shared, worker: number): void {
   for (const { lock } of [shared.cache, shared.handovers, shared.links]) new Lock(lock).release(worker);
   new Claims(shared.claims, worker).releaseAll();
 }

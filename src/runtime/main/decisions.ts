@@ -6,7 +6,7 @@ import type { Log } from "../../observe/log.ts";
 import { type Override, OVERRIDE_RECORDS, type OverrideRecord, Overrides } from "../../policy/blocking/overrides.ts";
 import { PAUSE_RECORD, type PauseRecord, Pauses } from "../../policy/blocking/pauses.ts";
 import type { Clock } from "../../system/clock.ts";
-import { Draft } from "../../system/draft.ts";
+import { AtomicFile } from "../../system/atomic-file.ts";
 import { messageOf } from "../../system/errors.ts";
 import { readBounded } from "../../system/files.ts";
 import type { Inheritance } from "./inherit.ts";
@@ -38,7 +38,7 @@ export interface Decisions {
   overrides: Override[];
 }
 
-export class DecisionKeeper {
+export class DecisionStore {
   readonly pauses: Pauses;
   readonly overrides: Overrides;
   readonly #path: string | undefined;
@@ -94,7 +94,7 @@ export class DecisionKeeper {
     const { text } = this;
     if (this.#path === undefined || text === this.#written) return;
     try {
-      using draft = new Draft(this.#path, PRIVATE_FILE);
+      using draft = new AtomicFile(this.#path, PRIVATE_FILE);
       draft.write(text);
       draft.commit();
       this.#written = text;

@@ -19,7 +19,7 @@ import { emptyAnswer } from "../../query/replies.ts";
 import type { Upstreams } from "../../query/resolver.ts";
 import { Clock } from "../../system/clock.ts";
 import { Deadlines } from "../../system/deadlines.ts";
-import { Pulse } from "../../system/pulse.ts";
+import { Heartbeat } from "../../system/heartbeat.ts";
 import { isWithin } from "../../wire/ancestry.ts";
 import { encodeQuery } from "../../wire/edns.ts";
 import { Flag, Rcode, rcodeOf } from "../../wire/header.ts";
@@ -32,7 +32,7 @@ import { Zones } from "../../zones/zones.ts";
 import type { WorkerSetup } from "../common/messages.ts";
 import type { Plan } from "./plan/plan.ts";
 import { allocateShared, cachePartsOf } from "../common/shared.ts";
-import { validatorOf } from "../worker/validation.ts";
+import { validatorOf } from "../common/validation.ts";
 
 const MAX_SERVERS_SHOWN = 6;
 const HOST_BITS = 128;
@@ -114,7 +114,7 @@ export async function explain(
     overrides: { current: setup.overrides },
     zones,
     devices,
-    plugins: await startPlugins(plan.plugins, new Pulse(shared.pulses[0]), log),
+    plugins: await startPlugins(plan.plugins, new Heartbeat(shared.heartbeats[0]), log),
     upstreams,
     onMatch(_, match, via) {
       if (via !== undefined) note("lists", `the answer leads to ${via}`);

@@ -4,7 +4,7 @@ import { describeSocket } from "../../listeners/bind.ts";
 import type { Pause } from "../../policy/blocking/pauses.ts";
 import { checked, libc } from "../../system/libc.ts";
 import type { Predecessor } from "../../zones/updates/database.ts";
-import type { Door } from "../common/doors.ts";
+import type { ListenAddress } from "../common/listen-addresses.ts";
 
 const STANDARD_INPUT = 0;
 const FIRST_FD = 3;
@@ -20,14 +20,14 @@ const MFD_CLOEXEC = 1;
 /** The path that this binary was started by. Asked later, the system would name the old file, wherever it has gone. */
 const OWN_PATH = Bun.which(process.argv0) ?? process.execPath;
 
-export interface Inherited extends Door {
+export interface InheritedSocket extends ListenAddress {
   fd: number;
   /** Whether it is served even if the configuration does not list it. */
   standing: boolean;
 }
 
-export interface Bequest {
-  sockets: Inherited[];
+export interface HandoverState {
+  sockets: InheritedSocket[];
   pauses: Pause[];
   /** The pauses and overrides, as `blocking.json` holds them. */
   decisions?: string;
@@ -35,7 +35,7 @@ export interface Bequest {
   image?: Uint8Array;
 }
 
-export interface Inheritance extends Bequest {
+export interface Inheritance extends HandoverState {
   /** The resolver to stop once this one is serving. */
   predecessor: number | undefined;
 }
@@ -52,7 +52,7 @@ export function inherit(): Inheritance {
   const predecessor = isSuccessor() ? process.ppid : undefined;
   if (predecessor === undefined && Number(LISTEN_PID) !== process.pid) return NOTHING_INHERITED;
   const names = LISTEN_FDNAMES.split(":");
-  const sockets = Array.from({ length: Number(LISTEN_FDS) }, (_, index): Inherited => {
+  const sockets = Array.from({ length: Number(LISTEN_FDS) }, (_, index): InheritedSocket => {
     const fd = FIRST_FD + index;
     const name = names.at(index) ?? "";
     const { kind, endpoint } = describeSocket(fd);
@@ -90,7 +90,7 @@ async function exitOfParent(pid: number): Promise<void> {
 }
 
 /** Starts the binary that is now at this one's path, with the same arguments and these sockets. */
-export function startSuccessor({ sockets, pauses, decisions = "", image }: Bequest): Bun.Subprocess {
+export function startSuccessor({ sockets, pauses, decisions = "", image }: HandoverState): Bun.Subprocess {
   const decisionsFd = checked(libc.memfd_create(Buffer.from("decisions\0"), MFD_CLOEXEC));
   using cleanup = new DisposableStack();
   cleanup.defer(() => closeSync(decisionsFd));

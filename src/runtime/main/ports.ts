@@ -7,10 +7,17 @@ import { messageOf } from "../../system/errors.ts";
 import { libc } from "../../system/libc.ts";
 import { getOption, IPV6_V6ONLY } from "../../system/socket-options.ts";
 import { type Endpoint, sameHost } from "../../wire/address.ts";
-import { type Door, isWildcard, nameOf, socketKindOf, takesDatagrams, workerBinds } from "../common/doors.ts";
-import type { Inheritance, Inherited } from "./inherit.ts";
+import {
+  type ListenAddress,
+  isWildcard,
+  nameOf,
+  socketKindOf,
+  takesDatagrams,
+  workerBinds,
+} from "../common/listen-addresses.ts";
+import type { Inheritance, InheritedSocket } from "./inherit.ts";
 
-export interface BoundDoor extends Door {
+export interface BoundAddress extends ListenAddress {
   /** `UNBOUND` if the worker must bind. */
   fd: number;
 }
@@ -26,15 +33,15 @@ const FIXES: Record<string, string> = {
 
 export class Ports {
   /** By the door's name, with a descriptor for each worker unless they were inherited. */
-  readonly #bindings = new Map<string, { door: Door; fds: number[]; standing: boolean }>();
-  #unclaimed: Inherited[];
-  readonly #wildcards: Door[];
+  readonly #bindings = new Map<string, { door: ListenAddress; fds: number[]; standing: boolean }>();
+  #unclaimed: InheritedSocket[];
+  readonly #wildcards: ListenAddress[];
   /** The doors that follow the host's addresses, with those that could not be bound. */
   readonly #followed = new Set<string>();
 
   /** Takes what it inherits, binds the rest, or throws and holds none. */
   constructor(
-    configured: Door[],
+    configured: ListenAddress[],
     { sockets, predecessor }: Inheritance,
     private readonly workers: number,
     private readonly log: Log,
@@ -45,7 +52,7 @@ export class Ports {
     try {
       // Shared sockets would silently split the port with another running copy. An unshared bind finds that out.
       const foreign = doors.filter(
-        (door) => predecessor === undefined && !sockets.some((socket) => sameDoor(socket, door)),
+        (door) => predecessor === undefined && !sockets.some((socket) => sameAddress(socket, door)),
       );
       for (const door of foreign) libc.close(bindOrExplain(door, { shared: false }));
       for (const door of doors) this.#bind(door, { shared: true });
@@ -75,17 +82,17 @@ export class Ports {
   }
 
   /** Every descriptor, for a successor. */
-  get bequest(): Inherited[] {
+  get bequest(): InheritedSocket[] {
     return [...this.#bindings.values()].flatMap(({ door, fds, standing }) =>
       fds.map((fd) => ({ ...door, fd, standing })),
     );
   }
 
   /** `worker` counts from 1. QUIC endpoints cannot share a port, so the first worker has them all. */
-  doorsOf(worker: number): BoundDoor[] {
+  listenAddressesOf(worker: number): BoundAddress[] {
     return [...this.#bindings.values()].flatMap(({ door, fds }) => {
       if (workerBinds(door)) return door.kind !== "quic" || worker === 1 ? { ...door, fd: UNBOUND } : [];
-      // Inherited sockets may be fewer or more than the workers. Each must have a reader, and each worker a socket.
+      // InheritedSocket sockets may be fewer or more than the workers. Each must have a reader, and each worker a socket.
       const turns = Math.min(fds.length, this.workers);
       return fds.filter((_, index) => index % turns === (worker - 1) % turns).map((fd) => ({ ...door, fd }));
     });
@@ -116,8 +123,8 @@ export class Ports {
     for (const name of this.#bindings.keys()) this.#unbind(name);
   }
 
-  #bind(door: Door, options: BindOptions): void {
-    const inherited = this.#unclaimed.filter((socket) => sameDoor(socket, door));
+  #bind(door: ListenAddress, options: BindOptions): void {
+    const inherited = this.#unclaimed.filter((socket) => sameAddress(socket, door));
     this.#unclaimed = this.#unclaimed.filter((socket) => !inherited.includes(socket));
     const fds = inherited.map(({ fd }) => fd);
     this.#bindings.set(nameOf(door), { door, fds, standing: inherited.some(({ standing }) => standing) });
@@ -133,7 +140,7 @@ export class Ports {
   }
 }
 
-function bindOrExplain(door: Door, options: BindOptions): number {
+function bindOrExplain(door: ListenAddress, options: BindOptions): number {
   try {
     return bindSocket(socketKindOf(door), door.endpoint, options);
   } catch (error) {
@@ -144,18 +151,18 @@ function bindOrExplain(door: Door, options: BindOptions): number {
   }
 }
 
-function sameDoor(a: Door, b: Door): boolean {
+function sameAddress(a: ListenAddress, b: ListenAddress): boolean {
   return a.kind === b.kind && a.endpoint.port === b.endpoint.port && sameHost(a.endpoint.host, b.endpoint.host);
 }
 
 /** `[::]` covers IPv4 too, as it does in dnscrypt-proxy. Each family gets a socket of its own. */
-function withDualStack(doors: Door[]): Door[] {
+function withDualStack(doors: ListenAddress[]): ListenAddress[] {
   const implied = doors.filter(isWildcard).map((door) => ({ ...door, endpoint: { ...door.endpoint, host: ANY_IPV4 } }));
   return [...new Map([...doors, ...implied].map((door) => [nameOf(door), door])).values()];
 }
 
 /** Bun's QUIC cannot bind a link-local address. It need not: the kernel replies to a link-local client from one. */
-function atLocalAddresses(door: Door): Door[] {
+function atLocalAddresses(door: ListenAddress): ListenAddress[] {
   const { host, port } = door.endpoint;
   return Object.values(networkInterfaces())
     .flatMap((addresses) => addresses ?? [])

@@ -5,7 +5,7 @@ import { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import { limitPipeWait } from "../../system/files.ts";
 import { notifyServiceManager } from "../../system/notify.ts";
-import { type Bequest, inherit, startSuccessor } from "./inherit.ts";
+import { type HandoverState, inherit, startSuccessor } from "./inherit.ts";
 import type { Plan } from "./plan/plan.ts";
 import { Service } from "./service.ts";
 import { watchSuccessor } from "./successor.ts";
@@ -23,7 +23,7 @@ export async function runUntilStopped(load: () => Promise<Plan>, log: Log, onCar
     process.on(signal, () => void started.then((service) => action(service).catch(report)).catch(() => {}));
   };
   let handover: Promise<void> | undefined;
-  const succeed = async (bequest: Bequest): Promise<void> => {
+  const succeed = async (bequest: HandoverState): Promise<void> => {
     const successor = startSuccessor(bequest);
     log.notice(`handing over to process ${successor.pid}`);
     const fault = await watchSuccessor(successor, stopped);

@@ -19,20 +19,20 @@ import { ExpiryWatch } from "../../zones/signed/expiry.ts";
 import { directoryOf } from "../../zones/directory.ts";
 import { ZoneUpdater } from "../../zones/updates/updater.ts";
 import type { ZoneChange } from "../../zones/zone-data.ts";
-import { Crew } from "./crew.ts";
-import { DecisionKeeper, type Decisions } from "./decisions.ts";
-import { httpQuotas } from "../common/descriptor-shares.ts";
-import { DeviceKeeper } from "./devices/keeper.ts";
-import { bindsAsRoot, bindsLate, doorsOf, nameOf } from "../common/doors.ts";
+import { WorkerPool } from "./worker-pool.ts";
+import { DecisionStore, type Decisions } from "./decisions.ts";
+import { httpQuotas } from "../common/descriptor-limits.ts";
+import { DeviceMonitor } from "./devices/monitor.ts";
+import { bindsAsRoot, bindsLate, listenAddressesOf, nameOf } from "../common/listen-addresses.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
-import { type Bequest, type Inheritance, NOTHING_INHERITED, predecessorIn } from "./inherit.ts";
+import { type HandoverState, type Inheritance, NOTHING_INHERITED, predecessorIn } from "./inherit.ts";
 import type { MainCalls, WorkerSetup } from "../common/messages.ts";
 import type { Plan } from "./plan/plan.ts";
 import { Ports } from "./ports.ts";
 import { becomeUser, becomeUserWhoBinds } from "./privileges.ts";
 import { Refresher } from "./refresh/refresher.ts";
 import { Reloader } from "./reload.ts";
-import { AnchorKeeper } from "./rollover/keeper.ts";
+import { AnchorTracker } from "./rollover/tracker.ts";
 import { allocateShared, blocksFor, healthFor, type Shared } from "../common/shared.ts";
 import { CacheFile, giveStateTo, makeStateDirectory } from "./state.ts";
 import type { Supervisor } from "./supervisor.ts";
@@ -45,19 +45,19 @@ const MAIN_THREAD = 255;
 export class Service {
   readonly counters: Counters;
   readonly #ports: Ports;
-  readonly #crew: Crew;
+  readonly #pool: WorkerPool;
   readonly #store: CacheStore;
   readonly #cacheFile: CacheFile | undefined;
   readonly #zones: ZoneUpdater;
   readonly #expiries: ExpiryWatch;
-  readonly #decisions: DecisionKeeper;
-  readonly #devices: DeviceKeeper;
+  readonly #decisions: DecisionStore;
+  readonly #devices: DeviceMonitor;
   readonly #logs: LogWriter;
   readonly #reloader: Reloader;
   readonly #refresher: Refresher;
   /** Workers answer a little before this, and an update that they pass on waits for it. */
   readonly #started = Promise.withResolvers<void>();
-  readonly #anchors: AnchorKeeper | undefined;
+  readonly #anchors: AnchorTracker | undefined;
   #loaded: Plan;
   /** The loaded one, under the trust anchors as they are now. */
   #plan: Plan;
@@ -99,12 +99,12 @@ export class Service {
   ) {
     const { workers, state_dir } = plan.config;
     if (state_dir !== undefined) makeStateDirectory(state_dir, plan.user);
-    this.#anchors = state_dir === undefined ? undefined : this.#anchorKeeper(state_dir);
+    this.#anchors = state_dir === undefined ? undefined : this.#anchorTracker(state_dir);
     this.#loaded = plan;
     this.#plan = this.#anchors?.applyTo(plan) ?? plan;
-    this.#ports = new Ports(doorsOf(plan.config), inheritance, workers, log);
+    this.#ports = new Ports(listenAddressesOf(plan.config), inheritance, workers, log);
     this.#shared = allocateShared(plan, clock);
-    this.#crew = new Crew({
+    this.#pool = new WorkerPool({
       setup: () => this.#setup(),
       ports: this.#ports,
       xdpQueues: () => this.#xdp?.queues ?? [],
@@ -115,14 +115,14 @@ export class Service {
     this.#store = new CacheStore(this.#shared.cache, MAIN_THREAD);
     const routing = (): Routing => this.#plan.routing;
     this.#cacheFile = state_dir === undefined ? undefined : new CacheFile(state_dir, this.#store, routing, clock, log);
-    const publish = (change: ZoneChange): Promise<void> => this.#crew.each((worker) => worker.changeZone(change));
+    const publish = (change: ZoneChange): Promise<void> => this.#pool.each((worker) => worker.changeZone(change));
     this.#zones = new ZoneUpdater(state_dir, publish, log, predecessorIn(inheritance));
     this.#expiries = new ExpiryWatch(clock, log);
-    const announce = (decisions: Decisions): Promise<void> => this.#crew.each((each) => each.setDecisions(decisions));
-    this.#decisions = new DecisionKeeper(state_dir, inheritance, announce, clock, log);
-    this.#devices = new DeviceKeeper(plan, clock, log, (change) => {
+    const announce = (decisions: Decisions): Promise<void> => this.#pool.each((each) => each.setDecisions(decisions));
+    this.#decisions = new DecisionStore(state_dir, inheritance, announce, clock, log);
+    this.#devices = new DeviceMonitor(plan, clock, log, (change) => {
       this.#logs.label(this.#devices.directory);
-      void this.#crew.each((worker) => worker.setDevices(change));
+      void this.#pool.each((worker) => worker.setDevices(change));
     });
     this.#logs = new LogWriter(this.#shared.logs, clock, log);
     this.#reloader = new Reloader(plan, (next) => this.#apply(next), log);
@@ -131,7 +131,7 @@ export class Service {
   }
 
   get workers(): Supervisor[] {
-    return this.#crew.workers;
+    return this.#pool.workers;
   }
 
   /** Resolves once every worker serves by the new configuration, or it has been found wanting. */
@@ -140,15 +140,15 @@ export class Service {
   }
 
   /** Lets `succeed` start another resolver on these sockets. It settles only if that one fails. */
-  async handOver(succeed: (bequest: Bequest) => Promise<void>): Promise<void> {
-    const lost = this.#plan.user && doorsOf(this.#plan.config).find(bindsAsRoot);
+  async handOver(succeed: (bequest: HandoverState) => Promise<void>): Promise<void> {
+    const lost = this.#plan.user && listenAddressesOf(this.#plan.config).find(bindsAsRoot);
     if (lost) throw new Error(`under user_name, a new process could not bind ${nameOf(lost)}; restart instead`);
     if (this.#plan.user && this.#xdp)
       throw new Error("under user_name, a new process could not set up XDP; restart instead");
     if (!this.#serving) throw new Error("the resolver is stopping");
     this.#serving = false;
     this.#anchors?.suspend();
-    const bequeath = async (image: Bequest["image"]): Promise<void> => {
+    const bequeath = async (image: HandoverState["image"]): Promise<void> => {
       await this.#cacheFile?.save();
       // An interface takes one program, so the sockets serve it until the successor has attached its own.
       await this.#xdp?.detach();
@@ -172,7 +172,7 @@ export class Service {
   /** Takes no more queries, and answers those in flight. */
   async drain(): Promise<void> {
     this.#serving = false;
-    await this.#crew.each((worker) => worker.drain());
+    await this.#pool.each((worker) => worker.drain());
   }
 
   async stop(): Promise<void> {
@@ -188,7 +188,7 @@ export class Service {
     this.#census = undefined;
     this.#admin?.close();
     this.#fleet?.close();
-    await this.#crew.each((worker) => worker.stop());
+    await this.#pool.each((worker) => worker.stop());
     await this.#xdp?.detach();
     this.#ports.close();
     await this.#zones.close();
@@ -205,13 +205,13 @@ export class Service {
       const { XdpInterfaces } = await import("../../listeners/xdp/interfaces.ts");
       this.#xdp = new XdpInterfaces(config.xdp.interfaces, {
         listening: () => this.#ports.udpEndpoints,
-        tellWorkers: () => this.#crew.each((worker) => worker.updateDoors()),
+        tellWorkers: () => this.#pool.each((worker) => worker.updateListeners()),
         log,
       });
       await this.#xdp.attach();
     }
     if (user !== undefined && bindsLate(config)) becomeUserWhoBinds(user);
-    if (user !== undefined && !doorsOf(config).some(bindsAsRoot)) becomeUser(user);
+    if (user !== undefined && !listenAddressesOf(config).some(bindsAsRoot)) becomeUser(user);
     await Promise.all([this.#cacheFile?.restore(config.cache_exclude), this.#zones.configure(zones)]);
     if (config.redis !== undefined) {
       const { Fleet } = await import("../../fleet/fleet.ts");
@@ -227,7 +227,7 @@ export class Service {
       });
     }
     this.#maintenance = setInterval(() => this.#maintain(), MAINTENANCE_MS);
-    await this.#crew.start(succeeding);
+    await this.#pool.start(succeeding);
     if (user !== undefined && config.state_dir !== undefined) giveStateTo(config.state_dir, user);
     if (user !== undefined) becomeUser(user);
     // Last, so that the files belong to the user who must rotate them. Lines wait in memory until then.
@@ -250,8 +250,8 @@ export class Service {
     };
   }
 
-  #anchorKeeper(directory: string): AnchorKeeper {
-    return new AnchorKeeper(directory, {
+  #anchorTracker(directory: string): AnchorTracker {
+    return new AnchorTracker(directory, {
       plan: () => this.#loaded,
       fetchKeys: async (zone, avoid) => this.workers.find((worker) => worker.listening)?.fetchKeys(zone, avoid),
       publish: () => this.#reloader.reapply(),
@@ -271,7 +271,7 @@ export class Service {
 
   #control(): Control {
     const status = (): Status => ({
-      ...this.#crew.status,
+      ...this.#pool.status,
       ...this.#reloader.tally,
       lastReloadWorked: this.#reloader.lastWorked,
       droppedLogLines: this.#logs.dropped + droppedConsoleLines(),
@@ -283,7 +283,7 @@ export class Service {
       health: () => this.#shared.health,
       status,
       devices: () => this.#devices.directory,
-      tops: () => this.#crew.tops(),
+      tops: () => this.#pool.tops(),
       recent: () => this.#shared.recent,
       reload: () => this.reload(),
       downloads: () => this.#refresher.downloads,
@@ -321,7 +321,7 @@ export class Service {
       throw error;
     }
     const arrived = previous.certificates.waiting.filter((listener) => !plan.certificates.waiting.includes(listener));
-    if (arrived.length > 0) await this.#crew.each((worker) => worker.updateDoors());
+    if (arrived.length > 0) await this.#pool.each((worker) => worker.updateListeners());
     for (const listener of arrived) this.log.notice(`${listener} has its certificate, and waits no longer`);
     const { cache_exclude } = plan.config;
     if (!Bun.deepEquals(cache_exclude, previous.config.cache_exclude)) flushDomains(this.#store, cache_exclude);
@@ -341,13 +341,13 @@ export class Service {
     this.#devices.configure(plan);
     this.#logs.label(this.#devices.directory);
     this.log.least = plan.config.log_level;
-    await this.#crew.each((worker) => worker.reconfigure());
+    await this.#pool.each((worker) => worker.reconfigure());
   }
 
   #maintain(): void {
     this.clock.maintain();
     this.#census?.count();
-    this.#crew.maintain();
+    this.#pool.maintain();
     this.#xdp?.maintain();
     this.#cacheFile?.maintain();
     if (this.#serving) this.#anchors?.maintain();

@@ -6,7 +6,7 @@ import { encodeSnapshot, restoreSnapshot } from "../../cache/snapshot.ts";
 import type { CacheStore } from "../../cache/store.ts";
 import type { Log } from "../../observe/log.ts";
 import type { Clock } from "../../system/clock.ts";
-import { Draft } from "../../system/draft.ts";
+import { AtomicFile } from "../../system/atomic-file.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Routing } from "../../upstreams/routes.ts";
 import type { Name } from "../../wire/name.ts";
@@ -83,7 +83,7 @@ export class CacheFile {
     try {
       // Earlier releases wrote here, and left what did not fit.
       rmSync(`${this.#path}.new`, { force: true });
-      using draft = new Draft(this.#path, PRIVATE_FILE);
+      using draft = new AtomicFile(this.#path, PRIVATE_FILE);
       // In one turn, so that no update meets a disk that is full of a snapshot which will not fit.
       draft.write(encodeSnapshot(this.store, this.clock, this.routing()));
       await draft.flush();

@@ -3,22 +3,22 @@ import type { Log } from "../../observe/log.ts";
 import type { TopCounts } from "../../observe/tops.ts";
 import type { DeviceView } from "../../policy/devices/view.ts";
 import { messageOf } from "../../system/errors.ts";
-import { recallLoans } from "../../system/loans.ts";
-import { Pulse } from "../../system/pulse.ts";
+import { detachAdopted } from "../../system/adopted-sockets.ts";
+import { Heartbeat } from "../../system/heartbeat.ts";
 import { startThread } from "../../system/threads.ts";
 import type { Name } from "../../wire/name.ts";
 import type { ZoneChange } from "../../zones/zone-data.ts";
 import { Calls, type Envelope } from "../common/calls.ts";
 import type { Decisions } from "./decisions.ts";
-import type { DoorFault } from "../common/doors.ts";
+import type { ListenFault } from "../common/listen-addresses.ts";
 import { forWorker, type MainCalls, type WorkerCalls, type WorkerSetup } from "../common/messages.ts";
 import type { Ports } from "./ports.ts";
 import type { KeyReply } from "../worker/fetch-keys.ts";
-import { releaseHoldings } from "../common/shared.ts";
+import { releaseLocks } from "../common/shared.ts";
 
 /** Keeps a worker that dies at once, every time, from taking a whole core. */
 const MIN_LIFETIME_MS = 250;
-/** Checks in a row that find no pulse. Counting checks, not time, spares a worker when the whole process was paused. */
+/** Checks in a row that find no heartbeat. Counting checks, not time, spares a worker when the whole process was paused. */
 const MAX_SILENT_CHECKS = { inPlugin: 2, elsewhere: 10 };
 
 /** A thread in a system call cannot be ended until the call returns. After this long it is left to itself. */
@@ -36,14 +36,14 @@ export interface SupervisorParts {
 /** Keeps one worker running. Its sockets outlive it, so queries wait there for its replacement. */
 export class Supervisor {
   /** What went wrong with the first worker's doors, once it is listening. It rejects if that worker cannot start. */
-  readonly ready: Promise<DoorFault[]>;
+  readonly ready: Promise<ListenFault[]>;
   /** Whether some door could not be opened. */
-  lacksDoors = false;
+  hasListenFaults = false;
   restarts = 0;
-  readonly #pulse: Pulse;
+  readonly #heartbeat: Heartbeat;
   #thread: Worker | undefined;
   #calls: Calls<WorkerCalls> | undefined;
-  #loans: Int32Array | undefined;
+  #adoptedFds: Int32Array | undefined;
   #exited: Promise<void> = Promise.resolve();
   #giveUp = (): void => {};
   #cause = "";
@@ -56,7 +56,7 @@ export class Supervisor {
     private readonly number: number,
     private readonly parts: SupervisorParts,
   ) {
-    this.#pulse = new Pulse(parts.setup().shared.pulses[number - 1]);
+    this.#heartbeat = new Heartbeat(parts.setup().shared.heartbeats[number - 1]);
     this.ready = this.#spawn();
   }
 
@@ -64,7 +64,7 @@ export class Supervisor {
     return this.#listening;
   }
 
-  updateDoors(): Promise<void> {
+  updateListeners(): Promise<void> {
     const opened = this.#calls?.ask("listen", ...this.#sources());
     return this.#bringUpToDate(opened?.then((faults) => this.#report(faults)));
   }
@@ -103,9 +103,9 @@ export class Supervisor {
   }
 
   /** Call it once a second. */
-  checkPulse(): void {
-    this.#silentChecks = this.#pulse.take() || this.#thread === undefined ? 0 : this.#silentChecks + 1;
-    const plugin = this.parts.setup().plan.plugins[this.#pulse.task];
+  checkHeartbeat(): void {
+    this.#silentChecks = this.#heartbeat.take() || this.#thread === undefined ? 0 : this.#silentChecks + 1;
+    const plugin = this.parts.setup().plan.plugins[this.#heartbeat.task];
     if (this.#silentChecks < MAX_SILENT_CHECKS[plugin === undefined ? "elsewhere" : "inPlugin"]) return;
     void this.kill(plugin === undefined ? "it was stuck" : `it was stuck in plugin ${plugin.path}`);
   }
@@ -113,8 +113,8 @@ export class Supervisor {
   /** Ends the thread wherever it is. Another takes its place. */
   kill(cause: string = "it was ended"): Promise<void> {
     this.#cause ||= cause;
-    if (this.#loans !== undefined) recallLoans(this.#loans);
-    this.#loans = undefined;
+    if (this.#adoptedFds !== undefined) detachAdopted(this.#adoptedFds);
+    this.#adoptedFds = undefined;
     this.#thread?.terminate();
     setTimeout(this.#giveUp, ABANDON_MS).unref();
     return this.#exited;
@@ -129,7 +129,10 @@ export class Supervisor {
   #sources(): Parameters<WorkerCalls["listen"]> {
     const { ports, xdpQueues, setup } = this.parts;
     const { workers } = setup().plan.config;
-    return [ports.doorsOf(this.number), xdpQueues().filter((_, index) => index % workers === this.number - 1)];
+    return [
+      ports.listenAddressesOf(this.number),
+      xdpQueues().filter((_, index) => index % workers === this.number - 1),
+    ];
   }
 
   /** A worker that cannot take a change is replaced, and its replacement starts with the change made. */
@@ -137,7 +140,7 @@ export class Supervisor {
     await call?.catch((error: unknown) => this.kill(messageOf(error)));
   }
 
-  async #spawn(): Promise<DoorFault[]> {
+  async #spawn(): Promise<ListenFault[]> {
     if (this.#stopping) return [];
     const startedAt = performance.now();
     const thread = startThread("worker");
@@ -151,12 +154,12 @@ export class Supervisor {
     [this.#thread, this.#calls, this.#cause] = [thread, calls, ""];
     try {
       const [, , faults] = await Promise.all([
-        calls.ask("loans").then((loans) => (this.#loans = loans)),
+        calls.ask("adoptedFds").then((adoptedFds) => (this.#adoptedFds = adoptedFds)),
         calls.ask("configure", this.number, forWorker(this.parts.setup())),
         calls.ask("listen", ...this.#sources()),
       ]);
       this.#listening = true;
-      this.lacksDoors = faults.length > 0;
+      this.hasListenFaults = faults.length > 0;
       return faults;
     } catch (error) {
       await this.kill(messageOf(error));
@@ -165,8 +168,8 @@ export class Supervisor {
   }
 
   /** Doors are tried again every second, so a fault is logged only when it is new. */
-  #report(faults: DoorFault[]): void {
-    this.lacksDoors = faults.length > 0;
+  #report(faults: ListenFault[]): void {
+    this.hasListenFaults = faults.length > 0;
     for (const { message, isCovered } of faults) {
       if (this.#reported.has(message)) continue;
       if (isCovered) this.parts.log.warn(`${message}; until it can, QUIC there may reply from another address`);
@@ -178,15 +181,15 @@ export class Supervisor {
   #onExit(startedAt: number): void {
     const cause = this.#cause || "it exited";
     this.#calls?.abandon(new Error(cause));
-    this.#thread = this.#calls = this.#loans = undefined;
+    this.#thread = this.#calls = this.#adoptedFds = undefined;
     this.#listening = false;
     this.restarts++;
-    this.#pulse.leave();
-    releaseHoldings(this.parts.setup().shared, this.number);
+    this.#heartbeat.leave();
+    releaseLocks(this.parts.setup().shared, this.number);
     if (this.#stopping) return;
     this.parts.log.error(`worker ${this.number} died (${cause}); starting another`);
     // A replacement serves at the doors that it can open. If it cannot start at all, its exit comes here in turn.
-    const report = (faults: DoorFault[]): void => this.#report(faults);
+    const report = (faults: ListenFault[]): void => this.#report(faults);
     setTimeout(
       () => void this.#spawn().then(report, () => {}),
       Math.max(0, startedAt + MIN_LIFETIME_MS - performance.now()),

@@ -14,14 +14,14 @@ import { KnownDevices } from "../../policy/devices/known.ts";
 import { type Plugins, startPlugins } from "../../policy/plugins/start.ts";
 import { Clock } from "../../system/clock.ts";
 import { Deadlines } from "../../system/deadlines.ts";
-import { Pulse } from "../../system/pulse.ts";
+import { Heartbeat } from "../../system/heartbeat.ts";
 import { Forwarder } from "../../upstreams/forwarder.ts";
 import { Zones } from "../../zones/zones.ts";
 import type { Calls } from "../common/calls.ts";
 import type { MainCalls, WorkerSetup } from "../common/messages.ts";
 import type { Plan } from "../main/plan/plan.ts";
 import { cachePartsOf } from "../common/shared.ts";
-import { validating } from "./validation.ts";
+import { validating } from "../common/validation.ts";
 
 /** The worker that does the jobs that one can do for all. */
 const FIRST_WORKER = 1;
@@ -53,8 +53,8 @@ export function capacityOf({ config }: Plan): number {
 }
 
 export async function buildEngine(setup: WorkerSetup, parts: EngineParts): Promise<Engine> {
-  const pulse = new Pulse(setup.shared.pulses[parts.number - 1]);
-  return assemble(setup, await startPlugins(setup.plan.plugins, pulse, parts.log), parts);
+  const heartbeat = new Heartbeat(setup.shared.heartbeats[parts.number - 1]);
+  return assemble(setup, await startPlugins(setup.plan.plugins, heartbeat, parts.log), parts);
 }
 
 /** Not async: a closure made in an async function keeps all that lives across an await, here every earlier engine. */

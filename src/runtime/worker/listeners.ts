@@ -9,12 +9,19 @@ import { messageOf } from "../../system/errors.ts";
 import { libc } from "../../system/libc.ts";
 import { scopeOf } from "../../system/sockaddr.ts";
 import { parseAddress } from "../../wire/address.ts";
-import { type DoorFault, type DoorKind, isWildcard, nameOf, SETTINGS_OF, workerBinds } from "../common/doors.ts";
-import type { BoundDoor } from "../main/ports.ts";
+import {
+  type ListenFault,
+  type ListenerKind,
+  isWildcard,
+  nameOf,
+  SETTINGS_OF,
+  workerBinds,
+} from "../common/listen-addresses.ts";
+import type { BoundAddress } from "../main/ports.ts";
 
 /** One worker's listeners. The encrypted kinds are loaded only if they are configured. */
 export class WorkerListeners {
-  readonly #open = new Map<string, { kind: DoorKind; listener: Listener; certificate: Certificate | undefined }>();
+  readonly #open = new Map<string, { kind: ListenerKind; listener: Listener; certificate: Certificate | undefined }>();
   readonly #connections: Connections;
   readonly #xdp = new Map<number, Listener>();
   #udpSockets: UdpSocket[] = [];
@@ -28,7 +35,7 @@ export class WorkerListeners {
   }
 
   /** Listens at exactly these doors and queues from now on. Returns what went wrong with those that could not be opened. */
-  async listen(doors: BoundDoor[], queues: XdpQueue[]): Promise<DoorFault[]> {
+  async listen(doors: BoundAddress[], queues: XdpQueue[]): Promise<ListenFault[]> {
     // First, since its last replies may need the sockets.
     for (const [fd, listener] of this.#xdp) {
       if (!this.#closed && queues.some(({ socket }) => socket.fd === fd)) continue;
@@ -41,7 +48,7 @@ export class WorkerListeners {
       listener.close(this.#closed);
       this.#open.delete(name);
     }
-    const faults: DoorFault[] = [];
+    const faults: ListenFault[] = [];
     for (const [name, door] of wanted) {
       if (workerBinds(door) && this.#waits(door.kind)) continue;
       // While another process holds the wildcard, its addresses are that process's too.
@@ -49,7 +56,7 @@ export class WorkerListeners {
       const certificate = this.#certificateFor(door.kind);
       try {
         if (!this.#open.has(name))
-          this.#open.set(name, { kind: door.kind, certificate, listener: await this.#openDoor(door, certificate) });
+          this.#open.set(name, { kind: door.kind, certificate, listener: await this.#openListener(door, certificate) });
       } catch (error) {
         const message = `cannot listen on ${nameOf(door)}: ${messageOf(error)}`;
         faults.push({ message, isCovered: door.wildcard !== undefined });
@@ -85,7 +92,7 @@ export class WorkerListeners {
     for (const listener of this.#xdp.values()) listener.maintain?.();
   }
 
-  async #readQueues(queues: XdpQueue[], doors: Map<string, BoundDoor>): Promise<void> {
+  async #readQueues(queues: XdpQueue[], doors: Map<string, BoundAddress>): Promise<void> {
     const { XdpListener } = await import("../../listeners/xdp/listener.ts");
     this.#udpSockets = [...doors].flatMap(([name, { endpoint }]) => {
       const listener = this.#open.get(name)?.listener;
@@ -98,16 +105,16 @@ export class WorkerListeners {
         this.#xdp.set(queue.socket.fd, new XdpListener(queue, () => this.#udpSockets, this.context));
   }
 
-  #waits(kind: DoorKind): boolean {
+  #waits(kind: ListenerKind): boolean {
     return this.certificates.waiting.some((listener) => listener === SETTINGS_OF[kind]);
   }
 
-  #certificateFor(kind: DoorKind): Certificate | undefined {
+  #certificateFor(kind: ListenerKind): Certificate | undefined {
     const key = SETTINGS_OF[kind];
     return key && this.certificates.byListener[key];
   }
 
-  async #openDoor(door: BoundDoor, certificate: Certificate | undefined): Promise<Listener> {
+  async #openListener(door: BoundAddress, certificate: Certificate | undefined): Promise<Listener> {
     const { context } = this;
     const { kind, endpoint, fd } = door;
     const besideWildcard = door.wildcard !== undefined;

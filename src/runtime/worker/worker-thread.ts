@@ -1,6 +1,6 @@
 /** The entry point of a worker thread. */
 import { messageOf } from "../../system/errors.ts";
-import { forgetLoans, loans } from "../../system/loans.ts";
+import { forgetAdopted, adoptedFds } from "../../system/adopted-sockets.ts";
 import { Level } from "../../observe/log.ts";
 import { Calls, type Envelope } from "../common/calls.ts";
 import type { MainCalls, WorkerCalls } from "../common/messages.ts";
@@ -27,7 +27,7 @@ const calls: WorkerCalls = {
   changeZone: (change) => inTurn(() => worker?.changeZone(change)),
   setDecisions: (decisions) => inTurn(() => worker?.setDecisions(decisions)),
   setDevices: (change) => inTurn(() => worker?.setDevices(change)),
-  loans: () => loans,
+  adoptedFds: () => adoptedFds,
   tops: () => worker?.tops(),
   fetchKeys: async (zone, avoid) => worker?.fetchKeys(zone, avoid),
   drain: async () => worker?.drain(),
@@ -35,7 +35,7 @@ const calls: WorkerCalls = {
 
 const main: Calls<MainCalls> = new Calls((envelope) => self.postMessage(envelope), calls);
 self.onmessage = ({ data }: MessageEvent<Envelope>): void => main.receive(data);
-process.on("exit", forgetLoans);
+process.on("exit", forgetAdopted);
 // What a plugin's timer or forgotten promise throws must not cost the worker its connections.
 for (const event of ["uncaughtException", "unhandledRejection"]) {
   process.on(event, (error: unknown) => main.tell("log", Level.Error, `uncaught in a worker: ${messageOf(error)}`));

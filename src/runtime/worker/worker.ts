@@ -7,14 +7,14 @@ import type { CompiledLists } from "../../policy/lists/types.ts";
 import { NetworkSet } from "../../clients/networks.ts";
 import { busyLoop } from "../../system/busy-loop.ts";
 import { Clock } from "../../system/clock.ts";
-import { Pulse } from "../../system/pulse.ts";
+import { Heartbeat } from "../../system/heartbeat.ts";
 import { reclaimAfterReload } from "../../system/reclaim.ts";
 import type { Name } from "../../wire/name.ts";
 import { sizeOfTables } from "../../zones/directory.ts";
 import type { ZoneChange } from "../../zones/zone-data.ts";
 import type { Calls } from "../common/calls.ts";
 import type { Decisions } from "../main/decisions.ts";
-import { streamDescriptors } from "../common/descriptor-shares.ts";
+import { streamDescriptors } from "../common/descriptor-limits.ts";
 import { buildEngine, capacityOf, type Engine, type EngineParts } from "./engine.ts";
 import type { MainCalls, WorkerSetup } from "../common/messages.ts";
 import { fetchKeys, type KeyReply } from "./fetch-keys.ts";
@@ -30,7 +30,7 @@ const LARGE_TABLE_BYTES = 1 << 20;
 export class ServingWorker {
   readonly listeners: WorkerListeners;
   readonly #context: ListenerContext;
-  readonly #pulse: Pulse;
+  readonly #heartbeat: Heartbeat;
   #engine: Engine;
 
   static async start(number: number, setup: WorkerSetup, main: Calls<MainCalls>): Promise<ServingWorker> {
@@ -47,7 +47,7 @@ export class ServingWorker {
     this.#engine = engine;
     this.#context = { ...listenerSettings(engine), clock: new Clock(shared.clock), log };
     this.listeners = new WorkerListeners(this.#context, engine.plan.certificates);
-    this.#pulse = new Pulse(shared.pulses[number - 1]);
+    this.#heartbeat = new Heartbeat(shared.heartbeats[number - 1]);
     setInterval(() => this.#maintain(), MAINTENANCE_MS);
     setImmediate(() => this.#maintain());
   }
@@ -101,7 +101,7 @@ export class ServingWorker {
   }
 
   #maintain(): void {
-    this.#pulse.beat();
+    this.#heartbeat.beat();
     this.#context.clock.maintain();
     this.#engine.deadlines.maintain();
     this.#engine.forwarder.maintain();

@@ -2,7 +2,7 @@
 import type { Database } from "bun:sqlite";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { Draft } from "../../system/draft.ts";
+import { AtomicFile } from "../../system/atomic-file.ts";
 import { hasCode, messageOf } from "../../system/errors.ts";
 import { FileLock } from "../../system/file-lock.ts";
 import type { EditChanges, Overlay } from "./overlay.ts";
@@ -116,7 +116,7 @@ function take(lock: FileLock, predecessor?: number): void {
 function create(path: string, image: Uint8Array): void {
   // SQLite would apply the journal of a removed database to this one.
   rmSync(`${path}-journal`, { force: true });
-  using draft = new Draft(path, PRIVATE_FILE);
+  using draft = new AtomicFile(path, PRIVATE_FILE);
   draft.write(image);
   draft.commit();
 }

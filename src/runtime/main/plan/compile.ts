@@ -5,7 +5,7 @@ import { startThread, type ThreadName } from "../../../system/threads.ts";
 /** Far more than the largest lists take. It ends the wait for a read that hangs, as on a lost network mount. */
 const MAX_MINUTES = 10;
 
-export interface CompileOrder {
+export interface CompileJob {
   specs: ListSpec[];
   schedules: string[];
   pipeWaitMs: number;
@@ -19,7 +19,7 @@ export async function compileOffThread(
   schedules: string[],
   previous?: CompiledLists,
 ): Promise<CompiledLists> {
-  const order: CompileOrder = { specs, schedules, pipeWaitMs, known: previous?.fingerprint };
+  const order: CompileJob = { specs, schedules, pipeWaitMs, known: previous?.fingerprint };
   const compiled = (await inThread<CompiledLists | null>("compile", "the lists", order)) ?? previous;
   if (compiled === undefined) throw new Error("the lists could not be compiled: its thread gave nothing");
   return compiled;

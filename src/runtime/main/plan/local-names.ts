@@ -4,7 +4,7 @@ import { type LocalNames, type LocalSettings, localSettingsOf } from "../../../p
 import { pipeWaitMs } from "../../../system/files.ts";
 import { inThread } from "./compile.ts";
 
-export interface LocalNamesOrder {
+export interface LocalNamesJob {
   configFile: string;
   settings: LocalSettings;
   pipeWaitMs: number;
@@ -19,7 +19,7 @@ export interface LocalNamesResult {
 export async function compileLocalNames(config: Config, problems: Problems): Promise<LocalNames> {
   const settings = localSettingsOf(config);
   if (settings === undefined) return { cloaks: [] };
-  const order: LocalNamesOrder = { configFile: problems.configFile, settings, pipeWaitMs };
+  const order: LocalNamesJob = { configFile: problems.configFile, settings, pipeWaitMs };
   const { names, errors, warnings } = await inThread<LocalNamesResult>("local-names", "the local names", order);
   for (const error of errors) problems.errors.push(error);
   for (const warning of warnings) problems.warnings.push(warning);

@@ -21,7 +21,7 @@ import { loadKeys } from "../../../zones/updates/keys.ts";
 import type { ZoneData } from "../../../zones/zone-data.ts";
 import { loadAnchors, withOwnDomains } from "./anchors.ts";
 import { compileOffThread } from "./compile.ts";
-import { checkDoors } from "../../common/doors.ts";
+import { checkListenAddresses } from "../../common/listen-addresses.ts";
 import { compileLocalNames } from "./local-names.ts";
 import { findUser, mayRead, type User } from "../privileges.ts";
 import { listDates } from "../refresh/dates.ts";
@@ -76,7 +76,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     problems.warn("user_name", `'${userName}' may not read ${path}, so reloads and renewals will fail; let it`);
   }
   checkDevices(config, problems);
-  checkDoors(config, problems);
+  checkListenAddresses(config, problems);
   checkRewrites(plan.rules, plan.zones, problems);
   checkFilters(config, problems);
   const loop = loopIn(plan.routing.servers.values(), config.listen_addresses);

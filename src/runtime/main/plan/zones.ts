@@ -3,7 +3,7 @@ import type { Config } from "../../../config/schema.ts";
 import type { ZoneData } from "../../../zones/zone-data.ts";
 import { inThread } from "./compile.ts";
 
-export interface ZonesOrder extends Pick<Config, "zone"> {
+export interface ZonesJob extends Pick<Config, "zone"> {
   configFile: string;
 }
 
@@ -13,7 +13,7 @@ export interface CompiledZones extends Pick<Problems, "errors" | "warnings" | "f
 
 export async function compileZones({ zone }: Config, problems: Problems): Promise<ZoneData[]> {
   if (zone.length === 0) return [];
-  const order: ZonesOrder = { zone, configFile: problems.configFile };
+  const order: ZonesJob = { zone, configFile: problems.configFile };
   const { zones, errors, warnings, files } = await inThread<CompiledZones>("zones", "the zones", order);
   for (const error of errors) problems.errors.push(error);
   for (const warning of warnings) problems.warnings.push(warning);

@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import type { ListDate } from "../../../admin/control.ts";
 import type { Config } from "../../../config/schema.ts";
 import type { ListSpec } from "../../../policy/lists/types.ts";
-import { lastConfirmed } from "./validators.ts";
+import { lastConfirmed } from "./download-state.ts";
 
 /** Read with the lists, so that a newer file does not count until it is loaded. `Refresher` dates the other lists. */
 export function listDates(specs: ListSpec[], { lists }: Config): ListDate[] {

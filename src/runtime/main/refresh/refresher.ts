@@ -7,7 +7,7 @@ import type { Clock } from "../../../system/clock.ts";
 import { messageOf } from "../../../system/errors.ts";
 import type { Plan } from "../plan/plan.ts";
 import { downloadInChild, type Outcome } from "./child.ts";
-import { lastConfirmed } from "./validators.ts";
+import { lastConfirmed } from "./download-state.ts";
 
 const FIRST_RETRY_MS = 10_000;
 const MAX_RETRY_MS = 3_600_000;

@@ -5,7 +5,7 @@ import * as v from "valibot";
 import type { TrustPoint } from "../../../dnssec/rollover.ts";
 import type { Log } from "../../../observe/log.ts";
 import type { Clock } from "../../../system/clock.ts";
-import { replaceFile } from "../../../system/draft.ts";
+import { replaceFile } from "../../../system/atomic-file.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { readBounded } from "../../../system/files.ts";
 import { type DnsKey, readKey } from "../../../wire/dnssec.ts";

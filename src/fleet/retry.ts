@@ -2,13 +2,16 @@ const MAX_ATTEMPTS = 64;
 const MAX_BACKOFF_MS = 20;
 
 /** Another instance got in first. */
-export const LOST: unique symbol = Symbol("lost");
+export const CONFLICT: unique symbol = Symbol("lost");
 
 /** Repeats a compare-and-set of `key` until it is not lost. */
-export async function contend<Result>(key: string, attempt: () => Promise<Result | typeof LOST>): Promise<Result> {
+export async function retryOnConflict<Result>(
+  key: string,
+  attempt: () => Promise<Result | typeof CONFLICT>,
+): Promise<Result> {
   for (let count = 0; count < MAX_ATTEMPTS; count++) {
     const result = await attempt();
-    if (result !== LOST) return result;
+    if (result !== CONFLICT) return result;
     await Bun.sleep(Math.random() * Math.min(count, MAX_BACKOFF_MS));
   }
   throw new Error(`other instances changed ${key} ${MAX_ATTEMPTS} times in a row`);

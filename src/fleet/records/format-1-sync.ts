@@ -1,6 +1,6 @@
 import type { Log } from "../../observe/log.ts";
 import type { Name } from "../../wire/name.ts";
-import type { Register } from "../register.ts";
+import type { RedisValue } from "../value.ts";
 import { decodeFormat1, encodeFormat1 } from "./format-1.ts";
 import { deltaBetween, emptyReplica, isEmpty, joined, type Replica } from "./replica.ts";
 import type { SharedReplica } from "./shared-replica.ts";
@@ -9,14 +9,14 @@ import type { SharedReplica } from "./shared-replica.ts";
  * A zone's key of format 1. Its records are taken in. While instances that know only that format are connected, it
  * is kept up to date for them. After that it is removed, or it would one day bring deleted records back.
  */
-export class Bridge {
+export class Format1Sync {
   /** Of the text that was last taken in. */
   #digest: string | undefined;
   /** Of the replica that the text was last known to reflect. */
   #checksum: bigint | undefined;
 
   constructor(
-    private readonly register: Register,
+    private readonly register: RedisValue,
     private readonly shared: SharedReplica,
     private readonly origin: Name,
     private readonly log: Log,

@@ -5,10 +5,10 @@ import type { Config } from "../../config/schema.ts";
 import type { SocketKind } from "../../listeners/bind.ts";
 import { type Endpoint, formatEndpoint, sameHost } from "../../wire/address.ts";
 
-export type DoorKind = "udp" | "tcp" | "tls" | "https" | "quic";
+export type ListenerKind = "udp" | "tcp" | "tls" | "https" | "quic";
 
-export interface Door {
-  kind: DoorKind;
+export interface ListenAddress {
+  kind: ListenerKind;
   endpoint: Endpoint;
   /** Whether an `https` door has a UDP socket too. */
   http3?: boolean;
@@ -17,13 +17,13 @@ export interface Door {
 }
 
 /** Why a door could not be opened. */
-export interface DoorFault {
+export interface ListenFault {
   message: string;
   /** Whether a wildcard door takes its clients meanwhile. */
   isCovered: boolean;
 }
 
-export const SETTINGS_OF: Partial<Record<DoorKind, EncryptedListener>> = {
+export const SETTINGS_OF: Partial<Record<ListenerKind, EncryptedListener>> = {
   tls: "local_dot",
   https: "local_doh",
   quic: "local_doq",
@@ -31,8 +31,9 @@ export const SETTINGS_OF: Partial<Record<DoorKind, EncryptedListener>> = {
 
 const FIRST_UNPRIVILEGED_PORT = 1024;
 
-export function doorsOf(config: Config): Door[] {
-  const doors = (kind: DoorKind, endpoints: Endpoint[]): Door[] => endpoints.map((endpoint) => ({ kind, endpoint }));
+export function listenAddressesOf(config: Config): ListenAddress[] {
+  const doors = (kind: ListenerKind, endpoints: Endpoint[]): ListenAddress[] =>
+    endpoints.map((endpoint) => ({ kind, endpoint }));
   return [
     ...doors("udp", config.listen_addresses),
     ...doors("tcp", config.listen_addresses),
@@ -43,42 +44,42 @@ export function doorsOf(config: Config): Door[] {
 }
 
 /** Such as `udp 127.0.0.1:53`. */
-export function nameOf({ kind, endpoint }: Door): string {
+export function nameOf({ kind, endpoint }: ListenAddress): string {
   return `${kind} ${formatEndpoint(endpoint)}`;
 }
 
-export function socketKindOf({ kind }: Door): SocketKind {
+export function socketKindOf({ kind }: ListenAddress): SocketKind {
   return kind === "udp" || kind === "quic" ? "udp" : "tcp";
 }
 
-export function isWildcard({ endpoint: { host } }: Door): boolean {
+export function isWildcard({ endpoint: { host } }: ListenAddress): boolean {
   return sameHost(host, "0.0.0.0") || sameHost(host, "::");
 }
 
-export function takesDatagrams(door: Door): boolean {
+export function takesDatagrams(door: ListenAddress): boolean {
   return socketKindOf(door) === "udp" || door.http3 === true;
 }
 
 /** Bun's HTTP and QUIC servers cannot take over a descriptor, so for those a worker must bind. */
-export function workerBinds({ kind }: Door): boolean {
+export function workerBinds({ kind }: ListenAddress): boolean {
   return kind === "https" || kind === "quic";
 }
 
 /** Whether `user_name` must wait until the workers have bound their ports, after which none can again. */
-export function bindsAsRoot(door: Door): boolean {
+export function bindsAsRoot(door: ListenAddress): boolean {
   return workerBinds(door) && door.endpoint.port < FIRST_UNPRIVILEGED_PORT;
 }
 
 /** Whether such a port may have to be bound long after the start, so that `user_name` must keep the right to. */
 export function bindsLate(config: Config): boolean {
-  return doorsOf(config).some((door) => {
+  return listenAddressesOf(config).some((door) => {
     const key = SETTINGS_OF[door.kind];
     return bindsAsRoot(door) && key !== undefined && config[key].wait_for_certificate;
   });
 }
 
-export function checkDoors(config: Config, problems: Problems): void {
-  const doors = doorsOf(config);
+export function checkListenAddresses(config: Config, problems: Problems): void {
+  const doors = listenAddressesOf(config);
   const taken = new Set<string>();
   for (const door of doors) {
     const key = SETTINGS_OF[door.kind];

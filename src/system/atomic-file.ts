@@ -32,7 +32,7 @@ function removeAbandoned(target: string): void {
 }
 
 /** The next content of a file, written beside it. Unless committed, it is removed. */
-export class Draft implements Disposable {
+export class AtomicFile implements Disposable {
   readonly path: string;
   readonly #target: string;
   readonly #descriptor: number;
@@ -81,7 +81,7 @@ export class Draft implements Disposable {
 }
 
 export function replaceFile(file: string, content: Uint8Array | string, model?: string): void {
-  using draft = new Draft(file);
+  using draft = new AtomicFile(file);
   draft.write(content);
   draft.commit(model);
 }

@@ -21,7 +21,7 @@ const MAX_REST_MS = 200;
 type DevicePolicy = Pick<Policy, "config" | "groups">;
 
 /** Follows the neighbour table and the lease files on the main thread, and tells the workers what has changed. */
-export class DeviceKeeper {
+export class DeviceMonitor {
   directory = new Directory();
   view: DeviceView = NO_DEVICES;
   readonly #neighbourhood = new Neighbourhood();

@@ -3,7 +3,7 @@ import { closeLibc } from "../../system/libc.ts";
 
 declare const self: Worker;
 
-export function answerOneOrder<Order, Result>(work: (order: Order) => Result): void {
+export function runOneJob<Order, Result>(work: (order: Order) => Result): void {
   self.onmessage = ({ data }: MessageEvent<Order>): void => {
     const result = work(data);
     closeLibc();

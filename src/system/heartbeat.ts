@@ -6,7 +6,7 @@ const enum Word {
 }
 
 /** Shows another thread that this one is alive and, if it is not, what it was doing. */
-export class Pulse {
+export class Heartbeat {
   readonly #words: Int32Array;
 
   static allocate(): SharedArrayBuffer {

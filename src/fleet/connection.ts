@@ -14,7 +14,7 @@ interface Connections {
   subscriber: RedisClient;
 }
 
-export interface LinkParts {
+export interface RedisParts {
   url: string;
   /** A key that never exists. Deleting it changes nothing, and shows whether the server takes writes. */
   probeKey: string;
@@ -25,7 +25,7 @@ export interface LinkParts {
 }
 
 /** The way to Redis. Everything sent over it ends within the timeout. */
-export class Link {
+export class RedisConnection {
   up = false;
   /** The server is a replica, as a primary is after a failover. It is still read from. */
   readOnly = false;
@@ -35,7 +35,7 @@ export class Link {
   /** Without the credentials. */
   readonly #name: string;
 
-  constructor(private readonly parts: LinkParts) {
+  constructor(private readonly parts: RedisParts) {
     const { host, pathname } = new URL(parts.url);
     this.#name = `Redis at ${host || pathname}`;
   }

@@ -4,7 +4,7 @@ import { messageOf } from "../../system/errors.ts";
 import { Supervisor, type SupervisorParts } from "./supervisor.ts";
 
 /** All the workers, and the sockets that they listen on. */
-export class Crew {
+export class WorkerPool {
   readonly workers: Supervisor[] = [];
 
   constructor(private readonly parts: SupervisorParts) {}
@@ -35,10 +35,10 @@ export class Crew {
 
   /** Call it once a second. */
   maintain(): void {
-    for (const worker of this.workers) worker.checkPulse();
+    for (const worker of this.workers) worker.checkHeartbeat();
     try {
       const changed = this.parts.ports.followAddresses();
-      for (const worker of this.workers) if (changed || worker.lacksDoors) void worker.updateDoors();
+      for (const worker of this.workers) if (changed || worker.hasListenFaults) void worker.updateListeners();
     } catch (error) {
       this.parts.log.warn(`cannot look over the sockets: ${messageOf(error)}`);
     }

@@ -1,6 +1,6 @@
 /** A value in Redis that changes only by compare-and-set: a hash of `digest` and `text`. */
-import { contend, LOST } from "./contend.ts";
-import type { Link } from "./link.ts";
+import { retryOnConflict, CONFLICT } from "./retry.ts";
+import type { RedisConnection } from "./connection.ts";
 
 const ABSENT = "";
 
@@ -14,10 +14,10 @@ const COMPARE_AND_DELETE = `if redis.call('HGET', KEYS[1], 'digest') == ARGV[1] 
 
 const digestOf = (text: string | undefined): string => (text === undefined ? ABSENT : Bun.SHA256.hash(text, "hex"));
 
-export class Register {
+export class RedisValue {
   /** Each change is announced on `channel`. */
   constructor(
-    private readonly link: Link,
+    private readonly link: RedisConnection,
     readonly key: string,
     private readonly channel: string,
   ) {}
@@ -32,13 +32,13 @@ export class Register {
     revise: (stored: string | undefined) => Revision,
   ): Promise<Revision> {
     const { link, key, channel } = this;
-    return contend(key, async () => {
+    return retryOnConflict(key, async () => {
       const [digest, stored] = await link.run((redis) => redis.hmget(key, ["digest", "text"]));
       const revision = revise(stored ?? undefined);
       const { text } = revision;
       if (text === undefined || (text === stored && digest === digestOf(text))) return revision;
       const script = [COMPARE_AND_SET, "1", key, digest ?? ABSENT, digestOf(text), text, channel];
-      return (await link.run((redis) => redis.send("EVAL", script))) === 1 ? revision : LOST;
+      return (await link.run((redis) => redis.send("EVAL", script))) === 1 ? revision : CONFLICT;
     });
   }
 

@@ -2,7 +2,7 @@
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as v from "valibot";
-import { replaceFile } from "../../../system/draft.ts";
+import { replaceFile } from "../../../system/atomic-file.ts";
 
 /** RFC 9110 §8.8 */
 export interface Validators {

@@ -17,7 +17,7 @@ import type { Forwarder } from "../../upstreams/forwarder.ts";
 import { NameMap } from "../../wire/name-map.ts";
 import { Zones } from "../../zones/zones.ts";
 import { withOwnDomains } from "../main/plan/anchors.ts";
-import type { WorkerSetup } from "../common/messages.ts";
+import type { WorkerSetup } from "./messages.ts";
 import type { Plan } from "../main/plan/plan.ts";
 
 export interface ValidatingParts {

@@ -25,7 +25,7 @@ import { withLearned } from "./replan.ts";
 const MAX_SERVERS = 3;
 const DAY_SECONDS = 86_400;
 
-export interface AnchorKeeperParts {
+export interface AnchorTrackerParts {
   /** As it was loaded, with the anchors that are stated. */
   plan(): Plan;
   fetchKeys(zone: Name, avoid: string[]): Promise<KeyReply | undefined>;
@@ -35,7 +35,7 @@ export interface AnchorKeeperParts {
   log: Log;
 }
 
-export class AnchorKeeper {
+export class AnchorTracker {
   readonly #file: TrustPointFile;
   readonly #points: TrustPoints;
   readonly #dates: SignatureDates;
@@ -47,7 +47,7 @@ export class AnchorKeeper {
 
   constructor(
     directory: string,
-    private readonly parts: AnchorKeeperParts,
+    private readonly parts: AnchorTrackerParts,
   ) {
     const { clock, log } = parts;
     this.#file = new TrustPointFile(directory, clock, log);

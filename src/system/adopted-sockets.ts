@@ -6,7 +6,7 @@
 import { libc } from "./libc.ts";
 
 /** A socket past this many is served as usual, and is not recalled. */
-const MAX_LOANS = 4096;
+const MAX_SOCKETS = 4096;
 const FREE = -1;
 
 const AF_UNIX = 1;
@@ -14,33 +14,33 @@ const SOCK_DGRAM = 2;
 const SOCK_NONBLOCK = 0o4000;
 
 /** A descriptor belongs to whichever thread takes it out of its slot, so none is touched once its number is reused. */
-export const loans = new Int32Array(new SharedArrayBuffer(MAX_LOANS * Int32Array.BYTES_PER_ELEMENT)).fill(FREE);
+export const adoptedFds = new Int32Array(new SharedArrayBuffer(MAX_SOCKETS * Int32Array.BYTES_PER_ELEMENT)).fill(FREE);
 
-export interface Loan {
+export interface AdoptedSocket {
   close(): void;
 }
 
 /** Notes that Bun holds `fd` until `close`, which must from now on be called only through the result. */
-export function lend(fd: number, close: () => void): Loan {
-  const slot = loans.indexOf(FREE);
+export function trackAdopted(fd: number, close: () => void): AdoptedSocket {
+  const slot = adoptedFds.indexOf(FREE);
   if (slot < 0) return { close };
-  Atomics.store(loans, slot, fd);
+  Atomics.store(adoptedFds, slot, fd);
   let isOpen = true;
   return {
     close(): void {
-      if (isOpen && Atomics.compareExchange(loans, slot, fd, FREE) === fd) close();
+      if (isOpen && Atomics.compareExchange(adoptedFds, slot, fd, FREE) === fd) close();
       isOpen = false;
     },
   };
 }
 
 /** For a thread that exits by itself, since Bun then closes its descriptors. */
-export function forgetLoans(): void {
-  loans.fill(FREE);
+export function forgetAdopted(): void {
+  adoptedFds.fill(FREE);
 }
 
-/** Takes another thread's `loans`, once, just before it is terminated. Bun closes what they have become. */
-export function recallLoans(theirs: Int32Array): void {
+/** Takes another thread's `adoptedFds`, once, just before it is terminated. Bun closes what they have become. */
+export function detachAdopted(theirs: Int32Array): void {
   const idle = libc.socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
   if (idle < 0) return;
   for (const slot of theirs.keys()) {
