@@ -7,7 +7,7 @@ import type { QueryFields } from "../observe/logs/fields.ts";
 import type { TopCounts } from "../observe/tops.ts";
 import type { Override } from "../policy/blocking/overrides.ts";
 import type { Pause } from "../policy/blocking/pauses.ts";
-import type { Explanation, ReloadOutcome, Status } from "./control.ts";
+import type { Explanation, ReloadOutcome, ServiceStatus } from "./control.ts";
 
 export const ROUTES = {
   metrics: { method: "GET", path: "/metrics" },
@@ -26,7 +26,7 @@ export const ROUTES = {
   log: { method: "POST", path: "/api/log" },
 } as const;
 
-export type Route = keyof typeof ROUTES;
+export type AdminRoute = keyof typeof ROUTES;
 
 /** What each JSON route takes and gives. */
 export interface Api {
@@ -112,7 +112,7 @@ export interface UpstreamStats {
 export interface Stats {
   version: string;
   uptimeSeconds: number;
-  status: Status;
+  status: ServiceStatus;
   queries: number;
   /** The keys are those of `resolver_queries_total`'s `outcome`, such as `cached` and `blocked`. */
   outcomes: Record<string, number>;

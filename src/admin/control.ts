@@ -31,14 +31,14 @@ export interface Explanation {
 }
 
 /** Whose query is explained. */
-export interface Asker {
+export interface ExplainedClient {
   client: Address;
   clientId?: string;
   /** It stands in for the group that the client would be in. */
   group?: string;
 }
 
-export interface Status {
+export interface ServiceStatus {
   /** Workers that are listening. */
   workers: number;
   workerRestarts: number;
@@ -76,7 +76,7 @@ export interface Control {
   policy(): Policy & { zones: ZoneData[] };
   /** Each server's `Health` memory, by name. */
   health(): Map<string, SharedArrayBuffer>;
-  status(): Status;
+  status(): ServiceStatus;
   /** Who is at each address now. */
   devices(): Directory;
   /** One for each worker that is counting. */
@@ -88,7 +88,7 @@ export interface Control {
   /** The queries that each list has blocked. */
   blocks(): Record<string, number>;
   certificates(): Certificates;
-  explain(question: Question, asker: Asker): Promise<Explanation>;
+  explain(question: Question, asker: ExplainedClient): Promise<Explanation>;
   /** Forgets the chain of trust through a domain, and all NSEC and NSEC3 ranges. */
   flushValidation(domain: Name): void;
   /** Passes a flush on to Redis and the other instances, if there are any. It does not wait for them. */

@@ -12,8 +12,8 @@ import { messageOf } from "../system/errors.ts";
 import { parseAddress } from "../wire/address.ts";
 import { type Name, nameToText, ROOT } from "../wire/name.ts";
 import { RecordClass, typeFromText } from "../wire/types.ts";
-import { type Api, type Blocking, MAX_RECENT_REPLY, type Route } from "./api.ts";
-import { askerFrom } from "./asker.ts";
+import { type Api, type Blocking, MAX_RECENT_REPLY, type AdminRoute } from "./api.ts";
+import { explainedClient } from "./explained-client.ts";
 import type { Control } from "./control.ts";
 import { EXPOSITION_TYPE } from "./exposition.ts";
 import { Refusal } from "./guard.ts";
@@ -21,8 +21,8 @@ import { metricsOf } from "./metrics.ts";
 import { recentQueries } from "./recent.ts";
 import { readStats } from "./stats.ts";
 
-type Reply<Name extends Route> = Response | (Name extends keyof Api ? Api[Name]["reply"] : never);
-type Handlers = { [Name in Route]: (control: Control, body: unknown) => Reply<Name> | Promise<Reply<Name>> };
+type Reply<Name extends AdminRoute> = Response | (Name extends keyof Api ? Api[Name]["reply"] : never);
+type Handlers = { [Name in AdminRoute]: (control: Control, body: unknown) => Reply<Name> | Promise<Reply<Name>> };
 
 const groupName = v.optional(text, EVERY_GROUP);
 const duration = v.optional(integer(1, MAX_PAUSE_SECONDS));
@@ -125,7 +125,7 @@ export const HANDLERS: Handlers = {
       clientId: v.optional(text),
       group: v.optional(text),
     });
-    const asker = askerFrom(who, control.policy().groups, control.devices());
+    const asker = explainedClient(who, control.policy().groups, control.devices());
     if (typeof asker === "string") throw new Refusal(400, asker);
     return control.explain({ name: hostIn(name), type, class: RecordClass.IN }, asker);
   },

@@ -9,7 +9,7 @@ import type { ZoneData } from "../zones/zone-data.ts";
 import type { UpstreamStats } from "./api.ts";
 import type { Control } from "./control.ts";
 import { counter, gauge, histogram, type Series } from "./exposition.ts";
-import { type Reading, readStats } from "./stats.ts";
+import { type LocalStats, readStats } from "./stats.ts";
 
 /** The rest are one series, so that a client cannot add more. */
 const NAMED_TYPES = new Set("A NS CNAME SOA PTR MX TXT AAAA SRV NAPTR DS DNSKEY TLSA SVCB HTTPS ANY CAA".split(" "));
@@ -32,7 +32,7 @@ function by(label: string, counts: Record<string, number>): Series {
   return Object.entries(counts).map(([value, count]) => [{ [label]: value }, count]);
 }
 
-function queryMetrics({ outcomes, protocols, rcodes, dnssec, latency, cache }: Reading): string[] {
+function queryMetrics({ outcomes, protocols, rcodes, dnssec, latency, cache }: LocalStats): string[] {
   return [
     counter("queries_total", "Queries, by what became of them.", by("outcome", outcomes)),
     counter("queries_by_protocol_total", "Queries, by how they came.", by("protocol", protocols)),
@@ -120,7 +120,7 @@ function signatureMetric(zones: ZoneData[]): string {
   return gauge("zone_signature_expiry_timestamp_seconds", "When a signed zone's first record set expires.", expiries);
 }
 
-function processMetrics({ status, version, uptimeSeconds }: Reading): string[] {
+function processMetrics({ status, version, uptimeSeconds }: LocalStats): string[] {
   const reloads = by("result", { ok: status.reloads, failed: status.failedReloads });
   const redis: Series = status.redisUp === undefined ? [] : [[{}, Number(status.redisUp)]];
   return [

@@ -2,7 +2,7 @@
 import type { Config } from "../config/schema.ts";
 import { queryFields } from "../observe/logs/fields.ts";
 import { clientFormatter } from "../observe/logs/ipcrypt.ts";
-import { type Entry, Text } from "../observe/logs/record.ts";
+import { type LogEntry, Text } from "../observe/logs/record.ts";
 import { OUTCOMES } from "../observe/outcomes.ts";
 import { selectRecent } from "../observe/recent/recent.ts";
 import type { Directory } from "../policy/devices/directory.ts";
@@ -26,7 +26,7 @@ export async function recentQueries(control: Control, request: RecentRequest): P
   const { group, result, limit = DEFAULT_LIMIT, after } = request;
   const name = request.name?.toLowerCase().replace(/(?<=.)\.$/, "");
 
-  const pick = (entry: Entry): RecentQuery | undefined => {
+  const pick = (entry: LogEntry): RecentQuery | undefined => {
     if (result !== undefined && entry.source !== OUTCOMES[result]) return undefined;
     if (group !== undefined && entry.texts[Text.Group] !== group) return undefined;
     if (name !== undefined && !entry.name.includes(name) && !entry.texts[Text.Via]?.includes(name)) return undefined;

@@ -3,7 +3,7 @@ import { announceListener } from "../listeners/https/tcp-socket.ts";
 import { explainTakenPort } from "../listeners/port-owner.ts";
 import { hasCode, messageOf } from "../system/errors.ts";
 import { type Endpoint, formatEndpoint } from "../wire/address.ts";
-import { type Failure, type Route, ROUTES } from "./api.ts";
+import { type Failure, type AdminRoute, ROUTES } from "./api.ts";
 import type { Control } from "./control.ts";
 import { checkAccess, checkJson, Refusal } from "./guard.ts";
 import { HANDLERS } from "./handlers.ts";
@@ -14,10 +14,12 @@ const RETRY_MS = 100;
 /** A predecessor has drained long before this many tries. */
 const TRIES_BEFORE_ERROR = 900;
 /** Probes carry no credentials, and these give nothing away. */
-const OPEN_ROUTES: Route[] = ["live", "ready"];
+const OPEN_ROUTES: AdminRoute[] = ["live", "ready"];
 
 // `Object.keys` forgets the type of the keys.
-const ROUTE_AT = new Map<string, Route>((Object.keys(ROUTES) as Route[]).map((route) => [ROUTES[route].path, route]));
+const ROUTE_AT = new Map<string, AdminRoute>(
+  (Object.keys(ROUTES) as AdminRoute[]).map((route) => [ROUTES[route].path, route]),
+);
 
 type Server = Bun.Server<undefined>;
 
@@ -77,7 +79,7 @@ async function respond(request: Request, server: Server, control: Control): Prom
   return reply instanceof Response ? reply : Response.json(reply);
 }
 
-function tokensFor(route: Route, control: Control): string[] {
+function tokensFor(route: AdminRoute, control: Control): string[] {
   const { token, metrics_token } = control.policy().config.admin ?? {};
   return [token, route === "metrics" ? metrics_token : undefined].filter((each) => each !== undefined);
 }

@@ -9,9 +9,9 @@ import type { Stats, UpstreamStats } from "./api.ts";
 import type { Control } from "./control.ts";
 
 /** It asks nothing of the workers, so it works when they are stuck. */
-export type Reading = Omit<Stats, "tops">;
+export type LocalStats = Omit<Stats, "tops">;
 
-export function readStats(control: Control): Reading {
+export function readStats(control: Control): LocalStats {
   const { counters, store, pauses } = control;
   const { config } = control.policy();
   const outcomes = Object.fromEntries(Object.entries(OUTCOMES).map(([name, source]) => [name, counters.total(source)]));
@@ -47,9 +47,9 @@ function rcodesOf(counters: Counters): Record<string, number> {
 
 function dnssecOf(counters: Counters): Stats["dnssec"] {
   return {
-    secure: counters.totalJudged(Security.Secure),
-    insecure: counters.totalJudged(Security.Insecure),
-    bogus: counters.totalJudged(Security.Bogus),
+    secure: counters.totalValidated(Security.Secure),
+    insecure: counters.totalValidated(Security.Insecure),
+    bogus: counters.totalValidated(Security.Bogus),
   };
 }
 

@@ -1,5 +1,5 @@
-import { askerFrom } from "../admin/asker.ts";
-import type { Asker, Explanation } from "../admin/control.ts";
+import { explainedClient } from "../admin/explained-client.ts";
+import type { ExplainedClient, Explanation } from "../admin/control.ts";
 import { consoleSink, printable } from "../observe/console.ts";
 import { Level, Log } from "../observe/log.ts";
 import { DeviceMonitor } from "../runtime/main/devices/monitor.ts";
@@ -44,7 +44,7 @@ If one is running with [admin], its pauses, overrides and cached answers count t
     const plan = withSavedAnchors(await loadPlan(configFile()));
     const devices = new DeviceMonitor(plan, new Clock(), new Log(consoleSink(), Level.Warning));
     const who = { client: values.client, clientId: values["client-id"], group: values.group };
-    const asker = askerFrom(who, plan.groups, devices.directory);
+    const asker = explainedClient(who, plan.groups, devices.directory);
     if (typeof asker === "string") throw new UsageError(asker);
 
     const { decisions, running } = await decisionsFor(plan, configFile());
@@ -66,7 +66,7 @@ If one is running with [admin], its pauses, overrides and cached answers count t
 async function fromItsCache(
   running: AdminClient,
   { name, type }: Question,
-  asker: Asker,
+  asker: ExplainedClient,
 ): Promise<Explanation | undefined> {
   const request = { ...asker, name: nameToText(name), type: typeToText(type), client: formatAddress(asker.client) };
   const explanation = await running.call("explain", request).catch(() => undefined);

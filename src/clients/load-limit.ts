@@ -40,7 +40,7 @@ class Shares {
 }
 
 /** What one waiting query holds. */
-export interface Place {
+export interface LoadSlot {
   readonly set: Holding;
   readonly network: Holding;
   /** An IPv4 address is a network by itself. */
@@ -80,7 +80,7 @@ export class LoadLimit {
   }
 
   /** A place for this query, if its client and its upstream set have room. */
-  take({ key, client, amidFlood }: Query): Place | undefined {
+  take({ key, client, amidFlood }: Query): LoadSlot | undefined {
     const addressInSet = this.#addressesInSet.of(combine(this.#addressHash.of(client), key.upstreamSet));
     if (amidFlood && addressInSet.places >= PLACES_AMID_FLOOD) return undefined;
     const set = this.#sets.of(key.upstreamSet);
@@ -96,7 +96,7 @@ export class LoadLimit {
     return place;
   }
 
-  give(place: Place): void {
+  give(place: LoadSlot): void {
     this.#hold(place, -1);
   }
 
@@ -113,7 +113,7 @@ export class LoadLimit {
     return failure(query, OVERLOADED);
   }
 
-  #hold(place: Place, count: number): void {
+  #hold(place: LoadSlot, count: number): void {
     this.#free -= count;
     this.#sets.add(place.set, count);
     this.#networks.add(place.network, count);

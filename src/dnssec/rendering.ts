@@ -26,7 +26,7 @@ export function render(query: Query, findings: Findings, reply: Answer, message:
   const answer = isWhole ? reply : builtAnswer(query, { flags, answers, authorities }, Source.Upstream);
   writeU16(answer.bytes, Header.Flags, flags);
   answer.error = reply.error ?? findings.reason;
-  answer.creditAs(reply);
+  answer.copyUpstreamFrom(reply);
   answer.scopeBits = reply.scopeBits;
   answer.security = isSecure ? Security.Secure : Security.Insecure;
   answer.maxTtl = Math.min(leastMaxTtl(findings.answers), leastMaxTtl(shown));

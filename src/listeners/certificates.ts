@@ -9,13 +9,13 @@ import { versionOf } from "../config/watched.ts";
 const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
 
 /** A chain and its key, as PEM. */
-export interface Certificate {
+export interface TlsCertificate {
   cert: string;
   key: string;
 }
 
 export interface Certificates {
-  byListener: Partial<Record<EncryptedListener, Certificate>>;
+  byListener: Partial<Record<EncryptedListener, TlsCertificate>>;
   /** The listeners that `wait_for_certificate` holds back. */
   waiting: EncryptedListener[];
   /** The files, with their versions from before they were read. */
@@ -70,7 +70,7 @@ function isAbsent(file: string): boolean {
   return status === undefined || (status.isFile() && status.size === 0);
 }
 
-function readPair(certFile: string, keyFile: string): { certificate: Certificate; leaf: X509Certificate } {
+function readPair(certFile: string, keyFile: string): { certificate: TlsCertificate; leaf: X509Certificate } {
   const blocks = readText(certFile).match(PEM_CERTIFICATE) ?? [];
   const chain = explained(`${certFile} holds a damaged certificate`, () =>
     blocks.map((pem) => new X509Certificate(pem)),

@@ -20,7 +20,7 @@ const lent = new Answer(MAX_MESSAGE_BYTES);
 const gathered = new Uint8Array(WRITE_BYTES + LENGTH_PREFIX_BYTES + WORD_BYTES * wordsFor(MAX_MESSAGE_BYTES));
 const gatheredView = new DataView(gathered.buffer);
 
-export class Connection {
+export class StreamConnection {
   /** When it last brought a whole query or took all its replies. Single bytes do not count, in or out. */
   activeAt: number;
   readonly #query: Query;

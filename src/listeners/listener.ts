@@ -3,7 +3,7 @@ import type { Log } from "../observe/log.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
 import type { NetworkSet } from "../clients/networks.ts";
 import type { Clock } from "../system/clock.ts";
-import type { Certificate } from "./certificates.ts";
+import type { TlsCertificate } from "./certificates.ts";
 
 /** What every listener is given. A reload replaces the fields, so they are read at each use. */
 export interface ListenerContext {
@@ -21,7 +21,7 @@ export interface Listener {
   /** Takes no new clients. When `draining`, its socket stays bound, and replies that are owed still go out. */
   close(draining?: boolean): void;
   /** Serves new clients with this certificate, and drops no query. If it rejects, the old one is still served. */
-  renew?(certificate: Certificate): void | Promise<void>;
+  renew?(certificate: TlsCertificate): void | Promise<void>;
   /** Called several times a second. */
   maintain?(): void;
 }

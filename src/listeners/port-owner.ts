@@ -18,7 +18,7 @@ export interface Socket {
   link: string;
 }
 
-export interface Owner {
+export interface PortOwner {
   name: string;
   pid: string;
 }
@@ -39,7 +39,7 @@ export function explainTakenPort(kind: SocketKind, wanted: Endpoint, key: string
   return `another program has that port in use (\`ss -tulnp\` as root names it); stop it, or change ${key}`;
 }
 
-export function fixFor({ name, pid }: Owner, key: string): string {
+export function fixFor({ name, pid }: PortOwner, key: string): string {
   // The kernel cuts a name at 15 characters.
   if (name === "systemd-resolve") return STUB_FIX;
   if (name === "systemd") return "with socket activation, set listen_addresses = []; see: systemctl list-sockets";
@@ -66,10 +66,10 @@ export function socketsOn(host: Host, port: number): Socket[] {
 }
 
 /** Of the processes that share a socket, the last is kept: a service rather than systemd. */
-export function ownersOf(host: Host, sockets: Socket[]): Map<string, Owner> {
+export function ownersOf(host: Host, sockets: Socket[]): Map<string, PortOwner> {
   const links = new Set(sockets.map(({ link }) => link));
   const pids = host.list("proc").filter((name) => /^\d+$/.test(name));
-  const owners = new Map<string, Owner>();
+  const owners = new Map<string, PortOwner>();
   for (const pid of pids.toSorted((a, b) => Number(a) - Number(b))) {
     for (const fd of host.list(`proc/${pid}/fd`)) {
       const link = host.link(`proc/${pid}/fd/${fd}`);

@@ -4,7 +4,7 @@ import { isIPv6, SocketAddress } from "node:net";
 import type { QuicEndpoint, SNIEntry } from "node:quic";
 import { ignore, loadQuic } from "../upstreams/quic/load.ts";
 import type { Endpoint } from "../wire/address.ts";
-import type { Certificate } from "./certificates.ts";
+import type { TlsCertificate } from "./certificates.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
 import { MAX_STREAMS } from "./quic/connection.ts";
 import { QuicConnections } from "./quic/connections.ts";
@@ -19,7 +19,7 @@ const connectionsOf = new WeakMap<ListenerContext, QuicConnections>();
 
 export async function listenQuic(
   { host, port }: Endpoint,
-  certificate: Certificate,
+  certificate: TlsCertificate,
   context: ListenerContext,
   { shared }: { shared: boolean } = { shared: false },
 ): Promise<Listener> {
@@ -59,6 +59,6 @@ export async function listenQuic(
   };
 }
 
-function forAnyName({ cert, key }: Certificate): Record<string, SNIEntry> {
+function forAnyName({ cert, key }: TlsCertificate): Record<string, SNIEntry> {
   return { "*": { certs: Buffer.from(cert), keys: createPrivateKey(key) } };
 }

@@ -3,18 +3,18 @@
  * and a new certificate needs no new listener.
  */
 import { createSecureContext } from "node:tls";
-import { type Caller, CALLER_EVENTS, type Greeter } from "./caller.ts";
-import type { Certificate } from "./certificates.ts";
+import { type AcceptedSocket, SOCKET_EVENTS, type FirstBytesHandler } from "./accepted-socket.ts";
+import type { TlsCertificate } from "./certificates.ts";
 import { clientIdIn } from "./client-id.ts";
 import type { Connections } from "./connections.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
-import { acceptCallers } from "./tcp.ts";
+import { acceptSockets } from "./tcp.ts";
 
 /** Bun wants the list in its wire format. */
 const ALPN = { ALPNProtocols: "\x03dot" };
 
-const TLS_EVENTS: Bun.SocketHandler<Caller | undefined> = {
-  ...CALLER_EVENTS,
+const TLS_EVENTS: Bun.SocketHandler<AcceptedSocket | undefined> = {
+  ...SOCKET_EVENTS,
   open(socket) {
     if (socket.data !== undefined) socket.data.socket = socket;
   },
@@ -28,22 +28,22 @@ const TLS_EVENTS: Bun.SocketHandler<Caller | undefined> = {
 /** Until it has a certificate it closes each connection. Left in the socket's queue, a client would wait in vain. */
 export function listenTls(
   fd: number,
-  certificate: Certificate | undefined,
+  certificate: TlsCertificate | undefined,
   connections: Connections,
   context: ListenerContext,
 ): Listener {
   // One for all connections: it holds the parsed key, and the ticket keys that let a client resume its session.
   let secure = certificate && createSecureContext(certificate);
-  const shakeHands: Greeter = (caller, initialData) => {
-    if (secure === undefined) return caller.close();
+  const startTls: FirstBytesHandler = (accepted, initialData) => {
+    if (secure === undefined) return accepted.close();
     // The plain socket goes on reporting the encrypted bytes.
-    caller.socket.data = undefined;
+    accepted.socket.data = undefined;
     // Bun's types leave out the three options that make a server's side, which its own `node:tls` uses.
     const asServer = { isServer: true, initialData, secureContext: secure.context as unknown };
-    caller.socket.upgradeTLS({ ...asServer, tls: ALPN, socket: TLS_EVENTS, data: caller });
+    accepted.socket.upgradeTLS({ ...asServer, tls: ALPN, socket: TLS_EVENTS, data: accepted });
   };
   return {
-    ...acceptCallers(fd, shakeHands, connections, context),
+    ...acceptSockets(fd, startTls, connections, context),
     renew(renewed) {
       secure = createSecureContext(renewed);
     },

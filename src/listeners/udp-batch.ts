@@ -9,7 +9,7 @@ import { type Address, ADDRESS_WORDS, isIPv4, setIPv4 } from "../wire/address.ts
 const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
 /** Where a datagram came from, and its reply goes. */
-export class Peer {
+export class UdpPeer {
   readonly address: Address = new Int32Array(ADDRESS_WORDS);
   port = 0;
   /** The interface, for a link-local address. */
@@ -46,7 +46,7 @@ export class QueryBatch {
   }
 
   /** The packet in this slot. Its sender is written to `peer`. */
-  read(slot: number, peer: Peer): Packet {
+  read(slot: number, peer: UdpPeer): Packet {
     const peers = this.#peers;
     const at = slot * Sockaddr.Bytes;
     peer.port = peers.getUint16(at + Sockaddr.Port);
@@ -87,7 +87,7 @@ export class ReplyBatch {
     return this.#replies[this.#count];
   }
 
-  add(reply: Answer, { address, port, scope, pktinfo }: Peer): void {
+  add(reply: Answer, { address, port, scope, pktinfo }: UdpPeer): void {
     if (reply !== this.next) this.next.copyFrom(reply, 0, reply.length);
     this.#datagrams.setLength(this.#count, reply.length);
     const peers = this.#peers;

@@ -3,7 +3,7 @@
  * not tell which address was asked, so a wildcard socket is always read in batches.
  */
 import { Answer, Source } from "../query/answer.ts";
-import { Later, type Waiter } from "../query/later.ts";
+import { PendingAnswer, type AnswerWaiter } from "../query/pending-answer.ts";
 import { copyWords, Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
 import { busyLoop, type Readable } from "../system/busy-loop.ts";
@@ -16,14 +16,18 @@ import { scopeOf } from "../system/sockaddr.ts";
 import { ADDRESS_WORDS, parseAddress } from "../wire/address.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
 import { stripProxyHeader } from "./proxy-protocol.ts";
-import { Peer, QueryBatch, ReplyBatch } from "./udp-batch.ts";
+import { UdpPeer, QueryBatch, ReplyBatch } from "./udp-batch.ts";
 import { prepareUdp } from "./udp-options.ts";
 import { measureSocket, Overflow } from "./udp-overflow.ts";
 
-export type Reply = Answer | PromiseLike<Answer>;
+export type DatagramReply = Answer | PromiseLike<Answer>;
 
 /** Answers the query's packet, which came from `peer`. If that is a proxy, the query is that of the client that it names. */
-export function resolveDatagram(query: Query, peer: Peer, { pipeline, config, proxies }: ListenerContext): Reply {
+export function resolveDatagram(
+  query: Query,
+  peer: UdpPeer,
+  { pipeline, config, proxies }: ListenerContext,
+): DatagramReply {
   copyWords(peer.address, 0, query.client, 0, ADDRESS_WORDS);
   if (config.proxy_protocol_from.length > 0 && proxies.has(query.client)) stripProxyHeader(query.packet, query.client);
   return pipeline.resolve(query);
@@ -32,7 +36,7 @@ export function resolveDatagram(query: Query, peer: Peer, { pipeline, config, pr
 export class UdpListener implements Listener, Readable {
   readonly #packet = new Packet(MAX_DATAGRAM_BYTES);
   readonly #query = new Query("udp", this.#packet);
-  readonly #peer = new Peer();
+  readonly #peer = new UdpPeer();
   readonly #queries: QueryBatch;
   readonly #replies: ReplyBatch;
   /** Apart, since one can fall due while a buffer of the others is on loan. */
@@ -97,10 +101,10 @@ export class UdpListener implements Listener, Readable {
   }
 
   /** Sends a reply when it is ready, apart from the batch that is being read. */
-  sendLate(peer: Peer, reply: Reply): void {
+  sendLate(peer: UdpPeer, reply: DatagramReply): void {
     if (reply instanceof Answer) return this.#sendLate(peer, reply);
     const waiting = new WaitingPeer(peer, this.#lateReplies, this.#sendLate);
-    if (reply instanceof Later) reply.tell(waiting);
+    if (reply instanceof PendingAnswer) reply.tell(waiting);
     else void reply.then((late) => waiting.onAnswer(late));
   }
 
@@ -166,12 +170,12 @@ export class UdpListener implements Listener, Readable {
     else this.sendLate(this.#peer, reply);
   }
 
-  readonly #sendLate = (peer: Peer, reply: Answer): void => {
+  readonly #sendLate = (peer: UdpPeer, reply: Answer): void => {
     if (this.#lateReplies.isEmpty) busyLoop.beforeWaiting(this.#lateReplies.flush);
     this.#send(peer, reply, this.#lateReplies);
   };
 
-  #send(peer: Peer, reply: Answer, batch: ReplyBatch): void {
+  #send(peer: UdpPeer, reply: Answer, batch: ReplyBatch): void {
     if (reply.source === Source.Dropped || this.#silenced) return;
     // A wildcard has no socket of Bun's, nor has a closed listener that still owes replies. XDP gives no `host`.
     if (this.batching || this.#socket === undefined || peer.host === "") return batch.add(reply, peer);
@@ -184,11 +188,11 @@ export class UdpListener implements Listener, Readable {
 }
 
 /** The sender of a query that could not be answered at once. */
-class WaitingPeer extends Peer implements Waiter {
+class WaitingPeer extends UdpPeer implements AnswerWaiter {
   constructor(
-    peer: Peer,
+    peer: UdpPeer,
     private readonly batch: ReplyBatch,
-    private readonly send: (peer: Peer, reply: Answer) => void,
+    private readonly send: (peer: UdpPeer, reply: Answer) => void,
   ) {
     super();
     copyWords(peer.address, 0, this.address, 0, ADDRESS_WORDS);

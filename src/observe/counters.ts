@@ -3,7 +3,7 @@ import { type Answer, Security, Source } from "../query/answer.ts";
 import type { Protocol, Query } from "../query/query.ts";
 import type { Rcode } from "../wire/header.ts";
 import { bucketOf, type Latency, latencyOf } from "./latency.ts";
-import { placeOf } from "./outcomes.ts";
+import { protocolIndex } from "./outcomes.ts";
 
 /** Where each run of counts starts in a row. */
 const enum Column {
@@ -44,7 +44,7 @@ export class Counters {
     const counts = this.#counts;
     const row = this.#row;
     counts[row + Column.Sources + source * SECURITIES + answer.security]++;
-    counts[row + Column.Protocols + placeOf(query.protocol)]++;
+    counts[row + Column.Protocols + protocolIndex(query.protocol)]++;
     counts[row + Column.Types + Math.min(query.type, LAST_TYPE)]++;
     if (answer.source === Source.Dropped) return;
     counts[row + Column.Rcodes + Math.min(answer.rcode, LAST_RCODE)]++;
@@ -58,14 +58,14 @@ export class Counters {
     return total;
   }
 
-  totalJudged(security: Security): number {
+  totalValidated(security: Security): number {
     let total = 0;
     for (let at = Column.Sources + security; at < Column.Protocols; at += SECURITIES) total += this.#sum(at);
     return total;
   }
 
   totalOver(protocol: Protocol): number {
-    return this.#sum(Column.Protocols + placeOf(protocol));
+    return this.#sum(Column.Protocols + protocolIndex(protocol));
   }
 
   totalWith(rcode: Rcode): number {

@@ -14,10 +14,10 @@ export const OUTCOMES: Record<string, Source> = {
   dropped: Source.Dropped,
 };
 
-/** In the order of `placeOf`. */
+/** In the order of `protocolIndex`. */
 export const PROTOCOLS: Protocol[] = ["udp", "tcp", "tls", "https", "quic"];
 
-export function placeOf(protocol: Protocol): number {
+export function protocolIndex(protocol: Protocol): number {
   switch (protocol) {
     case "udp":
       return 0;

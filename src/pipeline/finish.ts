@@ -73,7 +73,7 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   const { bytes } = reply;
   if (reply !== answer) {
     reply.copyFrom(answer, 0, length);
-    reply.from(answer.source, answer.error).creditAs(answer);
+    reply.from(answer.source, answer.error).copyUpstreamFrom(answer);
     reply.extendedRcode = answer.extendedRcode;
     reply.security = answer.security;
   }

@@ -5,9 +5,9 @@ import type { Keeping } from "../cache/keeping.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
-import type { LoadLimit, Place } from "../clients/load-limit.ts";
+import type { LoadLimit, LoadSlot } from "../clients/load-limit.ts";
 import { type Answer, Source } from "../query/answer.ts";
-import { Later } from "../query/later.ts";
+import { PendingAnswer } from "../query/pending-answer.ts";
 import type { Query } from "../query/query.ts";
 import { failure, internalFailure } from "../query/replies.ts";
 import type { Asker, Resolver, Upstreams } from "../query/resolver.ts";
@@ -70,9 +70,9 @@ export class Misses implements Resolver {
 }
 
 /** One of a list. */
-class WaitingClient extends Later {
+class WaitingClient extends PendingAnswer {
   constructor(
-    readonly place: Place,
+    readonly place: LoadSlot,
     readonly next: WaitingClient | undefined,
   ) {
     super();
@@ -98,7 +98,7 @@ class Miss extends Timed implements Asker {
     this.#mayCache = parts.keeping.covers(query);
   }
 
-  join(place: Place, stale: Answer | undefined): Later {
+  join(place: LoadSlot, stale: Answer | undefined): PendingAnswer {
     const { deadlines, config } = this.parts;
     const client = (this.#clients = new WaitingClient(place, this.#clients));
     if (stale === undefined) return client;

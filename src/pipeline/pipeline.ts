@@ -9,7 +9,7 @@ import { KnownDevices } from "../policy/devices/known.ts";
 import { NEWCOMER } from "../policy/devices/view.ts";
 import { NetworkMap, NetworkSet } from "../clients/networks.ts";
 import { Answer, DROPPED, Source } from "../query/answer.ts";
-import { Later, type Waiter } from "../query/later.ts";
+import { PendingAnswer, type AnswerWaiter } from "../query/pending-answer.ts";
 import type { Query } from "../query/query.ts";
 import { emptyAnswer, internalFailure } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
@@ -21,9 +21,9 @@ import type { SubmitUpdate } from "../zones/updates/request.ts";
 import type { Zones } from "../zones/zones.ts";
 import { finish, type FinishSettings } from "./finish.ts";
 import { buildPublicStages } from "./public-stages.ts";
-import { answerUpdate, isUpdate, signReply, Verifier } from "./signed.ts";
+import { answerUpdate, isUpdate, signReply, TsigVerifier } from "./signed.ts";
 import type { Policy } from "./stages.ts";
-import { vet } from "./vet.ts";
+import { checkQuery } from "./check-query.ts";
 
 export interface PipelineParts {
   stages: Resolver;
@@ -45,7 +45,7 @@ export class Pipeline implements Resolver {
   /** A map, since this list may be long. */
   readonly #denied: NetworkMap | undefined;
   readonly #publicZones: Resolver;
-  readonly #verifier: Verifier;
+  readonly #verifier: TsigVerifier;
   readonly #groups: Groups;
   readonly #devices: KnownDevices;
   readonly #groupNames: string[];
@@ -59,7 +59,7 @@ export class Pipeline implements Resolver {
     private readonly parts: PipelineParts,
   ) {
     const { config, groups, keys } = policy;
-    this.#verifier = new Verifier(keys, parts.clock, parts.log);
+    this.#verifier = new TsigVerifier(keys, parts.clock, parts.log);
     this.#allowed = new NetworkSet(config.allowed_clients);
     const denied = config.denied_clients.map((network) => ({ network, value: 1 }));
     this.#denied = denied.length > 0 ? new NetworkMap(denied, 0) : undefined;
@@ -83,7 +83,7 @@ export class Pipeline implements Resolver {
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
     try {
-      const fault = vet(query, this.#cookies);
+      const fault = checkQuery(query, this.#cookies);
       // Replying to a reply could set two servers talking for ever.
       if (!query.isRequest) return this.#finish(query, DROPPED);
       const limit = this.#rateLimit;
@@ -138,7 +138,7 @@ export class Pipeline implements Resolver {
   /** Always a promise: a listener looks for an immediate reply in the buffer that it lent, and this one is not there. */
   #resolveSigned(signed: Query): Promise<Answer> {
     const query = signed.withoutTsig();
-    const fault = vet(query, this.#cookies, true);
+    const fault = checkQuery(query, this.#cookies, true);
     const verdict = this.#verifier.verify(signed, query);
     const { signer } = verdict;
     const seal = (answer: Answer): Answer =>
@@ -186,10 +186,10 @@ export class Pipeline implements Resolver {
       : emptyAnswer(query, rcode, Source.Local);
   }
 
-  #finishLater(query: Query, answer: PromiseLike<Answer>): Later {
+  #finishLater(query: Query, answer: PromiseLike<Answer>): PendingAnswer {
     this.waiting++;
     const reply = new LateReply(query, this.#finishLate);
-    if (answer instanceof Later) answer.tell(reply);
+    if (answer instanceof PendingAnswer) answer.tell(reply);
     else
       answer.then(
         (late) => reply.onAnswer(late),
@@ -221,7 +221,7 @@ export class Pipeline implements Resolver {
 }
 
 /** Finishes an answer when it comes, in the buffer of the listener that waits for it if that lends one. */
-class LateReply extends Later implements Waiter {
+class LateReply extends PendingAnswer implements AnswerWaiter {
   constructor(
     private readonly query: Query,
     private readonly finishLate: (query: Query, answer: Answer) => Answer,

@@ -25,12 +25,12 @@ const CAUSES: Partial<Record<TsigError, string>> = {
   [TsigError.BadTrunc]: "BADTRUNC: the signature is truncated",
 };
 
-export type Verdict =
+export type TsigResult =
   { key: TsigKey; signer: ReplySigner } | { key: undefined; signer: ReplySigner | undefined; rcode: Rcode };
 
-const UNREADABLE: Verdict = { key: undefined, signer: undefined, rcode: Rcode.FormErr };
+const UNREADABLE: TsigResult = { key: undefined, signer: undefined, rcode: Rcode.FormErr };
 
-export class Verifier {
+export class TsigVerifier {
   readonly #keys: Map<string, TsigKey>;
   #minute = 0;
   #complaints = 0;
@@ -44,7 +44,7 @@ export class Verifier {
   }
 
   /** `bare` is `signed.withoutTsig()`. */
-  verify(signed: Query, bare: Query): Verdict {
+  verify(signed: Query, bare: Query): TsigResult {
     const tsig = readTsig(signed.packet.message, signed.tsigAt);
     if (tsig === undefined) return UNREADABLE;
     const name = nameToText(tsig.keyName);

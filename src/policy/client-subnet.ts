@@ -6,7 +6,7 @@ import { type Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { emptyAnswer } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
-import { type Judge, judged } from "../query/stage.ts";
+import { type AnswerFilter, filtered } from "../query/stage.ts";
 import {
   formatAddress,
   IPV4_MAPPED_BITS,
@@ -39,7 +39,7 @@ export class SubnetEcho implements Resolver {
 }
 
 /** Chooses the subnet that goes upstream, and answers from an entry that covers it. */
-export class ClientSubnet implements Resolver, Judge {
+export class ClientSubnet implements Resolver, AnswerFilter {
   readonly #nearby = new NetworkSet(NEARBY_NETWORKS.flatMap((text) => parseNetwork(text) ?? []));
 
   constructor(
@@ -56,14 +56,14 @@ export class ClientSubnet implements Resolver, Judge {
     if (stated.bits === familyBits(stated)) return this.#ask(query, this.#cut(stated));
     const mayForward = this.config.ecs_forward || this.config.edns_client_subnet.length > 0;
     if (mayForward && !this.#nearby.has(stated.address))
-      return judged(this, query, this.#ask(query, this.#cut(stated)));
+      return filtered(this, query, this.#ask(query, this.#cut(stated)));
     // The same client would get another answer for a public subnet, so it must not keep this one for all.
     if (mayForward) narrowEcho(query, stated.bits);
     return this.#ask(query, this.#standIn(query, stated.bits - familyBits(stated)));
   }
 
   /** For an answer to the client's own subnet. Of a scope longer than was sent, the cache knows only that it was. */
-  judge(query: Query, answer: Answer): Answer {
+  filterAnswer(query: Query, answer: Answer): Answer {
     const { subnet: sent, key } = query;
     if (sent === undefined) return answer;
     const cached = key.isExact ? Infinity : (key.subnet?.bits ?? 0);

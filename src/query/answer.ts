@@ -78,7 +78,7 @@ export class Answer extends Packet {
   }
 
   /** Names the same upstream and relay as the answer that it was made from. */
-  creditAs({ server, relay }: Answer): void {
+  copyUpstreamFrom({ server, relay }: Answer): void {
     this.server = server;
     this.relay = relay;
   }

@@ -26,7 +26,7 @@ import { copyWords, Packet } from "./packet.ts";
 export type Protocol = "udp" | "tcp" | "tls" | "https" | "quic";
 
 /** Why a list blocked a query. */
-export interface Block {
+export interface BlockReason {
   list: string;
   rule: string;
   /** The alias target or the address that matched, if it was not the query's own name. */
@@ -89,7 +89,7 @@ export class Query {
   #kept: Query | undefined = undefined;
   /** The query on whose behalf this one is asked. */
   #asker: Query | undefined = undefined;
-  #block: Block | undefined = undefined;
+  #block: BlockReason | undefined = undefined;
   #labels: Labels | undefined = undefined;
   #labelsRead = false;
 
@@ -191,12 +191,12 @@ export class Query {
   }
 
   /** For the logs. It is noted only if one of them shows it. */
-  get block(): Block | undefined {
+  get block(): BlockReason | undefined {
     return (this.#kept ?? this).#block;
   }
 
   /** To the client's own query, a name that was asked on its behalf is an alias. */
-  noteBlock(block: Block): void {
+  noteBlock(block: BlockReason): void {
     (this.#kept ?? this).#block = block;
     this.#asker?.noteBlock({ ...block, via: block.via ?? nameToText(this.packet.bytes, HEADER_BYTES) });
   }

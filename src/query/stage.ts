@@ -10,15 +10,19 @@ export function chain<Kind extends Resolver>(stages: Stage<Kind>[], last: Kind):
 }
 
 /** What a stage does with an answer on its way back. It sees hits too, so letting one pass must not allocate. */
-export interface Judge {
-  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer>;
+export interface AnswerFilter {
+  filterAnswer(query: Query, answer: Answer): Answer | PromiseLike<Answer>;
 }
 
 /** Judges an answer now or, with a kept query, when it comes. */
-export function judged(judge: Judge, query: Query, answer: Answer | PromiseLike<Answer>): Answer | PromiseLike<Answer> {
-  return answer instanceof Answer ? judge.judge(query, answer) : judgeLater(judge, query.keep(), answer);
+export function filtered(
+  filter: AnswerFilter,
+  query: Query,
+  answer: Answer | PromiseLike<Answer>,
+): Answer | PromiseLike<Answer> {
+  return answer instanceof Answer ? filter.filterAnswer(query, answer) : filterLater(filter, query.keep(), answer);
 }
 
-async function judgeLater(judge: Judge, query: Query, answer: PromiseLike<Answer>): Promise<Answer> {
-  return judge.judge(query, await answer);
+async function filterLater(filter: AnswerFilter, query: Query, answer: PromiseLike<Answer>): Promise<Answer> {
+  return filter.filterAnswer(query, await answer);
 }

@@ -1,6 +1,6 @@
 /** The frames that XDP takes. The parser must agree with the tests' own, and keep within the frames that it is given. */
 import assert from "node:assert/strict";
-import { Peer } from "../../src/listeners/udp-batch.ts";
+import { UdpPeer } from "../../src/listeners/udp-batch.ts";
 import { Frames } from "../../src/listeners/xdp/frame.ts";
 import { Packet } from "../../src/query/packet.ts";
 import { addressToBytes } from "../../src/wire/address.ts";
@@ -19,7 +19,7 @@ export function checkFrame(frame, { answer = undefined, mtu = 1500 } = {}) {
   const memory = Buffer.from(new ArrayBuffer(queryAt + frame.length)).fill(FILLER);
   memory.set(frame, queryAt);
   const frames = new Frames(memory.buffer);
-  const [packet, peer, local] = [new Packet(MAX_INPUT_BYTES), new Peer(), new Peer()];
+  const [packet, peer, local] = [new Packet(MAX_INPUT_BYTES), new UdpPeer(), new UdpPeer()];
   const expected = readFrame(frame);
   const isQuery = Boolean(
     expected?.isIntact && expected.fromPort !== 0 && !expected.from.subarray(0, 12).equals(MAPPED),

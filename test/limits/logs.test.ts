@@ -5,7 +5,7 @@ import { LogFile } from "../../src/observe/logs/file.ts";
 import { allocateLogs, DroppedLines } from "../../src/observe/logs/memory.ts";
 import { readEntry } from "../../src/observe/logs/record.ts";
 import { openRecorder } from "../../src/observe/logs/recorder.ts";
-import { Ring } from "../../src/observe/logs/ring.ts";
+import { LogRing } from "../../src/observe/logs/ring.ts";
 import { Answer, Source } from "../../src/query/answer.ts";
 import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { Clock } from "../../src/system/clock.ts";
@@ -26,7 +26,7 @@ test("a ring takes 2 MiB of records, less room for one of the largest, and count
   using folder = scratchFolder({ "resolver.toml": toml });
   const { config, groups } = await loadPlan(folder.path("resolver.toml"));
   const memory = allocateLogs(1);
-  const [ring, dropped] = [new Ring(memory.rings[0]), new DroppedLines(memory)];
+  const [ring, dropped] = [new LogRing(memory.rings[0]), new DroppedLines(memory)];
   const log = openRecorder({ config, groups, logs: memory, recent: undefined, worker: 1, clock: new Clock() });
   const asked = queryFor("a-record-of-128-bytes.com");
   const reply = Answer.of(asked.packet.message, Source.Local);

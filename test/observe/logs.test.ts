@@ -4,7 +4,7 @@ import sodium from "libsodium-wrappers-sumo";
 import { applicationSink, withoutRepeats } from "../../src/observe/console.ts";
 import { Level } from "../../src/observe/log.ts";
 import { clientFormatter } from "../../src/observe/logs/ipcrypt.ts";
-import { FULL, Ring } from "../../src/observe/logs/ring.ts";
+import { FULL, LogRing } from "../../src/observe/logs/ring.ts";
 import { libc } from "../../src/system/libc.ts";
 import { addressFromBytes, formatAddress, parseAddress } from "../../src/wire/address.ts";
 import { ask, query, sendUdp, times } from "../support/dns.ts";
@@ -178,7 +178,7 @@ describe("files", () => {
 });
 
 test("a ring loses nothing that it accepted, however often it fills and wraps", () => {
-  const ring = new Ring(Ring.allocate());
+  const ring = new LogRing(LogRing.allocate());
   let [written, read] = [0, 0];
   for (let round = 0; round < 12; round++) {
     for (let left = round % 3 ? 400 : Infinity, at; left > 0 && (at = ring.reserve()) !== FULL; left--) {

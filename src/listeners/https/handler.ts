@@ -8,12 +8,12 @@ import { type Address, parseAddress } from "../../wire/address.ts";
 import { HEADER_BYTES, MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import type { ListenerContext } from "../listener.ts";
 import { forwardedClient } from "./forwarded.ts";
-import { DNS_MESSAGE, refusal, responseWith, Status } from "./responses.ts";
-import { dnsParameter, type Target, targetOf } from "./target.ts";
+import { DNS_MESSAGE, refusal, responseWith, HttpStatus } from "./responses.ts";
+import { dnsParameter, type DohTarget, targetOf } from "./target.ts";
 import { bunTimeout } from "./timeout.ts";
 import { Uploads } from "./uploads.ts";
 
-export type Server = Bun.Server<undefined>;
+export type HttpServer = Bun.Server<undefined>;
 
 /** RFC 9110 §4.1 asks for 8,000. That carries a query of nearly 6 kB. */
 const MAX_URL_LENGTH = 8192;
@@ -24,7 +24,7 @@ const packetBuffer = Buffer.from(packet.bytes.buffer, packet.bytes.byteOffset, p
 const query = new Query("https", packet);
 query.lent = new Answer(MAX_MESSAGE_BYTES);
 
-export class Handler {
+export class DohHandler {
   readonly #uploads: Uploads;
   readonly #addressOf = rememberLast((text) => parseAddress(text));
   #site: Site;
@@ -38,31 +38,31 @@ export class Handler {
     this.#uploads.refuseSlow();
   }
 
-  respond(request: Request, server: Server): Response | Promise<Response> {
+  respond(request: Request, server: HttpServer): Response | Promise<Response> {
     if (this.#site.config !== this.context.config) this.#site = siteOf(this.context.config);
     const { url, method } = request;
-    if (url.length > MAX_URL_LENGTH) return refusal(Status.UriTooLong);
+    if (url.length > MAX_URL_LENGTH) return refusal(HttpStatus.UriTooLong);
     const searchAt = url.indexOf("?");
     const target = this.#site.targetOf(searchAt < 0 ? url : url.slice(0, searchAt));
-    if (target === undefined) return refusal(Status.NotFound);
-    if (method !== "GET" && method !== "POST") return refusal(Status.MethodNotAllowed);
+    if (target === undefined) return refusal(HttpStatus.NotFound);
+    if (method !== "GET" && method !== "POST") return refusal(HttpStatus.MethodNotAllowed);
     const client = this.#clientOf(request, server);
-    if (client === undefined) return refusal(Status.BadRequest);
+    if (client === undefined) return refusal(HttpStatus.BadRequest);
 
     if (method === "GET") {
       const text = searchAt < 0 ? undefined : dnsParameter(url.slice(searchAt));
-      if (text === undefined) return refusal(Status.BadRequest);
+      if (text === undefined) return refusal(HttpStatus.BadRequest);
       packet.length = packetBuffer.write(text, "base64url");
       return this.#resolvePacket(request, server, client, target);
     }
-    if (!isDnsMessage(request.headers.get("content-type"))) return refusal(Status.UnsupportedMediaType);
+    if (!isDnsMessage(request.headers.get("content-type"))) return refusal(HttpStatus.UnsupportedMediaType);
     return this.#uploads.read(request, client, (body) => {
       packet.fill(body);
       return this.#resolvePacket(request, server, client, target);
     });
   }
 
-  #clientOf(request: Request, server: Server): Address | undefined {
+  #clientOf(request: Request, server: HttpServer): Address | undefined {
     const peer = this.#addressOf(server.requestIP(request)?.address ?? "");
     const { proxies } = this.#site;
     if (peer === undefined || !proxies.has(peer)) return peer;
@@ -70,8 +70,13 @@ export class Handler {
     return header === null ? peer : forwardedClient(header, proxies);
   }
 
-  #resolvePacket(request: Request, server: Server, client: Address, target: Target): Response | Promise<Response> {
-    if (packet.length < HEADER_BYTES) return refusal(Status.BadRequest);
+  #resolvePacket(
+    request: Request,
+    server: HttpServer,
+    client: Address,
+    target: DohTarget,
+  ): Response | Promise<Response> {
+    if (packet.length < HEADER_BYTES) return refusal(HttpStatus.BadRequest);
     const { pipeline, clock, config } = this.context;
     query.client.set(client);
     query.clientId = target.clientId;
@@ -88,7 +93,7 @@ export class Handler {
 interface Site {
   config: Config;
   proxies: NetworkSet;
-  targetOf: (location: string) => Target | undefined;
+  targetOf: (location: string) => DohTarget | undefined;
 }
 
 function siteOf(config: Config): Site {

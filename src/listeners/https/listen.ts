@@ -2,10 +2,10 @@
 import { messageOf } from "../../system/errors.ts";
 import type { Endpoint } from "../../wire/address.ts";
 import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
-import type { Certificate } from "../certificates.ts";
+import type { TlsCertificate } from "../certificates.ts";
 import type { Listener, ListenerContext } from "../listener.ts";
-import { Handler, type Server } from "./handler.ts";
-import { refusal, Status } from "./responses.ts";
+import { DohHandler, type HttpServer } from "./handler.ts";
+import { refusal, HttpStatus } from "./responses.ts";
 import { announceListener } from "./tcp-socket.ts";
 import { bunTimeout } from "./timeout.ts";
 
@@ -18,12 +18,12 @@ const HANDOVER_MS = 1000;
 /** Without a certificate it speaks plain HTTP, for a reverse proxy. */
 export function listenHttps(
   endpoint: Endpoint,
-  certificate: Certificate | undefined,
+  certificate: TlsCertificate | undefined,
   context: ListenerContext,
   { onlyHttp3 }: { onlyHttp3: boolean } = { onlyHttp3: false },
 ): Listener {
-  const handler = new Handler(context);
-  const serve = (tls: Certificate | undefined): Server =>
+  const handler = new DohHandler(context);
+  const serve = (tls: TlsCertificate | undefined): HttpServer =>
     Bun.serve({
       hostname: endpoint.host,
       port: endpoint.port,
@@ -44,14 +44,14 @@ export function listenHttps(
       },
       error(error) {
         context.log.error(`a DoH request failed: ${messageOf(error)}`);
-        return refusal(Status.InternalError);
+        return refusal(HttpStatus.InternalError);
       },
     });
 
   let server = serve(certificate);
   announceListener();
   /** With the time at which each was replaced. */
-  const replaced = new Map<Server, number>();
+  const replaced = new Map<HttpServer, number>();
   return {
     close() {
       for (const each of [server, ...replaced.keys()]) void each.stop();

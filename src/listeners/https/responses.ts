@@ -8,7 +8,7 @@ import { RecordType } from "../../wire/types.ts";
 
 export const DNS_MESSAGE = "application/dns-message";
 
-export const enum Status {
+export const enum HttpStatus {
   BadRequest = 400,
   Forbidden = 403,
   NotFound = 404,
@@ -23,14 +23,14 @@ export const enum Status {
 const MAX_KEPT_HEADERS = 4096;
 const headersByMaxAge = new Map<number, ResponseInit>();
 
-export function refusal(status: Status): Response {
-  const allow = status === Status.MethodNotAllowed ? { allow: "GET, POST" } : undefined;
+export function refusal(status: HttpStatus): Response {
+  const allow = status === HttpStatus.MethodNotAllowed ? { allow: "GET, POST" } : undefined;
   return new Response(null, { status, headers: { "cache-control": "no-store", ...allow } });
 }
 
 /** The response has its own copy of the bytes. */
 export function responseWith(reply: Answer): Response {
-  if (reply.source === Source.Dropped) return refusal(Status.Forbidden);
+  if (reply.source === Source.Dropped) return refusal(HttpStatus.Forbidden);
   return new Response(reply.message, headersFor(maxAgeOf(reply)));
 }
 

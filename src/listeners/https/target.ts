@@ -4,7 +4,7 @@ import { parseEndpoint } from "../../wire/address.ts";
 import { HTTPS_PORT } from "../../wire/ports.ts";
 import { clientIdIn } from "../client-id.ts";
 
-export interface Target {
+export interface DohTarget {
   clientId: string | undefined;
 }
 
@@ -15,7 +15,7 @@ const CLIENT_ID = /^\/([\w.~-]{1,63})\/?$/;
 const DNS_PARAMETER = /[?&]dns=([\w-]+)(?:=|%3[dD]){0,2}(?:&|$)/;
 
 /** `location` is a URL up to its `?`. Gives `undefined` unless it leads to `servedPath`, or one segment below. */
-export function targetOf(location: string, servedPath: string): Target | undefined {
+export function targetOf(location: string, servedPath: string): DohTarget | undefined {
   const [, authority = "", path = ""] = HOST_AND_PATH.exec(location) ?? [];
   const base = servedPath.replace(/\/$/, "");
   if (!path.startsWith(base)) return undefined;

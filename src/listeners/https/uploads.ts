@@ -1,7 +1,7 @@
 /** POST bodies that are still arriving. Each holds memory, so their number and their time are bounded. */
 import { type Address, isIPv4 } from "../../wire/address.ts";
 import type { ListenerContext } from "../listener.ts";
-import { refusal, Status } from "./responses.ts";
+import { refusal, HttpStatus } from "./responses.ts";
 
 /** As many as one HTTP/2 connection has streams. */
 export const MAX_UPLOADS_PER_CLIENT = 256;
@@ -32,9 +32,9 @@ export class Uploads {
   ): Response | Promise<Response> {
     const owner = isIPv4(client) ? client[3] : `${client[0]} ${client[1]}`;
     const count = this.#counts.get(owner) ?? 0;
-    if (count >= MAX_UPLOADS_PER_CLIENT) return refusal(Status.TooManyRequests);
+    if (count >= MAX_UPLOADS_PER_CLIENT) return refusal(HttpStatus.TooManyRequests);
     this.#counts.set(owner, count + 1);
-    if (this.#open.size >= MAX_UPLOADS) this.#refuse(this.#open.values().next().value, Status.RequestTimeout);
+    if (this.#open.size >= MAX_UPLOADS) this.#refuse(this.#open.values().next().value, HttpStatus.RequestTimeout);
 
     const { promise, resolve, reject } = Promise.withResolvers<Response>();
     const upload = { owner, startedAt: this.context.clock.now(), settle: resolve };
@@ -43,7 +43,7 @@ export class Uploads {
       .bytes()
       .then(
         (body) => this.#forget(upload) && resolve(respond(body)),
-        () => this.#refuse(upload, Status.BadRequest),
+        () => this.#refuse(upload, HttpStatus.BadRequest),
       )
       .catch(reject);
     return promise;
@@ -54,11 +54,11 @@ export class Uploads {
     const tooOld = this.context.clock.now() - this.context.config.tcp_idle_timeout * 1000;
     for (const upload of this.#open) {
       if (upload.startedAt >= tooOld) return;
-      this.#refuse(upload, Status.RequestTimeout);
+      this.#refuse(upload, HttpStatus.RequestTimeout);
     }
   }
 
-  #refuse(upload: Upload | undefined, status: Status): void {
+  #refuse(upload: Upload | undefined, status: HttpStatus): void {
     if (upload !== undefined && this.#forget(upload)) upload.settle(refusal(status));
   }
 

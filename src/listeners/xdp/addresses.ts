@@ -3,7 +3,7 @@ import { networkInterfaces } from "node:os";
 import { scopeOf } from "../../system/sockaddr.ts";
 import { type Endpoint, isIPv4, type Network, parseAddress, parseNetwork, prefixMask } from "../../wire/address.ts";
 import type { Card } from "./card.ts";
-import { destinationKey, sourceKey, Verdict } from "./tables.ts";
+import { destinationKey, sourceKey, FilterAction } from "./tables.ts";
 
 /** Unspecified, loopback, multicast, reserved and IPv4-mapped addresses, none of which comes from the wire. */
 const NEVER_ON_THE_WIRE = ["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/64", "ff00::/8"];
@@ -12,7 +12,7 @@ const LOOPBACK = /^(127\.|::1$)/;
 const LONGEST_WITH_BROADCAST = 126;
 
 /** By each key in hexadecimal. */
-export type Entries = Map<string, Verdict>;
+export type Entries = Map<string, FilterAction>;
 
 const networksIn = (texts: (string | null)[]): Network[] => texts.flatMap((text) => parseNetwork(text ?? "") ?? []);
 
@@ -44,18 +44,18 @@ export function addressesFor(card: Card, listening: Endpoint[]): { destinations:
   for (const { host, port } of listening) {
     if (![0, card.index].includes(scopeOf(host))) continue;
     for (const network of byBound.get(String(parseAddress(host))) ?? [])
-      destinations.set(destinationKey(network, port).toHex(), Verdict.Take);
+      destinations.set(destinationKey(network, port).toHex(), FilterAction.Take);
   }
 
   const sources: Entries = new Map();
-  const judge = (networks: Network[], verdict: Verdict): void => {
+  const judge = (networks: Network[], verdict: FilterAction): void => {
     for (const network of networks) sources.set(sourceKey(network).toHex(), verdict);
   };
   const subnets = networksIn(own.map(({ cidr }) => cidr));
   // A client of another interface is forged or has another way back. The kernel's `rp_filter` decides which.
-  judge(subnets, Verdict.Pass);
-  judge(networksIn(own.filter(({ isHere }) => isHere).map(({ cidr }) => cidr)), Verdict.Take);
-  judge(networksIn([...NEVER_ON_THE_WIRE, ...own.map(({ address }) => address)]), Verdict.Pass);
-  judge(subnets.flatMap(broadcastOf), Verdict.Pass);
+  judge(subnets, FilterAction.Pass);
+  judge(networksIn(own.filter(({ isHere }) => isHere).map(({ cidr }) => cidr)), FilterAction.Take);
+  judge(networksIn([...NEVER_ON_THE_WIRE, ...own.map(({ address }) => address)]), FilterAction.Pass);
+  judge(subnets.flatMap(broadcastOf), FilterAction.Pass);
   return { destinations, sources };
 }

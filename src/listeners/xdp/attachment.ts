@@ -10,7 +10,7 @@ import { bufferOf, mapMemory } from "./memory.ts";
 import { postNotice } from "./notice.ts";
 import { offerFrames } from "./rings.ts";
 import { bindToQueue, openSocket } from "./socket.ts";
-import { Key, QueueState } from "./tables.ts";
+import { MapKey, QueueState } from "./tables.ts";
 
 /** For the addresses and ports listened on, and again for the host's addresses and subnets. */
 const MAX_ADDRESSES = 16_384;
@@ -32,8 +32,8 @@ export class Attachment {
     const maps = (this.#maps = {
       queues: keep(createMap("sharedArray", INDEX_BYTES, QueueState.Bytes, count)),
       sockets: keep(createMap("sockets", INDEX_BYTES, INDEX_BYTES, count)),
-      destinations: keep(createMap("hash", Key.Bytes, 1, MAX_ADDRESSES)),
-      sources: keep(createMap("longestPrefix", Key.Bytes, 1, MAX_ADDRESSES)),
+      destinations: keep(createMap("hash", MapKey.Bytes, 1, MAX_ADDRESSES)),
+      sources: keep(createMap("longestPrefix", MapKey.Bytes, 1, MAX_ADDRESSES)),
     });
     const states = cleanup.use(mapMemory(count * QueueState.Bytes, maps.queues));
     const { link, mode } = attachInBestMode(keep(loadProgram(filterProgram(maps))), card);

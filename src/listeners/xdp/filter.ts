@@ -2,10 +2,10 @@
 import { CHECKSUM_MODULUS, Ethernet, IPv4, IPv6, type IpVersion, swapped, Udp, V4, V6 } from "./headers.ts";
 import { IPV4_FRAGMENT_MASK, IPV4_WITHOUT_OPTIONS, IPV6_VERSION, UDP_PROTOCOL } from "./headers.ts";
 import { add, assemble, call, exit, jump, jumpIf, load, loadMap, loadNumber, modulo, move } from "./instructions.ts";
-import { type Code, type Comparison, Helper, type Operand, Register } from "./instructions.ts";
+import { type Code, type Comparison, Helper, type Operand, BpfRegister } from "./instructions.ts";
 import { shiftRight, store, subtract, valueOf } from "./instructions.ts";
 import { MAX_RECEIVED_BYTES } from "./socket.ts";
-import { Key, QueueState, Verdict, WHOLE_KEY_BITS } from "./tables.ts";
+import { MapKey, QueueState, FilterAction, WHOLE_KEY_BITS } from "./tables.ts";
 
 /** The descriptors of the maps. */
 export interface FilterMaps {
@@ -30,13 +30,13 @@ const enum Context {
 
 /** Offsets from the top of the stack. */
 const enum Local {
-  Destination = -Key.Bytes,
-  Source = -2 * Key.Bytes,
-  Queue = -2 * Key.Bytes - 4,
+  Destination = -MapKey.Bytes,
+  Source = -2 * MapKey.Bytes,
+  Queue = -2 * MapKey.Bytes - 4,
 }
 
-const [RESULT, A, B, C, STACK] = [Register.Result, Register.A, Register.B, Register.C, Register.Stack];
-const [CONTEXT, FRAME, QUEUE] = [Register.Kept1, Register.Kept2, Register.Kept3];
+const [RESULT, A, B, C, STACK] = [BpfRegister.Result, BpfRegister.A, BpfRegister.B, BpfRegister.C, BpfRegister.Stack];
+const [CONTEXT, FRAME, QUEUE] = [BpfRegister.Kept1, BpfRegister.Kept2, BpfRegister.Kept3];
 
 export function filterProgram({ queues, sockets, destinations, sources }: FilterMaps): Buffer {
   return assemble([
@@ -74,7 +74,7 @@ export function filterProgram({ queues, sockets, destinations, sources }: Filter
   ]);
 }
 
-function passIf(register: Register, comparison: Comparison, operand: Operand): Code {
+function passIf(register: BpfRegister, comparison: Comparison, operand: Operand): Code {
   return jumpIf(register, comparison, operand, "pass");
 }
 
@@ -143,12 +143,12 @@ function checksumIsFinished({ source, addressBytes, udp }: IpVersion): Code {
 
 function noteAddresses({ etherType, source, destination, addressBytes, udp }: IpVersion): Code {
   const key = (local: Local, address: number, port: Operand): Code => [
-    store(32, STACK, local + Key.Bits, WHOLE_KEY_BITS),
-    store(16, STACK, local + Key.EtherType, swapped(etherType)),
-    store(16, STACK, local + Key.Port, port),
-    wordsOf(Key.Bytes - Key.Address).map((at) => [
+    store(32, STACK, local + MapKey.Bits, WHOLE_KEY_BITS),
+    store(16, STACK, local + MapKey.EtherType, swapped(etherType)),
+    store(16, STACK, local + MapKey.Port, port),
+    wordsOf(MapKey.Bytes - MapKey.Address).map((at) => [
       at < addressBytes ? load(32, A, FRAME, address + at) : move(A, 0),
-      store(32, STACK, local + Key.Address + at, valueOf(A)),
+      store(32, STACK, local + MapKey.Address + at, valueOf(A)),
     ]),
   ];
   return [
@@ -165,7 +165,7 @@ function isToAListener(destinations: number): Code {
 function isFromAClient(sources: number): Code {
   return [
     [lookUp(sources, Local.Source), jumpIf(RESULT, "==", 0, "unlisted")],
-    [load(8, A, RESULT, 0), passIf(A, "==", Verdict.Pass)],
+    [load(8, A, RESULT, 0), passIf(A, "==", FilterAction.Pass)],
     "unlisted",
   ];
 }

@@ -2,7 +2,7 @@
 import type { Packet } from "../../query/packet.ts";
 import { randomU16 } from "../../system/random.ts";
 import { ADDRESS_WORDS, isIPv4, setIPv4 } from "../../wire/address.ts";
-import type { Peer } from "../udp-batch.ts";
+import type { UdpPeer } from "../udp-batch.ts";
 import { CHECKSUM_MODULUS, Ethernet, IPv4, IPv6, type IpVersion, swapped, Udp, V4, V6 } from "./headers.ts";
 import { IPV4_FRAGMENT_MASK, IPV4_WITHOUT_OPTIONS, IPV6_VERSION, UDP_PROTOCOL } from "./headers.ts";
 
@@ -24,7 +24,7 @@ export class Frames {
   }
 
   /** Copies the datagram to `packet` and its sender to `peer`. False unless the frame is whole and can be answered. */
-  readQuery(frame: number, length: number, packet: Packet, peer: Peer): boolean {
+  readQuery(frame: number, length: number, packet: Packet, peer: UdpPeer): boolean {
     const view = this.#view;
     if (length < V4.udp + Udp.Bytes) return false;
     const ip = this.#versionOf(frame);
@@ -43,7 +43,7 @@ export class Frames {
   }
 
   /** The address and port that a query was sent to. */
-  readDestination(query: number, local: Peer): void {
+  readDestination(query: number, local: UdpPeer): void {
     const ip = this.#versionOf(query);
     this.#readPeer(query + ip.destination, query + ip.udp + Udp.DestinationPort, ip, local);
   }
@@ -113,7 +113,7 @@ export class Frames {
     this.#view.setUint8(frame + IPv6.HopLimit, HOP_LIMIT);
   }
 
-  #readPeer(address: number, port: number, ip: IpVersion, peer: Peer): void {
+  #readPeer(address: number, port: number, ip: IpVersion, peer: UdpPeer): void {
     const view = this.#view;
     peer.port = view.getUint16(port);
     if (ip === V4) return void setIPv4(peer.address, view.getInt32(address));

@@ -1,7 +1,7 @@
 /** The eBPF instructions that the filter needs (RFC 9669). */
 
 /** A call takes its arguments in `A` to `C`, leaves its result in `Result`, and keeps only the `Kept` registers. */
-export const enum Register {
+export const enum BpfRegister {
   Result,
   A,
   B,
@@ -22,7 +22,7 @@ export const enum Helper {
 
 interface Instruction {
   opcode: number;
-  destination?: Register;
+  destination?: BpfRegister;
   source?: number;
   /** Or the label to jump to. */
   offset?: number | string;
@@ -33,8 +33,8 @@ interface Instruction {
 export type Code = Instruction | string | Code[];
 
 /** A constant, or what a register holds. */
-export type Operand = number | { register: Register };
-export const valueOf = (register: Register): Operand => ({ register });
+export type Operand = number | { register: BpfRegister };
+export const valueOf = (register: BpfRegister): Operand => ({ register });
 
 const CLASS = { load: 0, loadRegister: 1, store: 2, storeRegister: 3, arithmetic32: 4, jump: 5, arithmetic: 7 };
 const SIZE = { 32: 0x00, 16: 0x08, 8: 0x10, 64: 0x18 };
@@ -48,12 +48,12 @@ const MAP_DESCRIPTOR = 1;
 
 type Bits = keyof typeof SIZE;
 
-function withOperand(opcode: number, destination: Register, operand: Operand): Instruction {
+function withOperand(opcode: number, destination: BpfRegister, operand: Operand): Instruction {
   if (typeof operand === "number") return { opcode, destination, immediate: operand };
   return { opcode: opcode | FROM_REGISTER, destination, source: operand.register };
 }
 
-function arithmetic(operation: keyof typeof ARITHMETIC): (destination: Register, operand: Operand) => Code {
+function arithmetic(operation: keyof typeof ARITHMETIC): (destination: BpfRegister, operand: Operand) => Code {
   return (destination, operand) => withOperand(CLASS.arithmetic | ARITHMETIC[operation], destination, operand);
 }
 
@@ -63,30 +63,30 @@ export const subtract = arithmetic("subtract");
 export const shiftRight = arithmetic("shiftRight");
 export const modulo = arithmetic("modulo");
 
-export function load(bits: Bits, destination: Register, base: Register, offset: number): Code {
+export function load(bits: Bits, destination: BpfRegister, base: BpfRegister, offset: number): Code {
   return { opcode: CLASS.loadRegister | MEMORY | SIZE[bits], destination, source: base, offset };
 }
 
 /** Loads a 16-bit field that is in network order. */
-export function loadNumber(destination: Register, base: Register, offset: number): Code {
+export function loadNumber(destination: BpfRegister, base: BpfRegister, offset: number): Code {
   const toHostOrder = { opcode: CLASS.arithmetic32 | TO_BIG_ENDIAN, destination, immediate: 16 };
   return [load(16, destination, base, offset), toHostOrder];
 }
 
-export function store(bits: Bits, base: Register, offset: number, operand: Operand): Code {
+export function store(bits: Bits, base: BpfRegister, offset: number, operand: Operand): Code {
   const target = { destination: base, offset };
   if (typeof operand === "number") return { ...target, opcode: CLASS.store | MEMORY | SIZE[bits], immediate: operand };
   return { ...target, opcode: CLASS.storeRegister | MEMORY | SIZE[bits], source: operand.register };
 }
 
 /** It takes two instructions, for the halves of a 64-bit constant. */
-export function loadMap(destination: Register, fd: number): Code {
+export function loadMap(destination: BpfRegister, fd: number): Code {
   return [{ opcode: CLASS.load | SIZE[64], destination, source: MAP_DESCRIPTOR, immediate: fd }, { opcode: 0 }];
 }
 
 export type Comparison = keyof typeof COMPARISON;
 
-export function jumpIf(register: Register, comparison: Comparison, operand: Operand, label: string): Code {
+export function jumpIf(register: BpfRegister, comparison: Comparison, operand: Operand, label: string): Code {
   return { ...withOperand(CLASS.jump | COMPARISON[comparison], register, operand), offset: label };
 }
 

@@ -8,9 +8,9 @@ import { replyingFrom } from "../../system/pktinfo.ts";
 import { type Wait, whenReadable } from "../../system/readable.ts";
 import { type Address, ADDRESS_WORDS, addressToBytes, isIPv4, setIPv4 } from "../../wire/address.ts";
 import type { Listener, ListenerContext } from "../listener.ts";
-import { Peer } from "../udp-batch.ts";
+import { UdpPeer } from "../udp-batch.ts";
 import { Overflow } from "../udp-overflow.ts";
-import { type Reply, resolveDatagram, type UdpListener } from "../udp.ts";
+import { type DatagramReply, resolveDatagram, type UdpListener } from "../udp.ts";
 import { Frames } from "./frame.ts";
 import { Ethernet, V4 } from "./headers.ts";
 import { bufferOf, type Region } from "./memory.ts";
@@ -29,7 +29,7 @@ export interface XdpQueue {
 }
 
 /** One of the worker's UDP listeners, and where it is bound. */
-export interface UdpSocket extends Pick<Peer, "address" | "port" | "scope"> {
+export interface BoundUdpListener extends Pick<UdpPeer, "address" | "port" | "scope"> {
   listener: UdpListener;
 }
 
@@ -43,8 +43,8 @@ export class XdpListener implements Listener, Readable {
   readonly #packet = new Packet(MAX_DATAGRAM_BYTES);
   readonly #reply = new Answer(MAX_DATAGRAM_BYTES);
   readonly #query = new Query("udp", this.#packet);
-  readonly #peer = new Peer();
-  readonly #local = new Peer();
+  readonly #peer = new UdpPeer();
+  readonly #local = new UdpPeer();
   #wait: Wait | undefined;
   #isWaiting = false;
   #isBusy = false;
@@ -52,7 +52,7 @@ export class XdpListener implements Listener, Readable {
 
   constructor(
     { socket, state, interfaceIndex }: XdpQueue,
-    private readonly sockets: () => UdpSocket[],
+    private readonly sockets: () => BoundUdpListener[],
     private readonly context: ListenerContext,
   ) {
     this.#fd = socket.fd;
@@ -118,13 +118,14 @@ export class XdpListener implements Listener, Readable {
     else own.listener.sendLate(this.#peer, reply);
   }
 
-  readonly #wasAsked = (socket: UdpSocket): boolean =>
+  readonly #wasAsked = (socket: BoundUdpListener): boolean =>
     this.#isBoundTo(socket, this.#local.address) && (socket.scope === 0 || socket.scope === this.#peer.scope);
 
   /** An address has no socket of its own under an inherited wildcard, or if it came after privileges were dropped. */
-  #sendByWildcard(reply: Reply): void {
+  #sendByWildcard(reply: DatagramReply): void {
     const { address } = this.#local;
-    const boundTo = (any: Address): UdpSocket | undefined => this.sockets().find((each) => this.#isBoundTo(each, any));
+    const boundTo = (any: Address): BoundUdpListener | undefined =>
+      this.sockets().find((each) => this.#isBoundTo(each, any));
     this.#peer.pktinfo = replyingFrom(
       addressToBytes(address).subarray(isIPv4(address) ? -V4.addressBytes : 0),
       this.#peer.scope,
@@ -133,7 +134,7 @@ export class XdpListener implements Listener, Readable {
     this.#peer.pktinfo = undefined;
   }
 
-  #isBoundTo(socket: UdpSocket, address: Address): boolean {
+  #isBoundTo(socket: BoundUdpListener, address: Address): boolean {
     for (let word = 0; word < ADDRESS_WORDS; word++) if (socket.address[word] !== address[word]) return false;
     return socket.port === this.#local.port;
   }

@@ -14,7 +14,7 @@ export const enum QueueState {
 }
 
 /** A source network or a destination. It has the version of IP, so that no IPv6 address can pass for an IPv4 one. */
-export const enum Key {
+export const enum MapKey {
   /** How much of the rest counts, as a `struct bpf_lpm_trie_key` begins. */
   Bits = 0,
   EtherType = 4,
@@ -24,26 +24,26 @@ export const enum Key {
   Bytes = 24,
 }
 
-export const WHOLE_KEY_BITS = 8 * (Key.Bytes - Key.EtherType);
-const BITS_BEFORE_ADDRESS = 8 * (Key.Address - Key.EtherType);
+export const WHOLE_KEY_BITS = 8 * (MapKey.Bytes - MapKey.EtherType);
+const BITS_BEFORE_ADDRESS = 8 * (MapKey.Address - MapKey.EtherType);
 
-export const enum Verdict {
+export const enum FilterAction {
   Take,
   Pass,
 }
 
 export function sourceKey({ address, bits }: Network): Buffer {
   const { etherType, addressBytes } = isIPv4(address) ? V4 : V6;
-  const key = Buffer.alloc(Key.Bytes);
-  key.writeUInt32LE(BITS_BEFORE_ADDRESS + bits - (isIPv4(address) ? IPV4_MAPPED_BITS : 0), Key.Bits);
-  key.writeUInt16BE(etherType, Key.EtherType);
-  key.set(addressToBytes(address).subarray(-addressBytes), Key.Address);
+  const key = Buffer.alloc(MapKey.Bytes);
+  key.writeUInt32LE(BITS_BEFORE_ADDRESS + bits - (isIPv4(address) ? IPV4_MAPPED_BITS : 0), MapKey.Bits);
+  key.writeUInt16BE(etherType, MapKey.EtherType);
+  key.set(addressToBytes(address).subarray(-addressBytes), MapKey.Address);
   return key;
 }
 
 export function destinationKey(host: Network, port: number): Buffer {
   const key = sourceKey(host);
-  key.writeUInt32LE(WHOLE_KEY_BITS, Key.Bits);
-  key.writeUInt16BE(port, Key.Port);
+  key.writeUInt32LE(WHOLE_KEY_BITS, MapKey.Bits);
+  key.writeUInt16BE(port, MapKey.Port);
   return key;
 }

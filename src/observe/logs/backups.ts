@@ -5,7 +5,7 @@ import { join, parse } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import { LOG_FILE_MODE } from "../console.ts";
-import type { Rotation } from "./settings.ts";
+import type { LogRotation } from "./settings.ts";
 
 export function backupPath(path: string, unixMs: number): string {
   const { dir, name, ext } = parse(path);
@@ -13,7 +13,7 @@ export function backupPath(path: string, unixMs: number): string {
 }
 
 /** Deletes the backups that are too many or too old, and compresses the rest, even those that a crash left. */
-export async function tidyBackups(path: string, { maxAgeMs, maxBackups }: Rotation, nowMs: number): Promise<void> {
+export async function tidyBackups(path: string, { maxAgeMs, maxBackups }: LogRotation, nowMs: number): Promise<void> {
   const { dir, name, ext } = parse(path);
   const timestamp = String.raw`(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d\.\d{3})`;
   const pattern = new RegExp(`^(${RegExp.escape(name)}-${timestamp}${RegExp.escape(ext)})(?:\\.gz)?$`);

@@ -4,7 +4,7 @@ import { Security } from "../../query/answer.ts";
 import { Rcode } from "../../wire/header.ts";
 import { RecordType } from "../../wire/types.ts";
 import { OUTCOMES, PROTOCOLS } from "../outcomes.ts";
-import { type Entry, NO_RCODE, Outcome, Text } from "./record.ts";
+import { type LogEntry, NO_RCODE, LogOutcome, Text } from "./record.ts";
 
 /** docs/reference/logs.md says what each field means. */
 export interface QueryFields {
@@ -31,7 +31,7 @@ export interface QueryFields {
 
 const RESULTS = new Map(Object.entries(OUTCOMES).map(([word, source]) => [source, word]));
 
-export function queryFields(entry: Entry, client: string, device: string | undefined): QueryFields {
+export function queryFields(entry: LogEntry, client: string, device: string | undefined): QueryFields {
   const { security, rcode, texts } = entry;
   const { alias = null, ip = null } = aliasOrAddress(texts[Text.Via] ?? "");
   return {
@@ -39,7 +39,7 @@ export function queryFields(entry: Entry, client: string, device: string | undef
     device: device ?? null,
     name: entry.name,
     type: typeName(entry.type),
-    outcome: Outcome[entry.outcome],
+    outcome: LogOutcome[entry.outcome],
     cached: entry.source === OUTCOMES.cached || entry.source === OUTCOMES.stale,
     duration_ms: entry.durationMs,
     server: texts[Text.Server] || null,

@@ -8,7 +8,7 @@ import { hasCode, messageOf } from "../../system/errors.ts";
 import { LOG_FILE_MODE, STANDARD_STREAMS } from "../console.ts";
 import { backupPath, tidyBackups } from "./backups.ts";
 import type { DroppedLines } from "./memory.ts";
-import type { Rotation } from "./settings.ts";
+import type { LogRotation } from "./settings.ts";
 
 const MAX_BACKLOG_BYTES = 4 << 20;
 const FULL_PIPE_RETRY_MS = 5;
@@ -38,7 +38,7 @@ export class LogFile {
 
   constructor(
     private readonly path: string,
-    private readonly rotation: Rotation,
+    private readonly rotation: LogRotation,
     private readonly parts: FileParts,
   ) {}
 

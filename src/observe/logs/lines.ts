@@ -2,9 +2,9 @@
 import type { LogFormat } from "../../config/logs.ts";
 import { localTime } from "../console.ts";
 import { aliasOrAddress, queryFields, typeName } from "./fields.ts";
-import type { Entry } from "./record.ts";
+import type { LogEntry } from "./record.ts";
 
-export type Line = (format: LogFormat, entry: Entry, client: string, device: string | undefined) => string;
+export type Line = (format: LogFormat, entry: LogEntry, client: string, device: string | undefined) => string;
 
 export const queryLine: Line = (format, entry, client, device) => {
   const { seconds } = entry;

@@ -1,5 +1,5 @@
 /** The memory through which workers pass records to the log thread. Pages that are never touched cost nothing. */
-import { Ring } from "./ring.ts";
+import { LogRing } from "./ring.ts";
 
 export interface LogMemory {
   /** One for each worker. */
@@ -10,7 +10,7 @@ export interface LogMemory {
 
 export function allocateLogs(workers: number): LogMemory {
   return {
-    rings: Array.from({ length: workers }, () => Ring.allocate()),
+    rings: Array.from({ length: workers }, () => LogRing.allocate()),
     dropped: new SharedArrayBuffer(BigInt64Array.BYTES_PER_ELEMENT),
   };
 }

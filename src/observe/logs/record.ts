@@ -16,20 +16,20 @@ export const MAX_RECORD_WORDS = 2048;
 export const NO_RCODE = -1;
 
 /** Memory for records, seen as words and as bytes. */
-export interface Space {
+export interface RecordBuffer {
   readonly words: Int32Array;
   readonly bytes: Buffer;
 }
 
 /** The logs that a record is for, as bits. */
-export const enum For {
+export const enum LogBit {
   Queries = 1,
   Nx = 2,
   List = 4,
 }
 
 /** The names are dnscrypt-proxy's, and are written as they stand. */
-export enum Outcome {
+export enum LogOutcome {
   PASS,
   FORWARD,
   NXDOMAIN,
@@ -42,7 +42,7 @@ export enum Outcome {
 }
 
 export const enum Word {
-  For,
+  Logs,
   Seconds,
   Milliseconds,
   Type,
@@ -69,14 +69,14 @@ export const enum Text {
   Via,
 }
 
-export interface Entry {
+export interface LogEntry {
   logs: number;
   seconds: number;
   unixMs: number;
   client: Address;
   name: string;
   type: number;
-  outcome: Outcome;
+  outcome: LogOutcome;
   source: Source;
   rcode: number;
   /** An index into `PROTOCOLS`. */
@@ -89,9 +89,9 @@ export interface Entry {
 }
 
 /** Writes what all records have, and returns where the texts go. */
-export function writeQuery({ words }: Space, at: number, logs: number, query: Query, unixMs: number): number {
+export function writeQuery({ words }: RecordBuffer, at: number, logs: number, query: Query, unixMs: number): number {
   const nameWords = wordsFor(query.questionEnd - QUESTION_TAIL_BYTES - HEADER_BYTES);
-  words[at + Word.For] = logs;
+  words[at + Word.Logs] = logs;
   const seconds = Math.floor(unixMs / 1000);
   words[at + Word.Seconds] = seconds;
   words[at + Word.Milliseconds] = unixMs - seconds * 1000;
@@ -102,7 +102,7 @@ export function writeQuery({ words }: Space, at: number, logs: number, query: Qu
   return at + Word.Name + nameWords;
 }
 
-export function writeText({ words, bytes }: Space, at: number, text: string | undefined): number {
+export function writeText({ words, bytes }: RecordBuffer, at: number, text: string | undefined): number {
   words[at] = text === undefined ? 0 : bytes.write(text, (at + 1) * WORD_BYTES, MAX_TEXT_BYTES);
   return at + 1 + wordsFor(words[at]);
 }
@@ -113,7 +113,7 @@ export function encodeText(text: string): Int32Array {
   return words.slice(0, writeText({ words, bytes: Buffer.from(words.buffer) }, 0, text));
 }
 
-export function readEntry({ words, bytes }: Space, at: number): Entry {
+export function readEntry({ words, bytes }: RecordBuffer, at: number): LogEntry {
   const seconds = words[at + Word.Seconds] >>> 0;
   const texts: string[] = [];
   let end = at + Word.Name + words[at + Word.NameWords];
@@ -123,7 +123,7 @@ export function readEntry({ words, bytes }: Space, at: number): Entry {
     end += 1 + wordsFor(words[end]);
   }
   return {
-    logs: words[at + Word.For],
+    logs: words[at + Word.Logs],
     seconds,
     unixMs: seconds * 1000 + words[at + Word.Milliseconds],
     client: words.slice(at + Word.Client, at + Word.Name),

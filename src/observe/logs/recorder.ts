@@ -6,12 +6,22 @@ import type { Query } from "../../query/query.ts";
 import type { Clock } from "../../system/clock.ts";
 import { Rcode, rcodeOf } from "../../wire/header.ts";
 import type { Observer } from "../observer.ts";
-import { placeOf } from "../outcomes.ts";
+import { protocolIndex } from "../outcomes.ts";
 import type { RecentMemory } from "../recent/recent.ts";
 import { RecentRing } from "../recent/ring.ts";
 import { DroppedLines, type LogMemory } from "./memory.ts";
-import { encodeText, For, NO_RCODE, Outcome, type Space, Text, Word, writeQuery, writeText } from "./record.ts";
-import { FULL, Ring } from "./ring.ts";
+import {
+  encodeText,
+  LogBit,
+  NO_RCODE,
+  LogOutcome,
+  type RecordBuffer,
+  Text,
+  Word,
+  writeQuery,
+  writeText,
+} from "./record.ts";
+import { FULL, LogRing } from "./ring.ts";
 import { type LogSettings, logSettingsOf } from "./settings.ts";
 
 /** Enough to show who is limited, while a flood can neither fill a disk nor push out everyone else's queries. */
@@ -34,7 +44,7 @@ export function openRecorder(parts: RecorderParts): Recorder | undefined {
 }
 
 export class Recorder implements Observer {
-  readonly #ring: Ring;
+  readonly #ring: LogRing;
   readonly #recent: RecentRing | undefined;
   readonly #dropped: DroppedLines;
   readonly #ignored: number[];
@@ -49,7 +59,7 @@ export class Recorder implements Observer {
     private readonly settings: LogSettings | undefined,
     { config, groups, logs, recent, worker, clock }: RecorderParts,
   ) {
-    this.#ring = new Ring(logs.rings[worker - 1]);
+    this.#ring = new LogRing(logs.rings[worker - 1]);
     this.#recent = recent && new RecentRing(recent.rings[worker - 1]);
     this.#dropped = new DroppedLines(logs);
     this.#ignored = config.query_log.ignored_qtypes;
@@ -64,7 +74,7 @@ export class Recorder implements Observer {
     this.#remember(query, reply, source);
     if (this.settings === undefined) return;
     const isNx = this.settings.nx !== undefined && source === Source.Upstream && reply.rcode === Rcode.NxDomain;
-    const logs = (this.#isLogged(query) ? For.Queries : 0) | (isNx ? For.Nx : 0);
+    const logs = (this.#isLogged(query) ? LogBit.Queries : 0) | (isNx ? LogBit.Nx : 0);
     if (logs !== 0) this.#log(logs, query, reply, source);
   }
 
@@ -74,7 +84,7 @@ export class Recorder implements Observer {
     if (!query.hasQuestion || ++this.#limited > MAX_LIMITED_PER_SECOND) return;
     this.#remember(query, reply, Source.Limited);
     if (this.settings?.queries?.format === "json" && this.#isLogged(query))
-      this.#log(For.Queries, query, reply, Source.Limited);
+      this.#log(LogBit.Queries, query, reply, Source.Limited);
   }
 
   /** `via` is the alias target or the address that matched, if it was not the query's own name. */
@@ -86,7 +96,7 @@ export class Recorder implements Observer {
     const at = ring.reserve();
     if (at === FULL) return this.#dropped.add(1);
     const texts = [list, match.rule(), via];
-    let end = writeQuery(ring, at, For.List, query, this.#clock.wall());
+    let end = writeQuery(ring, at, LogBit.List, query, this.#clock.wall());
     for (const text of texts) end = writeText(ring, end, text);
     ring.words[at + Word.Texts] = texts.length;
     ring.publish(end);
@@ -103,17 +113,17 @@ export class Recorder implements Observer {
 
   #log(logs: number, query: Query, reply: Answer, source: Source): void {
     const at = this.#ring.reserve();
-    if (at === FULL) this.#dropped.add(logs === (For.Queries | For.Nx) ? 2 : 1);
+    if (at === FULL) this.#dropped.add(logs === (LogBit.Queries | LogBit.Nx) ? 2 : 1);
     else this.#ring.publish(this.#write(this.#ring, at, logs, query, reply, source));
   }
 
   /** Returns where the record ends. */
-  #write(space: Space, at: number, logs: number, query: Query, reply: Answer, source: Source): number {
+  #write(space: RecordBuffer, at: number, logs: number, query: Query, reply: Answer, source: Source): number {
     const { words } = space;
     words[at + Word.Outcome] = outcomeOf(query, reply);
     words[at + Word.Source] = source;
     words[at + Word.Rcode] = reply.length === 0 ? NO_RCODE : reply.rcode;
-    words[at + Word.Protocol] = placeOf(query.protocol);
+    words[at + Word.Protocol] = protocolIndex(query.protocol);
     words[at + Word.Security] = reply.security;
     words[at + Word.DurationMs] = query.keptAt === 0 ? 0 : performance.now() - query.keptAt;
     const group = this.#groups[query.group];
@@ -141,25 +151,25 @@ interface ListMatch {
   rule(): string;
 }
 
-function outcomeOf(query: Query, reply: Answer): Outcome {
-  if (reply.length === 0) return Outcome.DROP;
+function outcomeOf(query: Query, reply: Answer): LogOutcome {
+  if (reply.length === 0) return LogOutcome.DROP;
   switch (reply.source) {
     case Source.Cache:
     case Source.Stale:
-      return Outcome.PASS;
+      return LogOutcome.PASS;
     case Source.Upstream:
       return upstreamOutcome(query, rcodeOf(reply.bytes));
     case Source.Local:
-      return query.cloaked ? Outcome.CLOAK : Outcome.SYNTH;
+      return query.cloaked ? LogOutcome.CLOAK : LogOutcome.SYNTH;
     case Source.Failed:
-      return Outcome.SERVFAIL;
+      return LogOutcome.SERVFAIL;
     default:
-      return Outcome.REJECT;
+      return LogOutcome.REJECT;
   }
 }
 
-function upstreamOutcome(query: Query, rcode: Rcode): Outcome {
-  if (rcode === Rcode.NoError) return query.forwarded ? Outcome.FORWARD : Outcome.PASS;
-  if (rcode === Rcode.NxDomain) return Outcome.NXDOMAIN;
-  return rcode === Rcode.ServFail ? Outcome.SERVFAIL : Outcome.RESPONSE_ERROR;
+function upstreamOutcome(query: Query, rcode: Rcode): LogOutcome {
+  if (rcode === Rcode.NoError) return query.forwarded ? LogOutcome.FORWARD : LogOutcome.PASS;
+  if (rcode === Rcode.NxDomain) return LogOutcome.NXDOMAIN;
+  return rcode === Rcode.ServFail ? LogOutcome.SERVFAIL : LogOutcome.RESPONSE_ERROR;
 }

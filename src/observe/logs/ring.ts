@@ -14,7 +14,7 @@ const enum Position {
 
 export const FULL = -1;
 
-export class Ring {
+export class LogRing {
   readonly words: Int32Array;
   readonly bytes: Buffer;
   readonly #positions: Int32Array;

@@ -23,7 +23,7 @@ export interface Destination {
   format: LogFormat;
 }
 
-export interface Rotation {
+export interface LogRotation {
   maxBytes: number;
   maxAgeMs: number;
   maxBackups: number;
@@ -36,7 +36,7 @@ export interface LogSettings {
   queries: Destination | undefined;
   nx: Destination | undefined;
   lists: Map<string, Destination>;
-  rotation: Rotation;
+  rotation: LogRotation;
   encryption: Config["ip_encryption"];
 }
 

@@ -1,90 +1,101 @@
-/** The main thread's hold on the log thread, which runs only while a log is on. */
-import type { Config } from "../../config/schema.ts";
+/** The log thread's work: it empties the rings, makes lines of the records, and hands them to the files. */
 import type { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
-import { startThread } from "../../system/threads.ts";
-import type { Log } from "../log.ts";
+import { formatAddress } from "../../wire/address.ts";
+import { type FileParts, LogFile } from "./file.ts";
+import { clientFormatter, type ShowClient } from "./ipcrypt.ts";
+import { type Line, matchLine, nxLine, queryLine } from "./lines.ts";
 import { DroppedLines, type LogMemory } from "./memory.ts";
-import { type DeviceLabels, type LogSettings, logSettingsOf } from "./settings.ts";
+import { type LogEntry, LogBit, readEntry } from "./record.ts";
+import { LogRing } from "./ring.ts";
+import type { Destination, DeviceLabels, LogSettings } from "./settings.ts";
 
-const CONFIGURE_MS = 15_000;
-const CLOSE_MS = 4000;
-
-export interface LogOrder {
-  /** Counts from 1, and goes on counting from one thread to the next. */
-  id: number;
-  settings: LogSettings | undefined;
-  memory: LogMemory;
-  clock: SharedArrayBuffer;
-}
-
-export type LogMessage = LogOrder | { devices: DeviceLabels };
-
-export type LogReport = { warning: string } | { id: number; failure: string | undefined };
+const POLL_MS = 50;
+const SETTLE_MS = 2000;
 
 export class LogWriter {
-  readonly #dropped: DroppedLines;
-  readonly #waiting = new Map<number, (failure: string | undefined) => void>();
-  #thread: Worker | undefined;
-  #lastId = 0;
+  devices: DeviceLabels = new Map();
+  readonly #rings: LogRing[];
+  readonly #parts: FileParts;
+  #settings: LogSettings | undefined;
+  #showClient: ShowClient = formatAddress;
+  #files = new Map<string, LogFile>();
+  #poll: Timer | undefined;
+  #reported: number;
 
-  constructor(
-    private readonly memory: LogMemory,
-    private readonly clock: Clock,
-    private readonly log: Log,
-  ) {
-    this.#dropped = new DroppedLines(memory);
+  constructor(memory: LogMemory, clock: Clock, warn: (message: string) => void) {
+    this.#rings = memory.rings.map((ring) => new LogRing(ring));
+    this.#parts = { clock, warn, dropped: new DroppedLines(memory) };
+    this.#reported = this.#parts.dropped.total;
   }
 
-  get dropped(): number {
-    return this.#dropped.total;
+  /** Workers may have gone on recording for a moment after an earlier thread had stopped. */
+  discardLeftovers(): void {
+    for (const ring of this.#rings) ring.discard();
   }
 
-  /** Opens the files anew. If one cannot be opened it rejects, and the logs stay as they were. */
-  async configure(config: Config): Promise<void> {
-    const settings = logSettingsOf(config);
-    if (settings === undefined) return this.close();
-    await this.#order((this.#thread ??= this.#start()), settings, CONFIGURE_MS);
+  /** Changes to these logs, or to none. If a file cannot be opened it throws, and the old ones carry on. */
+  async configure(settings: LogSettings | undefined): Promise<void> {
+    clearInterval(this.#poll);
+    try {
+      // Until there are files, records wait in the rings.
+      if (this.#settings !== undefined) this.#drain();
+      // A stream that stays open has no need to catch up first.
+      const paths = pathsOf(settings);
+      const leaving = [...this.#files].filter(([path, file]) => !(file.isStream && paths.has(path)));
+      await Promise.race([Promise.all(leaving.map(([, file]) => file.settle())), Bun.sleep(SETTLE_MS)]);
+      const showClient = settings ? await clientFormatter(settings.encryption) : formatAddress;
+      this.#files = settings ? await this.#open(settings) : new Map<string, LogFile>();
+      this.#settings = settings;
+      this.#showClient = showClient;
+      for (const file of this.#files.values()) file.tidy();
+      await Promise.race([Promise.all(leaving.map(([, file]) => file.close())), Bun.sleep(POLL_MS)]);
+    } finally {
+      if (this.#settings !== undefined) this.#poll = setInterval(() => this.#drain(), POLL_MS);
+    }
   }
 
-  /** Tells the thread, if there is one, who is now at each address. */
-  label(directory: { labels(): DeviceLabels }): void {
-    this.#thread?.postMessage({ devices: directory.labels() } satisfies LogMessage);
+  async #open(settings: LogSettings): Promise<Map<string, LogFile>> {
+    const files = new Map<string, LogFile>();
+    for (const path of pathsOf(settings)) {
+      const current = this.#files.get(path);
+      const file = current?.isStream ? current : new LogFile(path, settings.rotation, this.#parts);
+      files.set(path, file);
+      try {
+        if (file !== current) await file.open();
+      } catch (error) {
+        for (const [name, opened] of files) if (opened !== this.#files.get(name)) void opened.close();
+        const advice = "check the path, and that the resolver's user may write there";
+        throw new Error(`cannot open the log ${path}: ${messageOf(error)}; ${advice}`, { cause: error });
+      }
+    }
+    return files;
   }
 
-  /** Writes what is left, but does not wait long for a stalled file. */
-  async close(): Promise<void> {
-    const thread = this.#thread;
-    if (thread === undefined) return;
-    this.#thread = undefined;
-    await this.#order(thread, undefined, CLOSE_MS).catch((error: unknown) => this.log.warn(messageOf(error)));
-    thread.terminate();
+  #drain(): void {
+    for (const ring of this.#rings) ring.drain((at) => this.#file(readEntry(ring, at)));
+    for (const file of this.#files.values()) void file.flush();
+    const { dropped, warn } = this.#parts;
+    if (dropped.total > this.#reported) warn("log lines are being dropped: they come faster than they can be written");
+    this.#reported = dropped.total;
   }
 
-  #start(): Worker {
-    const thread = startThread("log");
-    thread.addEventListener("message", ({ data }: MessageEvent<LogReport>) => {
-      if ("warning" in data) this.log.warn(data.warning);
-      else this.#waiting.get(data.id)?.(data.failure);
-    });
-    thread.addEventListener("error", ({ message }) => {
-      this.log.error(`the log thread failed, and a reload starts it again: ${message}`);
-      thread.terminate();
-      if (this.#thread === thread) this.#thread = undefined;
-      for (const settle of this.#waiting.values()) settle("the log thread failed");
-    });
-    return thread;
+  #file(entry: LogEntry): number {
+    if (entry.logs & LogBit.Queries) this.#add(this.#settings?.queries, queryLine, entry);
+    if (entry.logs & LogBit.Nx) this.#add(this.#settings?.nx, nxLine, entry);
+    if (entry.logs & LogBit.List) this.#add(this.#settings?.lists.get(entry.texts[0]), matchLine, entry);
+    return entry.end;
   }
 
-  async #order(thread: Worker, settings: LogSettings | undefined, withinMs: number): Promise<void> {
-    const id = ++this.#lastId;
-    const { promise, resolve } = Promise.withResolvers<string | undefined>();
-    const timer = setTimeout(resolve, withinMs, "the log files do not respond; check their disk");
-    this.#waiting.set(id, resolve);
-    thread.postMessage({ id, settings, memory: this.memory, clock: this.clock.memory } satisfies LogOrder);
-    const failure = await promise;
-    clearTimeout(timer);
-    this.#waiting.delete(id);
-    if (failure !== undefined) throw new Error(failure);
+  #add(to: Destination | undefined, line: Line, entry: LogEntry): void {
+    if (to === undefined) return;
+    const client = this.#showClient(entry.client);
+    const device = this.#settings?.encryption.algorithm === "none" ? this.devices.get(client) : undefined;
+    this.#files.get(to.path)?.add(line(to.format, entry, client, device));
   }
+}
+
+function pathsOf(settings: LogSettings | undefined): Set<string> {
+  const destinations = settings ? [settings.queries, settings.nx, ...settings.lists.values()] : [];
+  return new Set(destinations.flatMap((destination) => destination?.path ?? []));
 }

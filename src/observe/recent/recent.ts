@@ -1,6 +1,6 @@
 /** `[admin] recent`: the latest queries of all workers, as one list. */
 import type { Config } from "../../config/schema.ts";
-import type { Entry } from "../logs/record.ts";
+import type { LogEntry } from "../logs/record.ts";
 import { NOTHING, RecentRing } from "./ring.ts";
 
 export interface RecentMemory {
@@ -32,7 +32,7 @@ export function recentFor({ admin, workers }: Config, previous?: RecentMemory): 
 /** The newest `limit` entries that `pick` makes something of, among those that came after the cursor. */
 export function selectRecent<Item>(
   memory: RecentMemory,
-  pick: (entry: Entry) => Item | undefined,
+  pick: (entry: LogEntry) => Item | undefined,
   limit: number,
   after: string | undefined,
 ): Selected<Item> {
@@ -77,7 +77,7 @@ class Walk {
     return this.#position === this.end;
   }
 
-  take(): Entry | undefined {
+  take(): LogEntry | undefined {
     const record = this.#record;
     if (record !== undefined) this.#moveTo(record.previous);
     return record?.entry;

@@ -3,7 +3,7 @@
  * newest, and checks after each copy that the writer has not come round meanwhile.
  */
 import { copyWords } from "../../query/packet.ts";
-import { type Entry, MAX_RECORD_WORDS, readEntry, type Space } from "../logs/record.ts";
+import { type LogEntry, MAX_RECORD_WORDS, readEntry, type RecordBuffer } from "../logs/record.ts";
 
 const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 /** A usual record fits in this. With longer ones, fewer queries are kept. */
@@ -31,7 +31,7 @@ const MAX_WORDS = Link.Record + MAX_RECORD_WORDS;
 /** The newest record and the one being written both lie ahead of the newest position. */
 const WRITER_WORDS = 2 * MAX_WORDS;
 
-export class RecentRing implements Space {
+export class RecentRing implements RecordBuffer {
   readonly words: Int32Array;
   readonly bytes: Buffer;
   readonly #head: Int32Array;
@@ -72,7 +72,7 @@ export class RecentRing implements Space {
   }
 
   /** The record at a position, and the position before it. `undefined` if it has been written over. */
-  read(position: number): { entry: Entry; previous: number } | undefined {
+  read(position: number): { entry: LogEntry; previous: number } | undefined {
     if (position === NOTHING) return undefined;
     const at = position & (this.#lap - 1);
     const copy = (scratch ??= newSpace());
@@ -82,9 +82,9 @@ export class RecentRing implements Space {
   }
 }
 
-let scratch: Space | undefined;
+let scratch: RecordBuffer | undefined;
 
-function newSpace(): Space {
+function newSpace(): RecordBuffer {
   const words = new Int32Array(MAX_WORDS);
   return { words, bytes: Buffer.from(words.buffer) };
 }

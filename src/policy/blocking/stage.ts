@@ -6,7 +6,7 @@ import type { CacheStore } from "../../cache/store.ts";
 import { Answer, NO_ENTRY } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { type Judge, judged, type Stage } from "../../query/stage.ts";
+import { type AnswerFilter, filtered, type Stage } from "../../query/stage.ts";
 import { writeU16 } from "../../wire/bytes.ts";
 import { Header } from "../../wire/header.ts";
 import type { PolicyContext } from "../context.ts";
@@ -45,7 +45,7 @@ export function blockingStage(
   return (next) => new Blocking(context, groups, lists, parts, next);
 }
 
-class Blocking implements Resolver, Judge {
+class Blocking implements Resolver, AnswerFilter {
   readonly #rules: GroupRules;
   readonly #response: BlockedResponse;
   readonly #replies: RuleReplies;
@@ -91,7 +91,7 @@ class Blocking implements Resolver, Judge {
     // Waiting to judge a miss costs a promise, which a group without rules is spared.
     if (rules === undefined && this.groups[query.group].lists.length === 0) return answer;
     if (rules === undefined || !(answer instanceof Answer) || answer.entry === NO_ENTRY)
-      return judged(this, query, answer);
+      return filtered(this, query, answer);
     if (answer.entry === cleared) return answer;
     const verdict = this.#verdict(query, answer, rules);
     // A mark holds for the whole group, so there is none where `$client` had a say.
@@ -100,7 +100,7 @@ class Blocking implements Resolver, Judge {
     return verdict ?? answer;
   }
 
-  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
+  filterAnswer(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
     const rules = answer.isRemote ? this.#rules.of(query.group) : undefined;
     return (rules && this.#verdict(query, answer, rules)) ?? answer;
   }
@@ -122,7 +122,7 @@ class Blocking implements Resolver, Judge {
     writeU16(cut.bytes, Header.Additionals, 0);
     cut.extendedRcode = answer.extendedRcode;
     cut.scopeBits = answer.scopeBits;
-    cut.creditAs(answer);
+    cut.copyUpstreamFrom(answer);
     cut.security = answer.security;
     return cut;
   }

@@ -4,7 +4,7 @@ import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer, emptyAnswer, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { judged } from "../../query/stage.ts";
+import { filtered } from "../../query/stage.ts";
 import { type Deadlines, Timed } from "../../system/deadlines.ts";
 import { addressFromBytes, IPV4_BYTES, IPV6_BYTES, type Network } from "../../wire/address.ts";
 import { readU32 } from "../../wire/bytes.ts";
@@ -69,20 +69,20 @@ export class Dns64 implements Resolver {
     const applies = query.type === RecordType.AAAA && query.class === RecordClass.IN && !validatesItself(query);
     const answer = this.next.resolve(query);
     if (!applies) return answer;
-    return answer instanceof Answer ? this.#judge(query, answer) : this.#judgeLater(query.keep(), answer);
+    return answer instanceof Answer ? this.#filterAnswer(query, answer) : this.#filterLater(query.keep(), answer);
   }
 
   /** §5.1.3, §5.1.8: silence counts as no address, but uses up the query's time, so the A query cannot wait for it. */
-  async #judgeLater(query: Query, late: PromiseLike<Answer>): Promise<Answer> {
+  async #filterLater(query: Query, late: PromiseLike<Answer>): Promise<Answer> {
     const { restart, deadlines, timeoutMs } = this.parts;
     const lookup = new Ipv4Lookup(query, restart);
     deadlines.set(lookup, deadlines.clock.now() + timeoutMs * HEAD_START_SHARE);
     const answer = await late;
     deadlines.clear(lookup);
-    return this.#judge(query, answer, lookup);
+    return this.#filterAnswer(query, answer, lookup);
   }
 
-  #judge(query: Query, answer: Answer, lookup?: Ipv4Lookup): Answer | PromiseLike<Answer> {
+  #filterAnswer(query: Query, answer: Answer, lookup?: Ipv4Lookup): Answer | PromiseLike<Answer> {
     // §5.1.2: every error but NXDOMAIN counts as an empty answer. §5.5: not so a forgery, which may hide a real address.
     const mayLack = answer.isRemote || (answer.source === Source.Failed && !isDnssecError(answer.error));
     if (!mayLack || answer.security === Security.Bogus || rcodeOf(answer.bytes) === Rcode.NxDomain) return answer;
@@ -107,9 +107,9 @@ export class Dns64 implements Resolver {
         return empty;
       }
       query.trace?.("dns64", "the name has no IPv6 address, so its A records are looked up and translated");
-      const judge = (kept: Query, ipv4: Answer): Answer =>
+      const filterAnswer = (kept: Query, ipv4: Answer): Answer =>
         rewritten(kept, () => synthesize(kept, empty, ipv4, prefixes));
-      return judged({ judge }, query, lookup.answer());
+      return filtered({ filterAnswer }, query, lookup.answer());
     });
   }
 }

@@ -2,7 +2,7 @@ import type { Answer } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { type Judge, judged } from "../../query/stage.ts";
+import { type AnswerFilter, filtered } from "../../query/stage.ts";
 import { RecordCursor } from "../../wire/cursor.ts";
 import { Flag } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
@@ -14,7 +14,7 @@ const records = new RecordCursor();
 const params = new ParamCursor();
 
 /** Takes a blocked address family out of SVCB and HTTPS answers, where clients would otherwise still find it. */
-export class HintFilter implements Resolver, Judge {
+export class HintFilter implements Resolver, AnswerFilter {
   readonly #keys: ReadonlySet<number>;
 
   constructor(
@@ -26,10 +26,10 @@ export class HintFilter implements Resolver, Judge {
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
     const mayHint = isServiceType(query.type) || query.type === RecordType.ANY;
-    return mayHint ? judged(this, query, this.next.resolve(query)) : this.next.resolve(query);
+    return mayHint ? filtered(this, query, this.next.resolve(query)) : this.next.resolve(query);
   }
 
-  judge(query: Query, answer: Answer): Answer {
+  filterAnswer(query: Query, answer: Answer): Answer {
     if (!answer.isRemote) return answer;
     records.overAll(answer.bytes, query.questionEnd);
     while (records.next(answer.bytes)) {

@@ -4,7 +4,7 @@ import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { judged } from "../../query/stage.ts";
+import { filtered } from "../../query/stage.ts";
 import { ADDRESS_WORDS, addressToBytes, IPV4_BYTES, reverseName } from "../../wire/address.ts";
 import { Flag, QUESTION_TAIL_BYTES, Rcode } from "../../wire/header.ts";
 import { decodeMessage } from "../../wire/message.ts";
@@ -67,7 +67,7 @@ export class Nat64Names implements Resolver {
       asked.trace?.("dns64", `the address stands for ${ipv4.join(".")}, and has its name`);
       if (WELL_KNOWN_ADDRESSES.some((each) => Bun.deepEquals(each, ipv4))) return IPV4_ONLY_POINTER.answer(asked);
       const found = this.restart.resolve(asked.about(nameFromText(reverseName(ipv4)), RecordType.PTR));
-      return judged({ judge: (kept, answer) => rewritten(kept, () => aliasTo(kept, answer)) }, asked, found);
+      return filtered({ filterAnswer: (kept, answer) => rewritten(kept, () => aliasTo(kept, answer)) }, asked, found);
     });
   }
 }

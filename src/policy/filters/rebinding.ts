@@ -3,7 +3,7 @@ import { type Answer, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { type Judge, judged } from "../../query/stage.ts";
+import { type AnswerFilter, filtered } from "../../query/stage.ts";
 import { ADDRESS_WORDS, IPV4_BYTES, IPV6_BYTES, type Network, setIPv4 } from "../../wire/address.ts";
 import { readU32 } from "../../wire/bytes.ts";
 import { RecordCursor } from "../../wire/cursor.ts";
@@ -23,7 +23,7 @@ const params = new ParamCursor();
 const address = new Int32Array(ADDRESS_WORDS);
 
 /** Keeps public names from pointing into the network. An address that cannot be read counts as private. */
-export class RebindingGuard implements Resolver, Judge {
+export class RebindingGuard implements Resolver, AnswerFilter {
   readonly #exceptions: NameMap<true>;
   readonly #nat64: Network[];
 
@@ -36,10 +36,10 @@ export class RebindingGuard implements Resolver, Judge {
   }
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
-    return judged(this, query, this.next.resolve(query));
+    return filtered(this, query, this.next.resolve(query));
   }
 
-  judge(query: Query, answer: Answer): Answer {
+  filterAnswer(query: Query, answer: Answer): Answer {
     if (!answer.isRemote || query.forwarded || !this.#pointsInward(answer.bytes, query.questionEnd)) return answer;
     // By the question's name alone: anyone can make an alias that leads to an excepted name.
     if (this.#exceptions.closest(query.labels)) {

@@ -4,7 +4,7 @@ import { Answer, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { type Judge, judged, type Stage } from "../../query/stage.ts";
+import { type AnswerFilter, filtered, type Stage } from "../../query/stage.ts";
 import { readU16, writeU16 } from "../../wire/bytes.ts";
 import { Flag, flagsOf, Header, Rcode } from "../../wire/header.ts";
 import { Labels } from "../../wire/labels.ts";
@@ -78,7 +78,7 @@ function tableOf(names: Name[], add: (table: TableBuilder, name: Name) => void):
   return new RecordTable(buffer);
 }
 
-class Parents implements Resolver, Judge {
+class Parents implements Resolver, AnswerFilter {
   readonly #names: RecordTable;
   readonly #parents: RecordTable;
 
@@ -95,7 +95,7 @@ class Parents implements Resolver, Judge {
   resolve(query: Query): Answer | PromiseLike<Answer> {
     const answer = this.next.resolve(query);
     if (answer instanceof Answer && answer.rcode !== Rcode.NxDomain) return answer;
-    return this.#exists(query) ? judged(this, query, answer) : answer;
+    return this.#exists(query) ? filtered(this, query, answer) : answer;
   }
 
   /** A DS query is answered by the parent's servers, which may never have heard of the name itself. */
@@ -108,7 +108,7 @@ class Parents implements Resolver, Judge {
     return false;
   }
 
-  judge(query: Query, answer: Answer): Answer {
+  filterAnswer(query: Query, answer: Answer): Answer {
     // After an alias, the code speaks of its target (RFC 6604 §3).
     if (answer.rcode !== Rcode.NxDomain || readU16(answer.bytes, Header.Answers) > 0) return answer;
     if (answer.source === Source.Blocked) return answer;

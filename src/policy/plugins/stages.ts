@@ -2,7 +2,7 @@ import { Answer, Source } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import { failure } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { type Judge, judged, type Stage } from "../../query/stage.ts";
+import { type AnswerFilter, filtered, type Stage } from "../../query/stage.ts";
 import { messageOf } from "../../system/errors.ts";
 import { ErrorCode } from "../../wire/edns.ts";
 import { nameToText } from "../../wire/name.ts";
@@ -83,14 +83,14 @@ class PreHook extends Hook implements Resolver {
   }
 }
 
-class PostHook extends Hook implements Resolver, Judge {
+class PostHook extends Hook implements Resolver, AnswerFilter {
   protected readonly phase = "post";
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
-    return query.depth > 0 ? this.next.resolve(query) : judged(this, query, this.next.resolve(query));
+    return query.depth > 0 ? this.next.resolve(query) : filtered(this, query, this.next.resolve(query));
   }
 
-  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
+  filterAnswer(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
     if (answer.source === Source.Dropped) return answer;
     const [view, reply] = [viewQuery(query, this.groups), viewReply(answer)];
     return this.consult(() => this.plugin.hooks.post?.(view, reply), query, answer);

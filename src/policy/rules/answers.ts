@@ -63,7 +63,7 @@ function withoutAdditionals(query: Query, answer: Answer, places: Set<number>): 
     const message = decodeMessage(answer.bytes, answer.length);
     const additionals = message.additionals.filter((_, place) => !places.has(place));
     const rest = builtAnswer(query, { ...message, additionals }, answer.source, answer.error);
-    rest.creditAs(answer);
+    rest.copyUpstreamFrom(answer);
     rest.security = answer.security;
     return rest;
   });

@@ -4,7 +4,7 @@ import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
 import { emptyAnswer } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { type Judge, judged, type Stage } from "../../query/stage.ts";
+import { type AnswerFilter, filtered, type Stage } from "../../query/stage.ts";
 import { formatAddress } from "../../wire/address.ts";
 import { ErrorCode } from "../../wire/edns.ts";
 import { Rcode } from "../../wire/header.ts";
@@ -26,7 +26,7 @@ export function rulesStage(context: PolicyContext, rules: Rule[], groups: Group[
   return rules.length > 0 && ((next) => new Rules(context, rules, groups, next));
 }
 
-class Rules implements Resolver, Judge {
+class Rules implements Resolver, AnswerFilter {
   readonly #evaluator: Evaluator;
   readonly #conditions: Evaluate[];
   readonly #acts: Act[];
@@ -53,7 +53,7 @@ class Rules implements Resolver, Judge {
     return this.#acts[index](query);
   }
 
-  judge(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
+  filterAnswer(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
     if (answer.source === Source.Dropped) return answer;
     const denial = this.#answers.denialOfTarget(query, answer);
     if (denial === NO_RULE) return this.#answers.withoutHidden(query, answer);
@@ -61,9 +61,9 @@ class Rules implements Resolver, Judge {
     return this.#acts[denial](query);
   }
 
-  #pass(query: Query, judge: Judge = this): Answer | PromiseLike<Answer> {
+  #pass(query: Query, filter: AnswerFilter = this): Answer | PromiseLike<Answer> {
     const answer = this.next.resolve(query);
-    return this.#hidesNames ? judged(judge, query, answer) : answer;
+    return this.#hidesNames ? filtered(filter, query, answer) : answer;
   }
 
   #firstMatch(subject: Subject): number {
@@ -85,7 +85,7 @@ class Rules implements Resolver, Judge {
     const error = { code: ErrorCode.Blocked, text: `blocked by ${key}` };
     switch (action.kind) {
       case "allow": {
-        const trusting: Judge = { judge: (query, answer) => this.#answers.withoutHidden(query, answer) };
+        const trusting: AnswerFilter = { filterAnswer: (query, answer) => this.#answers.withoutHidden(query, answer) };
         return (query) => {
           query.allowed = true;
           return this.#pass(query, trusting);

@@ -1,6 +1,6 @@
 /** How the descriptors that the process may open are shared out. What is left is kept for upstreams and files. */
 import type { Config } from "../../config/schema.ts";
-import type { Quota } from "../../listeners/https/census.ts";
+import type { HttpQuota } from "../../listeners/https/connection-limiter.ts";
 import { descriptorLimit } from "../../system/libc.ts";
 
 const SHARE = { streams: 1 / 2, doh: 1 / 4, admin: 1 / 32 };
@@ -11,7 +11,7 @@ export function streamDescriptors({ workers }: Config): number {
   return Math.floor((descriptorLimit() * SHARE.streams) / workers);
 }
 
-export function httpQuotas({ local_doh, admin, max_clients }: Config): Quota[] {
+export function httpQuotas({ local_doh, admin, max_clients }: Config): HttpQuota[] {
   const share = (part: number): number => Math.floor(descriptorLimit() * part);
   const adminLimit = Math.min(Math.max(share(SHARE.admin), ADMIN_CONNECTIONS.least), ADMIN_CONNECTIONS.most);
   return [

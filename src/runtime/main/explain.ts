@@ -1,5 +1,5 @@
 /** Runs one query through the real stages, and notes what each does. It changes nothing in a running resolver. */
-import type { Asker, Explanation } from "../../admin/control.ts";
+import type { ExplainedClient, Explanation } from "../../admin/control.ts";
 import type { CacheStore } from "../../cache/store.ts";
 import type { Anchor } from "../../dnssec/anchors.ts";
 import { Counters } from "../../observe/counters.ts";
@@ -67,7 +67,7 @@ export function fromCache(store: CacheStore, clock: Clock): AnswerSource {
 export async function explain(
   setup: Omit<WorkerSetup, "shared">,
   question: Question,
-  asker: Asker,
+  asker: ExplainedClient,
   source?: AnswerSource,
 ): Promise<Explanation> {
   const { plan } = setup;
@@ -154,7 +154,7 @@ export async function explain(
 }
 
 /** The chosen group gets the client's address, and no other group has any. */
-function withGroupChosen(plan: Plan, { client, group }: Asker): Plan {
+function withGroupChosen(plan: Plan, { client, group }: ExplainedClient): Plan {
   if (group === undefined) return plan;
   const host = { address: client, bits: HOST_BITS };
   return { ...plan, groups: plan.groups.map((each) => ({ ...each, networks: each.name === group ? [host] : [] })) };

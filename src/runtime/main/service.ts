@@ -1,14 +1,14 @@
-import type { Control, ReloadOutcome, Status } from "../../admin/control.ts";
+import type { Control, ReloadOutcome, ServiceStatus } from "../../admin/control.ts";
 import { flushDomains, flushLinks } from "../../cache/flush.ts";
 import { CacheStore } from "../../cache/store.ts";
 import { Flushes } from "../../dnssec/flushes.ts";
-import { Census } from "../../listeners/https/census.ts";
+import { HttpConnectionLimiter } from "../../listeners/https/connection-limiter.ts";
 import type { XdpInterfaces } from "../../listeners/xdp/interfaces.ts";
 import { droppedConsoleLines } from "../../observe/console.ts";
 import { Counters } from "../../observe/counters.ts";
 import { blockTotals } from "../../observe/list-blocks.ts";
 import type { Log } from "../../observe/log.ts";
-import { LogWriter } from "../../observe/logs/writer.ts";
+import { LogThread } from "../../observe/logs/thread.ts";
 import { recentFor } from "../../observe/recent/recent.ts";
 import type { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
@@ -52,7 +52,7 @@ export class Service {
   readonly #expiries: ExpiryWatch;
   readonly #decisions: DecisionStore;
   readonly #devices: DeviceMonitor;
-  readonly #logs: LogWriter;
+  readonly #logs: LogThread;
   readonly #reloader: Reloader;
   readonly #refresher: Refresher;
   /** Workers answer a little before this, and an update that they pass on waits for it. */
@@ -63,7 +63,7 @@ export class Service {
   #plan: Plan;
   #shared: Shared;
   #admin: { close(): void } | undefined;
-  #census: Census | undefined;
+  #httpLimiter: HttpConnectionLimiter | undefined;
   #xdp: XdpInterfaces | undefined;
   #fleet: Fleet | undefined;
   #maintenance: Timer | undefined;
@@ -124,7 +124,7 @@ export class Service {
       this.#logs.label(this.#devices.directory);
       void this.#pool.each((worker) => worker.setDevices(change));
     });
-    this.#logs = new LogWriter(this.#shared.logs, clock, log);
+    this.#logs = new LogThread(this.#shared.logs, clock, log);
     this.#reloader = new Reloader(plan, (next) => this.#apply(next), log);
     const recompile = (): Promise<void> => this.#reloader.recompileLists();
     this.#refresher = new Refresher({ plan: () => this.#plan, recompile, clock, log });
@@ -184,8 +184,8 @@ export class Service {
   async #close(): Promise<void> {
     clearInterval(this.#maintenance);
     await this.#refresher.close();
-    this.#census?.close();
-    this.#census = undefined;
+    this.#httpLimiter?.close();
+    this.#httpLimiter = undefined;
     this.#admin?.close();
     this.#fleet?.close();
     await this.#pool.each((worker) => worker.stop());
@@ -198,7 +198,7 @@ export class Service {
   async #start(succeeding: boolean): Promise<void> {
     const { config, zones, user } = this.#plan;
     const { clock, log } = this;
-    this.#census = Census.start(() => httpQuotas(this.#plan.config), log);
+    this.#httpLimiter = HttpConnectionLimiter.start(() => httpQuotas(this.#plan.config), log);
     if (config.admin !== undefined)
       this.#admin = (await import("../../admin/server.ts")).startAdmin(this.#control(), succeeding);
     if (config.xdp.interfaces.length > 0) {
@@ -270,7 +270,7 @@ export class Service {
   }
 
   #control(): Control {
-    const status = (): Status => ({
+    const status = (): ServiceStatus => ({
       ...this.#pool.status,
       ...this.#reloader.tally,
       lastReloadWorked: this.#reloader.lastWorked,
@@ -346,7 +346,7 @@ export class Service {
 
   #maintain(): void {
     this.clock.maintain();
-    this.#census?.count();
+    this.#httpLimiter?.count();
     this.#pool.maintain();
     this.#xdp?.maintain();
     this.#cacheFile?.maintain();

@@ -1,4 +1,4 @@
-import type { Status } from "../../admin/control.ts";
+import type { ServiceStatus } from "../../admin/control.ts";
 import type { TopCounts } from "../../observe/tops.ts";
 import { messageOf } from "../../system/errors.ts";
 import { Supervisor, type SupervisorParts } from "./supervisor.ts";
@@ -22,7 +22,7 @@ export class WorkerPool {
     await Promise.all(this.workers.map(action));
   }
 
-  get status(): Pick<Status, "workers" | "workerRestarts"> {
+  get status(): Pick<ServiceStatus, "workers" | "workerRestarts"> {
     return {
       workers: this.workers.filter((worker) => worker.listening).length,
       workerRestarts: this.workers.reduce((sum, worker) => sum + worker.restarts, 0),

@@ -1,10 +1,10 @@
 import { bindSocket } from "../../listeners/bind.ts";
-import type { Certificate, Certificates } from "../../listeners/certificates.ts";
+import type { TlsCertificate, Certificates } from "../../listeners/certificates.ts";
 import { Connections } from "../../listeners/connections.ts";
 import type { Listener, ListenerContext } from "../../listeners/listener.ts";
 import { listenTcp } from "../../listeners/tcp.ts";
 import { UdpListener } from "../../listeners/udp.ts";
-import type { UdpSocket, XdpQueue } from "../../listeners/xdp/listener.ts";
+import type { BoundUdpListener, XdpQueue } from "../../listeners/xdp/listener.ts";
 import { messageOf } from "../../system/errors.ts";
 import { libc } from "../../system/libc.ts";
 import { scopeOf } from "../../system/sockaddr.ts";
@@ -21,10 +21,13 @@ import type { BoundAddress } from "../main/ports.ts";
 
 /** One worker's listeners. The encrypted kinds are loaded only if they are configured. */
 export class WorkerListeners {
-  readonly #open = new Map<string, { kind: ListenerKind; listener: Listener; certificate: Certificate | undefined }>();
+  readonly #open = new Map<
+    string,
+    { kind: ListenerKind; listener: Listener; certificate: TlsCertificate | undefined }
+  >();
   readonly #connections: Connections;
   readonly #xdp = new Map<number, Listener>();
-  #udpSockets: UdpSocket[] = [];
+  #udpSockets: BoundUdpListener[] = [];
   #closed = false;
 
   constructor(
@@ -109,12 +112,12 @@ export class WorkerListeners {
     return this.certificates.waiting.some((listener) => listener === SETTINGS_OF[kind]);
   }
 
-  #certificateFor(kind: ListenerKind): Certificate | undefined {
+  #certificateFor(kind: ListenerKind): TlsCertificate | undefined {
     const key = SETTINGS_OF[kind];
     return key && this.certificates.byListener[key];
   }
 
-  async #openListener(door: BoundAddress, certificate: Certificate | undefined): Promise<Listener> {
+  async #openListener(door: BoundAddress, certificate: TlsCertificate | undefined): Promise<Listener> {
     const { context } = this;
     const { kind, endpoint, fd } = door;
     const besideWildcard = door.wildcard !== undefined;

@@ -2,7 +2,7 @@
 import { type Answer, Source } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer } from "../../query/replies.ts";
-import { judged } from "../../query/stage.ts";
+import { filtered } from "../../query/stage.ts";
 import { foldName, wildcardOf } from "../../wire/ancestry.ts";
 import { Rcode } from "../../wire/header.ts";
 import { decodeMessage, type Message, type ResourceRecord } from "../../wire/message.ts";
@@ -30,7 +30,7 @@ export class SignedAnswers {
 
   /** `encloser` is where the lookup ended: the name itself, a DNAME above it, or its closest encloser. */
   complete(query: Query, encloser: Name, answer: Answer | PromiseLike<Answer>): Answer | PromiseLike<Answer> {
-    return judged({ judge: (asked, given) => this.#complete(asked, encloser, given) }, query, answer);
+    return filtered({ filterAnswer: (asked, given) => this.#complete(asked, encloser, given) }, query, answer);
   }
 
   /** With the DS records, or the proof that there are none (§3.1.4). */

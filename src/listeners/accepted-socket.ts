@@ -1,25 +1,25 @@
-/** An accepted socket on its way to being a `Connection`: first the PROXY header, then the TLS handshake, if it has them. */
+/** An accepted socket on its way to being a `StreamConnection`: first the PROXY header, then the TLS handshake, if it has them. */
 import type { Protocol } from "../query/query.ts";
 import type { Address } from "../wire/address.ts";
-import { Connection } from "./connection.ts";
+import { StreamConnection } from "./connection.ts";
 import type { Connections, Occupant } from "./connections.ts";
 import type { ListenerContext } from "./listener.ts";
 import { ProxyHeader, readProxyHeader } from "./proxy-protocol.ts";
 
-export type CallerSocket = Bun.Socket<Caller | undefined>;
+export type ClientSocket = Bun.Socket<AcceptedSocket | undefined>;
 /** What a listener does with the first bytes that are the client's own. */
-export type Greeter = (caller: Caller, bytes: Uint8Array) => void;
+export type FirstBytesHandler = (accepted: AcceptedSocket, bytes: Uint8Array) => void;
 
-export class Caller implements Occupant {
-  connection: Connection | undefined;
+export class AcceptedSocket implements Occupant {
+  connection: StreamConnection | undefined;
   readonly #acceptedAt: number;
   /** As much as has arrived, for as long as it may be a PROXY header. */
   #header: Uint8Array | undefined;
 
   constructor(
-    public socket: CallerSocket,
+    public socket: ClientSocket,
     private readonly client: Address,
-    private readonly greet: Greeter,
+    private readonly onFirstBytes: FirstBytesHandler,
     private readonly connections: Connections,
     private readonly context: ListenerContext,
   ) {
@@ -35,20 +35,20 @@ export class Caller implements Occupant {
   }
 
   /** Returns false if there is no room for it. */
-  enter(): boolean {
+  admit(): boolean {
     if (!this.context.proxies.has(this.client)) return this.connections.add(this, this.client);
     this.#header = new Uint8Array(0);
     return this.connections.addUnnamed(this, this.client);
   }
 
   /** From here on, its bytes are queries. */
-  serve(protocol: Protocol, clientId?: string): Connection {
-    return (this.connection = new Connection(this.socket, protocol, this.client, clientId, this.context));
+  serve(protocol: Protocol, clientId?: string): StreamConnection {
+    return (this.connection = new StreamConnection(this.socket, protocol, this.client, clientId, this.context));
   }
 
   onData(chunk: Uint8Array): void {
     if (this.connection !== undefined) this.connection.onData(chunk);
-    else if (this.#header === undefined) this.greet(this, chunk);
+    else if (this.#header === undefined) this.onFirstBytes(this, chunk);
     else this.#readHeader(Buffer.concat([this.#header, chunk]));
   }
 
@@ -72,12 +72,12 @@ export class Caller implements Occupant {
     this.#header = length === ProxyHeader.Incomplete ? bytes : undefined;
     if (this.#header !== undefined) return;
     if (length === ProxyHeader.Malformed || !this.connections.add(this, this.client)) this.close();
-    else if (length < bytes.length) this.greet(this, bytes.subarray(length));
+    else if (length < bytes.length) this.onFirstBytes(this, bytes.subarray(length));
   }
 }
 
 /** Passes a socket's events to its caller. */
-export const CALLER_EVENTS: Bun.SocketHandler<Caller | undefined> = {
+export const SOCKET_EVENTS: Bun.SocketHandler<AcceptedSocket | undefined> = {
   data: (socket, chunk) => socket.data?.onData(chunk),
   drain: (socket) => socket.data?.connection?.onDrain(),
   end: (socket) => socket.data?.onEnd(),

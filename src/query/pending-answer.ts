@@ -1,7 +1,7 @@
 import { busyLoop } from "../system/busy-loop.ts";
 import type { Answer } from "./answer.ts";
 
-export interface Waiter {
+export interface AnswerWaiter {
   /** A buffer for the reply, good until `onAnswer` returns. */
   readonly lent?: Answer;
   onAnswer(answer: Answer): void;
@@ -11,9 +11,9 @@ export interface Waiter {
  * An answer that is still to come, for one waiter. A stage can await it like a promise. But promises would be a sixth
  * of a miss's cost, so a query that no stage looks at on the way back is handed on by calls alone.
  */
-export class Later implements PromiseLike<Answer> {
+export class PendingAnswer implements PromiseLike<Answer> {
   answer: Answer | undefined = undefined;
-  protected waiter: Waiter | undefined = undefined;
+  protected waiter: AnswerWaiter | undefined = undefined;
   #promise: Promise<Answer> | undefined = undefined;
 
   /** Only the first answer counts. */
@@ -24,7 +24,7 @@ export class Later implements PromiseLike<Answer> {
     if (this.#promise !== undefined) busyLoop.noteResolved();
   }
 
-  tell(waiter: Waiter): void {
+  tell(waiter: AnswerWaiter): void {
     if (this.answer === undefined) this.waiter = waiter;
     else waiter.onAnswer(this.answer);
   }

@@ -2,11 +2,11 @@ import { parseDevice } from "../config/devices.ts";
 import type { Group } from "../clients/groups.ts";
 import type { Directory } from "../policy/devices/directory.ts";
 import { ADDRESS_WORDS, parseAddress, setIPv4 } from "../wire/address.ts";
-import type { Asker } from "./control.ts";
+import type { ExplainedClient } from "./control.ts";
 
 const LOOPBACK = 0x7f000001;
 
-export interface AskerWords {
+export interface ClientSelector {
   /** An IP address, a lease name or a MAC address. */
   client?: string;
   clientId?: string;
@@ -14,7 +14,11 @@ export interface AskerWords {
 }
 
 /** Whose query is to be explained, or else why there is no such client: a misspelling must not pass for `default`. */
-export function askerFrom(words: AskerWords, groups: Group[], directory: Directory): Asker | string {
+export function explainedClient(
+  words: ClientSelector,
+  groups: Group[],
+  directory: Directory,
+): ExplainedClient | string {
   const { client: given, group } = words;
   const clientId = words.clientId?.toLowerCase();
   const names = groups.map(({ name }) => name);

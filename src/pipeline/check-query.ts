@@ -4,7 +4,7 @@ import { Flag, Opcode, Rcode } from "../wire/header.ts";
 import { RecordType } from "../wire/types.ts";
 
 /** Parses a query, and gives the reason to reject it, or `NoError`. The order is that of RFC 8906 §3. */
-export function vet(query: Query, cookies: Cookies | undefined, verified: boolean = false): Rcode {
+export function checkQuery(query: Query, cookies: Cookies | undefined, verified: boolean = false): Rcode {
   const sound = query.parse();
   if (query.ednsVersion !== 0) return Rcode.BadVers;
   const opcode = query.flags & Flag.OpcodeMask;

@@ -27,7 +27,7 @@ const ACCEPTS_PER_MS = 100;
 const MAX_DELAY_MS = 250;
 
 /** An HTTP service, and how many connections it may have. */
-export interface Quota {
+export interface HttpQuota {
   name: string;
   endpoints: Endpoint[];
   limit: number;
@@ -38,16 +38,16 @@ interface Found {
   socket: TcpSocket;
 }
 
-export class Census {
+export class HttpConnectionLimiter {
   readonly #descriptors = new Descriptors();
   readonly #margin = Math.ceil(descriptorLimit() * MARGIN_SHARE);
   #due: Timer | undefined;
   #last: { descriptors: number; listeners: Found[] } = { descriptors: 0, listeners: [] };
 
   /** `undefined` if there is nothing to count, or no way to. */
-  static start(quotas: () => Quota[], log: Log): Census | undefined {
+  static start(quotas: () => HttpQuota[], log: Log): HttpConnectionLimiter | undefined {
     try {
-      return quotas().length === 0 ? undefined : new Census(quotas, log);
+      return quotas().length === 0 ? undefined : new HttpConnectionLimiter(quotas, log);
     } catch (error) {
       log.warn(`HTTP connections are not limited without /proc: ${messageOf(error)}`);
       return undefined;
@@ -55,7 +55,7 @@ export class Census {
   }
 
   private constructor(
-    private readonly quotas: () => Quota[],
+    private readonly quotas: () => HttpQuota[],
     private readonly log: Log,
   ) {
     process.on(ARRIVAL_SIGNAL, this.#countSoon);
@@ -90,7 +90,7 @@ export class Census {
     this.#due ??= setTimeout(() => this.count(), Math.min(this.#margin / ACCEPTS_PER_MS, MAX_DELAY_MS));
   };
 
-  #enforce({ name, limit }: Quota, found: Found[]): void {
+  #enforce({ name, limit }: HttpQuota, found: Found[]): void {
     const listeners = found.filter(({ socket }) => socket.listening);
     this.#last.listeners.push(...listeners);
     const connections = found.filter(({ socket }) => !socket.listening);
