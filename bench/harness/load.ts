@@ -40,11 +40,11 @@ export interface PacedLoad extends Omit<Load, "names"> {
   names: number | "new";
 }
 
-/** "absent" is even too, over names that must not exist. "crowd" is even too, and from all of `CROWD`. */
-export type Order = "even" | "mix" | "absent" | "crowd";
+/** "absent" is even too, over names that must not exist. "many" is even too, and from all of `MANY_CLIENTS`. */
+export type Order = "even" | "mix" | "absent" | "many";
 
 /** As in tools/load.h. Each network is the third byte of a /24. */
-export const CROWD = { clients: 1000, networks: [16, 17, 18, 19] };
+export const MANY_CLIENTS = { clients: 1000, networks: [16, 17, 18, 19] };
 
 export type Transport = "tcp" | "dot" | "doh";
 
@@ -79,7 +79,7 @@ const MOST_EXTRA_SECONDS = 7;
 /** A peer has no compiler to wait for. */
 const PEER_WARMING_SECONDS = 0.5;
 const MAX_BURST_SECONDS = 10;
-const WARMING_PATIENCE_SECONDS = 60;
+const WARMING_TIMEOUT_SECONDS = 60;
 
 /** Names are numbered. Repeated ones stay below this number, and new ones count up from it. */
 const FIRST_NEW_NAME = 1_000_000;
@@ -87,10 +87,10 @@ const nextNewName = new WeakMap<Running, number>();
 
 /** The most names that the tools can tell apart. No server here caches a hundredth of them. */
 export const ALL_NAMES = 10_000_000;
-const blasted = new WeakMap<Running, number>();
+const queriesSent = new WeakMap<Running, number>();
 
-/** How many queries `blast` has sent to a server. */
-export const blastedAt = (server: Running): number => blasted.get(server) ?? 0;
+/** How many queries `saturate` has sent to a server. */
+export const queriesSentTo = (server: Running): number => queriesSent.get(server) ?? 0;
 
 async function runTool<Result>(
   tool: string,
@@ -104,14 +104,14 @@ async function runTool<Result>(
 }
 
 /** As many queries as the server can take. Each load goes on from the name at which the last one stopped. */
-export async function blast(
+export async function saturate(
   server: Running,
   { core, seconds, names }: Load,
   order: Order = "even",
 ): Promise<Throughput> {
-  const first = blastedAt(server);
-  const result = await runTool<Throughput>("blast", core, server, [seconds, names, IN_FLIGHT, first, order]);
-  blasted.set(server, first + result.good + result.bad + result.lost);
+  const first = queriesSentTo(server);
+  const result = await runTool<Throughput>("saturate", core, server, [seconds, names, IN_FLIGHT, first, order]);
+  queriesSent.set(server, first + result.good + result.bad + result.lost);
   return result;
 }
 
@@ -124,9 +124,9 @@ export async function warmCompiler(
   load: Omit<Load, "seconds">,
   order?: Order,
 ): Promise<void> {
-  await blast(running, { ...load, seconds: warmingSeconds(server) }, order);
+  await saturate(running, { ...load, seconds: warmingSeconds(server) }, order);
   for (let extra = 0; server.role === "subject" && extra < MOST_EXTRA_SECONDS; extra++)
-    if (blastedAt(running) < JIT_QUERIES) await blast(running, { ...load, seconds: 1 }, order);
+    if (queriesSentTo(running) < JIT_QUERIES) await saturate(running, { ...load, seconds: 1 }, order);
 }
 
 /** The Zipf mix at a fixed rate, from position `first` of its sequence on. */
@@ -134,14 +134,14 @@ export function paceMix(server: Running, { core, seconds, names }: Load, rate: n
   return runTool("pace", core, server, [rate, Math.ceil(rate * seconds), first, names, "mix"]);
 }
 
-/** Queries from all of `CROWD` at a fixed rate, for the names from number `first` on. */
-export function paceCrowd(
+/** Queries from all of `MANY_CLIENTS` at a fixed rate, for the names from number `first` on. */
+export function paceManyClients(
   server: Running,
   { core, seconds, names }: Load,
   rate: number,
   first: number = 0,
 ): Promise<Latency> {
-  return runTool("pace", core, server, [rate, Math.ceil(rate * seconds), first, names, "crowd"]);
+  return runTool("pace", core, server, [rate, Math.ceil(rate * seconds), first, names, "many"]);
 }
 
 /** As many queries as the server can take over open connections. */
@@ -151,7 +151,7 @@ export function stream(server: Running, { core, seconds, names, depth, transport
 }
 
 /** Packets at a fixed rate, from an address of their own, with no regard for replies. */
-export function spray(server: Running, { core, seconds, rate, content }: Flood): Promise<Flooding> {
+export function sendFlood(server: Running, { core, seconds, rate, content }: Flood): Promise<Flooding> {
   return runTool("flood", core, server, [seconds, rate, content]);
 }
 
@@ -169,10 +169,10 @@ export async function warm(
   server: Running,
   upstream: Running,
   load: Load,
-  send: typeof blast = blast,
+  send: typeof saturate = saturate,
   steadying: number = STEADYING_SECONDS,
 ): Promise<void> {
-  const deadline = performance.now() + WARMING_PATIENCE_SECONDS * 1000;
+  const deadline = performance.now() + WARMING_TIMEOUT_SECONDS * 1000;
   for (let seconds = WARMING_SECONDS; performance.now() < deadline;) {
     const before = await queriesSeenBy(upstream);
     const { good, bad } = await send(server, { ...load, seconds });
@@ -182,7 +182,7 @@ export async function warm(
       return void (await send(server, { ...load, seconds: steadying }));
     }
   }
-  throw new Error(`after ${WARMING_PATIENCE_SECONDS} s of warming, not every query was answered from the cache`);
+  throw new Error(`after ${WARMING_TIMEOUT_SECONDS} s of warming, not every query was answered from the cache`);
 }
 
 /** Each load starts before the last one ends, so that no reload falls into a gap. */

@@ -1,11 +1,11 @@
 /** Single queries, outside the measured load. */
 import { AUTHENTIC_DATA, decode, type DecodedPacket, encode, RECURSION_DESIRED, type RecordType } from "dns-packet";
 
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 const RETRY_MS = 1;
 const POLL_MS = 20;
 
-/** Asks until a reply holds an answer. Gives up after `PATIENCE_MS`, or once the server is no longer `alive`. */
+/** Asks until a reply holds an answer. Gives up after `TIMEOUT_MS`, or once the server is no longer `alive`. */
 export async function firstAnswer(
   port: number,
   type: RecordType,
@@ -26,7 +26,7 @@ export async function firstAnswer(
     },
   });
   try {
-    for (const deadline = performance.now() + PATIENCE_MS; alive() && performance.now() < deadline;) {
+    for (const deadline = performance.now() + TIMEOUT_MS; alive() && performance.now() < deadline;) {
       try {
         socket.send(query, port, "127.0.0.1");
       } catch {
@@ -45,7 +45,7 @@ export async function firstAnswer(
 export async function ask(port: number, name: string): Promise<DecodedPacket> {
   const { promise, resolve, reject } = Promise.withResolvers<DecodedPacket>();
   const socket = await Bun.udpSocket({ hostname: "127.0.0.1", socket: { data: (_, reply) => resolve(decode(reply)) } });
-  const timer = setTimeout(() => reject(new Error(`no reply for ${name}`)), PATIENCE_MS);
+  const timer = setTimeout(() => reject(new Error(`no reply for ${name}`)), TIMEOUT_MS);
   const flags = RECURSION_DESIRED | AUTHENTIC_DATA;
   socket.send(encode({ type: "query", id: 1, flags, questions: [{ name, type: "A" }] }), port, "127.0.0.1");
   return promise.finally(() => {
@@ -63,7 +63,7 @@ export async function confirmBlocked(port: number, name: string): Promise<void> 
 
 /** Waits until a name has this address. Records that did not load would cost nothing. */
 export async function awaitHost(port: number, name: string, address: string): Promise<void> {
-  for (const deadline = performance.now() + PATIENCE_MS; performance.now() < deadline; await Bun.sleep(POLL_MS)) {
+  for (const deadline = performance.now() + TIMEOUT_MS; performance.now() < deadline; await Bun.sleep(POLL_MS)) {
     const reply = await firstAnswer(port, "A", () => true, name, POLL_MS);
     const [answer] = reply ? (decode(reply).answers ?? []) : [];
     if (answer?.type === "A" && answer.data === address) return;

@@ -23,10 +23,10 @@ export interface Series<Sample> {
 export type Scenario = (settings: Settings) => Promise<{ markdown: string; series: Series<unknown>[]; chart?: Panel }>;
 
 /** Measures each server once a round, so that drift touches all alike. Each round starts one server further on. */
-export async function interleave<Entrant extends Pick<Server, "name" | "role">, Sample>(
-  servers: Entrant[],
+export async function interleave<Measured extends Pick<Server, "name" | "role">, Sample>(
+  servers: Measured[],
   rounds: number,
-  measure: (server: Entrant) => Promise<Sample>,
+  measure: (server: Measured) => Promise<Sample>,
 ): Promise<Series<Sample>[]> {
   const series = servers.map(({ name, role }): Series<Sample> => ({ name, role, samples: [] }));
   for (let round = 0; round < rounds; round++) {

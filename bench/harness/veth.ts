@@ -52,13 +52,13 @@ export async function makeLink(cores: Cores): Promise<Link> {
   const [address, gateway, clients] = [`10.0.${number}.1`, `10.0.${number}.2`, `10.${number}`];
 
   // The namespace, and with it the pair, lasts until this input closes.
-  const holder = track(Bun.spawn(["unshare", "--net", "sh", "-c", "echo; exec cat"], { stdin: "pipe" }));
-  if ((await holder.stdout.getReader().read()).done) throw new Error("veth needs root, to make network namespaces");
-  const enter = ["nsenter", "--target", String(holder.pid), "--net"];
+  const namespace = track(Bun.spawn(["unshare", "--net", "sh", "-c", "echo; exec cat"], { stdin: "pipe" }));
+  if ((await namespace.stdout.getReader().read()).done) throw new Error("veth needs root, to make network namespaces");
+  const enter = ["nsenter", "--target", String(namespace.pid), "--net"];
 
   const queues = "numrxqueues 1 numtxqueues 1";
   const serverEnd = `
-    ip link add ${device} ${queues} type veth peer name ${LOAD_END} ${queues} netns ${holder.pid}
+    ip link add ${device} ${queues} type veth peer name ${LOAD_END} ${queues} netns ${namespace.pid}
     ip address add ${address}/30 dev ${device}
     ip link set ${device} up
     ip route add ${clients}.0.0/16 via ${gateway}
@@ -85,8 +85,8 @@ export async function makeLink(cores: Cores): Promise<Link> {
     receiver,
     atLoadEnd: (command) => [...enter, "env", `BENCH_LINK=${number}`, `BENCH_RECEIVER=${receiver}`, ...command],
     async [Symbol.asyncDispose]() {
-      holder.kill("SIGKILL");
-      await holder.exited;
+      namespace.kill("SIGKILL");
+      await namespace.exited;
     },
   };
 }

@@ -1,5 +1,5 @@
 /** The resolver with `[xdp]`, and proof that the load went that way. */
-import type { Member } from "./fleet.ts";
+import type { Member } from "./group.ts";
 import { type Ports, resolver, type Server } from "./servers.ts";
 import { framesAt } from "./veth.ts";
 

@@ -1,5 +1,5 @@
 /** Cache hits over UDP, at saturation and at a fixed rate, with memory and start-up time. */
-import { saturate, SATURATION, startFleet } from "../harness/fleet.ts";
+import { saturateEach, SATURATION, startGroup } from "../harness/group.ts";
 import { pace, type Latency } from "../harness/load.ts";
 import { comparison, type Column } from "../harness/report.ts";
 import { interleave, type Scenario, type Settings } from "../harness/rounds.ts";
@@ -45,9 +45,9 @@ export const cached: Scenario = async (settings) => {
   const unbatched = resolver("resolver, unbatched", "udp_batching = false");
   const servers = [...eachBuild(resolver("resolver"), settings), unbatched, ...PEERS, floor];
   const idle = await interleave(servers, rounds, (server) => measureIdle(server, settings));
-  await using fleet = await startFleet(servers, NAMES, settings);
-  const saturated = await saturate(fleet, NAMES, settings);
-  const paced = await interleave(fleet.members, rounds, async ({ running }) => ({
+  await using group = await startGroup(servers, NAMES, settings);
+  const saturated = await saturateEach(group, NAMES, settings);
+  const paced = await interleave(group.members, rounds, async ({ running }) => ({
     ...(await pace(running, { core: cores.load, seconds, names: NAMES, rate: RATE })),
     megabytes: running.memory().resident,
   }));

@@ -1,6 +1,6 @@
 /** What DNSSEC validation costs, beside Unbound with its validator on. Both forward to the same NSD. */
-import { MISSES, type Member, SATURATION, takeTurns } from "../harness/fleet.ts";
-import { ALL_NAMES, blast, type Order, warmCompiler } from "../harness/load.ts";
+import { MISSES, type Member, SATURATION, takeTurns } from "../harness/group.ts";
+import { ALL_NAMES, saturate, type Order, warmCompiler } from "../harness/load.ts";
 import { ask } from "../harness/probe.ts";
 import { type Column, comparison, figures } from "../harness/report.ts";
 import { interleave, type Scenario } from "../harness/rounds.ts";
@@ -77,7 +77,7 @@ function costOf(task: Task): Scenario {
       members.push({ name: server.name, role: server.role, running });
     }
     const series = await takeTurns({ members, upstream: tree }, settings, (running, seconds) =>
-      blast(running, { core, seconds, names }, order),
+      saturate(running, { core, seconds, names }, order),
     );
     return { markdown: `## ${title}\n\n${comparison("At saturation", series, hits ? SATURATION : MISSES)}`, series };
   };

@@ -1,6 +1,6 @@
 /** What a bystander sees while one client floods the server with random names and another sends it garbage. */
-import type { Member } from "../harness/fleet.ts";
-import { type Flooding, JIT_SECONDS, type Latency, pace, spray } from "../harness/load.ts";
+import type { Member } from "../harness/group.ts";
+import { type Flooding, JIT_SECONDS, type Latency, pace, sendFlood } from "../harness/load.ts";
 import { type Column, figures } from "../harness/report.ts";
 import { interleave, type Scenario, type Series, type Settings } from "../harness/rounds.ts";
 import { queriesSeenBy, type Running, start, startUpstream } from "../harness/running.ts";
@@ -61,8 +61,8 @@ async function measure(server: Running, upstream: Running, rate: number, setting
   const [cached, fresh, flooding] = await Promise.all([
     ask(CACHED_NAMES),
     ask("new"),
-    spray(server, { ...abuse, rate, content: "names" }),
-    spray(server, { ...abuse, rate: GARBAGE_RATE, content: "garbage" }),
+    sendFlood(server, { ...abuse, rate, content: "names" }),
+    sendFlood(server, { ...abuse, rate: GARBAGE_RATE, content: "garbage" }),
   ]);
   // Its answer comes after the server's backlog, which would otherwise run into the next server's turn.
   await pace(server, { ...bystander, seconds: 1 / BYSTANDER_RATE, names: "new" });

@@ -1,6 +1,6 @@
 /** What a large blocklist costs: time to load, memory, and CPU for each cached query. */
 import { join } from "node:path";
-import { saturate, SATURATION, startFleet } from "../harness/fleet.ts";
+import { saturateEach, SATURATION, startGroup } from "../harness/group.ts";
 import { writeBlocklist } from "../harness/names.ts";
 import { confirmBlocked } from "../harness/probe.ts";
 import { scratchFolder } from "../harness/processes.ts";
@@ -63,10 +63,10 @@ export function lists(count: number): Scenario {
     const servers = [blocking(title, file), BARE];
 
     const [listed, bare] = await interleave(servers, settings.rounds, (server) => measureFootprint(server, settings));
-    await using fleet = await startFleet(servers, CACHED_NAMES, settings);
-    await confirmBlocked(fleet.members[0].running.port, lastName);
-    const saturated = await saturate(fleet, CACHED_NAMES, settings);
-    const served = fleet.members.map(({ name, role, running }) => ({
+    await using group = await startGroup(servers, CACHED_NAMES, settings);
+    await confirmBlocked(group.members[0].running.port, lastName);
+    const saturated = await saturateEach(group, CACHED_NAMES, settings);
+    const served = group.members.map(({ name, role, running }) => ({
       name: `${name}, after the load`,
       role,
       samples: [footprintOf(running)],

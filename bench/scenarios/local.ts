@@ -1,5 +1,5 @@
 /** What local records cost beside Unbound's `local-data` and `auth-zone`, and what rules add to a cache hit. */
-import { type Fleet, saturate, SATURATION, type Saturation, startFleet } from "../harness/fleet.ts";
+import { type ServerGroup, saturateEach, SATURATION, type Saturation, startGroup } from "../harness/group.ts";
 import { awaitHost } from "../harness/probe.ts";
 import { authorities, hostAt, ORIGIN } from "../harness/records.ts";
 import { comparison } from "../harness/report.ts";
@@ -28,7 +28,7 @@ const RULED: Server[] = [
 ];
 
 /** Records that did not load would be measured as cache hits. */
-async function confirmLocal({ members }: Fleet): Promise<void> {
+async function confirmLocal({ members }: ServerGroup): Promise<void> {
   const { label, address } = hostAt(NAMES - 1);
   for (const { running } of members) await awaitHost(running.port, `${label}.${ORIGIN}`, address);
 }
@@ -36,11 +36,11 @@ async function confirmLocal({ members }: Fleet): Promise<void> {
 async function measure(
   servers: Server[],
   settings: Settings,
-  confirm?: (fleet: Fleet) => Promise<void>,
+  confirm?: (group: ServerGroup) => Promise<void>,
 ): Promise<Series<Saturation>[]> {
-  await using fleet = await startFleet(servers, NAMES, settings);
-  await confirm?.(fleet);
-  return await saturate(fleet, NAMES, settings);
+  await using group = await startGroup(servers, NAMES, settings);
+  await confirm?.(group);
+  return await saturateEach(group, NAMES, settings);
 }
 
 export const local: Scenario = async (settings) => {

@@ -1,6 +1,6 @@
 /** How much memory a long stream of new names takes, with the default cache. */
 import { startEncrypted } from "../harness/encrypted.ts";
-import { ALL_NAMES, blast, type Throughput } from "../harness/load.ts";
+import { ALL_NAMES, saturate, type Throughput } from "../harness/load.ts";
 import { type Column, comparison } from "../harness/report.ts";
 import { interleave, type Scenario } from "../harness/rounds.ts";
 import { start, startUpstream } from "../harness/running.ts";
@@ -30,7 +30,7 @@ export function missMemory(protocol: "DNSCrypt" | "DoH"): Scenario {
     const series = await interleave([...subjects, peer], 1, async (server): Promise<Sample> => {
       await using running = await start(server, cores.server, ...(server === peer ? [upstream.port] : []));
       const seconds = server === peer ? PEER_SECONDS : SECONDS;
-      const throughput = await blast(running, { core: cores.load, seconds, names: ALL_NAMES });
+      const throughput = await saturate(running, { core: cores.load, seconds, names: ALL_NAMES });
       return { ...throughput, peakMegabytes: running.memory().peak };
     });
     const markdown = [

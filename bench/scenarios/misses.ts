@@ -1,8 +1,8 @@
 /** What the miss path costs by itself, one way of forwarding at a time. */
 import { cpuPanel } from "../harness/chart.ts";
 import { startEncrypted, startTls } from "../harness/encrypted.ts";
-import { type Member, MISSES, type Saturation, takeTurns } from "../harness/fleet.ts";
-import { ALL_NAMES, blast, warm, warmCompiler, warmingSeconds } from "../harness/load.ts";
+import { type Member, MISSES, type Saturation, takeTurns } from "../harness/group.ts";
+import { ALL_NAMES, saturate, warm, warmCompiler, warmingSeconds } from "../harness/load.ts";
 import { comparison } from "../harness/report.ts";
 import type { Scenario, Series, Settings } from "../harness/rounds.ts";
 import { type Running, start, startUpstream } from "../harness/running.ts";
@@ -14,14 +14,14 @@ const MANY_UPSTREAMS = 500;
 const NO_CACHE = "cache = false";
 const NO_PACKET_CACHE = 'getPool(""):unsetCache()';
 
-interface Entrant {
+interface Forwarder {
   server: Server;
   upstreamPorts: number[];
   /** It is asked names that it has cached, as a unit of cost. */
   hits?: boolean;
 }
 
-const forwardingTo = (servers: Server[], ...upstreamPorts: number[]): Entrant[] =>
+const forwardingTo = (servers: Server[], ...upstreamPorts: number[]): Forwarder[] =>
   servers.map((server) => ({ server, upstreamPorts }));
 
 const dnsdists = (task: string, lua: string = ""): Server[] => [
@@ -29,18 +29,18 @@ const dnsdists = (task: string, lua: string = ""): Server[] => [
   dnsdist(`dnsdist, unbatched, ${task}`, lua),
 ];
 
-async function measure(entrants: Entrant[], upstream: Running, settings: Settings): Promise<Series<Saturation>[]> {
+async function measure(forwarders: Forwarder[], upstream: Running, settings: Settings): Promise<Series<Saturation>[]> {
   const { load: core, server: serverCore } = settings.cores;
   await using stack = new AsyncDisposableStack();
   const members: (Member & { names: number })[] = [];
-  for (const { server, upstreamPorts, hits } of entrants) {
+  for (const { server, upstreamPorts, hits } of forwarders) {
     const running = stack.use(await start(server, serverCore, ...upstreamPorts));
     const load = { core, seconds: warmingSeconds(server), names: hits ? CACHED_NAMES : ALL_NAMES };
-    await (hits ? warm(running, upstream, load, blast, load.seconds) : warmCompiler(running, server, load));
+    await (hits ? warm(running, upstream, load, saturate, load.seconds) : warmCompiler(running, server, load));
     members.push({ name: server.name, role: server.role, running, names: load.names });
   }
   return await takeTurns({ members, upstream }, settings, (running, seconds, { names }) =>
-    blast(running, { core, seconds, names }),
+    saturate(running, { core, seconds, names }),
   );
 }
 
@@ -60,7 +60,7 @@ export function encryptedMiss(protocol: "DNSCrypt" | "DoH"): Scenario {
     await using upstream = await startUpstream(settings.cores.load);
     await using encrypted = await startEncrypted(upstream, settings.cores.load);
     const subject = resolver("resolver", `${NO_CACHE}\n[static.encrypted]\n${encrypted.entries[protocol]}`);
-    const units = forwardingTo(dnsdists("cached"), upstream.port).map((entrant) => ({ ...entrant, hits: true }));
+    const units = forwardingTo(dnsdists("cached"), upstream.port).map((forwarder) => ({ ...forwarder, hits: true }));
     const series = await measure([...forwardingTo(eachBuild(subject, settings)), ...units], upstream, settings);
     const table = comparison("With no cache, as multiples of dnsdist's cached query", series, MISSES);
     return { markdown: `## A ${protocol} miss\n\n${table}`, series };
@@ -70,11 +70,11 @@ export function encryptedMiss(protocol: "DNSCrypt" | "DoH"): Scenario {
 export const tlsMiss: Scenario = async (settings) => {
   await using upstream = await startUpstream(settings.cores.load);
   await using tls = await startTls(upstream, settings.cores.load);
-  const entrants = [
+  const forwarders = [
     ...forwardingTo(eachBuild(resolver("resolver", `[static.encrypted]\n${tls.entry}`), settings)),
     ...forwardingTo([unbound("Unbound", "tls-upstream: yes")], tls.port),
   ];
-  const series = await measure(entrants, upstream, settings);
+  const series = await measure(forwarders, upstream, settings);
   const table = comparison("With a cache on both sides, since Unbound's cannot be turned off", series, MISSES);
   return { markdown: `## A DoT miss\n\n${table}`, series };
 };

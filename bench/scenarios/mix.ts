@@ -1,8 +1,8 @@
 /** Traffic shaped like a network's: a few popular names and a long tail, some blocked and some that do not exist. */
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Member } from "../harness/fleet.ts";
-import { blast, blastedAt, JIT_SECONDS, type Mixed, paceMix } from "../harness/load.ts";
+import type { Member } from "../harness/group.ts";
+import { saturate, queriesSentTo, JIT_SECONDS, type Mixed, paceMix } from "../harness/load.ts";
 import { confirmBlocked } from "../harness/probe.ts";
 import { scratchFolder } from "../harness/processes.ts";
 import { type Column, comparison } from "../harness/report.ts";
@@ -71,8 +71,8 @@ export const mix: Scenario = async (settings) => {
     const running = stack.use(await start(server, cores.server, upstream.port));
     await confirmBlocked(running.port, blockedName(0));
     const emptyMegabytes = running.memory().resident;
-    while (blastedAt(running) < FILLING_QUERIES) {
-      const { good } = await blast(running, { ...load, seconds: FILLING_SECONDS }, "mix");
+    while (queriesSentTo(running) < FILLING_QUERIES) {
+      const { good } = await saturate(running, { ...load, seconds: FILLING_SECONDS }, "mix");
       if (good === 0) throw new Error(`${server.name} has stopped answering`);
     }
     await paceMix(running, { ...load, seconds: JIT_SECONDS }, RATE, FIRST_PACED);

@@ -1,5 +1,5 @@
 /** What keeping the recent queries adds to a cache hit. */
-import { saturate, SATURATION, startFleet } from "../harness/fleet.ts";
+import { saturateEach, SATURATION, startGroup } from "../harness/group.ts";
 import { JIT_SECONDS } from "../harness/load.ts";
 import { comparison } from "../harness/report.ts";
 import type { Scenario } from "../harness/rounds.ts";
@@ -15,12 +15,12 @@ function keeping(queries: number): Server {
 }
 
 export const recent: Scenario = async (settings) => {
-  await using fleet = await startFleet(
+  await using group = await startGroup(
     [keeping(10_000), { ...keeping(0), role: "peer" }],
     NAMES,
     settings,
     JIT_SECONDS,
   );
-  const series = await saturate(fleet, NAMES, settings);
+  const series = await saturateEach(group, NAMES, settings);
   return { markdown: `## Recent queries\n\n${comparison("Cache hits at saturation", series, SATURATION)}`, series };
 };

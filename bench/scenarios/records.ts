@@ -13,7 +13,7 @@ const SMALL_ZONE_RECORDS = 10;
 /** Time for the thread that compiled the records to end, and for the old ones to be collected. */
 const SETTLE_MS = 3000;
 const HEALTH_PAUSE_MS = 10;
-const HEALTH_PATIENCE_MS = 60_000;
+const HEALTH_TIMEOUT_MS = 60_000;
 const ADDED = { label: "added", address: "192.0.2.99" };
 
 interface Case extends Pick<Server, "name" | "role"> {
@@ -87,7 +87,7 @@ async function slowestHealthCheck({ dohPort }: Running, isOver: () => boolean): 
   let slowest = 0;
   while (!isOver()) {
     const began = performance.now();
-    const signal = AbortSignal.timeout(HEALTH_PATIENCE_MS);
+    const signal = AbortSignal.timeout(HEALTH_TIMEOUT_MS);
     const response = await fetch(`http://127.0.0.1:${dohPort}/healthz`, { signal });
     if (!response.ok) throw new Error(`/healthz gave status ${response.status}`);
     await response.arrayBuffer();

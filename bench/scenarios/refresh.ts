@@ -1,7 +1,7 @@
 /** The memory that a resolver with two workers needs to download a changed list and put it in force, under load. */
 import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { startFleet } from "../harness/fleet.ts";
+import { startGroup } from "../harness/group.ts";
 import { type Latency, underLoad } from "../harness/load.ts";
 import { writeBlocklist } from "../harness/names.ts";
 import { confirmBlocked } from "../harness/probe.ts";
@@ -16,7 +16,7 @@ const WORKERS = 2;
 const CACHED_NAMES = 10_000;
 const RATE = 2000;
 
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 const POLL_MS = 5;
 const SETTLE_MS = 1500;
 
@@ -53,7 +53,7 @@ function privateToChildren({ pid }: Running): number {
 
 /** Watches memory until the server has logged one more download in force. */
 async function awaitRefresh(server: Running, peaks: Peaks, earlier: number): Promise<void> {
-  const deadline = performance.now() + PATIENCE_MS;
+  const deadline = performance.now() + TIMEOUT_MS;
   while (refreshesOf(server) === earlier) {
     if (performance.now() > deadline) throw new Error(`the refresh did not finish. Output:\n${server.output()}`);
     const children = privateToChildren(server);
@@ -73,8 +73,8 @@ export const refresh: Scenario = async (settings) => {
   using site = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: () => new Response(Bun.file(published)) });
   const toml = `blocked_query_response = 'null'
     [lists.bench]\nfiles = ['${folder}/list.txt']\nurl = '${site.url.href}'\nrefresh = '24h'`;
-  await using fleet = await startFleet([resolver("resolver", toml, WORKERS)], CACHED_NAMES, settings);
-  const [{ running }] = fleet.members;
+  await using group = await startGroup([resolver("resolver", toml, WORKERS)], CACHED_NAMES, settings);
+  const [{ running }] = group.members;
   await awaitRefresh(running, { resident: 0, anonymous: 0 }, 0);
 
   const series: Series<Stage>[] = [];

@@ -1,7 +1,7 @@
 /** Reloads under load, each with a changed blocklist: whether queries are lost, and whether anything leaks. */
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
-import { startFleet } from "../harness/fleet.ts";
+import { startGroup } from "../harness/group.ts";
 import { type Latency, underLoad } from "../harness/load.ts";
 import { writeBlocklist } from "../harness/names.ts";
 import { confirmBlocked } from "../harness/probe.ts";
@@ -16,7 +16,7 @@ const CACHED_NAMES = 1000;
 const RATE = 2000;
 const CHECKPOINTS = [0, 10, 50, 100];
 
-const PATIENCE_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 const POLL_MS = 5;
 /** Time for the thread that compiled the list to end and give its memory back. The load goes on meanwhile. */
 const SETTLE_MS = 1500;
@@ -50,7 +50,7 @@ async function reload(server: Running, list: string, number: number): Promise<vo
   const name = `reload-${number}.example.net`;
   appendFileSync(list, `${name}\n`);
   process.kill(server.pid, "SIGHUP");
-  const deadline = performance.now() + PATIENCE_MS;
+  const deadline = performance.now() + TIMEOUT_MS;
   while (server.output().split("configuration reloaded").length <= number) {
     if (performance.now() > deadline) throw new Error(`reload ${number} did not finish. Output:\n${server.output()}`);
     await Bun.sleep(POLL_MS);
@@ -61,8 +61,8 @@ async function reload(server: Running, list: string, number: number): Promise<vo
 export const reloads: Scenario = async (settings) => {
   const list = join(scratchFolder(), "blocklist.txt");
   writeBlocklist(list, LISTED_NAMES);
-  await using fleet = await startFleet([blocking("resolver", list)], CACHED_NAMES, settings);
-  const [{ running }] = fleet.members;
+  await using group = await startGroup([blocking("resolver", list)], CACHED_NAMES, settings);
+  const [{ running }] = group.members;
   const load = { core: settings.cores.load, rate: RATE, names: CACHED_NAMES };
 
   const series: Series<Stage>[] = [];

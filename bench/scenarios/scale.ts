@@ -1,6 +1,6 @@
 /** How the cost of a hit changes with the number of cached names, and with a second worker. */
-import { type Member, SATURATION, type Saturation, takeTurns } from "../harness/fleet.ts";
-import { blast, blastedAt, JIT_SECONDS, type Load } from "../harness/load.ts";
+import { type Member, SATURATION, type Saturation, takeTurns } from "../harness/group.ts";
+import { saturate, queriesSentTo, JIT_SECONDS, type Load } from "../harness/load.ts";
 import { comparison } from "../harness/report.ts";
 import type { Scenario, Series } from "../harness/rounds.ts";
 import { queriesSeenBy, type Running, start, startUpstream } from "../harness/running.ts";
@@ -10,7 +10,7 @@ const SIZES = [10_000, 1_000_000];
 /** Room to spare, so that nothing is evicted. */
 const HEADROOM = 2;
 const FILLING_SECONDS = 0.2;
-const FILLING_PATIENCE_SECONDS = 120;
+const FILLING_TIMEOUT_SECONDS = 120;
 
 function serversFor(names: number): Server[] {
   const entries = Math.max(CACHE_ENTRIES, HEADROOM * names);
@@ -23,13 +23,13 @@ function serversFor(names: number): Server[] {
 
 /** Asks every name, and goes on until a burst is nearly all hits: dnsdist never caches a name whose hash is taken. */
 async function fill(server: Running, upstream: Running, load: Omit<Load, "seconds">): Promise<void> {
-  const deadline = performance.now() + FILLING_PATIENCE_SECONDS * 1000;
+  const deadline = performance.now() + FILLING_TIMEOUT_SECONDS * 1000;
   while (performance.now() < deadline) {
     const before = await queriesSeenBy(upstream);
-    const { good } = await blast(server, { ...load, seconds: FILLING_SECONDS });
-    if (blastedAt(server) >= load.names && (await queriesSeenBy(upstream)) - before < good / 100) return;
+    const { good } = await saturate(server, { ...load, seconds: FILLING_SECONDS });
+    if (queriesSentTo(server) >= load.names && (await queriesSeenBy(upstream)) - before < good / 100) return;
   }
-  throw new Error(`after ${FILLING_PATIENCE_SECONDS} s, a cache did not hold all ${load.names} names`);
+  throw new Error(`after ${FILLING_TIMEOUT_SECONDS} s, a cache did not hold all ${load.names} names`);
 }
 
 export const scale: Scenario = async (settings) => {
@@ -41,7 +41,7 @@ export const scale: Scenario = async (settings) => {
     for (const server of serversFor(names)) {
       const running = stack.use(await start(server, cores.server, upstream.port));
       await fill(running, upstream, { core: cores.load, names });
-      await blast(running, { core: cores.load, seconds: JIT_SECONDS, names });
+      await saturate(running, { core: cores.load, seconds: JIT_SECONDS, names });
       members.push({
         name: `${server.name}, ${names.toLocaleString("en-US")} names`,
         role: server.role,
@@ -53,7 +53,7 @@ export const scale: Scenario = async (settings) => {
 
   const halved = { ...settings, seconds: settings.seconds / 2 };
   const series = await takeTurns({ members, upstream }, halved, (running, seconds, { names }) =>
-    blast(running, { core: cores.load, seconds, names }),
+    saturate(running, { core: cores.load, seconds, names }),
   );
   const ofSize = (size: number): Series<Saturation>[] => series.filter((_, index) => members[index].names === size);
   const [smallest, ...others] = series.filter(({ role }) => role === "subject");

@@ -1,6 +1,6 @@
 /** Cache hits over TCP, DoT and DoH, on connections that are already open. */
 import { join } from "node:path";
-import { SATURATION, type Saturation, startFleet, takeTurns } from "../harness/fleet.ts";
+import { SATURATION, type Saturation, startGroup, takeTurns } from "../harness/group.ts";
 import { stream, type Transport, warm } from "../harness/load.ts";
 import { outputOf, scratchFolder } from "../harness/processes.ts";
 import { comparison } from "../harness/report.ts";
@@ -39,19 +39,19 @@ async function serversWithCertificate(): Promise<Server[]> {
 }
 
 export const streams: Scenario = async (settings) => {
-  await using fleet = await startFleet(await serversWithCertificate(), NAMES, settings);
+  await using group = await startGroup(await serversWithCertificate(), NAMES, settings);
   const shared = { ...settings, seconds: settings.seconds / DEPTHS.length };
   const sections = [`## Cache hits on ${NAMES.toLocaleString("en-US")} names over 16 open connections`];
   const series: Series<Saturation>[] = [];
   for (const { title, transport } of TRANSPORTS) {
     const load = { core: settings.cores.load, seconds: shared.seconds, names: NAMES, transport };
-    for (const { running } of fleet.members) {
-      await warm(running, fleet.upstream, load, (server, { seconds }) =>
+    for (const { running } of group.members) {
+      await warm(running, group.upstream, load, (server, { seconds }) =>
         stream(server, { ...load, depth: MAX_DEPTH, seconds }),
       );
     }
     for (const depth of DEPTHS) {
-      const measured = await takeTurns(fleet, shared, (running, seconds) =>
+      const measured = await takeTurns(group, shared, (running, seconds) =>
         stream(running, { ...load, depth, seconds }),
       );
       const heading = `${title}, ${depth} in flight on each`;

@@ -1,5 +1,5 @@
 /** Cache misses through upstreams that sometimes stall: each strategy's slowest answers, and the traffic it spends. */
-import type { Member } from "../harness/fleet.ts";
+import type { Member } from "../harness/group.ts";
 import { pace, type Latency } from "../harness/load.ts";
 import { toolPath } from "../harness/processes.ts";
 import { comparison, type Column } from "../harness/report.ts";
@@ -39,12 +39,12 @@ const COLUMNS: Column<Misses>[] = [
   { title: "Bad or lost", of: ({ bad, lost }) => bad + lost, kind: "fault" },
 ];
 
-function laggard(seed: number): Server {
+function slowUpstream(seed: number): Server {
   return {
     name: `upstream ${seed}`,
     role: "floor",
     files: () => ({}),
-    command: ({ port }) => [toolPath("laggard"), ...[port, seed, USUAL_MS, STALL_MS, STALL_PERCENT].map(String)],
+    command: ({ port }) => [toolPath("slow-upstream"), ...[port, seed, USUAL_MS, STALL_MS, STALL_PERCENT].map(String)],
   };
 }
 
@@ -55,7 +55,7 @@ async function queriesSeenByAll(upstreams: Running[]): Promise<number> {
 export const tail: Scenario = async ({ rounds, seconds, cores }) => {
   await using stack = new AsyncDisposableStack();
   const upstreams: Running[] = [];
-  for (const seed of SEEDS) upstreams.push(stack.use(await start(laggard(seed), cores.load)));
+  for (const seed of SEEDS) upstreams.push(stack.use(await start(slowUpstream(seed), cores.load)));
 
   const load = { core: cores.load, seconds, rate: RATE, names: "new" } as const;
   const members: Member[] = [];

@@ -1,7 +1,7 @@
 /** What a miss costs, forwarded in the clear, over DNSCrypt and over DoH, in units of dnsdist's cache hit. */
 import { startEncrypted } from "../harness/encrypted.ts";
-import { type Member, MISSES, type Saturation, startFleet, takeTurns } from "../harness/fleet.ts";
-import { ALL_NAMES, blast, JIT_SECONDS } from "../harness/load.ts";
+import { type Member, MISSES, type Saturation, startGroup, takeTurns } from "../harness/group.ts";
+import { ALL_NAMES, saturate, JIT_SECONDS } from "../harness/load.ts";
 import { comparison } from "../harness/report.ts";
 import type { Scenario, Series } from "../harness/rounds.ts";
 import { start } from "../harness/running.ts";
@@ -17,27 +17,27 @@ const dnsdists = (task: string): Server[] => [
 export const uncached: Scenario = async (settings) => {
   const { cores } = settings;
   await using stack = new AsyncDisposableStack();
-  const fleet = stack.use(await startFleet(dnsdists("cached"), CACHED_NAMES, settings, JIT_SECONDS));
-  const { entries } = stack.use(await startEncrypted(fleet.upstream, cores.load));
+  const group = stack.use(await startGroup(dnsdists("cached"), CACHED_NAMES, settings, JIT_SECONDS));
+  const { entries } = stack.use(await startEncrypted(group.upstream, cores.load));
   const plain = [...eachBuild(resolver("plain"), settings), ...dnsdists("plain")];
   const encrypted = Object.entries(entries).flatMap(([name, keys]) =>
     eachBuild(resolver(name, `[static.encrypted]\n${keys}`), settings),
   );
 
-  const members: (Member & { names: number })[] = fleet.members.map((each) => ({ ...each, names: CACHED_NAMES }));
+  const members: (Member & { names: number })[] = group.members.map((each) => ({ ...each, names: CACHED_NAMES }));
   for (const server of [...plain, ...encrypted]) {
     const running = stack.use(
-      await start(server, cores.server, ...(plain.includes(server) ? [fleet.upstream.port] : [])),
+      await start(server, cores.server, ...(plain.includes(server) ? [group.upstream.port] : [])),
     );
-    await blast(running, { core: cores.load, seconds: JIT_SECONDS, names: ALL_NAMES });
+    await saturate(running, { core: cores.load, seconds: JIT_SECONDS, names: ALL_NAMES });
     members.push({ name: server.name, role: server.role, running, names: ALL_NAMES });
   }
 
   const halved = { ...settings, seconds: settings.seconds / 2 };
-  const series = await takeTurns({ members, upstream: fleet.upstream }, halved, (running, seconds, { names }) =>
-    blast(running, { core: cores.load, seconds, names }),
+  const series = await takeTurns({ members, upstream: group.upstream }, halved, (running, seconds, { names }) =>
+    saturate(running, { core: cores.load, seconds, names }),
   );
-  const [hits, misses] = [series.slice(0, fleet.members.length), series.slice(fleet.members.length)];
+  const [hits, misses] = [series.slice(0, group.members.length), series.slice(group.members.length)];
   const subjects = misses.map((each): Series<Saturation> => ({ ...each, role: "subject" }));
   const markdown = [
     "## Cache misses at saturation",

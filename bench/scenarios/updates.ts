@@ -97,7 +97,7 @@ function filling(count: number): string[] {
   );
 }
 
-function churn(prefix: string): string[] {
+function addAndDelete(prefix: string): string[] {
   const labels = Array.from({ length: NAMES }, (_, index) => `${prefix}-${index}`);
   return labels.flatMap((label) => [adding(label), `update delete ${label}.${ORIGIN} A`]);
 }
@@ -114,7 +114,7 @@ async function measure({ name, records, dynamic, withRedis }: Case, { cores }: S
   await using upstream = await startUpstream(cores.load);
   await using running = await start(resolver(name, toml, WORKERS), cores.server, upstream.port);
   await Bun.sleep(SETTLE_MS);
-  await nsupdate(running, [...filling(dynamic), ...churn("warming"), adding("last")]);
+  await nsupdate(running, [...filling(dynamic), ...addAndDelete("warming"), adding("last")]);
   await awaitHost(running.port, `last.${ORIGIN}`, ADDRESS);
 
   const usage = async (): Promise<{ megabytes: number; redisBytes: number }> => {
@@ -123,7 +123,7 @@ async function measure({ name, records, dynamic, withRedis }: Case, { cores }: S
   };
   const before = await usage();
   const cpuBefore = cpuMillisOf(running.pid);
-  const millis = await nsupdate(running, churn("measured"));
+  const millis = await nsupdate(running, addAndDelete("measured"));
   const cpuMillis = (cpuMillisOf(running.pid) - cpuBefore) / (2 * NAMES);
   const after = await usage();
   return {

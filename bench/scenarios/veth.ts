@@ -1,6 +1,6 @@
 /** Cache hits over veth, on sockets and with XDP, with the kernel's receive work counted. */
-import { saturate, type Saturation, SATURATION, startFleet } from "../harness/fleet.ts";
-import { JIT_SECONDS, type Latency, paceCrowd } from "../harness/load.ts";
+import { saturateEach, type Saturation, SATURATION, startGroup } from "../harness/group.ts";
+import { JIT_SECONDS, type Latency, paceManyClients } from "../harness/load.ts";
 import { type Column, comparison } from "../harness/report.ts";
 import { interleave, type Scenario } from "../harness/rounds.ts";
 import { eachBuild, floor, overVeth, PEERS, resolver } from "../harness/servers.ts";
@@ -28,16 +28,16 @@ export const veth: Scenario = async (settings) => {
   const features = everythingOn();
   const withRules = [resolver("resolver, everything", features), withXdp("resolver, everything, XDP", features)];
   const servers = [...eachBuild(resolver("resolver"), settings), ...withRules, ...PEERS, floor];
-  await using fleet = await startFleet(overVeth(servers, cores), CACHED_NAMES, settings, JIT_SECONDS, "crowd");
-  await confirmRules(fleet, withRules, settings);
+  await using group = await startGroup(overVeth(servers, cores), CACHED_NAMES, settings, JIT_SECONDS, "many");
+  await confirmRules(group, withRules, settings);
 
-  const { members } = fleet;
+  const { members } = group;
   console.warn("At saturation…");
-  const saturated = await confirmingXdp(members, () => saturate(fleet, CACHED_NAMES, settings, "crowd"));
+  const saturated = await confirmingXdp(members, () => saturateEach(group, CACHED_NAMES, settings, "many"));
   console.warn("At a fixed rate…");
   const paced = await confirmingXdp(members, () =>
     interleave(members, rounds, ({ running }) =>
-      paceCrowd(running, { core: cores.load, seconds, names: CACHED_NAMES }, RATE),
+      paceManyClients(running, { core: cores.load, seconds, names: CACHED_NAMES }, RATE),
     ),
   );
   const markdown = [

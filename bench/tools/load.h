@@ -12,8 +12,8 @@
 enum { SOCKETS = 16, QUERY_BYTES = 55, LAST_DIGIT_AT = 20, MAX_NAMES = 10000000, MAX_SECONDS = 60, REPLY_BYTES = 1500 };
 enum { LABEL_AT = 13, BLOCKED = 'b', NEGATIVE = 'n', NXDOMAIN = 3 };  // A name's first letter tells its kind.
 enum { STRIDE = 7919 };  // A prime stride visits every name, unless their number is a multiple of it.
-// The crowd is 250 hosts in each of the networks x.x.16.0/24 to x.x.19.0/24, as harness/load.ts says too.
-enum { CROWD_HOSTS = 250, CROWD_NETWORKS = 4, FIRST_CROWD_NETWORK = 16, LONE_CLIENT = 1 };
+// The many clients are 250 hosts in each of the networks x.x.16.0/24 to x.x.19.0/24, as harness/load.ts says too.
+enum { HOSTS_PER_NETWORK = 250, CLIENT_NETWORKS = 4, FIRST_CLIENT_NETWORK = 16, LONE_CLIENT = 1 };
 
 // A for h0000000.bench.example.com, with EDNS.
 static const char QUERY[] = "\0\0\1\0\0\1\0\0\0\0\0\1"
@@ -80,10 +80,10 @@ static inline double uniform(uint64_t position) {
   return ((bits ^ bits >> 31) >> 11) * 0x1p-53;
 }
 
-// Sends from a client of the crowd, on a socket that is not connected. Each `draw` picks one, as if at random.
-static inline long send_from_crowd(int fd, void *bytes, size_t length, uint64_t draw) {
-  int client = uniform(draw) * CROWD_NETWORKS * CROWD_HOSTS;
-  in_addr_t source = client_network | (FIRST_CROWD_NETWORK + client / CROWD_HOSTS) << 8 | (1 + client % CROWD_HOSTS);
+// Sends from one of the many clients, on a socket that is not connected. Each `draw` picks one, as if at random.
+static inline long send_from_many(int fd, void *bytes, size_t length, uint64_t draw) {
+  int client = uniform(draw) * CLIENT_NETWORKS * HOSTS_PER_NETWORK;
+  in_addr_t source = client_network | (FIRST_CLIENT_NETWORK + client / HOSTS_PER_NETWORK) << 8 | (1 + client % HOSTS_PER_NETWORK);
   struct {
     struct cmsghdr header;
     struct in_pktinfo info;

@@ -1,6 +1,6 @@
 // Open-loop UDP load: COUNT queries at RATE a second, whatever the server does. Prints one JSON object.
 // It cycles through NAMES names from number FIRST on, so with NAMES = COUNT no name is asked twice.
-// With "mix", it follows the Zipf mix of NAMES names from position FIRST on. With "crowd", many clients ask.
+// With "mix", it follows the Zipf mix of NAMES names from position FIRST on. With "many", many clients ask.
 // Latency runs from when a query was due, so that a stall is charged to every query that it holds up.
 // A query without a good reply counts as the whole timeout.
 #include "load.h"
@@ -9,12 +9,12 @@
 
 enum { MAX_COUNT = SOCKETS * 65536 };  // A socket and an ID together identify a query.
 static const double TIMEOUT_SECONDS = 1;
-static const char USAGE[] = "usage: pace PORT SERVER_PID RATE COUNT(..1048576, 60 s at most) FIRST NAMES [mix|crowd]\n";
+static const char USAGE[] = "usage: pace PORT SERVER_PID RATE COUNT(..1048576, 60 s at most) FIRST NAMES [mix|many]\n";
 
 static double latency[MAX_COUNT], start, interval;
 static char answered[MAX_COUNT];
 static long sent, good, bad, blocked;
-static int fds[SOCKETS], crowd;
+static int fds[SOCKETS], many_clients;
 static uint64_t first_draw;
 
 static void collect(int socket) {
@@ -35,7 +35,7 @@ static void ask(long first, long names, int mixed) {
   else write_query(query, sent / SOCKETS, first + sent % names);
   blocked += query[LABEL_AT] == BLOCKED;
   int fd = fds[sent++ % SOCKETS];
-  if ((crowd ? send_from_crowd(fd, query, sizeof query, first_draw + sent) : send(fd, query, sizeof query, 0)) < 0)
+  if ((many_clients ? send_from_many(fd, query, sizeof query, first_draw + sent) : send(fd, query, sizeof query, 0)) < 0)
     fail("send");
 }
 
@@ -49,9 +49,9 @@ static double percentile_micros(long per_mille) { return latency[(sent * per_mil
 
 int main(int argc, char **argv) {
   int mixed = argc == 8 && !strcmp(argv[7], "mix");
-  crowd = argc == 8 && !strcmp(argv[7], "crowd");
+  many_clients = argc == 8 && !strcmp(argv[7], "many");
   first_draw = seconds(CLOCK_MONOTONIC) * 1e9;  // Or each run would ask a name from the same client as the last did.
-  if (argc != 7 + mixed + crowd) return fputs(USAGE, stderr), 2;
+  if (argc != 7 + mixed + many_clients) return fputs(USAGE, stderr), 2;
   long rate = atoi(argv[3]), count = atoi(argv[4]), first = atoi(argv[5]), names = atoi(argv[6]);
   if (count < 1 || count > MAX_COUNT || count > rate * MAX_SECONDS || first < 0 || names < 1 ||
       (mixed ? names : first + names) > MAX_NAMES)
@@ -59,7 +59,7 @@ int main(int argc, char **argv) {
 
   int poller = epoll_create1(0);
   for (int s = 0; s < SOCKETS; s++) {
-    fds[s] = crowd ? socket_for(argv[1]) : connect_from(LONE_CLIENT, argv[1]);
+    fds[s] = many_clients ? socket_for(argv[1]) : connect_from(LONE_CLIENT, argv[1]);
     if (epoll_ctl(poller, EPOLL_CTL_ADD, fds[s], &(struct epoll_event){EPOLLIN, {.u32 = s}})) fail("epoll");
   }
   for (long query = 0; query < count; query++) latency[query] = TIMEOUT_SECONDS, answered[query] = 0;

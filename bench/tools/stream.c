@@ -8,7 +8,7 @@
 #include <signal.h>
 
 enum { MAX_DEPTH = 32, BUFFER_BYTES = 65536, LENGTH_BYTES = 2, HEADER_BYTES = 12, QUESTION_BYTES = 32 };
-static const double PATIENCE_SECONDS = 2;
+static const double TIMEOUT_SECONDS = 2;
 static const char USAGE[] = "usage: stream PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) DEPTH(1..32) tcp|dot|doh\n";
 
 // RFC 9113 §4.1 and §6.
@@ -134,7 +134,7 @@ static void open_connection(struct connection *c, const char *port, SSL_CTX *con
 // Fills every connection at least once and for `duration`, then waits for the replies. Returns the time taken.
 static double run(double duration, int depth) {
   double start = seconds(CLOCK_MONOTONIC), elapsed = 0;
-  for (int waiting = 1; waiting && elapsed < duration + PATIENCE_SECONDS; elapsed = seconds(CLOCK_MONOTONIC) - start) {
+  for (int waiting = 1; waiting && elapsed < duration + TIMEOUT_SECONDS; elapsed = seconds(CLOCK_MONOTONIC) - start) {
     waiting = elapsed <= duration;
     for (struct connection *c = connections; c < connections + SOCKETS; c++) {
       collect(c);

@@ -1,5 +1,5 @@
 /** Servers that stay up side by side and take turns under load. One that waits for its turn uses next to no CPU. */
-import { blast, type Order, type Throughput, warm } from "./load.ts";
+import { saturate, type Order, type Throughput, warm } from "./load.ts";
 import type { Column } from "./report.ts";
 import { interleave, type Series, type Settings } from "./rounds.ts";
 import { queriesSeenBy, type Running, start, startUpstream } from "./running.ts";
@@ -13,19 +13,19 @@ export interface Member extends Pick<Server, "name" | "role"> {
   running: Running;
 }
 
-export interface Fleet extends AsyncDisposable {
+export interface ServerGroup extends AsyncDisposable {
   members: Member[];
   upstream: Running;
 }
 
 /** Each server answers `names` names from its cache by the time this returns. */
-export async function startFleet(
+export async function startGroup(
   servers: Server[],
   names: number,
   { cores, seconds }: Settings,
   steadying?: number,
   order?: Order,
-): Promise<Fleet> {
+): Promise<ServerGroup> {
   await using stack = new AsyncDisposableStack();
   const upstream = stack.use(await startUpstream(cores.load));
   const members: Member[] = [];
@@ -35,7 +35,7 @@ export async function startFleet(
       running,
       upstream,
       { core: cores.load, seconds, names },
-      (to, load) => blast(to, load, order),
+      (to, load) => saturate(to, load, order),
       steadying,
     );
     members.push({ name: server.name, role: server.role, running });
@@ -50,29 +50,29 @@ export interface Saturation extends Throughput {
 }
 
 /** Puts each member under `load` in short turns. */
-export function takeTurns<Entrant extends Member>(
-  fleet: { members: Entrant[]; upstream: Running | Tree },
+export function takeTurns<Measured extends Member>(
+  group: { members: Measured[]; upstream: Running | Tree },
   { rounds, seconds }: Settings,
-  load: (server: Running, seconds: number, member: Entrant) => Promise<Throughput>,
+  load: (server: Running, seconds: number, member: Measured) => Promise<Throughput>,
 ): Promise<Series<Saturation>[]> {
-  const { upstream } = fleet;
+  const { upstream } = group;
   const queriesSeen = (): Promise<number> =>
     "queriesSeen" in upstream ? upstream.queriesSeen() : queriesSeenBy(upstream);
-  return interleave(fleet.members, Math.ceil((rounds * seconds) / TURN_SECONDS), async (member) => {
+  return interleave(group.members, Math.ceil((rounds * seconds) / TURN_SECONDS), async (member) => {
     const before = await queriesSeen();
     const throughput = await load(member.running, TURN_SECONDS, member);
     return { ...throughput, misses: (await queriesSeen()) - before };
   });
 }
 
-export function saturate(
-  fleet: Fleet,
+export function saturateEach(
+  group: ServerGroup,
   names: number,
   settings: Settings,
   order?: Order,
 ): Promise<Series<Saturation>[]> {
-  return takeTurns(fleet, settings, (running, seconds) =>
-    blast(running, { core: settings.cores.load, seconds, names }, order),
+  return takeTurns(group, settings, (running, seconds) =>
+    saturate(running, { core: settings.cores.load, seconds, names }, order),
   );
 }
 

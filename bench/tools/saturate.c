@@ -1,13 +1,13 @@
 // Saturating closed-loop UDP load. It sends with UDP_SEGMENT, so that one core of it outruns one core of a server.
 // WINDOW queries stay in flight, for NAMES names in a scattered order or as the Zipf mix, from position FIRST of that
-// sequence on. With "absent", none of the names may exist. With "crowd", each burst is from another client.
+// sequence on. With "absent", none of the names may exist. With "many", each burst is from another client.
 // Prints one JSON object.
 #include "load.h"
 #include <netinet/udp.h>
 
 enum { BATCH = 64 };
 static const double LOST_AFTER_SECONDS = 1;  // Any sooner, and a slow server is sent more than the window.
-static const char USAGE[] = "usage: blast PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) WINDOW(16..1024) FIRST even|mix|absent|crowd\n";
+static const char USAGE[] = "usage: saturate PORT SERVER_PID SECONDS(..60) NAMES(1..10000000) WINDOW(16..1024) FIRST even|mix|absent|many\n";
 
 struct client {
   int fd, in_flight;
@@ -15,7 +15,7 @@ struct client {
 };
 
 static unsigned long first, sent, good, bad;
-static int mixed, absent, crowd;
+static int mixed, absent, many_clients;
 static double last_reply_at;
 
 static void collect(struct client *client, double now) {
@@ -47,7 +47,7 @@ static void refill(struct client *client, int window, int names, double now) {
     if (absent) queries[i * QUERY_BYTES + LABEL_AT] = NEGATIVE;
   }
   size_t length = count * QUERY_BYTES;
-  if ((crowd ? send_from_crowd(client->fd, queries, length, first + sent) : send(client->fd, queries, length, 0)) < 0)
+  if ((many_clients ? send_from_many(client->fd, queries, length, first + sent) : send(client->fd, queries, length, 0)) < 0)
     fail("send");
   sent += count, client->in_flight += count, client->active_at = now;
 }
@@ -57,13 +57,13 @@ int main(int argc, char **argv) {
   double duration = atof(argv[3]);
   int names = atoi(argv[4]), window = atoi(argv[5]) / SOCKETS, segment = QUERY_BYTES;
   first = atol(argv[6]), mixed = !strcmp(argv[7], "mix"), absent = !strcmp(argv[7], "absent");
-  crowd = !strcmp(argv[7], "crowd");
+  many_clients = !strcmp(argv[7], "many");
   if (!(duration > 0 && duration <= MAX_SECONDS) || names < 1 || names > MAX_NAMES || window < 1 || window > BATCH)
     return fputs(USAGE, stderr), 2;
 
   struct client clients[SOCKETS] = {0};
   for (int s = 0; s < SOCKETS; s++) {
-    clients[s].fd = crowd ? socket_for(argv[1]) : connect_from(LONE_CLIENT, argv[1]);
+    clients[s].fd = many_clients ? socket_for(argv[1]) : connect_from(LONE_CLIENT, argv[1]);
     if (setsockopt(clients[s].fd, SOL_UDP, UDP_SEGMENT, &segment, sizeof segment)) fail("UDP_SEGMENT");
   }
 

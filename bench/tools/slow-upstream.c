@@ -6,7 +6,7 @@
 #include <time.h>
 
 enum { CAPACITY = 4096, PACKET_BYTES = 512, NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000 };
-static const char USAGE[] = "usage: laggard PORT SEED USUAL_MS STALL_MS STALL_PERCENT\n";
+static const char USAGE[] = "usage: slow-upstream PORT SEED USUAL_MS STALL_MS STALL_PERCENT\n";
 
 struct reply {
   int64_t due;
