@@ -3,13 +3,13 @@ import { type Api, ROUTES } from "../admin/api.ts";
 import { tokenOf } from "../config/admin.ts";
 import { ConfigError } from "../config/problems.ts";
 import { formatEndpoint } from "../wire/address.ts";
-import { configForReaching, reachable } from "./asking.ts";
+import { loadConfigDespiteErrors, reachable } from "./server.ts";
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 const UNAUTHORIZED = 401;
 
 /** The resolver understood the request, and turned it down. */
-export class Declined extends Error {
+export class RequestRejected extends Error {
   constructor(
     message: string,
     readonly reply: object,
@@ -23,7 +23,7 @@ export class AdminClient {
   readonly #headers = new Headers({ "content-type": "application/json" });
 
   constructor(file: string) {
-    const config = configForReaching(file, "admin");
+    const config = loadConfigDespiteErrors(file, "admin");
     if (config.admin === undefined) {
       throw new ConfigError([
         `${file}: this command needs [admin]; add a line [admin] at the end, ` +
@@ -59,7 +59,8 @@ export class AdminClient {
       throw new Error(`${this.address} wants another token; [admin] must hold the one that the resolver runs with`);
     if (typeof reply !== "object" || reply === null)
       throw new Error(`${this.address} gave HTTP ${response.status} and no JSON; is another program on that port?`);
-    if (!response.ok) throw new Declined("error" in reply ? String(reply.error) : `HTTP ${response.status}`, reply);
+    if (!response.ok)
+      throw new RequestRejected("error" in reply ? String(reply.error) : `HTTP ${response.status}`, reply);
     // The other end is this same program, which holds its replies to `Api`.
     return reply as Api[Name]["reply"];
   }

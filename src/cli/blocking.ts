@@ -5,7 +5,7 @@ import { secondsFrom } from "../wire/text/words.ts";
 import { AdminClient } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printJson } from "./print.ts";
-import { duration } from "./top/figures.ts";
+import { duration } from "./format.ts";
 
 export const command: Command = {
   usage: `Usage: resolver blocking [status] [--json] [--config FILE]

@@ -11,12 +11,12 @@ export interface Command {
 /** The command line is wrong, as opposed to the configuration or the world. */
 export class UsageError extends Error {}
 
-export type Values<Options extends ParseArgsOptionsConfig> = ReturnType<
+export type OptionValues<Options extends ParseArgsOptionsConfig> = ReturnType<
   typeof parseArgs<{ options: Options }>
 >["values"];
 
 export interface Arguments<Options extends ParseArgsOptionsConfig> {
-  values: Values<Options>;
+  values: OptionValues<Options>;
   positionals: string[];
   /** The file named by `--config`, or else the default one. */
   configFile: () => string;
@@ -37,7 +37,7 @@ export function parse<const Options extends ParseArgsOptionsConfig>(
     const configFile = (): string =>
       typeof values.config === "string" ? locateConfigFile(values.config) : findConfigFile();
     // parseArgs has checked the values against these options.
-    return { values: values as Values<Options>, positionals, configFile };
+    return { values: values as OptionValues<Options>, positionals, configFile };
   } catch (error) {
     throw new UsageError(messageOf(error).split(". ")[0], { cause: error });
   }

@@ -65,7 +65,7 @@ export function fromUpstreams(plan: Plan): AnswerSource & Disposable {
     { plan, shared, zones: directoryOf(plan.zones) },
     { number: 1, deadlines, log },
   );
-  const upkeep = setInterval(() => {
+  const maintenance = setInterval(() => {
     deadlines.maintain();
     forwarder.maintain();
   }, MAINTAIN_EVERY_MS);
@@ -78,7 +78,7 @@ export function fromUpstreams(plan: Plan): AnswerSource & Disposable {
       );
     },
     [Symbol.dispose]() {
-      clearInterval(upkeep);
+      clearInterval(maintenance);
       forwarder.close();
     },
   };

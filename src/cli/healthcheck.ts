@@ -3,7 +3,7 @@ import { encodeQuery } from "../wire/edns.ts";
 import { Flag } from "../wire/header.ts";
 import { nameFromText } from "../wire/name.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
-import { addressedOrOwn, withTransport } from "./asking.ts";
+import { serverToAsk, withTransport } from "./server.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print } from "./print.ts";
 
@@ -22,7 +22,7 @@ Exits with 0 if the resolver replies to a query for localhost. It needs neither 
   async run(args) {
     const { values, positionals, configFile } = parse(args, { server: { type: "string" } });
     if (positionals.length > 0) throw new UsageError(`unexpected '${positionals[0]}'`);
-    const [server, config] = addressedOrOwn(values.server, configFile);
+    const [server, config] = serverToAsk(values.server, configFile);
     const query = encodeQuery(QUESTION, Flag.RecursionDesired);
     // Even REFUSED is a sign of life: allowed_clients may leave this host out.
     await withTransport(server, config, async (transport) => {

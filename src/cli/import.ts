@@ -30,14 +30,14 @@ Standard error lists what was left out, what changed its meaning, and what is le
     const { toml, config, notes } = importConfig(positionals[0]);
     await Bun.write(Bun.stdout, toml);
     const lines = notes.map(({ kind, key, text }) => `${kind}: ${key}: ${text}`);
-    lines.push(...obstaclesIn(config).map((error) => `to do: ${error}`));
+    lines.push(...loadErrorsIn(config).map((error) => `to do: ${error}`));
     lines.push(...skippedRules(config).map((rule) => `left out: ${rule}`));
     for (const line of new Set(lines.toSorted())) console.error("%s", printable(line));
   },
 };
 
 /** What the schema accepts and loading would not. Lists and certificates may be on another host, so they are not read. */
-function obstaclesIn(config: Config): string[] {
+function loadErrorsIn(config: Config): string[] {
   const problems = new Problems("resolver.toml");
   loadRules(config, new Routes(loadServers(config, problems), config, problems), problems);
   loadZones(config, problems);

@@ -8,7 +8,7 @@ import type { ListReport, ListSpec } from "../policy/lists/types.ts";
 import { compileOffThread } from "../runtime/main/plan/compile.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printJson } from "./print.ts";
-import { DEFAULT_PATIENCE_SECONDS, updateAll } from "./update/all.ts";
+import { DEFAULT_IDLE_TIMEOUT_SECONDS, updateAll } from "./update/all.ts";
 
 const JSON_VERSION = 1;
 const MAX_TIMEOUT_SECONDS = 1800;
@@ -23,7 +23,7 @@ Shows how many rules each list holds, or downloads the lists and sources that ha
 
   --skipped          Also show the skipped lines, with file, line and reason
   --json             Print all of that as JSON
-  --timeout SECONDS  How long a server may stay silent (default: ${DEFAULT_PATIENCE_SECONDS})`,
+  --timeout SECONDS  How long a server may stay silent (default: ${DEFAULT_IDLE_TIMEOUT_SECONDS})`,
 
   async run(args: string[]): Promise<void> {
     const { values, positionals, configFile } = parse(args, {
@@ -43,17 +43,22 @@ Shows how many rules each list holds, or downloads the lists and sources that ha
 };
 
 function parseTimeout(given: string | undefined): number {
-  const seconds = Number(given ?? DEFAULT_PATIENCE_SECONDS);
+  const seconds = Number(given ?? DEFAULT_IDLE_TIMEOUT_SECONDS);
   if (seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS) return seconds;
   throw new UsageError(`--timeout takes seconds, above 0 and up to ${MAX_TIMEOUT_SECONDS}, not '${given}'`);
 }
 
-async function update(configFile: string, patienceSeconds: number): Promise<void> {
+async function update(configFile: string, idleTimeoutSeconds: number): Promise<void> {
   const problems = new Problems(configFile);
   const config = loadConfig(problems);
   let tried = 0;
   let failures = 0;
-  for await (const { key, failed, text } of updateAll(config, listSpecs(config, problems), problems, patienceSeconds)) {
+  for await (const { key, failed, text } of updateAll(
+    config,
+    listSpecs(config, problems),
+    problems,
+    idleTimeoutSeconds,
+  )) {
     tried++;
     if (failed) failures++;
     if (failed) console.error("error: %s", printable(`${key}: ${text}`));

@@ -2,7 +2,7 @@ import { MAX_RECENT_REPLY, type RecentQueries, type RecentQuery, type RecentRequ
 import { jsonText, localTime, printable } from "../observe/console.ts";
 import { OUTCOMES } from "../observe/outcomes.ts";
 import { messageOf } from "../system/errors.ts";
-import { AdminClient, Declined } from "./admin-client.ts";
+import { AdminClient, RequestRejected } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 
 const POLL_MS = 250;
@@ -68,22 +68,22 @@ function limitOf(given: string | undefined): number | undefined {
 
 /** Runs until it is interrupted or its reader leaves, and outlasts a restart of the resolver. */
 async function follow(admin: AdminClient, filter: RecentRequest, after: string, show: Show): Promise<never> {
-  let isAway = false;
+  let isUnreachable = false;
   for (;;) {
     await Bun.sleep(POLL_MS);
     let reply: RecentQueries;
     try {
       reply = await admin.call("log", { ...filter, after, limit: MAX_RECENT_REPLY });
     } catch (error) {
-      if (error instanceof Declined) throw error;
-      if (!isAway) note(`${messageOf(error)} (still trying)`);
-      isAway = true;
+      if (error instanceof RequestRejected) throw error;
+      if (!isUnreachable) note(`${messageOf(error)} (still trying)`);
+      isUnreachable = true;
       continue;
     }
     if (reply.missed) note("some queries are left out: they came faster than they could be read");
     for (const query of reply.queries) show(query);
     after = reply.cursor;
-    isAway = false;
+    isUnreachable = false;
   }
 }
 

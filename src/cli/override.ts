@@ -8,7 +8,7 @@ import { secondsArgument } from "./blocking.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printJson } from "./print.ts";
 import { hostArgument } from "./question.ts";
-import { duration } from "./top/figures.ts";
+import { duration } from "./format.ts";
 
 const OPTIONS = { group: { type: "string" }, undo: { type: "boolean" }, json: { type: "boolean" } } as const;
 

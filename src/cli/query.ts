@@ -17,7 +17,7 @@ import { dataToText } from "../wire/presentation.ts";
 import { locateRecords } from "../wire/records.ts";
 import { absolute } from "../wire/text/words.ts";
 import { RecordType, typeToText } from "../wire/types.ts";
-import { addressedOrOwn, reachable, withTransport } from "./asking.ts";
+import { serverToAsk, reachable, withTransport } from "./server.ts";
 import { followChain } from "./chain/follow.ts";
 import { chainLines, isBroken } from "./chain/lines.ts";
 import { extendedErrorIn } from "./chain/one-server.ts";
@@ -93,7 +93,7 @@ Asks the running resolver, and prints its reply. An IP address is looked up in r
     const question = questionIn(words);
     const [named, loaded] =
       values.upstream === undefined
-        ? addressedOrOwn(addresses.at(0), configFile)
+        ? serverToAsk(addresses.at(0), configFile)
         : upstreamNamed(values.upstream, configFile());
     const [server, config] = values.tcp ? [overTcp(named), { ...loaded, force_tcp: true }] : [named, loaded];
     if (values.chain) {

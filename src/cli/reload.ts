@@ -1,6 +1,6 @@
 import type { ReloadOutcome } from "../admin/control.ts";
 import { ConfigError } from "../config/problems.ts";
-import { AdminClient, Declined } from "./admin-client.ts";
+import { AdminClient, RequestRejected } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printJson } from "./print.ts";
 
@@ -32,7 +32,7 @@ async function reload(file: string): Promise<ReloadOutcome> {
     return await new AdminClient(file).call("reload", {}, TIMEOUT_MS);
   } catch (error) {
     if (error instanceof ConfigError) return { errors: error.errors, needRestart: [] };
-    if (error instanceof Declined && "errors" in error.reply && Array.isArray(error.reply.errors))
+    if (error instanceof RequestRejected && "errors" in error.reply && Array.isArray(error.reply.errors))
       return { errors: error.reply.errors.map(String), needRestart: [] };
     throw error;
   }

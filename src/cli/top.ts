@@ -33,17 +33,17 @@ When the output is not a terminal, it prints one frame of averages since the sta
 
 /** Runs until the screen ends the process. */
 async function watch(admin: AdminClient, history: History): Promise<never> {
-  let trouble: string | undefined;
-  const draw = takeScreen((size) => frame(history, `${admin.address}, q quits`, size, trouble));
+  let failure: string | undefined;
+  const draw = takeScreen((size) => frame(history, `${admin.address}, q quits`, size, failure));
   for (;;) {
     draw();
     await Bun.sleep(INTERVAL_MS);
     try {
       history.add(await admin.call("stats", undefined, TIMEOUT_MS), performance.now());
-      trouble = undefined;
+      failure = undefined;
     } catch (error) {
       history.addGap();
-      trouble = messageOf(error);
+      failure = messageOf(error);
     }
   }
 }

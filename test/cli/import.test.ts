@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { parse } from "smol-toml";
-import { Draft } from "../../src/config/import/draft.ts";
+import { TomlDraft } from "../../src/config/import/draft.ts";
 import { eventually } from "../support/harness.ts";
 import { imported, serve } from "../support/importing.ts";
 import { a, mockUpstream } from "../support/mock-upstream.ts";
@@ -241,7 +241,7 @@ test("any text survives quoting", async () => {
     unit: fc.constantFrom("'", "'''", '"', "\\", "\n", "\r", "\0", "\x7f", "\x85", "é", "#", "a"),
   });
   const survives = fc.property(text, (value) => {
-    const draft = new Draft();
+    const draft = new TomlDraft();
     draft.table(["keys", value], { value });
     expect(parse(draft.toToml("title"))).toEqual({ keys: { [value]: { value } } });
   });

@@ -76,7 +76,10 @@ async function slowDownload() {
   const site = await web();
   jest.useFakeTimers();
   const written = new EventEmitter();
-  const client = { dial: (_, signal) => dialTcp({ host: "127.0.0.1", port: site.port })(signal), patienceSeconds: 30 };
+  const client = {
+    dial: (_, signal) => dialTcp({ host: "127.0.0.1", port: site.port })(signal),
+    idleTimeoutSeconds: 30,
+  };
   const wanted = { url: new URL(site.url), label: "test", maxBytes: MIB, write: () => written.emit("chunk") };
   const outcome = download(client, wanted).then(
     () => "done",

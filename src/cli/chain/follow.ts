@@ -25,8 +25,8 @@ import { absolute } from "../../wire/text/words.ts";
 import { typeToText } from "../../wire/types.ts";
 import { directoryOf } from "../../zones/directory.ts";
 import { OneServer, type OneServerParts } from "./one-server.ts";
-import { type Row, rowsOf, type Status } from "./rows.ts";
-import { Trace } from "./trace.ts";
+import { type ChainRow, rowsOf, type ChainStatus } from "./rows.ts";
+import { ValidationTrace } from "./trace.ts";
 
 /** Each exchange has its own timeout. This bounds a long chain from a slow server. */
 const DEADLINE_MS = 30_000;
@@ -40,17 +40,17 @@ export interface ChainReport {
   time: string;
   /** Whether the configuration has `validate = true`. */
   validates: boolean;
-  status: Status;
+  status: ChainStatus;
   reason: string | null;
-  links: Row[];
+  links: ChainRow[];
 }
 
-export interface Asked extends Omit<OneServerParts, "interference"> {
+export interface ChainServer extends Omit<OneServerParts, "localCause"> {
   /** Its address, if it is the resolver that runs with this plan. */
   ownHost?: string;
 }
 
-export async function followChain(question: Question, plan: Plan, asked: Asked): Promise<ChainReport> {
+export async function followChain(question: Question, plan: Plan, chainServer: ChainServer): Promise<ChainReport> {
   const clock = new Clock();
   const log = new Log(() => {});
   const checking = withSavedAnchors(withValidation(plan));
@@ -58,8 +58,8 @@ export async function followChain(question: Question, plan: Plan, asked: Asked):
   // The grace for a wrong clock would hide the very dates that are at fault.
   new SignatureDates(shared.signatureDates, clock, log).trustClock();
 
-  const trace = new Trace();
-  const server = new OneServer({ ...asked, interference: (...reply) => interference(plan, asked, ...reply) });
+  const trace = new ValidationTrace();
+  const server = new OneServer({ ...chainServer, localCause: (...reply) => localCause(plan, chainServer, ...reply) });
   const parts = { number: 1, deadlines: new Deadlines(clock), log, watcher: trace };
   const validator = validatorOf(server, { plan: checking, shared, zones: directoryOf(checking.zones) }, parts);
   const query = queryFor(question, checking);
@@ -70,7 +70,7 @@ export async function followChain(question: Question, plan: Plan, asked: Asked):
   return {
     name: absolute(question.name),
     type: typeToText(question.type),
-    server: asked.name,
+    server: chainServer.name,
     time: new Date(clock.wall()).toISOString().replace(/\.\d+/, ""),
     validates: plan.config.dnssec.validate,
     status,
@@ -98,9 +98,9 @@ function queryFor(question: Question, { routing }: Plan): Query {
 }
 
 /** The running resolver's own validation passes its lists and filters by, but our questions are a client's. */
-async function interference(
+async function localCause(
   plan: Plan,
-  { ownHost }: Asked,
+  { ownHost }: ChainServer,
   question: Question,
   error: ExtendedError | undefined,
 ): Promise<string | undefined> {
@@ -117,7 +117,7 @@ async function interference(
   return `the resolver answers this itself (${causes.join("; ")}); ${advice}`;
 }
 
-function statusOf({ source, security }: Answer, hasAnchor: boolean): Status {
+function statusOf({ source, security }: Answer, hasAnchor: boolean): ChainStatus {
   if (security === Security.Bogus) return "bogus";
   if (!hasAnchor) return "unchecked";
   if (source === Source.Failed) return "unknown";

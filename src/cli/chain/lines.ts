@@ -1,7 +1,7 @@
 import type { ChainReport } from "./follow.ts";
-import type { Row } from "./rows.ts";
+import type { ChainRow } from "./rows.ts";
 
-export function isBroken({ status }: ChainReport | Row): boolean {
+export function isBroken({ status }: ChainReport | ChainRow): boolean {
   return status === "bogus" || status === "unknown";
 }
 
@@ -14,7 +14,7 @@ export function* chainLines(report: ChainReport): Generator<string> {
   yield `clock     ${time}`;
   if (links.length > 0) yield "";
 
-  const padded = (link: Row, key: "status" | "name" | "type"): string =>
+  const padded = (link: ChainRow, key: "status" | "name" | "type"): string =>
     link[key].padEnd(Math.max(...links.map((each) => each[key].length)));
   for (const link of links) {
     const signatures = link.signatures.map(

@@ -10,13 +10,13 @@ import { decodeMessage, type Message, type Question } from "../../wire/message.t
 import { locateRecords } from "../../wire/records.ts";
 import { RecordType } from "../../wire/types.ts";
 
-const SETTLING = [Rcode.NoError, Rcode.NxDomain, Rcode.YxDomain];
+const FINAL_RCODES = [Rcode.NoError, Rcode.NxDomain, Rcode.YxDomain];
 
 export interface OneServerParts {
   name: string;
   exchange(query: Uint8Array): Promise<Uint8Array>;
   /** Why a reply is the server's own and not the zone's, if it is. Judging it would blame the zone. */
-  interference(question: Question, error: ExtendedError | undefined): Promise<string | undefined>;
+  localCause(question: Question, error: ExtendedError | undefined): Promise<string | undefined>;
 }
 
 export class OneServer implements Upstreams {
@@ -41,10 +41,10 @@ export class OneServer implements Upstreams {
     const { name } = this.parts;
     const reply = await this.parts.exchange(outgoingQuery({ query, wantsProofs: true }, []));
     const error = extendedErrorIn(reply);
-    const interference = await this.parts.interference(query.key.question, error);
-    if (interference !== undefined) throw new Error(interference);
+    const localCause = await this.parts.localCause(query.key.question, error);
+    if (localCause !== undefined) throw new Error(localCause);
     const rcode = rcodeOf(reply);
-    if (!SETTLING.includes(rcode))
+    if (!FINAL_RCODES.includes(rcode))
       throw new Error(
         `${name} answered ${Rcode[rcode]?.toUpperCase() ?? rcode}${error?.text ? `: ${error.text}` : ""}`,
       );

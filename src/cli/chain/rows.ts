@@ -14,59 +14,59 @@ import { dataToText } from "../../wire/presentation.ts";
 import { absolute } from "../../wire/text/words.ts";
 import { RecordType, typeToText } from "../../wire/types.ts";
 import type { OneServer } from "./one-server.ts";
-import type { Step, Trace } from "./trace.ts";
+import type { TraceStep, ValidationTrace } from "./trace.ts";
 
 /** `unknown`: a question got no usable reply. `unchecked`: no anchor covers the name. */
-export type Status = "secure" | "insecure" | "bogus" | "unknown" | "unchecked";
+export type ChainStatus = "secure" | "insecure" | "bogus" | "unknown" | "unchecked";
 
-export interface Row {
+export interface ChainRow {
   name: string;
   /** A record type, or `anchor`. */
   type: string;
-  status: Status;
+  status: ChainStatus;
   detail: string;
   /** The one that held, or else all that were offered. */
   signatures: { signer: string; keyTag: number; algorithm: number; inception: string; expiration: string }[];
 }
 
-export interface Evidence {
+export interface Observations {
   question: Question;
-  trace: Trace;
+  trace: ValidationTrace;
   server: OneServer;
   anchorFor: (name: Name, type: number) => Anchor | undefined;
 }
 
 /** A chain that did not hold ends with the row at which it broke. */
-export function rowsOf(evidence: Evidence, outcome: Status): Row[] {
-  const { steps } = evidence.trace;
+export function rowsOf(observed: Observations, outcome: ChainStatus): ChainRow[] {
+  const { steps } = observed.trace;
   const isBroken = outcome === "bogus" || outcome === "unknown";
   return steps.flatMap((step) => {
-    const rows = step.links.flatMap(([name, link]) => linkRows(evidence, name, link));
-    if (!isBroken || step !== steps.at(-1)) return [...rows, stepRow(evidence, step)];
+    const rows = step.links.flatMap(([name, link]) => linkRows(observed, name, link));
+    if (!isBroken || step !== steps.at(-1)) return [...rows, stepRow(observed, step)];
     if (rows.at(-1)?.status === "bogus") return rows;
-    const missing = outcome === "unknown" ? firstUnanswered(evidence, step) : undefined;
-    if (missing === undefined) return [...rows, { ...stepRow(evidence, step), status: outcome }];
-    if (missing.type === RecordType.DNSKEY) rows.push(cutRow(evidence, missing.name));
+    const missing = outcome === "unknown" ? firstUnanswered(observed, step) : undefined;
+    if (missing === undefined) return [...rows, { ...stepRow(observed, step), status: outcome }];
+    if (missing.type === RecordType.DNSKEY) rows.push(cutRow(observed, missing.name));
     return [...rows, row(missing.name, missing.type, "unknown", "no usable reply")];
   });
 }
 
-function linkRows(evidence: Evidence, name: Name, link: Link): Row[] {
-  const cut = cutRow(evidence, name);
+function linkRows(observed: Observations, name: Name, link: Link): ChainRow[] {
+  const cut = cutRow(observed, name);
   switch (link.kind) {
     case "no cut":
       return [{ ...cut, status: "secure", detail: "not a zone of its own" }];
     case "insecure":
       return [{ ...cut, status: "insecure", detail: `${cut.detail}, so ${link.reason?.text ?? "it is unsigned"}` }];
     case "secure":
-      return [cut, keysRow(evidence, name, "secure")];
+      return [cut, keysRow(observed, name, "secure")];
     case "bogus":
-      return cut.status === "secure" ? [cut, keysRow(evidence, name, "bogus")] : [cut];
+      return cut.status === "secure" ? [cut, keysRow(observed, name, "bogus")] : [cut];
   }
 }
 
 /** The word on a zone's keys, from its anchor or its parent. It is secure if it vouches for some. */
-function cutRow({ trace, server, anchorFor }: Evidence, name: Name): Row {
+function cutRow({ trace, server, anchorFor }: Observations, name: Name): ChainRow {
   const anchor = anchorFor(name, RecordType.DNSKEY);
   if (anchor !== undefined && sameName(anchor.name, name))
     return { ...row(name, RecordType.DS, "secure", keysText(anchor.signers)), type: "anchor" };
@@ -78,10 +78,16 @@ function cutRow({ trace, server, anchorFor }: Evidence, name: Name): Row {
     return row(name, RecordType.DS, "bogus", "no DS record", signaturesOf(trace, proofs));
   }
   const signers = ds.records.flatMap(({ data }) => readDelegationSigner(data) ?? []);
-  return row(name, RecordType.DS, trace.heldFor(ds) ? "secure" : "bogus", keysText(signers), signaturesOf(trace, [ds]));
+  return row(
+    name,
+    RecordType.DS,
+    trace.validSignatureOf(ds) ? "secure" : "bogus",
+    keysText(signers),
+    signaturesOf(trace, [ds]),
+  );
 }
 
-function keysRow({ trace, server }: Evidence, name: Name, status: Status): Row {
+function keysRow({ trace, server }: Observations, name: Name, status: ChainStatus): ChainRow {
   const rrset = findRRset(
     groupRecords(replyTo(server, name, RecordType.DNSKEY)?.answers ?? []),
     name,
@@ -93,9 +99,9 @@ function keysRow({ trace, server }: Evidence, name: Name, status: Status): Row {
   return row(name, RecordType.DNSKEY, status, detail, signaturesOf(trace, [rrset]));
 }
 
-function stepRow({ question, trace, anchorFor }: Evidence, { name, data, denial, proofs }: Step): Row {
+function stepRow({ question, trace, anchorFor }: Observations, { name, data, denial, proofs }: TraceStep): ChainRow {
   const type = data?.type ?? question.type;
-  const held = data && trace.heldFor(data);
+  const held = data && trace.validSignatureOf(data);
   const wildcard = data && held && wildcardParent(data, held);
   const parts = [
     data?.records.map((record) => dataToText(type, record.data)).join(", "),
@@ -112,7 +118,7 @@ function stepRow({ question, trace, anchorFor }: Evidence, { name, data, denial,
 }
 
 /** Links are asked for ahead of need, so one that went unanswered counts only if the chain had come to it. */
-function firstUnanswered({ server, trace }: Evidence, step: Step): Question | undefined {
+function firstUnanswered({ server, trace }: Observations, step: TraceStep): Question | undefined {
   const linked = trace.steps.flatMap(({ links }) => links.map(([name]) => name));
   return server.unanswered
     .filter(({ name }) => isWithin(step.name, name) && !linked.some((each) => sameName(each, name)))
@@ -134,13 +140,13 @@ function keysText(keys: { keyTag: number; algorithm: number }[]): string {
 }
 
 /** Of those that one key made for several sets, the first to expire stands for all. */
-function signaturesOf(trace: Trace, rrsets: RRset[]): Signature[] {
-  const all = rrsets.flatMap((rrset) => trace.heldFor(rrset) ?? rrset.signatures);
+function signaturesOf(trace: ValidationTrace, rrsets: RRset[]): Signature[] {
+  const all = rrsets.flatMap((rrset) => trace.validSignatureOf(rrset) ?? rrset.signatures);
   const latestFirst = all.toSorted((a, b) => b.expiration - a.expiration);
   return [...new Map(latestFirst.map((each) => [`${each.signer.toHex()} ${each.keyTag}`, each])).values()];
 }
 
-function row(name: Name, type: number, status: Status, detail: string, signatures: Signature[] = []): Row {
+function row(name: Name, type: number, status: ChainStatus, detail: string, signatures: Signature[] = []): ChainRow {
   return {
     name: absolute(name),
     type: typeToText(type),

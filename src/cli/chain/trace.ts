@@ -9,7 +9,7 @@ import type { Rcode } from "../../wire/header.ts";
 import type { Name } from "../../wire/name.ts";
 
 /** An alias, the data or a denial. */
-export interface Step {
+export interface TraceStep {
   name: Name;
   /** The links that it needed and no earlier step did, from the top down. */
   links: [Name, Link][];
@@ -19,9 +19,9 @@ export interface Step {
   proofs?: Proofs & { isComplete: boolean; optsOut: boolean };
 }
 
-export class Trace implements Watcher {
-  readonly steps: Step[] = [];
-  readonly #held = new Set<string>();
+export class ValidationTrace implements Watcher {
+  readonly steps: TraceStep[] = [];
+  readonly #valid = new Set<string>();
 
   reachedData(data: RRset): void {
     this.steps.push({ name: data.name, links: [], data });
@@ -41,12 +41,12 @@ export class Trace implements Watcher {
   }
 
   verified(rrset: RRset, signature: Signature): void {
-    this.#held.add(idOf(rrset, signature));
+    this.#valid.add(idOf(rrset, signature));
   }
 
   /** The one of its signatures that was checked and held. */
-  heldFor(rrset: RRset): Signature | undefined {
-    return rrset.signatures.find((signature) => this.#held.has(idOf(rrset, signature)));
+  validSignatureOf(rrset: RRset): Signature | undefined {
+    return rrset.signatures.find((signature) => this.#valid.has(idOf(rrset, signature)));
   }
 }
 

@@ -1,6 +1,6 @@
 /** The options of `resolver` without a command. Most are dnscrypt-proxy's. */
 import { resolve } from "node:path";
-import { UsageError, type Values } from "../command.ts";
+import { UsageError, type OptionValues } from "../command.ts";
 
 const SWITCH = { type: "boolean" } as const;
 const VALUE = { type: "string" } as const;
@@ -24,7 +24,7 @@ export const FLAGS = {
   service: VALUE,
 } as const;
 
-export type Flags = Values<typeof FLAGS>;
+export type Flags = OptionValues<typeof FLAGS>;
 
 export const NO_SERVICE_MANAGER =
   "-service is not supported: install the systemd unit scripts/deploy/resolver.service, then use systemctl";

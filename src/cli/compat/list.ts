@@ -55,7 +55,7 @@ function isRelay({ variants }: Entry): boolean {
 function summarise(entry: Entry): object {
   const [{ route, claims, text }] = entry.variants;
   const address = addressOf(route);
-  const isBlind = route.protocol === "dnscrypt-relay";
+  const isDnscryptRelay = route.protocol === "dnscrypt-relay";
   return {
     name: entry.name,
     proto: LABELS[route.protocol],
@@ -63,8 +63,8 @@ function summarise(entry: Entry): object {
     addrs: [...new Set([route.endpoint.host, address ?? route.endpoint.host])],
     ports: [route.endpoint.port],
     dnssec: isRelay(entry) ? undefined : claims.dnssec,
-    nolog: isBlind || claims.noLog,
-    nofilter: isBlind || claims.noFilter,
+    nolog: isDnscryptRelay || claims.noLog,
+    nofilter: isDnscryptRelay || claims.noFilter,
     description: entry.description || undefined,
     stamp: text,
   };

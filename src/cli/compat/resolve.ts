@@ -12,7 +12,7 @@ import { addressData } from "../../wire/rdata.ts";
 import { encodeSubnet } from "../../wire/subnet.ts";
 import { absolute } from "../../wire/text/words.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import { addressedOrOwn, withTransport } from "../asking.ts";
+import { serverToAsk, withTransport } from "../server.ts";
 import { questionFrom } from "../question.ts";
 
 const TRIES_MS = [2000, 4000, 8000];
@@ -21,7 +21,7 @@ const LABEL_WIDTH = 14;
 const NEW_GROUP = "\n";
 
 /** Its TXT records tell the address, and the client subnet, that the query arrived with. */
-const MIRROR = nameFromText("resolver.dnscrypt.info");
+const ECHO_NAME = nameFromText("resolver.dnscrypt.info");
 const NONEXISTENT = nameFromText("nonexistent-zone.dnscrypt-test");
 const BADLY_SIGNED = nameFromText("dnssec-failed.org");
 /** Public, because resolvers keep private subnets to themselves. It is only ever data. */
@@ -30,7 +30,7 @@ const TEST_SUBNET = parseNetwork("93.184.216.0/24");
 export async function resolve(argument: string, configFile: () => string): Promise<void> {
   const [written, address] = argument.split(/,(.*)/);
   const { name } = questionFrom([written]);
-  const [server, config] = addressedOrOwn(address?.trim(), configFile);
+  const [server, config] = serverToAsk(address?.trim(), configFile);
   const { host, port } = server.target.endpoint;
   console.log("%s", `Resolving [${printable(written)}] using ${host} port ${port}\n`);
   await withTransport(server, config, async (transport) => {
@@ -41,8 +41,8 @@ export async function resolve(argument: string, configFile: () => string): Promi
 }
 
 async function describeResolver(transport: Transport, isOneServer: boolean): Promise<void> {
-  const mirrored = textsOf(await ask(transport, MIRROR, RecordType.TXT, TEST_SUBNET)).join(" ");
-  const egress = /Resolver IP: ([\da-f.:]+)/i.exec(mirrored)?.[1];
+  const echoed = textsOf(await ask(transport, ECHO_NAME, RecordType.TXT, TEST_SUBNET)).join(" ");
+  const egress = /Resolver IP: ([\da-f.:]+)/i.exec(echoed)?.[1];
   const pointer = pointerName(egress ?? "");
   const host = pointer && textsOf(await ask(transport, pointer, RecordType.PTR)).at(0);
   show("Resolver", host ? `${egress} (${host})` : (egress ?? []));
@@ -58,7 +58,7 @@ async function describeResolver(transport: Transport, isOneServer: boolean): Pro
     show("DNSSEC", "no");
   }
   if (egress === undefined) show("ECS", []);
-  else show("ECS", /client subnet/i.test(mirrored) ? "passed on to authoritative servers" : "not passed on");
+  else show("ECS", /client subnet/i.test(echoed) ? "passed on to authoritative servers" : "not passed on");
 }
 
 async function describeName(transport: Transport, asked: Name): Promise<void> {

@@ -1,6 +1,6 @@
 /** Certificates and signatures need the right time, and every query reads the clock. */
 import { dlopen } from "bun:ffi";
-import { type Finding, ok, unreadable, type Verdict } from "./finding.ts";
+import { type Finding, ok, unreadable, type CheckResult } from "./finding.ts";
 import type { Host } from "../../system/host.ts";
 
 const TIMEX_BYTES = 208;
@@ -22,7 +22,7 @@ function clockState(): number {
   return symbols.adjtimex(new Uint8Array(TIMEX_BYTES));
 }
 
-function synchronization(state: number): Verdict {
+function synchronization(state: number): CheckResult {
   const now = new Date().toISOString();
   if (state < 0) return { status: "unknown", detail: `${now}; the kernel will not say if that is synchronized` };
   if (state !== TIME_ERROR) return ok(`${now}, synchronized`);
@@ -30,7 +30,7 @@ function synchronization(state: number): Verdict {
   return { status: "warning", detail: `${now}, not synchronized; certificates fail when it is wrong`, fix };
 }
 
-function source(host: Host): Verdict {
+function source(host: Host): CheckResult {
   const name = host.text(`${SOURCES}/current_clocksource`);
   if (name === undefined) return unreadable(`${SOURCES}/current_clocksource`);
   if (!SLOW_SOURCES.includes(name)) return ok(name);

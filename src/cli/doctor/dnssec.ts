@@ -16,7 +16,7 @@ import type { Signature } from "../../wire/dnssec.ts";
 import { decodeMessage } from "../../wire/message.ts";
 import { ROOT } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
-import { type Finding, ok, type Verdict } from "./finding.ts";
+import { type Finding, ok, type CheckResult } from "./finding.ts";
 
 /** What one server gave: the root zone's true signature of its SOA record, or the reason that there is none. */
 type Outcome = { signature: Signature; isCurrent: boolean } | { fault: string; fix: string };
@@ -47,24 +47,24 @@ export class RootCheck {
   /** A server that fails is a warning while another can stand in for it. */
   get findings(): Finding[] {
     const outcomes = [...this.#outcomes].toSorted(([a], [b]) => a.localeCompare(b));
-    const sound = outcomes.flatMap(([, outcome]) => ("signature" in outcome ? outcome : []));
-    const status = sound.length > 0 ? "warning" : "problem";
+    const valid = outcomes.flatMap(([, outcome]) => ("signature" in outcome ? outcome : []));
+    const status = valid.length > 0 ? "warning" : "problem";
     const faults = outcomes.flatMap(([server, outcome]): Finding[] =>
       "fault" in outcome ? [{ check: `DNSSEC via ${server}`, status, detail: outcome.fault, fix: outcome.fix }] : [],
     );
-    const best = sound.find(({ isCurrent }) => isCurrent) ?? sound.at(0);
+    const best = valid.find(({ isCurrent }) => isCurrent) ?? valid.at(0);
     if (best === undefined) {
       const detail = "they validate through no upstream, so every name fails";
       return [...faults, { check: "root keys", status: "problem", detail, fix: "mend the upstreams, as said above" }];
     }
     return [
       ...faults,
-      { check: "root keys", ...ok(`they validate through ${sound.length} of ${outcomes.length} upstreams`) },
+      { check: "root keys", ...ok(`they validate through ${valid.length} of ${outcomes.length} upstreams`) },
       { check: "signature dates", ...this.#dates(best.signature, best.isCurrent) },
     ];
   }
 
-  #dates({ inception, expiration }: Signature, isCurrent: boolean): Verdict {
+  #dates({ inception, expiration }: Signature, isCurrent: boolean): CheckResult {
     const period = `the root zone's signature, made for ${dateOf(inception)} to ${dateOf(expiration)}`;
     if (isCurrent) return ok(`the clock agrees with ${period}`);
     const detail = `the clock says ${dateOf(Math.floor(this.#clock.wall() / 1000))}, which is outside ${period}`;

@@ -8,7 +8,7 @@ export interface Finding {
 }
 
 /** A finding, before it is given the name of its check. */
-export type Verdict = Omit<Finding, "check">;
+export type CheckResult = Omit<Finding, "check">;
 
-export const ok = (detail: string): Verdict => ({ status: "ok", detail });
-export const unreadable = (path: string): Verdict => ({ status: "unknown", detail: `cannot read /${path}` });
+export const ok = (detail: string): CheckResult => ({ status: "ok", detail });
+export const unreadable = (path: string): CheckResult => ({ status: "unknown", detail: `cannot read /${path}` });

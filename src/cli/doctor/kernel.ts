@@ -1,5 +1,5 @@
 /** The kernel settings that bear on DNS. docs/guides/tuning.md says how much is known about each. */
-import { type Finding, ok, unreadable, type Verdict } from "./finding.ts";
+import { type Finding, ok, unreadable, type CheckResult } from "./finding.ts";
 import type { Host } from "../../system/host.ts";
 
 /** What a UDP listener asks for. The kernel silently grants no more than its maximum. */
@@ -7,7 +7,7 @@ const WANTED_BUFFER_BYTES = 4 << 20;
 const CONNTRACK_NEARLY_FULL = 0.8;
 const CORE = "proc/sys/net/core";
 
-const CHECKS: Record<string, (host: Host) => Verdict> = {
+const CHECKS: Record<string, (host: Host) => CheckResult> = {
   "socket buffers": socketBuffers,
   "UDP drops": udpDrops,
   conntrack,
@@ -18,10 +18,10 @@ const CHECKS: Record<string, (host: Host) => Verdict> = {
 };
 
 export function checkKernel(host: Host): Finding[] {
-  return Object.entries(CHECKS).map(([check, judge]) => ({ check, ...judge(host) }));
+  return Object.entries(CHECKS).map(([check, run]) => ({ check, ...run(host) }));
 }
 
-function socketBuffers(host: Host): Verdict {
+function socketBuffers(host: Host): CheckResult {
   const limits = ["rmem_max", "wmem_max"].map((name) => ({ name, bytes: host.number(`${CORE}/${name}`) ?? NaN }));
   const missing = limits.find(({ bytes }) => Number.isNaN(bytes));
   if (missing !== undefined) return unreadable(`${CORE}/${missing.name}`);
@@ -32,7 +32,7 @@ function socketBuffers(host: Host): Verdict {
   return { status: "warning", detail: `${detail}; a listener asks for ${WANTED_BUFFER_BYTES}`, fix };
 }
 
-function udpDrops(host: Host): Verdict {
+function udpDrops(host: Host): CheckResult {
   const [names, values] = host.table("proc/net/snmp")?.filter(([protocol]) => protocol === "Udp:") ?? [];
   if (values === undefined) return unreadable("proc/net/snmp");
   const ipv6 = host.table("proc/net/snmp6") ?? [];
@@ -47,7 +47,7 @@ function udpDrops(host: Host): Verdict {
   };
 }
 
-function conntrack(host: Host): Verdict {
+function conntrack(host: Host): CheckResult {
   const count = host.number("proc/sys/net/netfilter/nf_conntrack_count");
   const max = host.number("proc/sys/net/netfilter/nf_conntrack_max");
   if (count === undefined || max === undefined) return ok("not loaded");
@@ -66,7 +66,7 @@ function conntrack(host: Host): Verdict {
   return forDns === 0 ? ok(`${usage}, none for DNS`) : { status: "hint", detail: `${usage}, ${forDns} for DNS`, fix };
 }
 
-function busyPolling(host: Host): Verdict {
+function busyPolling(host: Host): CheckResult {
   const microseconds = host.number(`${CORE}/busy_poll`);
   if (microseconds === undefined) return unreadable(`${CORE}/busy_poll`);
   if (microseconds > 0) return ok(`${microseconds} µs`);
@@ -74,7 +74,7 @@ function busyPolling(host: Host): Verdict {
   return { status: "hint", detail: "off; it may trade CPU time for lower latency", fix };
 }
 
-function queueDiscipline(host: Host): Verdict {
+function queueDiscipline(host: Host): CheckResult {
   const name = host.text(`${CORE}/default_qdisc`);
   if (name === undefined) return unreadable(`${CORE}/default_qdisc`);
   if (name === "pfifo_fast" || name === "noqueue") return ok(`the default is ${name}`);
@@ -82,7 +82,7 @@ function queueDiscipline(host: Host): Verdict {
   return { status: "hint", detail, fix: "sysctl -w net.core.default_qdisc=pfifo_fast" };
 }
 
-function governor(host: Host): Verdict {
+function governor(host: Host): CheckResult {
   const folder = "sys/devices/system/cpu/cpufreq";
   const names = new Set(host.list(folder).flatMap((policy) => host.text(`${folder}/${policy}/scaling_governor`) ?? []));
   if (names.size === 0) return { status: "unknown", detail: "none is exposed, as in most virtual machines" };
@@ -91,7 +91,7 @@ function governor(host: Host): Verdict {
   return { status: "hint", detail, fix: `echo performance | tee /${folder}/policy*/scaling_governor` };
 }
 
-function hugePages(host: Host): Verdict {
+function hugePages(host: Host): CheckResult {
   const path = "sys/kernel/mm/transparent_hugepage/enabled";
   const mode = host.text(path)?.match(/\[(\w+)\]/)?.[1];
   if (mode === undefined) return unreadable(path);

@@ -6,7 +6,7 @@ import { listSpecs } from "../../policy/blocking/load.ts";
 import type { ListSpec } from "../../policy/lists/types.ts";
 import { lastConfirmed, lastFailure } from "../../runtime/main/refresh/download-state.ts";
 import { countRules } from "../update/list.ts";
-import { type Finding, ok, type Verdict } from "./finding.ts";
+import { type Finding, ok, type CheckResult } from "./finding.ts";
 
 /** Leaves room for jitter and for the download itself. */
 const OVERDUE_PERIODS = 2;
@@ -16,15 +16,19 @@ export function checkLists(config: Config): Finding[] {
   return listSpecs(config, new Problems("")).flatMap((spec) => {
     const { url, refresh } = config.lists[spec.name] ?? {};
     if (url === undefined || refresh === undefined || spec.files.length !== 1) return [];
-    return { check: `list ${spec.name}`, ...judge(spec, new URL(url), refresh, Object.keys(config.schedules)) };
+    return { check: `list ${spec.name}`, ...checkList(spec, new URL(url), refresh, Object.keys(config.schedules)) };
   });
 }
 
-function judge(spec: ListSpec, url: URL, periodMs: number, schedules: string[]): Verdict {
+function checkList(spec: ListSpec, url: URL, periodMs: number, schedules: string[]): CheckResult {
   const [file] = spec.files;
   const failure = lastFailure(file);
   const why = failure === undefined ? "" : `; the last download failed: ${failure}`;
-  const fault = (status: Verdict["status"], detail: string): Verdict => ({ status, detail: detail + why, fix: FIX });
+  const fault = (status: CheckResult["status"], detail: string): CheckResult => ({
+    status,
+    detail: detail + why,
+    fix: FIX,
+  });
   if (!existsSync(file)) return fault(failure === undefined ? "warning" : "problem", `${file} is missing`);
   const { loaded, errors } = countRules(spec, file, schedules);
   if (errors.length > 0) return fault("problem", errors.join("; "));

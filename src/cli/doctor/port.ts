@@ -20,11 +20,11 @@ export function checkPort(host: Host, listeners: Endpoint[] = [{ host: "::", por
   };
   const detail = `taken: ${[...new Set(sockets.map(describe))].join(", ")}`;
   const wanted = listeners.filter(({ port }) => port === DNS_PORT);
-  const rival = sockets.find(
+  const conflict = sockets.find(
     ({ address, link }) => owners.get(link)?.name !== "resolver" && wanted.some((each) => overlap(each.host, address)),
   );
-  if (rival === undefined) return { check, ...ok(detail) };
-  const owner = owners.get(rival.link);
+  if (conflict === undefined) return { check, ...ok(detail) };
+  const owner = owners.get(conflict.link);
   if (owner === undefined) return { check, status: "warning", detail, fix: "run this as root to see who has it" };
   return { check, status: "problem", detail, fix: fixFor(owner, "listen_addresses") };
 }

@@ -15,9 +15,9 @@ import { defaultNames, Routes } from "../../upstreams/routes.ts";
 import type { Server } from "../../upstreams/server.ts";
 import type { Transport } from "../../upstreams/transport.ts";
 import { Rcode, rcodeOf } from "../../wire/header.ts";
-import { withTransport } from "../asking.ts";
+import { withTransport } from "../server.ts";
 import { RootCheck } from "./dnssec.ts";
-import { type Finding, ok, type Verdict } from "./finding.ts";
+import { type Finding, ok, type CheckResult } from "./finding.ts";
 
 /** The first pays for the connection, so the fastest is reported. */
 const PROBES = 3;
@@ -76,9 +76,9 @@ export async function checkUpstreams(upstreams: Upstream[], config: Config, anch
   const work = async (): Promise<void> => {
     for (const [at, { server, general, needsSignatures }] of waiting) {
       const probing = withTransport(server, config, async (transport) => {
-        const verdict = await probe(transport, config.timeout, general);
+        const result = await probe(transport, config.timeout, general);
         if (needsSignatures) await root?.askThrough(server.name, transport);
-        return verdict;
+        return result;
       });
       findings[at] = { check: `upstream ${server.name}`, ...(await probing.catch(unreachable)) };
     }
@@ -88,7 +88,7 @@ export async function checkUpstreams(upstreams: Upstream[], config: Config, anch
 }
 
 /** Rejects if nothing comes back. */
-async function probe(transport: Transport, timeoutMs: number, general: boolean): Promise<Verdict> {
+async function probe(transport: Transport, timeoutMs: number, general: boolean): Promise<CheckResult> {
   const times: number[] = [];
   let failure: unknown;
   for (let sent = 0; sent < PROBES; sent++) {
@@ -111,7 +111,7 @@ async function probe(transport: Transport, timeoutMs: number, general: boolean):
   return { status: "warning", detail, latencyMs, fix: "choose a nearer server, or raise `timeout`" };
 }
 
-function unreachable(error: unknown): Verdict {
+function unreachable(error: unknown): CheckResult {
   const fix = "check its address or stamp, the firewall and the clock, or choose another server";
   return { status: "problem", detail: messageOf(error), fix };
 }

@@ -3,7 +3,7 @@ import type { Stats } from "../../admin/api.ts";
 import { printable } from "../../observe/console.ts";
 import type { TopCounts, TopEntry } from "../../observe/tops.ts";
 import { EVERY_GROUP } from "../../policy/blocking/pauses.ts";
-import { count, duration, milliseconds, percent, sparkline } from "./figures.ts";
+import { count, duration, milliseconds, percent, sparkline } from "../format.ts";
 import type { History, Sample } from "./history.ts";
 
 export interface Size {
@@ -18,11 +18,11 @@ const GUTTER = "   ";
 /** The blank line and the headings above a table. */
 const TABLE_HEAD_ROWS = 2;
 
-export function frame(history: History, note: string, { columns, rows }: Size, trouble?: string): string[] {
+export function frame(history: History, note: string, { columns, rows }: Size, failure?: string): string[] {
   const { version, uptimeSeconds, queries, cache, tops } = history.latest;
   const lines = [
     `resolver ${version} at ${note}`,
-    trouble ?? `up ${duration(uptimeSeconds)}, ${count(queries)} queries, ${count(cache.entries)} in the cache`,
+    failure ?? `up ${duration(uptimeSeconds)}, ${count(queries)} queries, ${count(cache.entries)} in the cache`,
     ...warnings(history.latest),
     "",
     ...gauges(history, columns),

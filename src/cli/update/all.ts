@@ -10,31 +10,31 @@ import { makeStateDirectory } from "../../runtime/main/state.ts";
 import { messageOf } from "../../system/errors.ts";
 import { mirrorsOf } from "../../upstreams/catalog/source.ts";
 import { createDialer } from "./dial.ts";
-import type { Client } from "./download.ts";
+import type { Downloader } from "./download.ts";
 import { usableRouting } from "./hosts.ts";
 import { updateList } from "./list.ts";
 import { updateSource } from "./source.ts";
 
-export const DEFAULT_PATIENCE_SECONDS = 30;
+export const DEFAULT_IDLE_TIMEOUT_SECONDS = 30;
 
 /** Updates each source and list in turn, whatever became of the others. */
 export async function* updateAll(
   config: Config,
   specs: ListSpec[],
   problems: Problems,
-  patienceSeconds: number,
+  idleTimeoutSeconds: number,
 ): AsyncGenerator<Outcome> {
-  const connect = (): Client => ({
+  const connect = (): Downloader => ({
     dial: createDialer(config, usableRouting(config, problems.configFile), problems),
-    patienceSeconds,
+    idleTimeoutSeconds,
   });
-  const client = connect();
+  const downloader = connect();
   // A setting in error has fallen back to its default, which for a proxy is to go without.
   problems.throwIfAny();
   exitOnSignals();
   for (const [name, source] of Object.entries(config.sources)) {
     const key = `sources.${name}`;
-    if (mirrorsOf(source).length > 0) yield outcomeOf(key, updateSource(client, key, source));
+    if (mirrorsOf(source).length > 0) yield outcomeOf(key, updateSource(downloader, key, source));
   }
   const { state_dir: stateDirectory, user_name: userName } = config;
   if (
@@ -54,11 +54,11 @@ export function exitOnSignals(): void {
   }
 }
 
-export async function* updateLists(client: Client, config: Config, specs: ListSpec[]): AsyncGenerator<Outcome> {
+export async function* updateLists(downloader: Downloader, config: Config, specs: ListSpec[]): AsyncGenerator<Outcome> {
   const schedules = Object.keys(config.schedules);
   for (const spec of specs) {
     const url = config.lists[spec.name]?.url;
-    if (url !== undefined) yield outcomeOf(`lists.${spec.name}`, updateList(client, spec, new URL(url), schedules));
+    if (url !== undefined) yield outcomeOf(`lists.${spec.name}`, updateList(downloader, spec, new URL(url), schedules));
   }
 }
 

@@ -4,10 +4,10 @@ import { writeFile } from "node:fs/promises";
 import { Problems } from "../../config/problems.ts";
 import type { Order } from "../../runtime/main/refresh/child.ts";
 import { type Command, UsageError } from "../command.ts";
-import { DEFAULT_PATIENCE_SECONDS, exitOnSignals, updateLists } from "./all.ts";
+import { DEFAULT_IDLE_TIMEOUT_SECONDS, exitOnSignals, updateLists } from "./all.ts";
 import { createDialer } from "./dial.ts";
 
-const KILL_FIRST = "1000";
+const MAX_OOM_SCORE = "1000";
 
 export const command: Command = {
   usage: "The resolver runs this for lists with `refresh`. To download them yourself, run `resolver lists update`.",
@@ -19,9 +19,13 @@ export const command: Command = {
     // The parent is the same program, and sends this type.
     const [{ config, routing, specs }] = (await once(process, "message")) as [Order];
     // If memory runs out, the kernel should end this process and not the server. A sandbox may forbid saying so.
-    await writeFile("/proc/self/oom_score_adj", KILL_FIRST).catch(() => {});
+    await writeFile("/proc/self/oom_score_adj", MAX_OOM_SCORE).catch(() => {});
     const dial = createDialer(config, routing, new Problems(""));
-    for await (const outcome of updateLists({ dial, patienceSeconds: DEFAULT_PATIENCE_SECONDS }, config, specs)) {
+    for await (const outcome of updateLists(
+      { dial, idleTimeoutSeconds: DEFAULT_IDLE_TIMEOUT_SECONDS },
+      config,
+      specs,
+    )) {
       await new Promise((sent) => process.send?.(outcome, sent));
     }
     process.exit();

@@ -9,7 +9,7 @@ import { dialVia } from "../../upstreams/net/proxy.ts";
 import type { Routing } from "../../upstreams/routes.ts";
 import type { Endpoint } from "../../wire/address.ts";
 import { HTTPS_PORT } from "../../wire/ports.ts";
-import { createFinder } from "./hosts.ts";
+import { createHostLookup } from "./hosts.ts";
 
 /** `signal` closes the connection. */
 export type DialUrl = (url: URL, signal: AbortSignal) => Promise<Duplex>;
@@ -19,7 +19,7 @@ const HTTP_PORT = 80;
 export function createDialer(config: Config, routing: Routing, problems: Problems): DialUrl {
   const { http, socks5 } = loadProxies(config, problems);
   const proxy = http ?? socks5;
-  const addressesOf = createFinder(config, routing);
+  const addressesOf = createHostLookup(config, routing);
 
   async function dialFirst({ host, port }: Endpoint, signal: AbortSignal): Promise<Duplex> {
     let failure: unknown;

@@ -13,10 +13,10 @@ const OK = 200;
 const NOT_MODIFIED = 304;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
-export interface Client {
+export interface Downloader {
   dial: DialUrl;
   /** The longest wait for a connection, a reply or more of its body. */
-  patienceSeconds: number;
+  idleTimeoutSeconds: number;
 }
 
 export interface Download {
@@ -40,16 +40,16 @@ export function parseUrl(text: string, base?: URL): URL {
 export const showUrl = (url: URL): string => url.origin + url.pathname;
 
 /** Gives the new copy's validators, once all of it has been written. */
-export async function download(client: Client, wanted: Download): Promise<Validators | "unchanged"> {
-  const ending = new AbortController();
-  const { signal } = ending;
+export async function download(downloader: Downloader, wanted: Download): Promise<Validators | "unchanged"> {
+  const controller = new AbortController();
+  const { signal } = controller;
   const giveUpAfter = (seconds: number, cause: string): NodeJS.Timeout =>
-    setTimeout(() => ending.abort(new Error(cause)), seconds * 1000);
-  const silence = giveUpAfter(client.patienceSeconds, `nothing arrived for ${client.patienceSeconds} s`);
+    setTimeout(() => controller.abort(new Error(cause)), seconds * 1000);
+  const silence = giveUpAfter(downloader.idleTimeoutSeconds, `nothing arrived for ${downloader.idleTimeoutSeconds} s`);
   const deadline = giveUpAfter(MAX_MINUTES * 60, `it took over ${MAX_MINUTES} minutes`);
   const onData = (): void => void silence.refresh();
   try {
-    const response = await follow(client, wanted, signal, onData);
+    const response = await follow(downloader, wanted, signal, onData);
     const { statusCode, headers } = response;
     if (statusCode === NOT_MODIFIED && (wanted.validators?.etag || wanted.validators?.lastModified)) return "unchanged";
     if (statusCode !== OK) throw new Error(`the server answered with HTTP status ${statusCode}`);
@@ -62,12 +62,12 @@ export async function download(client: Client, wanted: Download): Promise<Valida
   } finally {
     clearTimeout(silence);
     clearTimeout(deadline);
-    ending.abort();
+    controller.abort();
   }
 }
 
 async function follow(
-  { dial }: Client,
+  { dial }: Downloader,
   wanted: Download,
   signal: AbortSignal,
   onData: () => void,
@@ -88,13 +88,13 @@ async function follow(
   throw new Error(`more than ${MAX_REDIRECTS} redirects`);
 }
 
-async function request(dial: DialUrl, url: URL, held: Validators, signal: AbortSignal): Promise<IncomingMessage> {
+async function request(dial: DialUrl, url: URL, current: Validators, signal: AbortSignal): Promise<IncomingMessage> {
   const headers = {
     host: url.host,
     "user-agent": "resolver",
     "accept-encoding": "gzip",
-    ...(held.etag && { "if-none-match": held.etag }),
-    ...(held.lastModified && { "if-modified-since": held.lastModified }),
+    ...(current.etag && { "if-none-match": current.etag }),
+    ...(current.lastModified && { "if-modified-since": current.lastModified }),
   };
   const connection = await dial(url, signal);
   // TLS, if any, is already part of the connection.

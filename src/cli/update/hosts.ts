@@ -10,7 +10,7 @@ import type { Server } from "../../upstreams/server.ts";
 import { Labels } from "../../wire/labels.ts";
 import { NameMap } from "../../wire/name-map.ts";
 import { nameFromText } from "../../wire/name.ts";
-import { reachable, withTransport } from "../asking.ts";
+import { reachable, withTransport } from "../server.ts";
 
 /** A source can supply hundreds. */
 const MAX_SERVERS_ASKED = 8;
@@ -21,7 +21,7 @@ export function usableRouting(config: Config, configFile: string): Routing {
   return new Routes(loadServers(config, ignored), config, ignored).routing;
 }
 
-export function createFinder(config: Config, routing: Routing): (host: string) => Promise<string[]> {
+export function createHostLookup(config: Config, routing: Routing): (host: string) => Promise<string[]> {
   const lookupBy = (settings: Config, host: string): Promise<string[]> =>
     createLookup(settings, new Clock(), new Log(() => {}))(host, config.timeout);
   const ownListeners = {

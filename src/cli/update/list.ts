@@ -6,7 +6,7 @@ import { LineParser } from "../../policy/lists/syntax.ts";
 import type { ListReport, ListSpec } from "../../policy/lists/types.ts";
 import { recallValidators, rememberFailure, rememberValidators } from "../../runtime/main/refresh/download-state.ts";
 import { messageOf } from "../../system/errors.ts";
-import { type Client, download, showUrl } from "./download.ts";
+import { type Downloader, download, showUrl } from "./download.ts";
 import { AtomicFile } from "../../system/atomic-file.ts";
 import { chunksOf } from "../../system/files.ts";
 
@@ -18,21 +18,26 @@ const SNIFFED_LINES = 100;
 const MARKUP = /^\s*<|(^|\n)[^#!\n]*<(!doctype|html|head|body)\b/i;
 
 /** Says what became of the list. Throws, with the old file in place, unless the download holds rules. */
-export async function updateList(client: Client, spec: ListSpec, url: URL, schedules: string[]): Promise<string> {
+export async function updateList(
+  downloader: Downloader,
+  spec: ListSpec,
+  url: URL,
+  schedules: string[],
+): Promise<string> {
   const [file] = spec.files;
   using draft = new AtomicFile(file);
   try {
-    const held = recallValidators(file, url);
-    const validators = await download(client, {
+    const current = recallValidators(file, url);
+    const validators = await download(downloader, {
       url,
       label: `lists.${spec.name}`,
       maxBytes: MAX_BYTES,
-      validators: held,
+      validators: current,
       write: (chunk) => draft.write(chunk),
     });
     // Not every server answers a conditional request, and a file left alone causes no recompile.
-    if (validators === "unchanged" || (held && digestOf(file) === digestOf(draft.path))) {
-      rememberValidators(file, url, validators === "unchanged" ? { ...held } : validators);
+    if (validators === "unchanged" || (current && digestOf(file) === digestOf(draft.path))) {
+      rememberValidators(file, url, validators === "unchanged" ? { ...current } : validators);
       return "unchanged";
     }
     refuseWebPage(draft.path);

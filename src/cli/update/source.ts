@@ -5,16 +5,16 @@ import { type MinisignKey, parseMinisignKey, verifyMinisign } from "../../upstre
 import { MAX_LIST_BYTES, MAX_SIGNATURE_BYTES, mirrorsOf, parseSourceList } from "../../upstreams/catalog/source.ts";
 import { nextSignatureOf, readSigned, signatureOf } from "../../upstreams/catalog/source.ts";
 import type { SignedList, Source } from "../../upstreams/catalog/source.ts";
-import { type Client, download, parseUrl, showUrl } from "./download.ts";
+import { type Downloader, download, parseUrl, showUrl } from "./download.ts";
 import { replaceFile } from "../../system/atomic-file.ts";
 
 /** Says what became of the list. Throws if no mirror had a good one. */
-export async function updateSource(client: Client, label: string, source: Source): Promise<string> {
+export async function updateSource(downloader: Downloader, label: string, source: Source): Promise<string> {
   const file = source.cache_file;
   const signer = parseMinisignKey(source.minisign_key);
-  const held = readHeld(file, signer);
+  const current = readCurrent(file, signer);
   // An interrupted update is finished first, since the signature that it left may be the only good one.
-  if (held && existsSync(nextSignatureOf(file))) settleSignature(file, held.signature);
+  if (current && existsSync(nextSignatureOf(file))) commitSignature(file, current.signature);
 
   const failures: string[] = [];
   for (const [index, mirror] of mirrorsOf(source).entries()) {
@@ -36,32 +36,32 @@ export async function updateSource(client: Client, label: string, source: Source
     const signature = await fetchBytes(signatureUrl, MAX_SIGNATURE_BYTES).catch((cause: Error) => {
       throw new Error(`its signature: ${cause.message}`, { cause });
     });
-    if (held?.signature.equals(signature)) {
+    if (current?.signature.equals(signature)) {
       // A list with no signed timestamp is as old as its file.
-      if (held.timestamp === undefined) utimesSync(file, new Date(), new Date());
+      if (current.timestamp === undefined) utimesSync(file, new Date(), new Date());
       return "unchanged";
     }
     const content = await fetchBytes(url, MAX_LIST_BYTES);
-    refuseOlder(verifyMinisign(content, signature, signer).timestamp, held?.timestamp);
+    refuseOlder(verifyMinisign(content, signature, signer).timestamp, current?.timestamp);
     const { entries } = parseSourceList(new TextDecoder().decode(content));
     if (entries.length === 0) throw new Error("it has no '## name' line followed by a stamp");
 
     // After each of these steps, `readSigned` finds a pair that verifies.
     replaceFile(nextSignatureOf(file), signature, signatureOf(file));
     replaceFile(file, content);
-    settleSignature(file, signature);
+    commitSignature(file, signature);
     return `updated, entries: ${entries.length}`;
   }
 
   async function fetchBytes(url: URL, maxBytes: number): Promise<Buffer> {
     const chunks: Buffer[] = [];
-    await download(client, { url, label, maxBytes, write: (chunk) => chunks.push(chunk) });
+    await download(downloader, { url, label, maxBytes, write: (chunk) => chunks.push(chunk) });
     return Buffer.concat(chunks);
   }
 }
 
 /** A list that is missing or fails verification is as good as none. */
-function readHeld(file: string, signer: MinisignKey): SignedList | undefined {
+function readCurrent(file: string, signer: MinisignKey): SignedList | undefined {
   try {
     return readSigned(file, signer);
   } catch {
@@ -69,15 +69,15 @@ function readHeld(file: string, signer: MinisignKey): SignedList | undefined {
   }
 }
 
-function settleSignature(file: string, signature: Buffer): void {
+function commitSignature(file: string, signature: Buffer): void {
   replaceFile(signatureOf(file), signature);
   rmSync(nextSignatureOf(file), { force: true });
 }
 
 /** Whoever runs a mirror can replay any list that was ever signed. */
-function refuseOlder(offered: number | undefined, held: number | undefined): void {
-  if (held === undefined || (offered !== undefined && offered >= held)) return;
+function refuseOlder(offered: number | undefined, current: number | undefined): void {
+  if (current === undefined || (offered !== undefined && offered >= current)) return;
   const date = (seconds: number): string => new Date(seconds * 1000).toISOString().replace(".000", "");
   const cause = offered === undefined ? "has no signed timestamp, so may be" : `was signed at ${date(offered)}, so is`;
-  throw new Error(`it ${cause} older than the list in place (${date(held)}); remove that list to accept it`);
+  throw new Error(`it ${cause} older than the list in place (${date(current)}); remove that list to accept it`);
 }

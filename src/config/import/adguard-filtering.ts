@@ -4,7 +4,7 @@ import { parseNetwork } from "../../wire/address.ts";
 import { parseMac } from "../devices.ts";
 import type { AdGuardUpstreams } from "./adguard-upstreams.ts";
 import { leaveOutInUse, listSource, literal, plainDomain } from "./common.ts";
-import { type Draft, unlessEmpty } from "./draft.ts";
+import { type TomlDraft, unlessEmpty } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
 const HOURS_PER_YEAR = 365 * 24;
@@ -19,7 +19,7 @@ export function filteringOf(root: Setting): Setting {
   return root.get("filtering", "dns");
 }
 
-export function importFiltering(root: Setting, draft: Draft, upstreams: AdGuardUpstreams): void {
+export function importFiltering(root: Setting, draft: TomlDraft, upstreams: AdGuardUpstreams): void {
   const filtering = filteringOf(root);
   const lists = importLists(root, draft);
   const protection = filtering.get("protection_enabled");
@@ -90,7 +90,7 @@ function selectorsOf(source: Setting): Record<"match" | "devices" | "ids", strin
 }
 
 /** Returns the names of the lists that are switched on. In AdGuard's syntax a bare name has no subdomains. */
-function importLists(root: Setting, draft: Draft): string[] {
+function importLists(root: Setting, draft: TomlDraft): string[] {
   const interval = filteringOf(root).get("filters_update_interval");
   if (interval.integer(24) === 0) interval.changed("lists are refreshed once a year");
   const hours = interval.within(interval.integer(24) || HOURS_PER_YEAR, 1, HOURS_PER_YEAR);
@@ -120,7 +120,7 @@ function importLists(root: Setting, draft: Draft): string[] {
   return [...names, "user-rules"];
 }
 
-export function importBlockedReply(root: Setting, draft: Draft): void {
+export function importBlockedReply(root: Setting, draft: TomlDraft): void {
   const filtering = filteringOf(root);
   const mode = filtering.get("blocking_mode");
   const [ipv4, ipv6] = [filtering.get("blocking_ipv4").text("0.0.0.0"), filtering.get("blocking_ipv6").text("::")];
@@ -132,7 +132,7 @@ export function importBlockedReply(root: Setting, draft: Draft): void {
 }
 
 /** An exact name wins over a wildcard, and a longer wildcard over a shorter one. */
-export function importRewrites(root: Setting, draft: Draft): void {
+export function importRewrites(root: Setting, draft: TomlDraft): void {
   const filtering = filteringOf(root);
   const rewrites = filtering.get("rewrites");
   if (!filtering.get("rewrites_enabled").flag(true))

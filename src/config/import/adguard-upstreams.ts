@@ -3,9 +3,9 @@ import { isIP } from "node:net";
 import { resolve } from "node:path";
 import { formatEndpoint, parseEndpoint, parseNetwork } from "../../wire/address.ts";
 import { readText } from "../problems.ts";
-import { milliseconds } from "./blocky-values.ts";
+import { milliseconds } from "./values.ts";
 import { leaveOutInUse, literal, plainDomain, reverseZones, underDomains } from "./common.ts";
-import { type Draft, unlessEmpty } from "./draft.ts";
+import { type TomlDraft, unlessEmpty } from "./draft.ts";
 import { SERVERS_HEADING, StaticServers } from "./servers.ts";
 import { Setting } from "./setting.ts";
 
@@ -19,7 +19,7 @@ export class AdGuardUpstreams {
 
   constructor(
     private readonly dns: Setting,
-    private readonly draft: Draft,
+    private readonly draft: TomlDraft,
   ) {
     this.#servers = new StaticServers(draft);
   }

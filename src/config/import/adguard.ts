@@ -2,16 +2,16 @@
 import { parseNetwork } from "../../wire/address.ts";
 import { importBlockedReply, importFiltering, importRewrites } from "./adguard-filtering.ts";
 import { AdGuardUpstreams } from "./adguard-upstreams.ts";
-import { pathOf, seconds, YEAR } from "./blocky-values.ts";
+import { pathOf, seconds, YEAR } from "./values.ts";
 import { leaveOutInUse, listenAddresses, literal, literals, plainDomain } from "./common.ts";
-import { type Draft, underDomain, unlessEmpty } from "./draft.ts";
+import { type TomlDraft, underDomain, unlessEmpty } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
 /** They are asked in class CHAOS, which is always refused. */
 const STOCK_BLOCKED_HOSTS = ["version.bind", "id.server", "hostname.bind"];
 const BYTES_PER_ANSWER = 128;
 
-export function fromAdGuardHome(root: Setting, draft: Draft, folder: string): void {
+export function fromAdGuardHome(root: Setting, draft: TomlDraft, folder: string): void {
   const dns = root.get("dns");
   const upstreams = new AdGuardUpstreams(dns, draft);
   importListeners(root, draft);
@@ -45,7 +45,7 @@ export function fromAdGuardHome(root: Setting, draft: Draft, folder: string): vo
   dns.get("pending_requests").skip();
 }
 
-function importListeners(root: Setting, draft: Draft): void {
+function importListeners(root: Setting, draft: TomlDraft): void {
   const [dns, tls] = [root.get("dns"), root.get("tls")];
   const written = unlessEmpty(dns.get("bind_hosts", "bind_host").texts()) ?? ["0.0.0.0"];
   // Go binds both families for 0.0.0.0.
@@ -76,7 +76,7 @@ function importListeners(root: Setting, draft: Draft): void {
   });
 }
 
-function importAccess(dns: Setting, draft: Draft): void {
+function importAccess(dns: Setting, draft: TomlDraft): void {
   const networksIn = (source: Setting): string[] =>
     source.items().flatMap((item) => {
       if (parseNetwork(item.word())) return item.word();
@@ -108,7 +108,7 @@ function importAccess(dns: Setting, draft: Draft): void {
   }
 }
 
-function importCache(dns: Setting, draft: Draft): void {
+function importCache(dns: Setting, draft: TomlDraft): void {
   const [size, optimistic] = [dns.get("cache_size"), dns.get("cache_optimistic")];
   const [least, most] = [dns.get("cache_ttl_min"), dns.get("cache_ttl_max")];
   const [bytes, leastTtl, mostTtl] = [size.integer(4 << 20), least.integer(), most.integer()];
@@ -127,7 +127,7 @@ function importCache(dns: Setting, draft: Draft): void {
   });
 }
 
-function importFilters(dns: Setting, draft: Draft): void {
+function importFilters(dns: Setting, draft: TomlDraft): void {
   const [any, dnssec, subnet] = [dns.get("refuse_any"), dns.get("enable_dnssec"), dns.get("edns_client_subnet")];
   if (any.flag(true)) any.changed("ANY gets a minimal answer instead of NOTIMP");
   if (dnssec.flag())
@@ -147,7 +147,7 @@ function importFilters(dns: Setting, draft: Draft): void {
   draft.set("Client subnets sent upstream", isCustom ? custom : { ecs_from_client: true });
 }
 
-function importRateLimit(dns: Setting, draft: Draft): void {
+function importRateLimit(dns: Setting, draft: TomlDraft): void {
   const limit = dns.get("ratelimit");
   const values = {
     qps: limit.integer(20),

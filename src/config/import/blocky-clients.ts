@@ -2,7 +2,7 @@
 import { type Network, networkOf, parseNetwork } from "../../wire/address.ts";
 import { parseLeaseName } from "../devices.ts";
 import type { ListGroup } from "./blocky-lists.ts";
-import type { Draft, Values } from "./draft.ts";
+import type { TomlDraft, TomlValues } from "./draft.ts";
 import { type Setting, splitCommas } from "./setting.ts";
 
 /** Clients that every key treats alike: a network, less those inside it, or a name. */
@@ -17,7 +17,7 @@ const HOST_BITS = 128;
 
 export function importClients(
   root: Setting,
-  draft: Draft,
+  draft: TomlDraft,
   lists: Map<string, ListGroup>,
   servers: Map<Setting, string[]>,
 ): void {
@@ -46,7 +46,7 @@ export function importClients(
 }
 
 /** A name that Blocky got from the router by reverse lookup is the name in the router's lease. */
-function selectorsOf({ written, network }: Client, looksUpNames: boolean): Values {
+function selectorsOf({ written, network }: Client, looksUpNames: boolean): TomlValues {
   if (network !== undefined) return { match: [written] };
   const leaseName = parseLeaseName(written.split(".")[0]);
   const isId = CLIENT_ID.test(written);
@@ -102,7 +102,7 @@ function rank(entry: Setting, { network, names }: Client): number {
   return Math.max(0, ...ranks);
 }
 
-function listsFor(entries: Setting[], lists: Map<string, ListGroup>): Values {
+function listsFor(entries: Setting[], lists: Map<string, ListGroup>): TomlValues {
   const groups = [...new Set(entries.flatMap((entry) => entry.texts()))].flatMap((name) => lists.get(name) ?? []);
   const namesOf = ({ block, allow }: ListGroup): string[] => [...block, ...allow];
   const schedules = groups.flatMap(({ schedule, ...group }) =>

@@ -1,7 +1,7 @@
 /** Blocky's groups of lists, their schedules and the blocked reply. */
 import { isIP } from "node:net";
-import { milliseconds, pathOf, seconds, sourceKind, YEAR } from "./blocky-values.ts";
-import { type Draft, unlessEmpty, type Values } from "./draft.ts";
+import { milliseconds, pathOf, seconds, sourceKind, YEAR } from "./values.ts";
+import { type TomlDraft, unlessEmpty, type TomlValues } from "./draft.ts";
 import { type Setting, splitCommas } from "./setting.ts";
 
 export interface ListGroup {
@@ -13,7 +13,7 @@ export interface ListGroup {
 const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const DAY_MINUTES = 24 * 60;
 
-export function importLists(blocking: Setting, draft: Draft): Map<string, ListGroup> {
+export function importLists(blocking: Setting, draft: TomlDraft): Map<string, ListGroup> {
   const groups = new Map<string, ListGroup>();
   const loading = importLoading(blocking, draft);
   const kinds = [
@@ -44,7 +44,7 @@ export function importLists(blocking: Setting, draft: Draft): Map<string, ListGr
 }
 
 /** The keys that every list with a URL gets. */
-function importLoading(blocking: Setting, draft: Draft): Values {
+function importLoading(blocking: Setting, draft: TomlDraft): TomlValues {
   const period = blocking.get("loading.refreshPeriod", "refreshPeriod");
   const strategy = blocking.get("loading.strategy", "startStrategy");
   const failsOnError = strategy.choice({ blocking: false, fast: false, failonerror: true }, "blocking");
@@ -80,7 +80,7 @@ function responseOf(type: Setting, isUsed: boolean): string {
 }
 
 /** Each download is a list of its own, and the other sources share one. */
-function listsOf(sources: Setting, action: string, loading: Values, draft: Draft): string[] {
+function listsOf(sources: Setting, action: string, loading: TomlValues, draft: TomlDraft): string[] {
   const { url = [], file = [], inline = [] } = Object.groupBy(sources.items(), sourceKind);
   const names = url.map((source) => {
     const name = draft.name(action, sources.name);
@@ -101,7 +101,7 @@ function listsOf(sources: Setting, action: string, loading: Values, draft: Draft
 }
 
 /** Blocky's ranges exclude their end and run overnight. Ours include it and stay within a day. */
-function scheduleOf(names: Setting, schedules: Setting, draft: Draft): string {
+function scheduleOf(names: Setting, schedules: Setting, draft: TomlDraft): string {
   const days: Record<string, { after: string; before: string }[]> = {};
   for (const name of names.texts()) {
     const schedule = schedules.entries().find((each) => each.name === name);

@@ -1,15 +1,15 @@
 /** Blocky's custom names and conditional forwarding, as rules and zones, so that the result is one file. */
 import { parseAddress, reverseName } from "../../wire/address.ts";
 import { addressData } from "../../wire/rdata.ts";
-import type { Upstreams } from "./blocky-upstreams.ts";
-import { pathOf, seconds, sourceKind } from "./blocky-values.ts";
-import { type Draft, underDomain, unlessEmpty } from "./draft.ts";
+import type { BlockyUpstreams } from "./blocky-upstreams.ts";
+import { pathOf, seconds, sourceKind } from "./values.ts";
+import { type TomlDraft, underDomain, unlessEmpty } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
 const NO_RECORD = /^\s*(\$TTL\s.*|;.*)?$/i;
 const ALIAS = /^(\S+)[ \t]+(?:IN[ \t]+)?(?:(\d+)[ \t]+)?(?:IN[ \t]+)?CNAME[ \t]+([\w.-]+)[ \t]*(?:;.*)?$/gim;
 
-export function importLocalNames(root: Setting, draft: Draft, upstreams: Upstreams): void {
+export function importLocalNames(root: Setting, draft: TomlDraft, upstreams: BlockyUpstreams): void {
   importMapping(root.get("customDNS"), draft);
   importZone(root.get("customDNS.zone"), draft);
   for (const entry of closestFirst(root.get("conditional.mapping"))) {
@@ -47,7 +47,7 @@ function closestFirst(mapping: Setting): Setting[] {
   return mapping.entries().toSorted((a, b) => domainOf(b).length - domainOf(a).length);
 }
 
-function importMapping(custom: Setting, draft: Draft): void {
+function importMapping(custom: Setting, draft: TomlDraft): void {
   const ttl = seconds(custom.get("customTTL"), "1h");
   const filter = custom.get("filterUnmappedTypes");
   const pointers = new Map<string, string>();
@@ -108,7 +108,7 @@ function reverseOrigin(text: string, entry: Setting): string {
   return reverseName(addressData(address).data);
 }
 
-function importZone(zone: Setting, draft: Draft): void {
+function importZone(zone: Setting, draft: TomlDraft): void {
   const [before, ...parts] = zone.text().split(/^[ \t]*\$ORIGIN[ \t]+(\S+).*\n?/im);
   const isPreamble = before.split("\n").every((line) => NO_RECORD.test(line));
   if (parts.length === 0 || !isPreamble)
@@ -128,7 +128,7 @@ function importZone(zone: Setting, draft: Draft): void {
 }
 
 /** No zone can have a CNAME at its apex (RFC 1034 §3.6.2), so that one becomes a rule. */
-function withoutApexAlias(origin: string, records: string, ttlLine: string, draft: Draft): string {
+function withoutApexAlias(origin: string, records: string, ttlLine: string, draft: TomlDraft): string {
   const apex = origin.toLowerCase().replace(/\.$/, "");
   return records.replace(ALIAS, (line, owner: string, ttl: string | undefined, target: string, at: number) => {
     if (owner !== "@" && owner.toLowerCase() !== `${apex}.`) return line;

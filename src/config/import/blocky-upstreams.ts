@@ -1,8 +1,8 @@
 /** Blocky's upstream addresses as `[static]` entries. */
 import { isIP } from "node:net";
 import { type Endpoint, formatEndpoint, parseEndpoint } from "../../wire/address.ts";
-import { milliseconds } from "./blocky-values.ts";
-import { type Draft, unlessEmpty, type Values } from "./draft.ts";
+import { milliseconds } from "./values.ts";
+import { type TomlDraft, unlessEmpty, type TomlValues } from "./draft.ts";
 import { stampOf } from "./servers.ts";
 import type { Setting } from "./setting.ts";
 
@@ -24,13 +24,13 @@ const ADDRESS = /^(?:(tcp\+udp|tcp-tls|https|quic):(?:\/\/)?)?([^/#]+)(\/[^#]*)?
 const ATTEMPTS = 3;
 const HEADING = "Upstreams. The timeout is in milliseconds, for all attempts together";
 
-export class Upstreams {
+export class BlockyUpstreams {
   readonly #names = new Map<string, string>();
   #needsBootstrap = false;
 
   constructor(
     private readonly root: Setting,
-    private readonly draft: Draft,
+    private readonly draft: TomlDraft,
   ) {}
 
   /** Sets the default servers, and returns the others by the clients that they are for. */
@@ -104,7 +104,7 @@ export class Upstreams {
     return name;
   }
 
-  #entryOf(upstream: Upstream): Values | undefined {
+  #entryOf(upstream: Upstream): TomlValues | undefined {
     const { scheme, host, port, path, tlsName } = upstream;
     const ip = isIP(host) ? host : this.#bootstrapAddress(host);
     if (scheme === "udp") {

@@ -5,17 +5,17 @@ import { importClients } from "./blocky-clients.ts";
 import { importLists } from "./blocky-lists.ts";
 import { importLocalNames } from "./blocky-local.ts";
 import { explainUnread } from "./blocky-unread.ts";
-import { Upstreams } from "./blocky-upstreams.ts";
-import { milliseconds, pathOf, seconds, YEAR } from "./blocky-values.ts";
-import { type Draft, unlessEmpty } from "./draft.ts";
+import { BlockyUpstreams } from "./blocky-upstreams.ts";
+import { milliseconds, pathOf, seconds, YEAR } from "./values.ts";
+import { type TomlDraft, unlessEmpty } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
 const DEFAULT_CACHE_ITEMS = 10_000;
 const LOG_LEVELS = { trace: 0, debug: 0, info: 2, warn: 3, warning: 3, error: 4, fatal: 4 };
 
-export function fromBlocky(root: Setting, draft: Draft): void {
+export function fromBlocky(root: Setting, draft: TomlDraft): void {
   importListeners(root, draft);
-  const upstreams = new Upstreams(root, draft);
+  const upstreams = new BlockyUpstreams(root, draft);
   const serverGroups = upstreams.importGroups();
   importCache(root.get("caching"), draft);
   importFilters(root, draft);
@@ -30,7 +30,7 @@ export function fromBlocky(root: Setting, draft: Draft): void {
   explainUnread(root);
 }
 
-function importDnssec(dnssec: Setting, draft: Draft): void {
+function importDnssec(dnssec: Setting, draft: TomlDraft): void {
   if (!dnssec.get("validate").flag()) return dnssec.skip();
   const anchors = dnssec.get("trustAnchors");
   const records = unlessEmpty(anchors.texts().map((record) => record.trim()));
@@ -46,7 +46,7 @@ function addresses(ports: Setting): string[] {
   return ports.commaList().map((port) => port.replace(/^:?(\d+)$/, "[::]:$1").replace(/^localhost:/, "127.0.0.1:"));
 }
 
-function importListeners(root: Setting, draft: Draft): void {
+function importListeners(root: Setting, draft: TomlDraft): void {
   const dns = root.get("ports.dns", "port");
   draft.set("Serving", {
     listen_addresses: dns.given ? addresses(dns) : ["[::]:53"],
@@ -81,7 +81,7 @@ function importListeners(root: Setting, draft: Draft): void {
   http.changed("became [admin], on loopback, with other routes and metric names; for plain DoH, add [local_doh]");
 }
 
-function importCache(caching: Setting, draft: Draft): void {
+function importCache(caching: Setting, draft: TomlDraft): void {
   if (milliseconds(caching.get("maxTime"), "0") < 0) return draft.set("Cache", { cache: false });
   const [size, negative] = [caching.get("maxItemsCount"), caching.get("cacheTimeNegative")];
   const negativeTtl = milliseconds(negative, "30m") < 0 ? 0 : seconds(negative, "30m");
@@ -106,7 +106,7 @@ function importCache(caching: Setting, draft: Draft): void {
   if (tracked.integer() > 0) tracked.changed("every cached name is tracked, so cache_size is the bound");
 }
 
-function importFilters(root: Setting, draft: Draft): void {
+function importFilters(root: Setting, draft: TomlDraft): void {
   const types = root.get("filtering.queryTypes").commaList();
   if (root.get("disableIPv6").flag()) types.push("AAAA");
   if (types.length > 0 && ["customDNS", "hostsFile"].some((key) => root.get(key).given)) {
@@ -133,7 +133,7 @@ function importFilters(root: Setting, draft: Draft): void {
   draft.table(["dns64"], { prefix: unlessEmpty(root.get("dns64.prefixes").texts()) ?? ["64:ff9b::/96"] });
 }
 
-function importSubnets(ecs: Setting, draft: Draft): void {
+function importSubnets(ecs: Setting, draft: TomlDraft): void {
   const [ipv4, ipv6] = [ecs.get("ipv4Mask").integer(), ecs.get("ipv6Mask").integer()];
   const [masks, forward] = [ipv4 + ipv6 > 0, ecs.get("forward").flag()];
   if (ecs.get("useAsClient").flag()) ecs.get("useAsClient").leaveOut("have the forwarder use proxy_protocol_from");
@@ -143,7 +143,7 @@ function importSubnets(ecs: Setting, draft: Draft): void {
   ecs.changed("private subnets are never sent, nor more bits than ecs_ipv4_prefix and ecs_ipv6_prefix");
 }
 
-function importRateLimit(limit: Setting, draft: Draft): void {
+function importRateLimit(limit: Setting, draft: TomlDraft): void {
   if (!limit.get("enable").flag()) return;
   const qps = limit.get("rate").integer();
   draft.table(["rate_limit"], {
@@ -157,7 +157,7 @@ function importRateLimit(limit: Setting, draft: Draft): void {
   limit.changed("over a connection, a limited query gets REFUSED instead of silence");
 }
 
-function importQueryLog(log: Setting, isPrivate: boolean, draft: Draft): void {
+function importQueryLog(log: Setting, isPrivate: boolean, draft: TomlDraft): void {
   const type = log.get("type").word("console");
   if (type === "none") return;
   // The application log names no queries, so the query log is all that `log.privacy` bears on.
@@ -174,7 +174,7 @@ function importQueryLog(log: Setting, isPrivate: boolean, draft: Draft): void {
   log.changed("all clients share one file, with other columns, rotated by size");
 }
 
-function importRedis(redis: Setting, draft: Draft): void {
+function importRedis(redis: Setting, draft: TomlDraft): void {
   const [address, user, password] = ["address", "username", "password"].map((key) => redis.get(key).text());
   if (address === "") return;
   if (parseEndpoint(address) === undefined || redis.get("sentinelAddresses").given || password.startsWith("file:")) {

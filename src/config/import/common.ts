@@ -2,7 +2,7 @@
 import { type Endpoint, formatEndpoint, isIPv4, isUnspecified, type Network } from "../../wire/address.ts";
 import { parseAddress, reverseName } from "../../wire/address.ts";
 import { addressData } from "../../wire/rdata.ts";
-import { type Draft, underDomain, type Values } from "./draft.ts";
+import { type TomlDraft, underDomain, type TomlValues } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
 /** More would come near the limit on operators in a condition. */
@@ -54,7 +54,7 @@ function isInUse(setting: Setting): boolean {
 }
 
 /** Where a list is read from: a file, or a URL that is fetched every `refresh` into `state_dir`. */
-export function listSource(address: string, refresh: string, draft: Draft): Values {
+export function listSource(address: string, refresh: string, draft: TomlDraft): TomlValues {
   if (!/^https?:\/\//i.test(address)) return { files: [address.replace(/^file:\/\//, "")] };
   draft.set("Downloaded lists and the cache are kept here. Under systemd, use '/var/lib/resolver'", {
     state_dir: "state",

@@ -1,25 +1,25 @@
 /** The `resolver.toml` being written. Text from the source reaches it only through `quote`. */
 
 type Value = string | number | boolean | Value[] | { [key: string]: Value };
-export type Values = Record<string, Value | undefined>;
+export type TomlValues = Record<string, Value | undefined>;
 
 const LINE_WIDTH = 100;
 
-export class Draft {
+export class TomlDraft {
   readonly #topLevel = new Map<string, string[]>();
   readonly #tables: string[] = [];
   readonly #names = new Set<string>();
 
   /** Top-level keys, gathered under a comment. */
-  set(heading: string, values: Values): void {
+  set(heading: string, values: TomlValues): void {
     this.#topLevel.set(heading, [...new Set([...(this.#topLevel.get(heading) ?? []), ...linesOf(values)])]);
   }
 
-  table(path: string[], values: Values): void {
+  table(path: string[], values: TomlValues): void {
     this.#tables.push([`[${path.map(keyOf).join(".")}]`, ...linesOf(values)].join("\n"));
   }
 
-  append(name: "rule" | "zone", comment: string, values: Values): void {
+  append(name: "rule" | "zone", comment: string, values: TomlValues): void {
     this.#tables.push([`# ${comment}`, `[[${name}]]`, ...linesOf(values)].join("\n"));
   }
 
@@ -49,7 +49,7 @@ export function unlessEmpty<T>(items: T[]): T[] | undefined {
   return items.length > 0 ? items : undefined;
 }
 
-function linesOf(values: Values): string[] {
+function linesOf(values: TomlValues): string[] {
   return Object.entries(values).flatMap(([key, value]) =>
     value === undefined ? [] : `${keyOf(key)} = ${write(value)}`,
   );

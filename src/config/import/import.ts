@@ -10,7 +10,7 @@ import { Problems, readText } from "../problems.ts";
 import { type Config, configSchema } from "../schema.ts";
 import { fromAdGuardHome } from "./adguard.ts";
 import { fromBlocky } from "./blocky.ts";
-import { Draft } from "./draft.ts";
+import { TomlDraft } from "./draft.ts";
 import { fromKittenDns } from "./kittendns.ts";
 import { fromPihole } from "./pihole.ts";
 import { mainFileOf, type Program, programOf } from "./recognize.ts";
@@ -33,7 +33,7 @@ export function importConfig(given: string): Imported {
   const secretFile = join(folder, "secret.toml");
   const hasSecret = program === "KittenDNS" && existsSync(secretFile);
   const secret = new Setting(hasSecret ? readDocument(secretFile, parse) : undefined, notes, "secret.toml");
-  const draft = new Draft();
+  const draft = new TomlDraft();
   const converters: Record<Program, () => void> = {
     "AdGuard Home": () => fromAdGuardHome(root, draft, folder),
     Blocky: () => fromBlocky(root, draft),

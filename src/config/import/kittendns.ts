@@ -2,11 +2,11 @@
 import { isIP } from "node:net";
 import { formatEndpoint, parseEndpoint } from "../../wire/address.ts";
 import { DNS_PORT } from "../../wire/ports.ts";
-import { type Draft, underDomain } from "./draft.ts";
+import { type TomlDraft, underDomain } from "./draft.ts";
 import { originOf, recordsOf } from "./kittendns-records.ts";
 import type { Setting } from "./setting.ts";
 
-export function fromKittenDns(root: Setting, secret: Setting, draft: Draft): void {
+export function fromKittenDns(root: Setting, secret: Setting, draft: TomlDraft): void {
   const [settings, zones] = [root.get("settings"), root.get("zone").items()];
   if (!settings.given && zones.length === 0)
     throw root.error("has no [settings] or [[zone]]; expected KittenDNS's config.toml");
@@ -34,7 +34,7 @@ export function fromKittenDns(root: Setting, secret: Setting, draft: Draft): voi
     plugin.leaveOut("plugins have another interface; rewrite it as a module");
 }
 
-function importServing(settings: Setting, draft: Draft): void {
+function importServing(settings: Setting, draft: TomlDraft): void {
   const listeners = settings.get("listeners");
   const [first = "0.0.0.0", ...others] = listeners.texts();
   const endpoint = parseEndpoint(first.trim(), DNS_PORT);
@@ -61,7 +61,7 @@ function importServing(settings: Setting, draft: Draft): void {
   );
 }
 
-function importRules(rules: Setting[], origins: string[], draft: Draft): void {
+function importRules(rules: Setting[], origins: string[], draft: TomlDraft): void {
   // Otherwise a rule such as `remoteip != '…'` would begin to drop forwarded names.
   const inZones = origins.map(underDomain).join(" or ");
   for (const rule of rules) {
@@ -80,7 +80,7 @@ function importRules(rules: Setting[], origins: string[], draft: Draft): void {
   }
 }
 
-function importKey(secret: Setting, draft: Draft): string | undefined {
+function importKey(secret: Setting, draft: TomlDraft): string | undefined {
   const [name, signature] = [secret.get("key").word().replace(/\.$/, ""), secret.get("signature").text()];
   if (name === "" || signature === "") {
     secret.changed("no key and signature were found beside config.toml, so updates are refused");

@@ -5,7 +5,7 @@ import { messageOf } from "../../system/errors.ts";
 import { parseNetwork } from "../../wire/address.ts";
 import { parseMac } from "../devices.ts";
 import { listSource } from "./common.ts";
-import type { Draft, Values } from "./draft.ts";
+import type { TomlDraft, TomlValues } from "./draft.ts";
 import { type Note, Setting } from "./setting.ts";
 
 interface Row {
@@ -30,7 +30,7 @@ const [DENIES, IS_REGEX] = [1, 2];
 /** Pi-hole's cron job runs weekly. */
 const REFRESH = "168h";
 
-export function importGravity(file: string, blocks: boolean, draft: Draft, notes: Note[]): void {
+export function importGravity(file: string, blocks: boolean, draft: TomlDraft, notes: Note[]): void {
   const at = (key: string): Setting => new Setting(true, notes, `gravity.db${key}`);
   if (!existsSync(file))
     return at("").toDo(`${file} is missing, so nothing is blocked; copy it there and import again`);
@@ -83,7 +83,7 @@ function groupsOf({ groups }: Row): string[] {
   return groups?.split(",").toSorted() ?? [];
 }
 
-function writeAdlist(row: Row, draft: Draft, place: Setting): List {
+function writeAdlist(row: Row, draft: TomlDraft, place: Setting): List {
   const source = listSource(row.text.trim(), REFRESH, draft);
   const name = draft.name("adlist", URL.parse(row.text)?.pathname.split("/").slice(1, 3).join("-") ?? "");
   const allows = row.type === ALLOWING_ADLIST;
@@ -93,7 +93,7 @@ function writeAdlist(row: Row, draft: Draft, place: Setting): List {
 }
 
 /** Domains with the same action and groups share a list. */
-function writeDomains(rows: Row[], draft: Draft, at: (key: string) => Setting): List[] {
+function writeDomains(rows: Row[], draft: TomlDraft, at: (key: string) => Setting): List[] {
   const alike = Map.groupBy(rows, (row) => `${row.type & DENIES} ${groupsOf(row).join()}`);
   return [...alike.values()].flatMap((members) => {
     const rules = members.flatMap((row) =>
@@ -124,7 +124,7 @@ function regexRule(text: string, place: Setting): string[] {
   return [];
 }
 
-function selectorOf(client: string, place: Setting): Values | undefined {
+function selectorOf(client: string, place: Setting): TomlValues | undefined {
   if (parseNetwork(client)) return { match: [client] };
   const mac = parseMac(client);
   if (mac !== undefined) return { devices: [mac] };

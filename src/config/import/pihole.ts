@@ -4,7 +4,7 @@ import { basename, join } from "node:path";
 import { type Endpoint, parseAddress, parseNetwork, reverseName } from "../../wire/address.ts";
 import { addressData } from "../../wire/rdata.ts";
 import { leaveOutInUse, literal, literals, plainDomain, reverseZones, underDomains } from "./common.ts";
-import { type Draft, underDomain } from "./draft.ts";
+import { type TomlDraft, underDomain } from "./draft.ts";
 import { importGravity } from "./pihole-gravity.ts";
 import { StaticServers } from "./servers.ts";
 import { type Setting, splitCommas } from "./setting.ts";
@@ -12,7 +12,7 @@ import { type Setting, splitCommas } from "./setting.ts";
 /** dnsmasq's `local-ttl`. */
 const LOCAL_TTL = 0;
 
-export function fromPihole(root: Setting, draft: Draft, folder: string): void {
+export function fromPihole(root: Setting, draft: TomlDraft, folder: string): void {
   const dns = root.get("dns");
   const servers = new StaticServers(draft);
   importListeners(dns, draft);
@@ -62,7 +62,7 @@ function endpointOf(text: string): Endpoint {
   return { host: host.replace(/^\[(.*)\]$/, "$1"), port: Number(port) };
 }
 
-function importListeners(dns: Setting, draft: Draft): void {
+function importListeners(dns: Setting, draft: TomlDraft): void {
   const [mode, port] = [dns.get("listeningMode"), dns.get("port").integer(53)];
   draft.set("Serving", { listen_addresses: [`[::]:${port}`] });
   mode.skip();
@@ -75,7 +75,7 @@ function localDomainOf(dns: Setting): string {
   return plainDomain((domain.isTable ? domain.get("name") : domain).text("lan"));
 }
 
-function importHosts(dns: Setting, draft: Draft): void {
+function importHosts(dns: Setting, draft: TomlDraft): void {
   const [expands, domain] = [dns.get("expandHosts").flag(), localDomainOf(dns)];
   const addresses = new Map<string, Set<string>>();
   const pointers = new Map<string, string>();
@@ -105,7 +105,7 @@ function importHosts(dns: Setting, draft: Draft): void {
 }
 
 /** Each is `ALIAS,[ALIAS,]TARGET[,TTL]`. */
-function importAliases(records: Setting, draft: Draft): void {
+function importAliases(records: Setting, draft: TomlDraft): void {
   for (const record of records.items()) {
     const fields = splitCommas(record.text()).map(plainDomain);
     const ttl = /^\d+$/.test(fields.at(-1) ?? "") ? Number(fields.pop()) : LOCAL_TTL;
@@ -120,7 +120,7 @@ function importAliases(records: Setting, draft: Draft): void {
   }
 }
 
-function importSpecialDomains(dns: Setting, draft: Draft): void {
+function importSpecialDomains(dns: Setting, draft: TomlDraft): void {
   const special = dns.get("specialDomains");
   const [reverse, designated] = [dns.get("bogusPriv").flag(true), special.get("designatedResolver")];
   if (designated.flag(true) !== reverse) designated.changed("it follows block_special_use, as bogusPriv does");
@@ -135,7 +135,7 @@ function importSpecialDomains(dns: Setting, draft: Draft): void {
 }
 
 /** Each of `revServers` is `ENABLED,NETWORK,SERVER[,DOMAIN]`. */
-function importForwarding(dns: Setting, draft: Draft, servers: StaticServers): void {
+function importForwarding(dns: Setting, draft: TomlDraft, servers: StaticServers): void {
   const routes = new Map<string, string[]>();
   const source = dns.get("revServers");
   for (const entry of source.items()) {
@@ -163,7 +163,7 @@ function importForwarding(dns: Setting, draft: Draft, servers: StaticServers): v
   }
 }
 
-function importBlockedReply(dns: Setting, draft: Draft): void {
+function importBlockedReply(dns: Setting, draft: TomlDraft): void {
   const [mode, reply] = [dns.get("blocking.mode"), dns.get("reply.blocking")];
   const forced = (family: 4 | 6): string | undefined => {
     const ip = reply.get(`IPv${family}`).text();
@@ -182,7 +182,7 @@ function importBlockedReply(dns: Setting, draft: Draft): void {
   });
 }
 
-function importCache(dns: Setting, draft: Draft): void {
+function importCache(dns: Setting, draft: TomlDraft): void {
   const [size, optimizer] = [dns.get("cache.size"), dns.get("cache.optimizer")];
   const stale = optimizer.integer(3600);
   if (size.integer(10_000) === 0) return draft.set("Cache", { cache: false });
@@ -196,7 +196,7 @@ function importCache(dns: Setting, draft: Draft): void {
   });
 }
 
-function importRateLimit(limit: Setting, draft: Draft): void {
+function importRateLimit(limit: Setting, draft: TomlDraft): void {
   const [count, interval] = [limit.get("count").integer(1000), limit.get("interval").integer(60)];
   if (count <= 0 || interval <= 0) return;
   draft.table(["rate_limit"], { qps: Math.ceil(count / interval), burst: count, ipv6_prefix: 128 });

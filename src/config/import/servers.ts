@@ -1,7 +1,7 @@
 /** Upstreams as `[static]` entries, and the rules that send domains to them. */
 import { isIP } from "node:net";
 import { type Endpoint, formatEndpoint } from "../../wire/address.ts";
-import type { Draft, Values } from "./draft.ts";
+import type { TomlDraft, TomlValues } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
 export const SERVERS_HEADING = "Upstreams";
@@ -12,10 +12,10 @@ const STAMP_CLAIMS_BYTES = 8;
 export class StaticServers {
   readonly #names = new Map<string, string>();
 
-  constructor(private readonly draft: Draft) {}
+  constructor(private readonly draft: TomlDraft) {}
 
   /** The name of the entry, which is written when it is first met. */
-  add(kind: string, hint: string, entry: Values): string {
+  add(kind: string, hint: string, entry: TomlValues): string {
     return this.#names.getOrInsertComputed(JSON.stringify(entry), () => {
       const name = this.draft.name(kind, hint);
       this.draft.table(["static", name], entry);

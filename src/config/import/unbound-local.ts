@@ -4,7 +4,7 @@ import { NAMES_IN_DATA } from "../../wire/data-names.ts";
 import { addressData } from "../../wire/rdata.ts";
 import { typeFromText } from "../../wire/types.ts";
 import { literal, literals, plainDomain } from "./common.ts";
-import { type Draft, underDomain } from "./draft.ts";
+import { type TomlDraft, underDomain } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
 interface LocalRecord {
@@ -48,7 +48,7 @@ const BLOCK_FORMS: Record<string, string | undefined> = {
   always_null: "null",
 };
 
-export function importLocalZones(server: Setting, draft: Draft): void {
+export function importLocalZones(server: Setting, draft: TomlDraft): void {
   const zones = new Map(
     server
       .get("local-zone")
@@ -130,7 +130,7 @@ function simplify(zone: LocalZone): void {
 }
 
 /** Rules are tried one by one, so the commonest kind of block, of which there may be a million, goes in a list. */
-function writeList(zones: LocalZone[], draft: Draft): Set<LocalZone> {
+function writeList(zones: LocalZone[], draft: TomlDraft): Set<LocalZone> {
   const isUniform = ({ type, children }: LocalZone): boolean =>
     children.every((child) => child.type === type && isUniform(child));
   const blocks = zones.filter((zone) => BLOCK_FORMS[zone.type] && /^[\w.-]+$/.test(zone.origin) && isUniform(zone));
@@ -142,7 +142,7 @@ function writeList(zones: LocalZone[], draft: Draft): Set<LocalZone> {
   return new Set(commonest);
 }
 
-function writeZone(zone: LocalZone, draft: Draft): void {
+function writeZone(zone: LocalZone, draft: TomlDraft): void {
   const { origin, type, records, children } = zone;
   const within = origin === "" ? "true" : underDomain(origin);
   const condition = [`(${within})`, ...children.map((child) => `not (${underDomain(child.origin)})`)].join(" and ");
@@ -161,7 +161,7 @@ function writeZone(zone: LocalZone, draft: Draft): void {
 }
 
 /** Records that answer for their own name, and leave the names around it alone. */
-function writeNames(all: LocalRecord[], draft: Draft, onlyTheirTypes: boolean): void {
+function writeNames(all: LocalRecord[], draft: TomlDraft, onlyTheirTypes: boolean): void {
   for (const [owner, records] of Map.groupBy(all, (record) => record.owner)) {
     // A zone denies the names below it, and these have none.
     if (/^_|^(\d+\.){4}in-addr\.arpa$|^([\da-f]\.){32}ip6\.arpa$/.test(owner)) {
@@ -173,7 +173,7 @@ function writeNames(all: LocalRecord[], draft: Draft, onlyTheirTypes: boolean): 
   }
 }
 
-function writeRewrite(condition: string, records: LocalRecord[], draft: Draft): void {
+function writeRewrite(condition: string, records: LocalRecord[], draft: TomlDraft): void {
   const kept = records.filter(({ type, source }) => {
     if (/^(A|AAAA|CNAME)$/.test(type)) return true;
     source.leaveOut(`a ${type} record needs a [[zone]], which would deny the other names below it`);

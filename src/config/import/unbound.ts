@@ -1,9 +1,9 @@
 /** An Unbound that forwards. Where its defaults differ from ours, they are written out. */
 import { isIP } from "node:net";
 import { type Endpoint, formatEndpoint, networkOf, parseNetwork } from "../../wire/address.ts";
-import { pathOf, YEAR } from "./blocky-values.ts";
+import { pathOf, YEAR } from "./values.ts";
 import { leaveOutInUse, listenAddresses, literal, literals, plainDomain } from "./common.ts";
-import { type Draft, underDomain, unlessEmpty } from "./draft.ts";
+import { type TomlDraft, underDomain, unlessEmpty } from "./draft.ts";
 import { stampOf, StaticServers } from "./servers.ts";
 import type { Setting } from "./setting.ts";
 import { importLocalZones } from "./unbound-local.ts";
@@ -27,7 +27,7 @@ const WITHOUT_EQUIVALENT = {
   "to log queries, add [query_log]": "log-queries log-replies",
 };
 
-export function fromUnbound(root: Setting, draft: Draft): void {
+export function fromUnbound(root: Setting, draft: TomlDraft): void {
   const server = root.get("server");
   importListeners(server, draft);
   importAccess(server.get("access-control"), draft);
@@ -51,7 +51,7 @@ export function fromUnbound(root: Setting, draft: Draft): void {
   });
 }
 
-function importListeners(server: Setting, draft: Draft): void {
+function importListeners(server: Setting, draft: TomlDraft): void {
   const port = last(server, "port").integer(53);
   const hasIPv6 = last(server, "do-ip6").flag(true);
   const written = [...server.get("interface").items(), ...server.get("ip-address").items()].flatMap((source) => {
@@ -92,7 +92,7 @@ function importListeners(server: Setting, draft: Draft): void {
 }
 
 /** The narrowest network decides, so a denial inside an allowed network becomes a rule. */
-function importAccess(control: Setting, draft: Draft): void {
+function importAccess(control: Setting, draft: TomlDraft): void {
   const actions = new Map([
     ["127.0.0.0/8", "allow"],
     ["::1", "allow"],
@@ -133,7 +133,7 @@ function covers(wider: string, narrower: string): boolean {
   return outer.bits <= inner.bits && Bun.deepEquals(networkOf(inner.address, outer.bits), outer);
 }
 
-function importForwarding(root: Setting, draft: Draft): void {
+function importForwarding(root: Setting, draft: TomlDraft): void {
   const servers = new StaticServers(draft);
   const zones = ["forward", "stub"].flatMap((kind) =>
     root
@@ -186,7 +186,7 @@ function serversOf(kind: string, zone: Setting, server: Setting, servers: Static
   });
 }
 
-function importCache(server: Setting, draft: Draft): void {
+function importCache(server: Setting, draft: TomlDraft): void {
   const seconds = (key: string, fallback: number): number => {
     const setting = last(server, key);
     return setting.within(setting.integer(fallback), 0, YEAR);
@@ -206,7 +206,7 @@ function importCache(server: Setting, draft: Draft): void {
   });
 }
 
-function importFilters(server: Setting, draft: Draft): void {
+function importFilters(server: Setting, draft: TomlDraft): void {
   const addresses = server.get("private-address");
   const guards = addresses.texts().length > 0;
   if (guards) addresses.changed("block_rebinding has its own list of private networks, and empties the whole answer");
@@ -233,7 +233,7 @@ function modulesOf(server: Setting): string[] {
   return modules;
 }
 
-function importDnssec(root: Setting, draft: Draft): void {
+function importDnssec(root: Setting, draft: TomlDraft): void {
   const server = root.get("server");
   const files = ["auto-trust-anchor-file", "trust-anchor-file", "trusted-keys-file"].flatMap((key) =>
     server.get(key).items(),

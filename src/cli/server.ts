@@ -28,11 +28,11 @@ export async function withTransport<T>(
   const log = new Log(consoleSink(), Level.Warning);
   const lookup = createLookup(config, clock, log);
   const transport = transportFor(server.target, { name: server.name, settings: config, clock, log, lookup });
-  const upkeep = setInterval(() => transport.maintain(), MAINTAIN_EVERY_MS);
+  const maintenance = setInterval(() => transport.maintain(), MAINTAIN_EVERY_MS);
   try {
     return await use(transport);
   } finally {
-    clearInterval(upkeep);
+    clearInterval(maintenance);
     transport.close();
   }
 }
@@ -59,17 +59,17 @@ export function reachable({ host, port }: Endpoint): Endpoint {
 }
 
 /** Minds the errors under `key` alone: a running resolver outlives a bad edit, and must stay within reach. */
-export function configForReaching(file: string, key: keyof Config): Config {
+export function loadConfigDespiteErrors(file: string, key: keyof Config): Config {
   const problems = new Problems(file);
   const config = loadConfig(problems, key === "admin" ? Secrets.forAdmin : Secrets.forUpstreams);
-  const inTheWay = problems.errors.filter((error) => error.startsWith(`${file}: ${key}`));
-  if (inTheWay.length > 0) throw new ConfigError(inTheWay);
+  const relevant = problems.errors.filter((error) => error.startsWith(`${file}: ${key}`));
+  if (relevant.length > 0) throw new ConfigError(relevant);
   return config;
 }
 
 /** The server at `address`, which needs no configuration, or else the running resolver. */
-export function addressedOrOwn(address: string | undefined, configFile: () => string): [Server, Config] {
+export function serverToAsk(address: string | undefined, configFile: () => string): [Server, Config] {
   if (address !== undefined) return [serverAt(address), v.parse(configSchema, {})];
-  const config = configForReaching(configFile(), "listen_addresses");
+  const config = loadConfigDespiteErrors(configFile(), "listen_addresses");
   return [ownServer(config), config];
 }
