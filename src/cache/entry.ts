@@ -11,7 +11,7 @@ import { MAX_MESSAGE_BYTES } from "../wire/header.ts";
 import { Field } from "../wire/records.ts";
 import { MAX_ERROR_WORDS, readError, skipError, writeError } from "./entry-error.ts";
 
-export const enum Entry {
+export const enum EntryWord {
   Size,
   Hash,
   StoredAt,
@@ -32,7 +32,8 @@ const securityIn = (contents: number): number => (contents >> SECURITY_SHIFT) & 
 /** RFC 8767 §4. */
 const STALE_TTL = 30;
 const MAX_RECORDS = Math.floor(MAX_MESSAGE_BYTES / (1 + Field.Data));
-export const MAX_ENTRY_WORDS = Entry.Key + MAX_KEY_WORDS + wordsFor(MAX_MESSAGE_BYTES) + MAX_ERROR_WORDS + MAX_RECORDS;
+export const MAX_ENTRY_WORDS =
+  EntryWord.Key + MAX_KEY_WORDS + wordsFor(MAX_MESSAGE_BYTES) + MAX_ERROR_WORDS + MAX_RECORDS;
 
 const draft = new Int32Array(MAX_ENTRY_WORDS);
 
@@ -42,42 +43,42 @@ const draft = new Int32Array(MAX_ENTRY_WORDS);
  */
 export function draftEntry(key: QueryKey, answer: Answer, seconds: number, now: number): Int32Array {
   const { length, error, records, security } = answer;
-  const messageAt = Entry.Key + key.length;
-  draft[Entry.StoredAt] = now;
-  draft[Entry.ExpiresAt] = now + seconds;
-  draft[Entry.Contents] =
+  const messageAt = EntryWord.Key + key.length;
+  draft[EntryWord.StoredAt] = now;
+  draft[EntryWord.ExpiresAt] = now + seconds;
+  draft[EntryWord.Contents] =
     length | (key.length << KEY_WORDS_SHIFT) | (security << SECURITY_SHIFT) | (error === undefined ? 0 : HAS_ERROR);
-  copyWords(key.words, 0, draft, Entry.Key, key.length);
+  copyWords(key.words, 0, draft, EntryWord.Key, key.length);
   answer.copyTo(draft, messageAt);
   let at = messageAt + wordsFor(length);
   if (error !== undefined) at = writeError(draft, at, error);
   if (records !== undefined) for (let index = 0; index < records.length; index++) draft[at++] = records[index].ttlAt;
-  draft[Entry.Size] = at;
+  draft[EntryWord.Size] = at;
   return draft;
 }
 
 /** The same, in memory of its own. */
 export function encodeEntry(key: QueryKey, answer: Answer, seconds: number, now: number): Int32Array {
   const entry = draftEntry(key, answer, seconds, now);
-  return entry.slice(0, entry[Entry.Size]);
+  return entry.slice(0, entry[EntryWord.Size]);
 }
 
 export function keyOf(entry: Int32Array): QueryKey {
-  return QueryKey.at(entry, Entry.Key, keyWordsIn(entry[Entry.Contents]));
+  return QueryKey.at(entry, EntryWord.Key, keyWordsIn(entry[EntryWord.Contents]));
 }
 
 /** Files an entry under another upstream set. */
 export function moveToSet(entry: Int32Array, upstreamSet: number): void {
   const key = keyOf(entry);
   key.upstreamSet = upstreamSet;
-  copyWords(key.words, 0, entry, Entry.Key, key.length);
+  copyWords(key.words, 0, entry, EntryWord.Key, key.length);
 }
 
 /** A copy of the answer as it was stored. */
 export function answerIn(entry: Int32Array): Answer {
-  const contents = entry[Entry.Contents];
+  const contents = entry[EntryWord.Contents];
   const answer = new Answer(messageBytesIn(contents));
-  unpack(entry, Entry.Key + keyWordsIn(contents), contents, answer);
+  unpack(entry, EntryWord.Key + keyWordsIn(contents), contents, answer);
   return answer;
 }
 
@@ -86,20 +87,21 @@ export function ttlOffsetsIn(entry: Int32Array): Int32Array {
 }
 
 function offsetsAtIn(entry: Int32Array): number {
-  const contents = entry[Entry.Contents];
-  const messageEnd = Entry.Key + keyWordsIn(contents) + wordsFor(messageBytesIn(contents));
+  const contents = entry[EntryWord.Contents];
+  const messageEnd = EntryWord.Key + keyWordsIn(contents) + wordsFor(messageBytesIn(contents));
   return contents & HAS_ERROR ? skipError(entry, messageEnd) : messageEnd;
 }
 
 /** Whether words from outside have an entry's shape. */
 export function isSound(entry: Int32Array): boolean {
-  if (entry.length <= Entry.Key || entry.length > MAX_ENTRY_WORDS || entry[Entry.Size] !== entry.length) return false;
-  const length = messageBytesIn(entry[Entry.Contents]);
+  if (entry.length <= EntryWord.Key || entry.length > MAX_ENTRY_WORDS || entry[EntryWord.Size] !== entry.length)
+    return false;
+  const length = messageBytesIn(entry[EntryWord.Contents]);
   return offsetsAtIn(entry) <= entry.length && ttlOffsetsIn(entry).every((offset) => offset > 0 && offset < length);
 }
 
 export function hasKey(words: Int32Array, at: number, key: QueryKey): boolean {
-  return key.matches(words, at + Entry.Key, keyWordsIn(words[at + Entry.Contents]));
+  return key.matches(words, at + EntryWord.Key, keyWordsIn(words[at + EntryWord.Contents]));
 }
 
 /**
@@ -107,13 +109,13 @@ export function hasKey(words: Int32Array, at: number, key: QueryKey): boolean {
  * these words: the caller checks for that afterwards, and no loop here trusts them for its bound.
  */
 export function readEntry(words: Int32Array, at: number, query: Query): Answer {
-  const contents = words[at + Entry.Contents];
+  const contents = words[at + EntryWord.Contents];
   const answer = query.replyBuffer(messageBytesIn(contents));
-  const offsetsAt = unpack(words, at + Entry.Key + query.key.length, contents, answer);
+  const offsetsAt = unpack(words, at + EntryWord.Key + query.key.length, contents, answer);
 
-  const age = Math.max(0, query.now - words[at + Entry.StoredAt]);
-  const expired = query.now >= words[at + Entry.ExpiresAt];
-  const end = at + Math.min(words[at + Entry.Size], MAX_ENTRY_WORDS);
+  const age = Math.max(0, query.now - words[at + EntryWord.StoredAt]);
+  const expired = query.now >= words[at + EntryWord.ExpiresAt];
+  const end = at + Math.min(words[at + EntryWord.Size], MAX_ENTRY_WORDS);
   for (let offset = offsetsAt; offset < end; offset++) {
     writeU32(answer.bytes, words[offset], expired ? STALE_TTL : readU32(answer.bytes, words[offset]) - age);
   }

@@ -2,7 +2,7 @@ import { foldName, isWithin } from "../wire/ancestry.ts";
 import { Labels } from "../wire/labels.ts";
 import { NameMap } from "../wire/name-map.ts";
 import type { Name } from "../wire/name.ts";
-import { Entry, keyOf } from "./entry.ts";
+import { EntryWord, keyOf } from "./entry.ts";
 import type { CacheStore } from "./store.ts";
 
 /** Removes every answer for these domains and their subdomains, and returns how many there were. */
@@ -17,7 +17,7 @@ export function flushWhere(store: CacheStore, isDoomed: (name: Name, storedAt: n
   let count = 0;
   for (const entry of store.entries()) {
     const key = keyOf(entry);
-    if (!isDoomed(key.name, entry[Entry.StoredAt])) continue;
+    if (!isDoomed(key.name, entry[EntryWord.StoredAt])) continue;
     store.delete(key);
     count++;
   }

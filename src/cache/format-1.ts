@@ -22,6 +22,6 @@ export function oldFingerprint(routing: Routing): number {
 }
 
 /** What stood for them in Redis's keys. */
-export function oldCircle(routing: Routing): string {
+export function oldRedisKeyPart(routing: Routing): string {
   return Bun.hash.xxHash64(JSON.stringify(defaultNames(routing).toSorted())).toString(16);
 }

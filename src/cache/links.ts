@@ -1,6 +1,6 @@
 /** The chain of trust, as far as any worker has followed it. It has a store of its own, which is neither saved nor shared. */
 import type { Flushes } from "../dnssec/flushes.ts";
-import type { Link, LinkScope, LinkStore } from "../dnssec/link.ts";
+import type { TrustLink, LinkScope, LinkStore } from "../dnssec/link.ts";
 import { Answer, Security, Source } from "../query/answer.ts";
 import { Packet } from "../query/packet.ts";
 import { Query } from "../query/query.ts";
@@ -16,7 +16,7 @@ import type { Name } from "../wire/name.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
 import type { CacheStore } from "./store.ts";
 
-const SECURITY_OF: Record<Link["kind"], Security> = {
+const SECURITY_OF: Record<TrustLink["kind"], Security> = {
   secure: Security.Secure,
   insecure: Security.Insecure,
   bogus: Security.Bogus,
@@ -30,7 +30,7 @@ const labels = new Labels();
 export class SharedLinks implements LinkStore {
   readonly #query = new Query("tcp", new Packet(CLASSIC_UDP_BYTES));
   /** By scope, the links that have been read in this second. Entries expire only as a second ends. */
-  readonly #recent = new Map<number, NameMap<Link>>();
+  readonly #recent = new Map<number, NameMap<TrustLink>>();
   #recentAt = 0;
 
   constructor(
@@ -39,7 +39,7 @@ export class SharedLinks implements LinkStore {
     private readonly clock: Clock,
   ) {}
 
-  get(name: Name, scope: LinkScope): Link | undefined {
+  get(name: Name, scope: LinkScope): TrustLink | undefined {
     const recent = this.#recentIn(scope);
     let link = recent.get(labels.read(name));
     if (link !== undefined) return link;
@@ -48,14 +48,14 @@ export class SharedLinks implements LinkStore {
     return link;
   }
 
-  #recentIn({ upstreamSet, ignoresDates }: LinkScope): NameMap<Link> {
+  #recentIn({ upstreamSet, ignoresDates }: LinkScope): NameMap<TrustLink> {
     const now = this.clock.seconds();
-    if (this.flushes.takeNews() || now !== this.#recentAt) this.#recent.clear();
+    if (this.flushes.happenedSinceLastCall() || now !== this.#recentAt) this.#recent.clear();
     this.#recentAt = now;
     return this.#recent.getOrInsertComputed(2 * upstreamSet + Number(ignoresDates), () => new NameMap());
   }
 
-  #read(name: Name, scope: LinkScope): Link | undefined {
+  #read(name: Name, scope: LinkScope): TrustLink | undefined {
     const entry = this.store.get(this.#queryFor(name, scope));
     switch (entry?.security) {
       case undefined:
@@ -71,7 +71,7 @@ export class SharedLinks implements LinkStore {
     }
   }
 
-  put(name: Name, scope: LinkScope, link: Link, seconds: number): void {
+  put(name: Name, scope: LinkScope, link: TrustLink, seconds: number): void {
     const keys = link.kind === "secure" ? link.keys.map(({ data }) => frame(data)) : [];
     const entry = Answer.of(Buffer.concat(keys), Source.Upstream, "reason" in link ? link.reason : undefined);
     entry.security = SECURITY_OF[link.kind];

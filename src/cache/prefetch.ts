@@ -2,7 +2,7 @@
 import type { Config } from "../config/schema.ts";
 import { Query } from "../query/query.ts";
 import type { Clock } from "../system/clock.ts";
-import { Entry, keyOf } from "./entry.ts";
+import { EntryWord, keyOf } from "./entry.ts";
 import { FAILURE_RECHECK_SECONDS, type Failures } from "./failures.ts";
 import { refreshSubnet, type SubnetSettings } from "./scopes.ts";
 import type { CacheStore } from "./store.ts";
@@ -58,7 +58,7 @@ export class Prefetcher {
     const subnet = scope && refreshSubnet(scope, key.isExact, settings);
     if (!sets.has(key.upstreamSet) || (scope !== undefined && subnet === undefined)) return;
     // Asked as of its expiry, the entry that is still cached does not count as an answer.
-    const query = Query.withKey(key, Math.max(this.#second, entry[Entry.ExpiresAt]), subnet);
+    const query = Query.withKey(key, Math.max(this.#second, entry[EntryWord.ExpiresAt]), subnet);
     if (failures.failedWithin(query.key.hash(store.seed), FAILURE_RECHECK_SECONDS)) return;
     if (misses.refresh(query)) this.#allowance--;
   }

@@ -14,7 +14,7 @@ export const RING_HEADER_WORDS = 2;
  * Every change takes effect with one write to a cursor, so a writer that dies half way leaves a sound ring.
  * The cursors count from the ring's start, which makes zeroed memory an empty ring.
  */
-export class Ring {
+export class EntryRing {
   readonly #words: Int32Array;
   readonly #cursors: Int32Array;
   readonly #start: number;

@@ -9,7 +9,7 @@ import { MalformedMessage } from "../wire/bytes.ts";
 import { HEADER_BYTES } from "../wire/header.ts";
 import { readName, sameName } from "../wire/name.ts";
 import { locateRecords, skipQuestion } from "../wire/records.ts";
-import { answerIn, Entry, isSound, keyOf, moveToSet, ttlOffsetsIn } from "./entry.ts";
+import { answerIn, EntryWord, isSound, keyOf, moveToSet, ttlOffsetsIn } from "./entry.ts";
 import { oldFingerprint, setsByOldNumber } from "./format-1.ts";
 import type { CacheStore } from "./store.ts";
 
@@ -60,8 +60,8 @@ export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clo
   if (version === 1 && words[Head.Fingerprint] !== oldFingerprint(routing))
     throw new Error("its answers are from other servers");
   const entries: Int32Array[] = [];
-  for (let at: number = Head.Entries; at < words.length; at += words[at + Entry.Size]) {
-    entries.push(words.subarray(at, at + words[at + Entry.Size]));
+  for (let at: number = Head.Entries; at < words.length; at += words[at + EntryWord.Size]) {
+    entries.push(words.subarray(at, at + words[at + EntryWord.Size]));
     if (!holdsAnswer(entries[entries.length - 1])) throw new Error("it is damaged");
   }
 
@@ -71,7 +71,7 @@ export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clo
   const elapsed = Math.floor(clock.wall() / 1000) - (60 * words[Head.SavedMinutes] + words[Head.SavedSeconds]);
   for (const entry of current) {
     // With a clock that has gone back, nobody knows their age: they count as just expired.
-    store.insert(shifted(entry, elapsed >= 0 ? now - elapsed : now - Math.max(0, entry[Entry.ExpiresAt])), now);
+    store.insert(shifted(entry, elapsed >= 0 ? now - elapsed : now - Math.max(0, entry[EntryWord.ExpiresAt])), now);
   }
   return { restored: current.length, leftOut: entries.length - current.length };
 }
@@ -101,7 +101,7 @@ function holdsAnswer(entry: Int32Array): boolean {
 }
 
 function shifted(entry: Int32Array, seconds: number): Int32Array {
-  entry[Entry.StoredAt] += seconds;
-  entry[Entry.ExpiresAt] += seconds;
+  entry[EntryWord.StoredAt] += seconds;
+  entry[EntryWord.ExpiresAt] += seconds;
   return entry;
 }

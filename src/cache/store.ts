@@ -9,9 +9,9 @@ import { type HashSeed, type QueryKey, randomSeed } from "../query/key.ts";
 import { copyWords } from "../query/packet.ts";
 import type { Query } from "../query/query.ts";
 import { Lock } from "../system/lock.ts";
-import { draftEntry, Entry, hasKey, keyOf, MAX_ENTRY_WORDS, readEntry } from "./entry.ts";
-import { NO_ROOM, Ring, RING_HEADER_WORDS } from "./ring.ts";
-import { type Demand, GONE, NO_SLOT, SLOT_WORDS, Slots } from "./slots.ts";
+import { draftEntry, EntryWord, hasKey, keyOf, MAX_ENTRY_WORDS, readEntry } from "./entry.ts";
+import { NO_ROOM, EntryRing, RING_HEADER_WORDS } from "./ring.ts";
+import { type Demand, GONE, NO_SLOT, SLOT_WORDS, CacheIndex } from "./hash-index.ts";
 
 /** What `cache_size` allows for each entry: 256 bytes, enough for an alias and a few addresses. */
 const ORDINARY_ENTRY_WORDS = 64;
@@ -43,10 +43,10 @@ export class CacheStore {
   readonly seed: HashSeed;
   readonly #owner: number;
   readonly #lock: Lock;
-  readonly #slots: Slots;
+  readonly #slots: CacheIndex;
   readonly #words: Int32Array;
-  readonly #probation: Ring;
-  readonly #main: Ring;
+  readonly #probation: EntryRing;
+  readonly #main: EntryRing;
   #reprieves = 0;
   #movingWords = 0;
 
@@ -57,7 +57,7 @@ export class CacheStore {
     return {
       seed: randomSeed(),
       lock: Lock.allocate(),
-      slots: Slots.allocate(entries),
+      slots: CacheIndex.allocate(entries),
       entries: new SharedArrayBuffer((probationWords + mainWords) * Int32Array.BYTES_PER_ELEMENT),
       probationWords,
     };
@@ -68,10 +68,10 @@ export class CacheStore {
     this.seed = memory.seed;
     this.#owner = owner;
     this.#lock = new Lock(memory.lock);
-    this.#slots = new Slots(memory.slots);
+    this.#slots = new CacheIndex(memory.slots);
     this.#words = new Int32Array(memory.entries);
-    this.#probation = new Ring(this.#words, 0, memory.probationWords);
-    this.#main = new Ring(this.#words, memory.probationWords, this.#words.length - memory.probationWords);
+    this.#probation = new EntryRing(this.#words, 0, memory.probationWords);
+    this.#main = new EntryRing(this.#words, memory.probationWords, this.#words.length - memory.probationWords);
   }
 
   /** A fresh answer for a client. It counts as a use of the name even if the entry has expired. */
@@ -87,7 +87,7 @@ export class CacheStore {
   /** When the entry for this key expires, or `-Infinity`. It is a hint: the entry may be gone a moment later. */
   expiryOf(key: QueryKey): number {
     const at = this.#slots.location(this.#find(key, key.hash(this.seed)));
-    return at === GONE ? -Infinity : this.#words[at + Entry.ExpiresAt];
+    return at === GONE ? -Infinity : this.#words[at + EntryWord.ExpiresAt];
   }
 
   /** Marks a hit's entry with an odd number in place of its last, unless the entry has been replaced. */
@@ -111,12 +111,12 @@ export class CacheStore {
 
   /** Stores nothing if another thread holds the lock for too long. */
   insert(entry: Int32Array, now: number, key: QueryKey = keyOf(entry)): void {
-    const hash = (entry[Entry.Hash] = key.hash(this.seed));
+    const hash = (entry[EntryWord.Hash] = key.hash(this.seed));
     if (!this.#lock.acquire(this.#owner)) return;
     try {
       const current = this.#find(key, hash);
       const known = current === NO_SLOT ? this.#slots.pointingTo(hash, GONE) : current;
-      const admitted = known !== NO_SLOT || this.#main.vacancy(entry[Entry.Size]) !== NO_ROOM;
+      const admitted = known !== NO_SLOT || this.#main.vacancy(entry[EntryWord.Size]) !== NO_ROOM;
       this.#reprieves = MAX_REPRIEVES;
       this.#movingWords = 0;
       const at = this.#append(admitted ? this.#main : this.#probation, entry, 0);
@@ -169,7 +169,7 @@ export class CacheStore {
       if (this.#slots.hashAt(slot) === 0) return;
       const at = this.#slots.location(slot);
       if (at === GONE || !this.#slots.meets(slot, wanted)) continue;
-      const due = wanted.isDue(this.#words[at + Entry.StoredAt], this.#words[at + Entry.ExpiresAt]);
+      const due = wanted.isDue(this.#words[at + EntryWord.StoredAt], this.#words[at + EntryWord.ExpiresAt]);
       const entry = due ? this.#copy(slot) : undefined;
       if (entry !== undefined) visit(entry);
     }
@@ -182,7 +182,7 @@ export class CacheStore {
       const slot = this.#find(query.key, hash);
       const at = this.#slots.location(slot);
       if (at === GONE) return undefined;
-      const usable = query.now - staleSeconds < this.#words[at + Entry.ExpiresAt];
+      const usable = query.now - staleSeconds < this.#words[at + EntryWord.ExpiresAt];
       const answer = usable ? readEntry(this.#words, at, query) : undefined;
       if (this.#slots.version(hash) !== version) continue;
       if (counts) this.#slots.noteHit(slot, query.now);
@@ -198,7 +198,7 @@ export class CacheStore {
     const version = this.#slots.version(hash);
     const at = this.#slots.location(slot);
     if (at === GONE) return undefined;
-    const entry = this.#words.slice(at, at + Math.min(this.#words[at + Entry.Size] >>> 0, MAX_ENTRY_WORDS));
+    const entry = this.#words.slice(at, at + Math.min(this.#words[at + EntryWord.Size] >>> 0, MAX_ENTRY_WORDS));
     return this.#slots.version(hash) === version ? entry : undefined;
   }
 
@@ -211,8 +211,8 @@ export class CacheStore {
   }
 
   /** Copies the entry at `fromAt` into a ring. */
-  #append(ring: Ring, from: Int32Array, fromAt: number): number {
-    const size = from[fromAt + Entry.Size];
+  #append(ring: EntryRing, from: Int32Array, fromAt: number): number {
+    const size = from[fromAt + EntryWord.Size];
     while (ring.vacancy(size) === NO_ROOM) this.#evictOldest(ring);
     const at = ring.vacancy(size);
     copyWords(from, fromAt, this.#words, at, size);
@@ -221,12 +221,12 @@ export class CacheStore {
   }
 
   /** Unlinks, warns readers, and only then frees: in this order a thread can die after any step. */
-  #evictOldest(ring: Ring): void {
+  #evictOldest(ring: EntryRing): void {
     const at = ring.oldest();
-    const hash = this.#words[at + Entry.Hash];
+    const hash = this.#words[at + EntryWord.Hash];
     const slot = this.#slots.pointingTo(hash, at);
     const current = slot !== NO_SLOT;
-    const size = this.#words[at + Entry.Size];
+    const size = this.#words[at + EntryWord.Size];
     const movingAt = this.#movingWords;
     const fits = movingAt + size <= moving.length;
     const reprieved = current && fits && this.#slots.spendCredit(slot) && this.#reprieves-- > 0;

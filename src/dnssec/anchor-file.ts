@@ -4,7 +4,7 @@ import { foldName } from "../wire/ancestry.ts";
 import { type DelegationSigner, KeyFlag, readDelegationSigner, readKey } from "../wire/dnssec.ts";
 import { type Name, ROOT, sameName } from "../wire/name.ts";
 import { dataFromWords } from "../wire/presentation.ts";
-import { type Entry, entriesIn } from "../wire/text/entries.ts";
+import { type MasterEntry, entriesIn } from "../wire/text/entries.ts";
 import { absolute, nameFrom, shown } from "../wire/text/words.ts";
 import { RecordType, typeFromText } from "../wire/types.ts";
 import { supportsAlgorithm, supportsDigest } from "./algorithms.ts";
@@ -69,7 +69,7 @@ class AnchorReader implements AnchorText {
   #origin: Name = ROOT;
   #owner: Name | undefined;
 
-  read(entry: Entry): void {
+  read(entry: MasterEntry): void {
     const { line, words, fault } = entry;
     if (fault !== undefined) throw new Error(fault);
     if (words[0].startsWith("$")) return this.#directive(words);
@@ -106,7 +106,7 @@ class AnchorReader implements AnchorText {
 }
 
 /** A record that was pasted with blanks before its name has an owner all the same. */
-function lacksOwner({ indent, words: [first] }: Entry): boolean {
+function lacksOwner({ indent, words: [first] }: MasterEntry): boolean {
   return indent > 0 && (TTL_OR_CLASS.test(first) || RECORD_TYPE.test(first));
 }
 

@@ -12,7 +12,7 @@ const UNSIGNED_ERRORS = [ErrorCode.RrsigsMissing, ErrorCode.NsecMissing, ErrorCo
 /** The search engines' enforcing names, such as forcesafesearch.google.com, restrict.youtube.com and strict.bing.com. */
 const SAFE_SEARCH = /^[^.]*(safe|strict|family)/i;
 
-export interface Block {
+export interface UpstreamBlock {
   /**
    * It is `certain` if the server says so, and `likely` if it has a block's form. Any unsigned reply from a server
    * that is known to filter is a `possible` one.
@@ -23,7 +23,12 @@ export interface Block {
 }
 
 /** The block that a reply which failed with `fault` may be. `filters` is what the server says of itself. */
-export function blockIn(reply: Message, answer: Answer, fault: ExtendedError, filters: boolean): Block | undefined {
+export function blockIn(
+  reply: Message,
+  answer: Answer,
+  fault: ExtendedError,
+  filters: boolean,
+): UpstreamBlock | undefined {
   const stated = answer.error !== undefined && FILTER_ERRORS.includes(answer.error.code) ? answer.error : undefined;
   if (stated === undefined && !UNSIGNED_ERRORS.includes(fault.code)) return undefined;
   // Signatures by an unknown key are the zone's fault.
@@ -37,7 +42,7 @@ export function blockIn(reply: Message, answer: Answer, fault: ExtendedError, fi
 }
 
 /** Whether what looked like a block says what a validated reply says, and so had only lost its signatures. */
-export function isTrueAfterAll({ reply }: Block, validated: Message): boolean {
+export function isTrueAfterAll({ reply }: UpstreamBlock, validated: Message): boolean {
   const isValidated = (record: ResourceRecord): boolean =>
     record.type === RecordType.RRSIG || validated.answers.some((each) => sameRecord(each, record));
   return (
@@ -49,7 +54,7 @@ export function isUnsigned({ answers, authorities }: Message): boolean {
   return ![...answers, ...authorities].some(({ type }) => type === RecordType.RRSIG);
 }
 
-function certaintyOf(reply: Message): Block["certainty"] {
+function certaintyOf(reply: Message): UpstreamBlock["certainty"] {
   // This is how Quad9 marks its blocks.
   if (rcodeIn(reply) === Rcode.NxDomain && (reply.flags & Flag.RecursionAvailable) === 0) return "certain";
   return isMadeUpDenial(reply) || reply.answers.some(isSubstitute) ? "likely" : "possible";

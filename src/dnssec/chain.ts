@@ -6,8 +6,8 @@ import { RecordType } from "../wire/types.ts";
 import type { Anchor } from "./anchors.ts";
 import { cutWith, type Delegation, readDelegation, readZoneKeys } from "./delegation.ts";
 import { Bogus, OverBudget, UnprovenCut } from "./failures.ts";
-import type { Lasting, Link, LinkStore, SecureZone, Trust } from "./link.ts";
-import type { Inquiry, Validation } from "./validation.ts";
+import type { LinkWithTtl, TrustLink, LinkStore, SecureZone, Trust } from "./link.ts";
+import type { SentQuery, Validation } from "./validation.ts";
 
 /** A zone with TTLs of zero must not have its keys fetched for every query. */
 const MIN_LINK_SECONDS = 5;
@@ -19,7 +19,7 @@ const EARLY_LABELS_IF_SIGNED = 4;
 const EARLY_LABELS_IF_UNSIGNED = 2;
 
 /** One way down, and whose it is. */
-export interface Descent {
+export interface ChainWalk {
   validation: Validation;
   anchor: Anchor;
   /** The zone that claims to have signed the data, if any does. It tells which links are worth fetching at once. */
@@ -27,24 +27,24 @@ export interface Descent {
 }
 
 /** A link is checked against the one above it and nothing else, so none can wait for itself. */
-export class Chain {
+export class TrustChain {
   readonly #pending = new Map<string, { trust: Promise<Trust>; owner: Validation }>();
 
   constructor(private readonly store: LinkStore) {}
 
   /** The standing of the zone that holds a name. The name is in lower case, and at or below the anchor. */
-  trustAt(name: Name, descent: Descent): Trust | Promise<Trust> {
-    const { validation, anchor } = descent;
+  trustAt(name: Name, walk: ChainWalk): Trust | Promise<Trust> {
+    const { validation, anchor } = walk;
     const known = this.store.get(name, validation);
     if (known !== undefined && known.kind !== "no cut") return known;
-    const above = name.length === anchor.name.length ? undefined : this.trustAt(parentOf(name), descent);
+    const above = name.length === anchor.name.length ? undefined : this.trustAt(parentOf(name), walk);
     if (above !== undefined && (known !== undefined || !(above instanceof Promise || above.kind === "secure")))
       return above;
 
     const id = `${validation.upstreamSet} ${validation.ignoresDates} ${name.toHex()}`;
     const shared = this.#pending.get(id);
     if (shared === undefined) {
-      const own = this.#fetch(name, above, descent).finally(() => this.#pending.delete(id));
+      const own = this.#fetch(name, above, walk).finally(() => this.#pending.delete(id));
       this.#pending.set(id, { trust: own, owner: validation });
       return own;
     }
@@ -52,13 +52,13 @@ export class Chain {
     return Promise.all([shared.trust, above]).then(
       ([trust]) => trust,
       (error: unknown) =>
-        shared.owner.isExhausted && !validation.isExhausted ? this.trustAt(name, descent) : Promise.reject(error),
+        shared.owner.isExhausted && !validation.isExhausted ? this.trustAt(name, walk) : Promise.reject(error),
     );
   }
 
   /** `above` is absent at the anchor. */
-  async #fetch(name: Name, above: Trust | Promise<Trust> | undefined, descent: Descent): Promise<Trust> {
-    const { validation, anchor, signer } = descent;
+  async #fetch(name: Name, above: Trust | Promise<Trust> | undefined, walk: ChainWalk): Promise<Trust> {
+    const { validation, anchor, signer } = walk;
     const labels = labelCount(name);
     const isLikelyZone =
       signer === undefined ? labels <= 1 : labels <= EARLY_LABELS_IF_SIGNED || name.length === signer.length;
@@ -79,8 +79,8 @@ export class Chain {
     return link.kind === "no cut" ? (parent ?? { kind: "insecure" }) : link;
   }
 
-  async #remember(name: Name, validation: Validation, find: () => Promise<Lasting>): Promise<Link> {
-    const { link, ttl } = await find().catch((error: unknown): Lasting => {
+  async #remember(name: Name, validation: Validation, find: () => Promise<LinkWithTtl>): Promise<TrustLink> {
+    const { link, ttl } = await find().catch((error: unknown): LinkWithTtl => {
       if (!(error instanceof Bogus) || error instanceof OverBudget) throw error;
       if (error instanceof UnprovenCut) return { link: { kind: "no cut" }, ttl: BOGUS_SECONDS };
       return { link: { kind: "bogus", reason: error.reason }, ttl: BOGUS_SECONDS };
@@ -95,20 +95,20 @@ export class Chain {
 function delegationOf(
   name: Name,
   parent: SecureZone,
-  ds: Inquiry,
+  ds: SentQuery,
   validation: Validation,
-): Promise<Lasting<Delegation>> {
-  return validation.judged(ds, (reply) => validation.paced(() => readDelegation(reply, name, parent, validation)));
+): Promise<LinkWithTtl<Delegation>> {
+  return validation.checkReply(ds, (reply) => validation.paced(() => readDelegation(reply, name, parent, validation)));
 }
 
 async function withKeys(
   name: Name,
-  { link: cut, ttl }: Lasting<Delegation>,
-  keys: Inquiry | undefined,
+  { link: cut, ttl }: LinkWithTtl<Delegation>,
+  keys: SentQuery | undefined,
   validation: Validation,
-): Promise<Lasting> {
+): Promise<LinkWithTtl> {
   if (cut.kind !== "signed cut") return { link: cut, ttl };
-  const zone = await validation.judged(keys ?? validation.askAbout(name, RecordType.DNSKEY), (reply) =>
+  const zone = await validation.checkReply(keys ?? validation.askAbout(name, RecordType.DNSKEY), (reply) =>
     validation.paced(() => readZoneKeys(reply, name, cut, validation)),
   );
   return { link: zone.link, ttl: Math.min(ttl, zone.ttl) };

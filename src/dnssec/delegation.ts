@@ -15,10 +15,10 @@ import { RecordType } from "../wire/types.ts";
 import { digestOf, DigestType, supportsAlgorithm, supportsDigest } from "./algorithms.ts";
 import { Cut, cutUnderWildcard, cutWithoutDs } from "./denial.ts";
 import { Bogus, UnprovenCut, zoneError } from "./failures.ts";
-import type { InsecureZone, Lasting, NoCut, SecureZone } from "./link.ts";
+import type { InsecureZone, LinkWithTtl, NoCut, SecureZone } from "./link.ts";
 import { unproven, verifyProofs } from "./proofs.ts";
 import { findRRset, groupRecords, type RRset } from "./rrset.ts";
-import { type Checks, verifyRRset, wildcardParent, type ZoneKeys } from "./signatures.ts";
+import { type VerifyContext, verifyRRset, wildcardParent, type TrustedKeys } from "./signatures.ts";
 
 /** Keys that have a DS record's tag and not its digest, in all. */
 const MAX_DIGEST_FAILURES = 4;
@@ -34,7 +34,12 @@ export interface SignedCut {
 export type Delegation = SignedCut | InsecureZone | NoCut;
 
 /** Reads the reply to `name DS`, which only the zone above can have signed. Throws `Bogus`. */
-export function readDelegation(reply: Message, name: Name, parent: ZoneKeys, checks: Checks): Lasting<Delegation> {
+export function readDelegation(
+  reply: Message,
+  name: Name,
+  parent: TrustedKeys,
+  checks: VerifyContext,
+): LinkWithTtl<Delegation> {
   const answers = groupRecords(reply.answers);
   const ds = findRRset(answers, name, RecordType.DS);
   if (ds !== undefined) {
@@ -82,7 +87,12 @@ export function cutWith(all: DelegationSigner[], zone: Name, allowSha1: boolean)
 }
 
 /** Reads the reply to `name DNSKEY`. A key that the parent vouches for must have signed the set. Throws `Bogus`. */
-export function readZoneKeys(reply: Message, name: Name, cut: SignedCut, checks: Checks): Lasting<SecureZone> {
+export function readZoneKeys(
+  reply: Message,
+  name: Name,
+  cut: SignedCut,
+  checks: VerifyContext,
+): LinkWithTtl<SecureZone> {
   const rrset = findRRset(groupRecords(reply.answers), name, RecordType.DNSKEY);
   if (rrset === undefined) throw new Bogus(zoneError(ErrorCode.DnskeyMissing, name, "it has no DNSKEY record"));
   if (rrset.records.length > MAX_ZONE_KEYS)
@@ -120,7 +130,7 @@ function isZoneKey({ flags }: DnsKey): boolean {
   return (flags & (KeyFlag.Zone | KeyFlag.Revoked)) === KeyFlag.Zone;
 }
 
-function verifyUnexpanded(rrset: RRset, zone: ZoneKeys, checks: Checks): void {
+function verifyUnexpanded(rrset: RRset, zone: TrustedKeys, checks: VerifyContext): void {
   if (wildcardParent(rrset, verifyRRset(rrset, zone, checks)) !== undefined)
     throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, `${rrset.label} comes from a wildcard`));
 }

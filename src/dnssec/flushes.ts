@@ -16,7 +16,7 @@ export class Flushes {
   }
 
   /** Whether there has been one since this object was last asked. */
-  takeNews(): boolean {
+  happenedSinceLastCall(): boolean {
     const seen = this.#seen;
     this.#seen = Atomics.load(this.#count, 0);
     return this.#seen !== seen;

@@ -1,9 +1,9 @@
 /** What is known about one name on the way down from a trust anchor. */
 import type { ExtendedError } from "../wire/edns.ts";
 import type { Name } from "../wire/name.ts";
-import type { ZoneKeys } from "./signatures.ts";
+import type { TrustedKeys } from "./signatures.ts";
 
-export interface SecureZone extends ZoneKeys {
+export interface SecureZone extends TrustedKeys {
   kind: "secure";
 }
 
@@ -24,10 +24,10 @@ export interface NoCut {
 }
 
 export type Trust = SecureZone | InsecureZone | BogusZone;
-export type Link = Trust | NoCut;
+export type TrustLink = Trust | NoCut;
 
 /** A link, and for how many seconds it holds. */
-export interface Lasting<Kind = Link> {
+export interface LinkWithTtl<Kind = TrustLink> {
   link: Kind;
   ttl: number;
 }
@@ -39,6 +39,6 @@ export interface LinkScope {
 }
 
 export interface LinkStore {
-  get(name: Name, scope: LinkScope): Link | undefined;
-  put(name: Name, scope: LinkScope, link: Link, seconds: number): void;
+  get(name: Name, scope: LinkScope): TrustLink | undefined;
+  put(name: Name, scope: LinkScope, link: TrustLink, seconds: number): void;
 }

@@ -10,12 +10,12 @@ import { Bogus, zoneError } from "./failures.ts";
 import { NsecExistence } from "./nsec.ts";
 import { MAX_ITERATIONS, Nsec3Existence } from "./nsec3.ts";
 import type { RRset } from "./rrset.ts";
-import { type Checks, verifyRRset, wildcardParent, type ZoneKeys } from "./signatures.ts";
+import { type VerifyContext, verifyRRset, wildcardParent, type TrustedKeys } from "./signatures.ts";
 
 /** From one zone. A denial takes three at most, and each wildcard among the aliases before it one more. */
 const MAX_PROOF_RECORDS = 16;
 
-export interface Proofs {
+export interface VerifiedProofs {
   rrsets: RRset[];
   ttl: number;
   existence: Existence;
@@ -32,7 +32,7 @@ export function proofsSignedBy(zone: Name, authorities: RRset[]): RRset[] {
 }
 
 /** Verifies those of `authorities` that the zone has signed. Throws `Bogus`. */
-export function verifyProofs(authorities: RRset[], zone: ZoneKeys, checks: Checks): Proofs {
+export function verifyProofs(authorities: RRset[], zone: TrustedKeys, checks: VerifyContext): VerifiedProofs {
   const candidates = proofsSignedBy(zone.name, authorities);
   if (candidates.reduce((sum, { records }) => sum + records.length, 0) > MAX_PROOF_RECORDS)
     throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, "the reply has too many NSEC or NSEC3 records"));
@@ -66,7 +66,7 @@ function readProofs(rrsets: RRset[], zone: Name): { plain: Nsec[]; hashed: Nsec3
   return { plain, hashed };
 }
 
-export function unproven(zone: Name, { rrsets }: Proofs, claim: string): Bogus {
+export function unproven(zone: Name, { rrsets }: VerifiedProofs, claim: string): Bogus {
   return new Bogus(
     rrsets.length === 0
       ? zoneError(ErrorCode.NsecMissing, zone, `no signed NSEC or NSEC3 record proves that ${claim}`)

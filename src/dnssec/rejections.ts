@@ -1,7 +1,7 @@
 /** The bogus replies to one question, and who is to blame for them: the zone, a filter, or a server that strips. */
 import type { Answer } from "../query/answer.ts";
 import type { Message } from "../wire/message.ts";
-import { type Block, blockIn, isTrueAfterAll, isUnsigned } from "./blocks.ts";
+import { type UpstreamBlock, blockIn, isTrueAfterAll, isUnsigned } from "./blocks.ts";
 import { Bogus, FinalBogus, OverBudget, Unanswered } from "./failures.ts";
 
 /** How many servers may give a bogus reply before it is the zone that is blamed. Those that strip do not count. */
@@ -18,7 +18,7 @@ interface Rejection {
   server: string;
   fault: Bogus;
   isUnsigned: boolean;
-  block: Block | undefined;
+  block: UpstreamBlock | undefined;
   strips: Promise<boolean>;
 }
 

@@ -7,29 +7,29 @@ import { Flag, Header, Rcode } from "../wire/header.ts";
 import type { Message, ResourceRecord } from "../wire/message.ts";
 import { MAX_TTL } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
-import type { Findings } from "./judgement.ts";
+import type { ValidatedReply } from "./reply-validator.ts";
 import type { RRset } from "./rrset.ts";
 
 /** `reply` is the upstream's, and `message` the same decoded. The additional section, which no proof covers, is dropped. */
-export function render(query: Query, findings: Findings, reply: Answer, message: Message): Answer {
+export function render(query: Query, validated: ValidatedReply, reply: Answer, message: Message): Answer {
   const { dnssecOk } = query;
-  const { isSecure } = findings;
-  const shown = [...findings.authorities].filter(({ type }) => dnssecOk || type === RecordType.SOA);
-  const answers = recordsOf(findings.answers, dnssecOk);
+  const { isSecure } = validated;
+  const shown = [...validated.authorities].filter(({ type }) => dnssecOk || type === RecordType.SOA);
+  const answers = recordsOf(validated.answers, dnssecOk);
   const authorities = recordsOf(shown, dnssecOk);
   // RFC 9824 §5: a client that gets no proof has only the code to go by.
-  const rcode = findings.isCompactDenial && !dnssecOk ? Rcode.NxDomain : findings.rcode;
+  const rcode = validated.isCompactDenial && !dnssecOk ? Rcode.NxDomain : validated.rcode;
   const flags = (message.flags & ~(Flag.AuthenticData | Flag.RcodeMask)) | (isSecure ? Flag.AuthenticData : 0) | rcode;
 
   const isWhole =
     message.additionals.length === 0 && areSame(answers, message.answers) && areSame(authorities, message.authorities);
   const answer = isWhole ? reply : builtAnswer(query, { flags, answers, authorities }, Source.Upstream);
   writeU16(answer.bytes, Header.Flags, flags);
-  answer.error = reply.error ?? findings.reason;
+  answer.error = reply.error ?? validated.reason;
   answer.copyUpstreamFrom(reply);
   answer.scopeBits = reply.scopeBits;
   answer.security = isSecure ? Security.Secure : Security.Insecure;
-  answer.maxTtl = Math.min(leastMaxTtl(findings.answers), leastMaxTtl(shown));
+  answer.maxTtl = Math.min(leastMaxTtl(validated.answers), leastMaxTtl(shown));
   return answer;
 }
 

@@ -8,7 +8,7 @@ import { digestOf, DigestType, supportsAlgorithm, supportsDigest } from "./algor
 import { type Anchor, signerOf } from "./anchors.ts";
 import { Bogus } from "./failures.ts";
 import { findRRset, groupRecords, type RRset } from "./rrset.ts";
-import { type Checks, verifyRRset } from "./signatures.ts";
+import { type VerifyContext, verifyRRset } from "./signatures.ts";
 
 const DAY_SECONDS = 86_400;
 /** §2.4.1. */
@@ -62,7 +62,13 @@ export function signersOf(zone: Name, { stated, trusted, revoked }: TrustPoint):
 }
 
 /** Takes in a reply to `zone DNSKEY`. `now` is by `Clock.seconds()`. */
-export function observe(zone: Name, before: TrustPoint, reply: Message, checks: Checks, now: number): Observation {
+export function observe(
+  zone: Name,
+  before: TrustPoint,
+  reply: Message,
+  checks: VerifyContext,
+  now: number,
+): Observation {
   const rrset = findRRset(groupRecords(reply.answers), zone, RecordType.DNSKEY);
   if (rrset === undefined) return { point: before, refreshSeconds: undefined };
   const published = rrset.records
@@ -124,7 +130,7 @@ function withRevocations(
   };
 }
 
-function signatureBy(key: DnsKey, rrset: RRset, checks: Checks): Signature | undefined {
+function signatureBy(key: DnsKey, rrset: RRset, checks: VerifyContext): Signature | undefined {
   try {
     return verifyRRset(rrset, { name: rrset.name, keys: [key] }, checks);
   } catch (error) {

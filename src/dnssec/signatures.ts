@@ -16,13 +16,13 @@ import type { Watcher } from "./watcher.ts";
 const MAX_ATTEMPTS = 8;
 
 /** A zone, and the keys that are trusted to sign for it. */
-export interface ZoneKeys {
+export interface TrustedKeys {
   name: Name;
   keys: DnsKey[];
 }
 
 /** What checking takes besides the records. */
-export interface Checks {
+export interface VerifyContext {
   budget: Budget;
   dates: SignatureDates;
   allowSha1: boolean;
@@ -30,7 +30,7 @@ export interface Checks {
 }
 
 /** Gives the signature that holds, and limits the set's TTL by it. One is enough (RFC 6840 §5.4). Throws `Bogus`. */
-export function verifyRRset(rrset: RRset, zone: ZoneKeys, { budget, dates, watcher }: Checks): Signature {
+export function verifyRRset(rrset: RRset, zone: TrustedKeys, { budget, dates, watcher }: VerifyContext): Signature {
   const isRoot = sameName(zone.name, ROOT);
   let attempts = 0;
   let fault: ExtendedError | undefined;

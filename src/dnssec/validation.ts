@@ -16,7 +16,7 @@ import { Bogus, OverBudget, Unanswered } from "./failures.ts";
 import type { LinkScope } from "./link.ts";
 import type { Pacer } from "./pacer.ts";
 import { Rejections, type ServerTraits } from "./rejections.ts";
-import type { Checks } from "./signatures.ts";
+import type { VerifyContext } from "./signatures.ts";
 import type { Watcher } from "./watcher.ts";
 
 export const OUT_OF_TIME = { code: ErrorCode.NoReachableAuthority, text: "validation did not finish in time" };
@@ -31,12 +31,12 @@ export interface ValidationParts extends ServerTraits {
 }
 
 /** A question that is on its way. It has no reply if the budget did not allow it. */
-export interface Inquiry {
+export interface SentQuery {
   query: Query;
   reply: Promise<Answer> | undefined;
 }
 
-export class Validation implements Checks, LinkScope {
+export class Validation implements VerifyContext, LinkScope {
   readonly budget = new Budget();
   readonly dates: SignatureDates;
   readonly allowSha1: boolean;
@@ -67,21 +67,21 @@ export class Validation implements Checks, LinkScope {
     return this.budget.isSpent || this.parts.clock.now() >= this.deadline;
   }
 
-  ask(query: Query): Inquiry {
+  ask(query: Query): SentQuery {
     return { query, reply: this.#send(query, []) };
   }
 
   /** It goes to the same servers, without a client subnet, and passes no rule, list or filter. */
-  askAbout(name: Name, type: number): Inquiry {
+  askAbout(name: Name, type: number): SentQuery {
     const query = this.query.about(name, type);
     query.key.upstreamSet = this.upstreamSet;
     return this.ask(query);
   }
 
   /** Gives what `judge` makes of the reply. If that is bogus, another server is asked. */
-  async judged<Result>(
-    { query, reply }: Inquiry,
-    judge: (message: Message, answer: Answer) => Result | Promise<Result>,
+  async checkReply<Result>(
+    { query, reply }: SentQuery,
+    check: (message: Message, answer: Answer) => Result | Promise<Result>,
   ): Promise<Result> {
     let rejections: Rejections | undefined;
     for (let next = reply; next !== undefined; next = this.#send(query, rejections.servers)) {
@@ -94,7 +94,7 @@ export class Validation implements Checks, LinkScope {
       let result: Result;
       try {
         message = decodeMessage(answer.bytes, answer.length, answer.records);
-        result = await judge(message, answer);
+        result = await check(message, answer);
       } catch (error) {
         const fault = error instanceof MalformedMessage ? malformed(query, error) : error;
         if (!(fault instanceof Bogus)) throw fault;

@@ -12,9 +12,9 @@ import type { Message, Question } from "../wire/message.ts";
 import { nameToText, ROOT, sameName } from "../wire/name.ts";
 import { RecordClass, typeToText } from "../wire/types.ts";
 import { type Anchor, Anchors } from "./anchors.ts";
-import { Chain } from "./chain.ts";
+import { TrustChain } from "./chain.ts";
 import { Bogus, Unanswered } from "./failures.ts";
-import { type Findings, holderOf, Judgement } from "./judgement.ts";
+import { type ValidatedReply, authorityNameOf, ReplyValidator } from "./reply-validator.ts";
 import type { LinkStore } from "./link.ts";
 import type { Ranges } from "./ranges/ranges.ts";
 import { render } from "./rendering.ts";
@@ -39,12 +39,12 @@ export interface ValidatorParts extends ValidationParts {
 export class Validator implements Upstreams {
   readonly #anchors: Anchors;
   readonly #forwardedAnchors: Anchors;
-  readonly #chain: Chain;
+  readonly #chain: TrustChain;
 
   constructor(private readonly parts: ValidatorParts) {
     this.#anchors = new Anchors(parts.anchors);
     this.#forwardedAnchors = new Anchors(parts.anchors.filter(({ name }) => !sameName(name, ROOT)));
-    this.#chain = new Chain(parts.links);
+    this.#chain = new TrustChain(parts.links);
   }
 
   ask(asker: Asker, deadline: number): void {
@@ -62,7 +62,7 @@ export class Validator implements Upstreams {
 
   /** The anchor from which the query's own name, or one that its aliases lead to, would be validated. */
   anchorFor(query: Query, { name, type }: Pick<Question, "name" | "type"> = query.key.question): Anchor | undefined {
-    return this.#anchorsFor(query)?.above(holderOf(name, type));
+    return this.#anchorsFor(query)?.above(authorityNameOf(name, type));
   }
 
   /** None if the answer is not to be validated. A client that sets CD does that itself (RFC 4035 §3.2.2). */
@@ -77,8 +77,8 @@ export class Validator implements Upstreams {
     try {
       const denial = fromRanges && (await fromRanges);
       if (denial !== undefined) return denial;
-      return await validation.judged(validation.ask(query), (message, reply) =>
-        this.#judge(validation, message, reply),
+      return await validation.checkReply(validation.ask(query), (message, reply) =>
+        this.#answerFrom(validation, message, reply),
       );
     } catch (error) {
       if (error instanceof Unanswered) return failure(query, error.reason);
@@ -86,10 +86,10 @@ export class Validator implements Upstreams {
     }
   }
 
-  async #judge(validation: Validation, message: Message, reply: Answer): Promise<Answer> {
-    const findings = await Judgement.of(message, this.#chain, validation);
-    this.parts.ranges?.keep(validation, findings, reply);
-    const answer = render(validation.query, validation.ignoresDates ? undated(findings) : findings, reply, message);
+  async #answerFrom(validation: Validation, message: Message, reply: Answer): Promise<Answer> {
+    const validated = await ReplyValidator.of(message, this.#chain, validation);
+    this.parts.ranges?.keep(validation, validated, reply);
+    const answer = render(validation.query, validation.ignoresDates ? undated(validated) : validated, reply, message);
     if (validation.ignoresDates) answer.security = Security.Unchecked;
     return answer;
   }
@@ -135,7 +135,7 @@ function withoutAd(answer: Answer): Answer {
   return answer;
 }
 
-function undated(findings: Findings): Findings {
-  for (const rrset of [...findings.answers, ...findings.authorities]) rrset.limitTtl(UNDATED_TTL);
-  return { ...findings, isSecure: false, reason: UNDATED };
+function undated(validated: ValidatedReply): ValidatedReply {
+  for (const rrset of [...validated.answers, ...validated.authorities]) rrset.limitTtl(UNDATED_TTL);
+  return { ...validated, isSecure: false, reason: UNDATED };
 }

@@ -2,8 +2,8 @@ import type { Rcode } from "../wire/header.ts";
 import type { Signature } from "../wire/dnssec.ts";
 import type { Name } from "../wire/name.ts";
 import type { Proof } from "./denial.ts";
-import type { Link } from "./link.ts";
-import type { Proofs } from "./proofs.ts";
+import type { TrustLink } from "./link.ts";
+import type { VerifiedProofs } from "./proofs.ts";
 import type { RRset } from "./rrset.ts";
 
 /** Hears what a validation finds, for `resolver query --chain`. The server has none. */
@@ -13,7 +13,7 @@ export interface Watcher {
   /** The reply has nothing for this name, and that is about to be judged. */
   reachedDenial(name: Name, rcode: Rcode, authorities: RRset[]): void;
   /** What was reached last rests on these proofs, and is not bogus. */
-  proved(proof: Proof, proofs: Proofs): void;
-  linked(name: Name, link: Link): void;
+  proved(proof: Proof, proofs: VerifiedProofs): void;
+  linked(name: Name, link: TrustLink): void;
   verified(rrset: RRset, signature: Signature): void;
 }

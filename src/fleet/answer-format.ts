@@ -1,5 +1,5 @@
 /** An answer in Redis, formats 1 and 2: the Unix millisecond of its arrival, a space, and its cache entry in base64. */
-import { answerIn, encodeEntry, Entry, isSound, keyOf, MAX_ENTRY_WORDS } from "../cache/entry.ts";
+import { answerIn, encodeEntry, EntryWord, isSound, keyOf, MAX_ENTRY_WORDS } from "../cache/entry.ts";
 import type { TtlPolicy } from "../cache/lifetime.ts";
 import { Security } from "../query/answer.ts";
 import { MAX_KEY_WORDS, type QueryKey } from "../query/key.ts";
@@ -13,9 +13,9 @@ import { RecordType } from "../wire/types.ts";
 const MAX_TEXT_LENGTH = 2 * MAX_ENTRY_WORDS * Int32Array.BYTES_PER_ELEMENT;
 
 export function encodeAnswer(entry: Int32Array, clock: Clock): string {
-  const arrived = Math.floor(clock.wall()) - 1000 * (clock.seconds() - entry[Entry.StoredAt]);
+  const arrived = Math.floor(clock.wall()) - 1000 * (clock.seconds() - entry[EntryWord.StoredAt]);
   // The times mean nothing on another host, and the hash would tell of this one's secret seed.
-  const portable = entry.slice().fill(0, Entry.Hash, Entry.Contents);
+  const portable = entry.slice().fill(0, EntryWord.Hash, EntryWord.Contents);
   return `${arrived} ${new Uint8Array(portable.buffer).toBase64()}`;
 }
 

@@ -1,5 +1,5 @@
-import { Entry, keyOf, moveToSet } from "../cache/entry.ts";
-import { oldCircle } from "../cache/format-1.ts";
+import { EntryWord, keyOf, moveToSet } from "../cache/entry.ts";
+import { oldRedisKeyPart } from "../cache/format-1.ts";
 import { TtlPolicy } from "../cache/lifetime.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { QueryKey } from "../query/key.ts";
@@ -63,7 +63,7 @@ export class SharedAnswers {
     for (const entry of entries) {
       if (this.#pendingBytes + bytes >= MAX_PENDING_BYTES) break;
       const key = keyOf(entry);
-      const seconds = entry[Entry.ExpiresAt] - clock.seconds();
+      const seconds = entry[EntryWord.ExpiresAt] - clock.seconds();
       if (seconds <= 0 || !this.#isShared(key)) continue;
       const id = Bun.SHA256.hash(key.words.subarray(0, key.length), "base64url");
       const text = encodeAnswer(entry, clock);
@@ -106,7 +106,7 @@ export class SharedAnswers {
     }
     // Format 1 holds no validated answers.
     if (setId !== this.#firstSetId || plan.routing.isValidated) return taken;
-    const old = `${oldChannel}:${oldCircle(plan.routing)}`;
+    const old = `${oldChannel}:${oldRedisKeyPart(plan.routing)}`;
     for await (const texts of this.#stored(old)) {
       if (!(await this.#inherits(old, setId)) || this.#terms.setId !== setId) break;
       for (const text of texts) if (this.#take(text, plan.routing.defaultSet)) taken++;
@@ -180,8 +180,8 @@ export class SharedAnswers {
     if (entry === undefined) return false;
     if (upstreamSet !== undefined) moveToSet(entry, upstreamSet);
     const key = keyOf(entry);
-    if (this.parts.isFlushed(key.name, entry[Entry.StoredAt])) return false;
-    if (!this.#isShared(key) || store.expiryOf(key) >= entry[Entry.ExpiresAt]) return false;
+    if (this.parts.isFlushed(key.name, entry[EntryWord.StoredAt])) return false;
+    if (!this.#isShared(key) || store.expiryOf(key) >= entry[EntryWord.ExpiresAt]) return false;
     store.insert(entry, clock.seconds(), key);
     return true;
   }

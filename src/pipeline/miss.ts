@@ -1,7 +1,7 @@
 /** A cache miss, from top to bottom: admit, join or claim, exchange, store, wake. */
 import type { Claims } from "../cache/claims.ts";
 import { FAILURE_RECHECK_SECONDS, type Failures } from "../cache/failures.ts";
-import type { Keeping } from "../cache/keeping.ts";
+import type { CachePolicy } from "../cache/policy.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
@@ -25,7 +25,7 @@ export interface MissParts {
   config: Pick<Config, "cache" | "cache_failure_ttl" | "timeout">;
   limit: LoadLimit;
   store: CacheStore;
-  keeping: Keeping;
+  cachePolicy: CachePolicy;
   failures: Failures;
   /** None if no other worker shares the cache. */
   claims: Claims | undefined;
@@ -41,8 +41,8 @@ export class Misses implements Resolver {
   constructor(private readonly parts: MissParts) {}
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
-    const { limit, keeping, failures, store } = this.parts;
-    const stale = keeping.stale(query);
+    const { limit, cachePolicy, failures, store } = this.parts;
+    const stale = cachePolicy.stale(query);
     const place = limit.take(query);
     if (place === undefined) return stale ?? limit.turnAway(query);
 
@@ -95,7 +95,7 @@ class Miss extends Timed implements Asker {
     private readonly hash: number,
   ) {
     super();
-    this.#mayCache = parts.keeping.covers(query);
+    this.#mayCache = parts.cachePolicy.covers(query);
   }
 
   join(place: LoadSlot, stale: Answer | undefined): PendingAnswer {
@@ -127,8 +127,8 @@ class Miss extends Timed implements Asker {
 
   /** Even without a wait: another worker may have finished between the lookup and the claim. */
   #lookAgain(hasWaited: boolean): void {
-    const { store, keeping } = this.parts;
-    const stored = store.peek(this.query) ?? (hasWaited ? keeping.handedOver(this.query) : undefined);
+    const { store, cachePolicy } = this.parts;
+    const stored = store.peek(this.query) ?? (hasWaited ? cachePolicy.handedOver(this.query) : undefined);
     if (stored === undefined) this.#exchange();
     else this.#wake(stored);
   }
@@ -149,11 +149,11 @@ class Miss extends Timed implements Asker {
 
   /** The upstreams have had their say. A reply has been read by now, and its server's health noted. */
   settle(answer: Answer): void {
-    const { config, failures, keeping, log } = this.parts;
+    const { config, failures, cachePolicy, log } = this.parts;
     const failed = answer.source === Source.Failed;
     try {
       if (config.cache && this.#hasFairChance) failures.note(this.hash, failed, isDnssecError(answer.error));
-      if (this.#mayCache && !failed) keeping.keep(this.query, answer);
+      if (this.#mayCache && !failed) cachePolicy.store(this.query, answer);
     } catch (error) {
       return this.#wake(internalFailure(this.query, error, log));
     }

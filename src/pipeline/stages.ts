@@ -1,7 +1,7 @@
 /** The order of the stages, stated once. No stage knows its neighbours, and one that is not configured is left out. */
 import type { Claims } from "../cache/claims.ts";
 import type { Failures } from "../cache/failures.ts";
-import { Keeping } from "../cache/keeping.ts";
+import { CachePolicy } from "../cache/policy.ts";
 import { CacheLookup } from "../cache/lookup.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Config } from "../config/schema.ts";
@@ -100,7 +100,7 @@ export function buildStages(policy: Policy, parts: StageParts): Stages {
     ...parts,
     config,
     limit: new LoadLimit({ capacity, routed: routing.sets.size > 1, seed: store.seed, log }),
-    keeping: new Keeping(config, [routing.defaultSet, ...groups.map((group) => group.upstreamSet)], parts),
+    cachePolicy: new CachePolicy(config, [routing.defaultSet, ...groups.map((group) => group.upstreamSet)], parts),
     claims: config.workers > 1 ? parts.claims : undefined,
   });
   const resolver = chain<Resolver>(

@@ -3,7 +3,7 @@ import { messageOf } from "../system/errors.ts";
 import { writeU16 } from "../wire/bytes.ts";
 import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import { Flag, Header, HEADER_BYTES, Rcode } from "../wire/header.ts";
-import { type Draft, encodeMessage } from "../wire/message.ts";
+import { type MessageDraft, encodeMessage } from "../wire/message.ts";
 import { Answer, Security, Source } from "./answer.ts";
 import type { Query } from "./query.ts";
 
@@ -39,7 +39,7 @@ export function internalFailure(query: Query, error: unknown, log: { error(messa
 /** Encodes an answer to this query. It is the slow, general way; `Canned` is the fast one. */
 export function builtAnswer(
   query: Query,
-  draft: Omit<Draft, "question">,
+  draft: Omit<MessageDraft, "question">,
   source: Source,
   error?: ExtendedError,
 ): Answer {

@@ -40,7 +40,7 @@ interface Source {
   find(host: string, family: Family, timeoutMs: number): Promise<Found[]>;
 }
 
-export type Asked = Pick<Transport, "exchange"> & { name: string };
+export type LookupServer = Pick<Transport, "exchange"> & { name: string };
 
 function familiesOf({ ipv4_servers, ipv6_servers }: LookupSettings): Family[] {
   return [...(ipv4_servers || !ipv6_servers ? [IPV4] : []), ...(ipv6_servers ? [IPV6] : [])];
@@ -48,7 +48,7 @@ function familiesOf({ ipv4_servers, ipv6_servers }: LookupSettings): Family[] {
 
 /** One lookup, by these servers in place of the bootstrap resolvers. */
 export async function findThrough(
-  servers: Asked[],
+  servers: LookupServer[],
   host: string,
   settings: LookupSettings,
   timeoutMs: number,
@@ -134,7 +134,7 @@ async function findAll(
   host: string,
   families: Family[],
   timeoutMs: number,
-  patienceMs: number,
+  graceMs: number,
 ): Promise<Found[]> {
   const asked = families.map(async (family) => {
     const found = await source.find(host, family, timeoutMs);
@@ -142,7 +142,7 @@ async function findAll(
     return found.slice(0, MAX_ADDRESSES_PER_FAMILY);
   });
   await Promise.any(asked).catch(({ errors }: AggregateError) => Promise.reject(errors[0]));
-  const tooLate = sleep<Found[]>(patienceMs, []);
+  const tooLate = sleep<Found[]>(graceMs, []);
   return (await Promise.all(asked.map((found) => Promise.race([found.catch(() => []), tooLate])))).flat();
 }
 

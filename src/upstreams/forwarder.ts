@@ -17,7 +17,7 @@ import { SignatureProbe } from "./pool/signature-probe.ts";
 import { strategyFor } from "./pool/strategy.ts";
 import type { Upstream } from "./pool/upstream.ts";
 import { ResolvConfPool } from "./resolv-conf.ts";
-import { defaultNames, type Routing, type Step } from "./routes.ts";
+import { defaultNames, type Routing, type ForwardingStep } from "./routes.ts";
 import type { Server } from "./server.ts";
 import type { HostLookup } from "./transport.ts";
 
@@ -83,7 +83,7 @@ export class Forwarder implements Upstreams {
     for (const { transport } of this.#upstreams.values()) transport.close();
   }
 
-  #stepFor(step: Step, needs: PoolNeeds): Upstreams {
+  #stepFor(step: ForwardingStep, needs: PoolNeeds): Upstreams {
     const { routing, log } = this.parts;
     if (Array.isArray(step))
       return this.#poolOf(
@@ -93,7 +93,7 @@ export class Forwarder implements Upstreams {
     return new ResolvConfPool(step.resolvConf, (servers) => this.#poolOf(servers, needs), log);
   }
 
-  #watchOrder(step: Step): void {
+  #watchOrder(step: ForwardingStep): void {
     if (Array.isArray(step)) this.#sharedProber?.watchOrder(step.flatMap((name) => this.#upstreams.get(name) ?? []));
   }
 

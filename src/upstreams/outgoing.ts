@@ -15,7 +15,7 @@ const META_TTL = 86_400;
 type Asking = Pick<Asker, "query" | "wantsProofs">;
 
 /** Ever plainer ways to ask, for a server that dislikes what we add. */
-export const enum Form {
+export const enum QueryForm {
   Full,
   NoSubnet,
   /** As in RFC 1035: no EDNS, `query_meta` or AD. */
@@ -26,38 +26,38 @@ export const enum Form {
 export function outgoingQuery(
   { query, wantsProofs = false }: Asking,
   meta: string[],
-  form: Form = Form.Full,
+  form: QueryForm = QueryForm.Full,
 ): Uint8Array {
   const flags = Flag.RecursionDesired | (wantsProofs ? Flag.CheckingDisabled : query.flags & Flag.CheckingDisabled);
-  if (form === Form.Bare) return encodeMessage({ flags, question: query.key.question });
+  if (form === QueryForm.Bare) return encodeMessage({ flags, question: query.key.question });
   // RFC 6840 §5.7: AD in a query asks whether the answer was validated.
   let wire = encodeQuery(query.key.question, flags | Flag.AuthenticData, wantsProofs || query.dnssecOk);
-  if (query.subnet !== undefined && form === Form.Full)
+  if (query.subnet !== undefined && form === QueryForm.Full)
     wire = withOption(wire, OptionCode.ClientSubnet, encodeSubnet(query.subnet));
   return meta.length === 0 ? wire : withMeta(wire, meta);
 }
 
 /** A server that refused an address may still heed a client's wish that none be added (RFC 7871 §7.1.2). */
-export function firstForm(remembered: Form, { query: { subnet }, wantsProofs }: Asking): Form {
-  if (wantsProofs && remembered === Form.Bare) return Form.NoSubnet;
+export function firstForm(remembered: QueryForm, { query: { subnet }, wantsProofs }: Asking): QueryForm {
+  if (wantsProofs && remembered === QueryForm.Bare) return QueryForm.NoSubnet;
   const optsOut = subnet !== undefined && subnet.bits === familyBits(subnet);
-  return optsOut && remembered === Form.NoSubnet ? Form.Full : remembered;
+  return optsOut && remembered === QueryForm.NoSubnet ? QueryForm.Full : remembered;
 }
 
 /** The form to try after this answer to this one, if there is any (RFC 7871 §7.1.3, RFC 6891 §7). */
 export function plainerForm(
-  form: Form,
+  form: QueryForm,
   { query, wantsProofs }: Asking,
   { rcode }: Answer,
   { protocol }: Target,
-): Form | undefined {
+): QueryForm | undefined {
   const misunderstood = isMisunderstood(rcode);
-  const hadSubnet = form === Form.Full && query.subnet !== undefined;
-  if (hadSubnet && (misunderstood || rcode === Rcode.Refused)) return Form.NoSubnet;
+  const hadSubnet = form === QueryForm.Full && query.subnet !== undefined;
+  if (hadSubnet && (misunderstood || rcode === Rcode.Refused)) return QueryForm.NoSubnet;
   // The other protocols hide a query's length with an EDNS option.
   const needsNoEdns = protocol === "udp" || protocol === "tcp" || protocol === "dnscrypt";
   // Without EDNS there are no signatures.
-  return misunderstood && needsNoEdns && !wantsProofs && form !== Form.Bare ? Form.Bare : undefined;
+  return misunderstood && needsNoEdns && !wantsProofs && form !== QueryForm.Bare ? QueryForm.Bare : undefined;
 }
 
 export function isMisunderstood(rcode: Rcode): boolean {

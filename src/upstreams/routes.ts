@@ -16,7 +16,7 @@ import { plainServer } from "./plain-server.ts";
 import type { Server } from "./server.ts";
 
 /** Servers that stand in for one another, by name, or the file that lists them. */
-export type Step = string[] | { resolvConf: string };
+export type ForwardingStep = string[] | { resolvConf: string };
 
 /** Plain data, for the workers. */
 export interface Routing {
@@ -25,7 +25,7 @@ export interface Routing {
   /** The set that a query goes to unless a stage chooses another. */
   defaultSet: number;
   /** Each set's steps, by the number that the cache key holds. */
-  sets: Map<number, Step[]>;
+  sets: Map<number, ForwardingStep[]>;
   /** The sets that answer for any name. */
   generalSets: Set<number>;
   /** Whether the sets' answers are validated. Their numbers then stand for the trust anchors too. */
@@ -65,7 +65,7 @@ export class Routes {
   setOf(items: string[], role: Role): number {
     const set = this.#setOf(items, role, dirname(this.problems.configFile));
     // Only a forwarding rule, which is for a network's own names, may go around the proxy.
-    const isDirect = (step: Step): boolean =>
+    const isDirect = (step: ForwardingStep): boolean =>
       !Array.isArray(step) || step.some((name) => !Reflect.get(this.routing.servers.get(name)?.target ?? {}, "proxy"));
     if ((this.config.proxy ?? this.config.http_proxy) && this.routing.sets.get(set)?.some(isDirect)) {
       throw new Error("plain addresses would go around the proxy; put $PROXY: before them, or name a server");
@@ -76,7 +76,7 @@ export class Routes {
   #setOf(items: string[], role: Role, directory: string): number {
     if (items.length === 0) throw new Error("expected at least one server");
     const proxied = /^\$PROXY:/i.test(items[0]);
-    const steps: Step[] = [];
+    const steps: ForwardingStep[] = [];
     const listed: string[] = [];
     for (const item of proxied ? [items[0].slice("$PROXY:".length), ...items.slice(1)] : items) {
       if (item.startsWith("$") && !proxied) {
@@ -89,7 +89,7 @@ export class Routes {
     return this.#add(steps, role);
   }
 
-  #add(steps: Step[], role: Role): number {
+  #add(steps: ForwardingStep[], role: Role): number {
     const { servers, sets } = this.routing;
     const resolved = steps.map((step) =>
       Array.isArray(step) ? step.flatMap((name) => servers.get(name) ?? []) : step,
@@ -123,7 +123,7 @@ export class Routes {
     });
   }
 
-  #keyword(item: string, directory: string): Step {
+  #keyword(item: string, directory: string): ForwardingStep {
     const [, keyword, file] = /^([^:]*):?(.*)/.exec(item) ?? [];
     const { bootstrap_resolvers, fallback_resolvers, force_tcp } = this.config;
     switch (keyword.toUpperCase()) {

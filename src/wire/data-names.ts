@@ -2,7 +2,7 @@
 import { copyOf } from "./bytes.ts";
 import { foldByte, skipPlainName } from "./name.ts";
 import type { TypedData } from "./rdata.ts";
-import { compressibleName, type Field, name, string } from "./text/fields.ts";
+import { compressibleName, type TextField, name, string } from "./text/fields.ts";
 import { LAYOUTS } from "./text/layouts.ts";
 
 /** Names that follow one another. All are expanded on reading. */
@@ -16,9 +16,9 @@ export interface NamesInData {
   areLast: boolean;
 }
 
-const isName = (field: Field): boolean => field === name || field === compressibleName;
+const isName = (field: TextField): boolean => field === name || field === compressibleName;
 
-function namesAmong(fields: Field[]): NamesInData {
+function namesAmong(fields: TextField[]): NamesInData {
   const first = fields.findIndex(isName);
   const before = fields.slice(0, first);
   return {

@@ -28,7 +28,7 @@ export interface Message {
 }
 
 /** A message to encode: the ID and the sections may be left out. */
-export type Draft = Pick<Message, "flags" | "question"> & Partial<Message>;
+export type MessageDraft = Pick<Message, "flags" | "question"> & Partial<Message>;
 
 export function decodeMessage(
   bytes: Uint8Array,
@@ -67,7 +67,7 @@ function readData(bytes: Uint8Array, { type, dataAt, end }: RecordSpan): Uint8Ar
 }
 
 /** Encodes with name compression. Throws `MalformedMessage` if the result cannot fit in a message. */
-export function encodeMessage(draft: Draft): Uint8Array {
+export function encodeMessage(draft: MessageDraft): Uint8Array {
   const writer = new MessageWriter();
   writeU16(scratch, Header.Id, draft.id ?? 0);
   writeU16(scratch, Header.Flags, draft.flags);

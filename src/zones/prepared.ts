@@ -4,7 +4,7 @@ import type { Query } from "../query/query.ts";
 import { builtAnswer } from "../query/replies.ts";
 import { readU16, writeU16 } from "../wire/bytes.ts";
 import { HEADER_BYTES, QUESTION_TAIL_BYTES } from "../wire/header.ts";
-import { type Draft, encodeMessage } from "../wire/message.ts";
+import { type MessageDraft, encodeMessage } from "../wire/message.ts";
 import { MAX_NAME_BYTES, MAX_POINTER_TARGET, type Name } from "../wire/name.ts";
 import { RecordClass } from "../wire/types.ts";
 
@@ -12,7 +12,7 @@ export interface Prepared {
   answer(query: Query): Answer;
 }
 
-export type Sections = Omit<Draft, "question">;
+export type Sections = Omit<MessageDraft, "question">;
 /** Gives the answer for the name that was asked. */
 export type Drafter = (asked: Name) => Sections;
 

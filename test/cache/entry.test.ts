@@ -4,7 +4,7 @@ import { expect, test } from "bun:test";
 import packet from "dns-packet";
 import * as fc from "fast-check";
 import { encodeEntry } from "../../src/cache/entry.ts";
-import { Keeping } from "../../src/cache/keeping.ts";
+import { CachePolicy } from "../../src/cache/policy.ts";
 import { TtlPolicy } from "../../src/cache/lifetime.ts";
 import { encodeSnapshot, restoreSnapshot } from "../../src/cache/snapshot.ts";
 import { CacheStore } from "../../src/cache/store.ts";
@@ -35,7 +35,7 @@ function answerWith(security, error, sections = { answers: [a("a.test")] }) {
 
 function cacheOf(onStored = undefined, store = newStore()) {
   const clock = new Clock();
-  return { store, clock, keeping: new Keeping(config, [0], { store, handovers: newStore(), onStored, clock }) };
+  return { store, clock, cachePolicy: new CachePolicy(config, [0], { store, handovers: newStore(), onStored, clock }) };
 }
 
 function afterRestart({ store, clock }) {
@@ -64,9 +64,9 @@ test("any status and error come back from the store, a snapshot and Redis's form
   await fc.assert(
     fc.property(fc.nat(Security.Bogus), errors, (security, error) => {
       const cache = cacheOf();
-      const { store, clock, keeping } = cache;
+      const { store, clock, cachePolicy } = cache;
       const [query, answer] = [askedAt(clock.seconds() + 100), answerWith(security, error && { ...error })];
-      keeping.keep(query, answer);
+      cachePolicy.store(query, answer);
       const elsewhere = newStore();
       const text = encodeAnswer(encodeEntry(query.key, answer, 300, clock.seconds()), clock);
       elsewhere.insert(decodeAnswer(text, new TtlPolicy(config, clock), clock), 0);
@@ -81,42 +81,46 @@ test("any status and error come back from the store, a snapshot and Redis's form
 });
 
 test("an error's text is cut to 255 printable characters", () => {
-  const { store, clock, keeping } = cacheOf();
-  keeping.keep(askedAt(0), answerWith(Security.Unchecked, { code: 0, text: `é\n${"x".repeat(300)}` }));
+  const { store, clock, cachePolicy } = cacheOf();
+  cachePolicy.store(askedAt(0), answerWith(Security.Unchecked, { code: 0, text: `é\n${"x".repeat(300)}` }));
   expect(store.get(askedAt(clock.seconds())).error.text).toBe(`??${"x".repeat(253)}`);
 });
 
 test("a SERVFAIL is kept only if it is bogus: for a minute, never stale, and not for the fleet", () => {
   const shared = [];
   const cache = cacheOf((entry) => shared.push(entry));
-  const { store, clock, keeping } = cache;
+  const { store, clock, cachePolicy } = cache;
   const error = { code: 7, text: "test: the signature has expired" };
   const now = clock.seconds();
-  keeping.keep(askedAt(now), answerWith(Security.Unchecked, error, { flags: SERVFAIL }));
+  cachePolicy.store(askedAt(now), answerWith(Security.Unchecked, error, { flags: SERVFAIL }));
   expect(store.get(askedAt(now))).toBeUndefined();
-  keeping.keep(askedAt(now), answerWith(Security.Bogus, error, { flags: SERVFAIL }));
+  cachePolicy.store(askedAt(now), answerWith(Security.Bogus, error, { flags: SERVFAIL }));
   for (const each of [store, afterRestart(cache)]) {
     const hit = each.get(askedAt(now + 55));
     expect([hit.rcode, hit.security, hit.error]).toEqual([SERVFAIL, Security.Bogus, error]);
   }
-  expect([store.get(askedAt(now + 65)), keeping.stale(askedAt(now + 65)), shared]).toEqual([undefined, undefined, []]);
+  expect([store.get(askedAt(now + 65)), cachePolicy.stale(askedAt(now + 65)), shared]).toEqual([
+    undefined,
+    undefined,
+    [],
+  ]);
 });
 
 test("a stale answer is no longer secure", () => {
-  const { clock, keeping } = cacheOf();
-  keeping.keep(askedAt(0), answerWith(Security.Secure, undefined));
-  expect(keeping.stale(askedAt(clock.seconds() + 400)).security).toBe(Security.Unchecked);
+  const { clock, cachePolicy } = cacheOf();
+  cachePolicy.store(askedAt(0), answerWith(Security.Secure, undefined));
+  expect(cachePolicy.stale(askedAt(clock.seconds() + 400)).security).toBe(Security.Unchecked);
 });
 
 test("storing, evicting and reading entries with errors allocates nothing", () => {
-  const { store, keeping } = cacheOf(undefined, newStore(1024));
+  const { store, cachePolicy } = cacheOf(undefined, newStore(1024));
   const lent = new Answer(512);
   const queries = times(10_000, (n) => Object.assign(queryFor(`${n}.test`), { lent }));
   const answer = answerWith(Security.Secure, { code: 17, text: "filtered" });
   let hits = 0;
   const round = () => {
     for (let n = 0; n < queries.length; n++) {
-      keeping.keep(queries[n], answer);
+      cachePolicy.store(queries[n], answer);
       if (store.get(queries[n]) !== undefined) hits++;
     }
   };

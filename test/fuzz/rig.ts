@@ -15,7 +15,7 @@ import { validating } from "../../src/runtime/common/validation.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { Deadlines } from "../../src/system/deadlines.ts";
 import { outgoingQuery } from "../../src/upstreams/outgoing.ts";
-import { readReply, settles } from "../../src/upstreams/pool/reply.ts";
+import { readReply, isConclusive } from "../../src/upstreams/pool/reply.ts";
 import { parseAddress } from "../../src/wire/address.ts";
 import { MalformedMessage } from "../../src/wire/bytes.ts";
 import { flagsOf } from "../../src/wire/header.ts";
@@ -87,7 +87,7 @@ export async function buildRig(upstream, settings = "", { tables = "", files = {
     const reply = upstream(wire);
     try {
       const answer = isReplyTo(wire, reply) && readReply(withQuestion(wire, reply), query.subnet);
-      if (answer && settles(answer, flagsOf(reply))) return answer;
+      if (answer && isConclusive(answer, flagsOf(reply))) return answer;
     } catch (error) {
       if (!(error instanceof MalformedMessage || error.constructor === Error)) throw error;
     }

@@ -1,7 +1,7 @@
 /** From a trace to a row for each link. It only describes: every verdict is the validator's. */
 import type { Anchor } from "../../dnssec/anchors.ts";
 import { dateOf } from "../../dnssec/dates.ts";
-import type { Link } from "../../dnssec/link.ts";
+import type { TrustLink } from "../../dnssec/link.ts";
 import { isProof } from "../../dnssec/proofs.ts";
 import { findRRset, groupRecords, type RRset } from "../../dnssec/rrset.ts";
 import { wildcardParent } from "../../dnssec/signatures.ts";
@@ -51,7 +51,7 @@ export function rowsOf(observed: Observations, outcome: ChainStatus): ChainRow[]
   });
 }
 
-function linkRows(observed: Observations, name: Name, link: Link): ChainRow[] {
+function linkRows(observed: Observations, name: Name, link: TrustLink): ChainRow[] {
   const cut = cutRow(observed, name);
   switch (link.kind) {
     case "no cut":

@@ -1,7 +1,7 @@
 /** What a validation found, in the order in which it found it. */
 import { Proof } from "../../dnssec/denial.ts";
-import type { Link } from "../../dnssec/link.ts";
-import type { Proofs } from "../../dnssec/proofs.ts";
+import type { TrustLink } from "../../dnssec/link.ts";
+import type { VerifiedProofs } from "../../dnssec/proofs.ts";
 import type { RRset } from "../../dnssec/rrset.ts";
 import type { Watcher } from "../../dnssec/watcher.ts";
 import type { Signature } from "../../wire/dnssec.ts";
@@ -12,11 +12,11 @@ import type { Name } from "../../wire/name.ts";
 export interface TraceStep {
   name: Name;
   /** The links that it needed and no earlier step did, from the top down. */
-  links: [Name, Link][];
+  links: [Name, TrustLink][];
   /** Absent in a denial. */
   data?: RRset;
   denial?: { rcode: Rcode; authorities: RRset[] };
-  proofs?: Proofs & { isComplete: boolean; optsOut: boolean };
+  proofs?: VerifiedProofs & { isComplete: boolean; optsOut: boolean };
 }
 
 export class ValidationTrace implements Watcher {
@@ -31,12 +31,12 @@ export class ValidationTrace implements Watcher {
     this.steps.push({ name, links: [], denial: { rcode, authorities } });
   }
 
-  proved(proof: Proof, proofs: Proofs): void {
+  proved(proof: Proof, proofs: VerifiedProofs): void {
     const step = this.steps.at(-1);
     if (step) step.proofs = { ...proofs, isComplete: proof === Proof.Complete, optsOut: proof === Proof.OptOut };
   }
 
-  linked(name: Name, link: Link): void {
+  linked(name: Name, link: TrustLink): void {
     this.steps.at(-1)?.links.push([name, link]);
   }
 

@@ -4,13 +4,13 @@ import { loadConfig } from "../../config/load.ts";
 import { Problems } from "../../config/problems.ts";
 import { printable } from "../../observe/console.ts";
 import { loadCatalog } from "../../upstreams/catalog/catalog.ts";
-import type { Entry } from "../../upstreams/catalog/entry.ts";
+import type { CatalogEntry } from "../../upstreams/catalog/entry.ts";
 import { exclusionOf } from "../../upstreams/catalog/filters.ts";
-import { addressOf, type Route } from "../../upstreams/catalog/route.ts";
+import { addressOf, type ServerRoute } from "../../upstreams/catalog/route.ts";
 import { loadServers } from "../../upstreams/catalog/servers.ts";
 import type { Flags } from "./flags.ts";
 
-const LABELS: Record<Route["protocol"], string> = {
+const LABELS: Record<ServerRoute["protocol"], string> = {
   udp: "Plain",
   tcp: "Plain",
   dnscrypt: "DNSCrypt",
@@ -48,11 +48,11 @@ export async function list(configFile: string, flags: Flags): Promise<void> {
   await Bun.write(Bun.stdout, text);
 }
 
-function isRelay({ variants }: Entry): boolean {
+function isRelay({ variants }: CatalogEntry): boolean {
   return variants[0].route.protocol.endsWith("-relay");
 }
 
-function summarise(entry: Entry): object {
+function summarise(entry: CatalogEntry): object {
   const [{ route, claims, text }] = entry.variants;
   const address = addressOf(route);
   const isDnscryptRelay = route.protocol === "dnscrypt-relay";

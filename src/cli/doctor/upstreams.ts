@@ -10,7 +10,7 @@ import { savedPoints } from "../../runtime/main/rollover/file.ts";
 import { learnedAnchors } from "../../runtime/main/rollover/replan.ts";
 import { messageOf } from "../../system/errors.ts";
 import { loadServers } from "../../upstreams/catalog/servers.ts";
-import { ROOT_QUERY } from "../../upstreams/net/warmth.ts";
+import { ROOT_QUERY } from "../../upstreams/net/keepalive.ts";
 import { defaultNames, Routes } from "../../upstreams/routes.ts";
 import type { Server } from "../../upstreams/server.ts";
 import type { Transport } from "../../upstreams/transport.ts";

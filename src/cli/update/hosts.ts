@@ -3,7 +3,7 @@ import { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { Log } from "../../observe/log.ts";
 import { Clock } from "../../system/clock.ts";
-import { type Asked, createLookup, findThrough } from "../../upstreams/bootstrap.ts";
+import { type LookupServer, createLookup, findThrough } from "../../upstreams/bootstrap.ts";
 import { loadServers } from "../../upstreams/catalog/servers.ts";
 import { Routes, type Routing } from "../../upstreams/routes.ts";
 import type { Server } from "../../upstreams/server.ts";
@@ -43,7 +43,7 @@ export function createHostLookup(config: Config, routing: Routing): (host: strin
 
   function through(servers: Server[], host: string): Promise<string[]> {
     let answered = false;
-    const asked = servers.map((server): Asked => ({
+    const asked = servers.map((server): LookupServer => ({
       name: server.name,
       async exchange(query, timeoutMs) {
         const reply = await withTransport(server, config, (transport) => transport.exchange(query, timeoutMs));

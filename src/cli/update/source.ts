@@ -4,12 +4,12 @@ import { messageOf } from "../../system/errors.ts";
 import { type MinisignKey, parseMinisignKey, verifyMinisign } from "../../upstreams/catalog/minisign.ts";
 import { MAX_LIST_BYTES, MAX_SIGNATURE_BYTES, mirrorsOf, parseSourceList } from "../../upstreams/catalog/source.ts";
 import { nextSignatureOf, readSigned, signatureOf } from "../../upstreams/catalog/source.ts";
-import type { SignedList, Source } from "../../upstreams/catalog/source.ts";
+import type { SignedList, SourceSettings } from "../../upstreams/catalog/source.ts";
 import { type Downloader, download, parseUrl, showUrl } from "./download.ts";
 import { replaceFile } from "../../system/atomic-file.ts";
 
 /** Says what became of the list. Throws if no mirror had a good one. */
-export async function updateSource(downloader: Downloader, label: string, source: Source): Promise<string> {
+export async function updateSource(downloader: Downloader, label: string, source: SourceSettings): Promise<string> {
   const file = source.cache_file;
   const signer = parseMinisignKey(source.minisign_key);
   const current = readCurrent(file, signer);

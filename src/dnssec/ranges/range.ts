@@ -20,12 +20,12 @@ export interface Lifetime {
   expiresAt: number;
 }
 
-export interface Signed extends Lifetime {
+export interface SignedRecord extends Lifetime {
   /** The record, and then its signatures. */
   records: ResourceRecord[];
 }
 
-export interface Range extends Signed {
+export interface Range extends SignedRecord {
   /** Names for NSEC, and hashes for NSEC3. */
   start: Uint8Array;
   end: Uint8Array;
@@ -38,7 +38,7 @@ export function lifetimeOf(ttl: number, now: number): Lifetime {
 }
 
 /** None unless the set is one record of a size worth keeping. */
-export function signedOf({ records, signatureRecords }: RRset, lifetime: Lifetime): Signed | undefined {
+export function signedOf({ records, signatureRecords }: RRset, lifetime: Lifetime): SignedRecord | undefined {
   const all = [...records, ...signatureRecords];
   const bytes = all.reduce((sum, { data }) => sum + data.length, 0);
   return records.length === 1 && bytes <= MAX_BYTES ? { records: all, ...lifetime } : undefined;

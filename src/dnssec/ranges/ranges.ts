@@ -7,7 +7,7 @@ import { type Name, sameName } from "../../wire/name.ts";
 import { SOA_MINIMUM_BYTES } from "../../wire/records.ts";
 import { RecordType } from "../../wire/types.ts";
 import type { Flushes } from "../flushes.ts";
-import { type Findings, holderOf } from "../judgement.ts";
+import { type ValidatedReply, authorityNameOf } from "../reply-validator.ts";
 import type { RRset } from "../rrset.ts";
 import type { Validation } from "../validation.ts";
 import { lifetimeOf, rangeOf, signedOf } from "./range.ts";
@@ -40,7 +40,7 @@ export class Ranges {
     if (!this.#applyTo(validation) || (type >= FIRST_META_TYPE && type < RecordType.ANY)) return undefined;
     const { clock } = this.parts;
     const { name } = query.key;
-    const zone = this.#current().closest(validation.upstreamSet, holderOf(name, type), clock.seconds());
+    const zone = this.#current().closest(validation.upstreamSet, authorityNameOf(name, type), clock.seconds());
     // A zone has no say over a name that has another anchor, or a negative one.
     if (zone === undefined || zone.anchor !== anchors.above(name)) return undefined;
     const attempt = (): Answer | undefined => synthesise(query, name, zone, budget, clock.seconds());
@@ -48,7 +48,7 @@ export class Ranges {
   }
 
   /** A reply that was made for one client subnet says nothing to the others. */
-  keep(validation: Validation, { denial, isSecure, isCompactDenial }: Findings, reply: Answer): void {
+  keep(validation: Validation, { denial, isSecure, isCompactDenial }: ValidatedReply, reply: Answer): void {
     if (denial === undefined || !isSecure || isCompactDenial || reply.scopeBits > 0) return;
     const { zone, proofs } = denial;
     const anchor = validation.anchors.above(zone);
@@ -68,7 +68,7 @@ export class Ranges {
   }
 
   #current(): RangeTable {
-    if (this.parts.flushes.takeNews()) this.#table.clear();
+    if (this.parts.flushes.happenedSinceLastCall()) this.#table.clear();
     return this.#table;
   }
 }

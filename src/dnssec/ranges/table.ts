@@ -1,7 +1,7 @@
 /** One worker's ranges, by upstream set and zone. The zone that has gone unused the longest makes way. */
 import type { Name } from "../../wire/name.ts";
 import type { Anchor } from "../anchors.ts";
-import type { Range, Signed } from "./range.ts";
+import type { Range, SignedRecord } from "./range.ts";
 import { ZoneRanges } from "./zone.ts";
 
 /** Ranges and SOA records. It is several times what one zone may hold. */
@@ -12,7 +12,7 @@ const HEX_PER_BYTE = 2;
 export interface Addition {
   zone: Name;
   anchor: Anchor;
-  soa: Signed;
+  soa: SignedRecord;
   /** At least one. */
   ranges: Range[];
 }

@@ -3,7 +3,7 @@ import { compareNames } from "../../wire/ancestry.ts";
 import type { Nsec3 } from "../../wire/dnssec.ts";
 import type { Name } from "../../wire/name.ts";
 import type { Anchor } from "../anchors.ts";
-import type { Range, Signed } from "./range.ts";
+import type { Range, SignedRecord } from "./range.ts";
 
 /** The root zone has about 1,500. */
 export const MAX_ZONE_RANGES = 2048;
@@ -17,7 +17,7 @@ export class ZoneRanges {
     readonly name: Name,
     readonly anchor: Anchor,
     readonly hashing: Nsec3 | undefined,
-    public soa: Signed,
+    public soa: SignedRecord,
   ) {
     this.#compare = hashing === undefined ? compareNames : (a, b) => Buffer.compare(a, b);
   }

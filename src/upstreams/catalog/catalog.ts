@@ -1,12 +1,12 @@
 import { didYouMean, nearest } from "../../config/nearest.ts";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
-import type { Entry } from "./entry.ts";
+import type { CatalogEntry } from "./entry.ts";
 import { loadSource } from "./source.ts";
 import { loadStatic } from "./static.ts";
 
 /** Entries under their names in lower case: the static ones, then each source's, in file order. */
-export type Catalog = Map<string, Entry>;
+export type Catalog = Map<string, CatalogEntry>;
 
 /** Every entry, before any filter. The first to take a name keeps it, so that no list can replace a static stamp. */
 export function loadCatalog(config: Config, problems: Problems): Catalog {
@@ -32,7 +32,7 @@ export function loadCatalog(config: Config, problems: Problems): Catalog {
   return catalog;
 }
 
-export function findEntry(catalog: Catalog, name: string): Entry | undefined {
+export function findEntry(catalog: Catalog, name: string): CatalogEntry | undefined {
   return catalog.get(name.trim().toLowerCase());
 }
 
@@ -40,7 +40,7 @@ export function notFound(catalog: Catalog, name: string): string {
   return unknownName(name, nearestName(name, [...catalog.values()]));
 }
 
-export function nearestName(name: string, entries: Entry[]): string | undefined {
+export function nearestName(name: string, entries: CatalogEntry[]): string | undefined {
   const names = entries.map((entry) => entry.name);
   return nearest(name, names);
 }

@@ -6,7 +6,7 @@ import type { Config } from "../../config/schema.ts";
 import { readBounded } from "../../system/files.ts";
 import type { TlsPeer } from "../server.ts";
 import { type Catalog, findEntry, notFound } from "./catalog.ts";
-import type { Entry } from "./entry.ts";
+import type { CatalogEntry } from "./entry.ts";
 import { readCertificates } from "./static.ts";
 
 type Settings = Config["doh_client_x509_auth"]["creds"][number];
@@ -36,7 +36,7 @@ export function loadCredentials(catalog: Catalog, config: Config, problems: Prob
 }
 
 /** What an entry trusts, and what it shows of itself. */
-export function credentialsFor({ name, ca }: Entry, credentials: Credentials): Pick<TlsPeer, "ca" | "identity"> {
+export function credentialsFor({ name, ca }: CatalogEntry, credentials: Credentials): Pick<TlsPeer, "ca" | "identity"> {
   const { identity, extraCa } = credentials.get(name.toLowerCase()) ?? credentials.get(ANY) ?? {};
   return { identity, ca: extraCa === undefined ? ca : extraCa + (ca ?? rootCertificates.join("\n")) };
 }

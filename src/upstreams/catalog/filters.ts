@@ -1,22 +1,22 @@
 /** Which entries of a source may be used. Static entries are not filtered. */
 import { isIP } from "node:net";
 import type { Config } from "../../config/schema.ts";
-import { addressOf, type Route } from "./route.ts";
-import type { Claims, Stamp } from "./stamp.ts";
+import { addressOf, type ServerRoute } from "./route.ts";
+import type { StampClaims, DnsStamp } from "./stamp.ts";
 
 /** Why a source's stamp is left out, or `undefined` if it passes. */
-export function exclusionOf({ route, claims }: Stamp, config: Config): string | undefined {
+export function exclusionOf({ route, claims }: DnsStamp, config: Config): string | undefined {
   return byProtocol(route, config) ?? byFamily(route, config) ?? byClaims(claims, config);
 }
 
-function byProtocol({ protocol }: Route, config: Config): string | undefined {
+function byProtocol({ protocol }: ServerRoute, config: Config): string | undefined {
   if (protocol === "udp") return "unencrypted servers are never taken from a source";
   if (protocol === "dnscrypt" && !config.dnscrypt_servers) return "dnscrypt_servers is false";
   if (protocol === "https" && !config.doh_servers) return "doh_servers is false";
   return undefined;
 }
 
-function byFamily(route: Route, config: Config): string | undefined {
+function byFamily(route: ServerRoute, config: Config): string | undefined {
   // As in dnscrypt-proxy, turning both families off turns the filter off.
   if (config.ipv4_servers === config.ipv6_servers) return undefined;
   const family = isIP(addressOf(route) ?? "");
@@ -25,7 +25,7 @@ function byFamily(route: Route, config: Config): string | undefined {
   return undefined;
 }
 
-function byClaims(claims: Claims, config: Config): string | undefined {
+function byClaims(claims: StampClaims, config: Config): string | undefined {
   if (config.server_names.length > 0) return undefined;
   if (config.require_dnssec && !claims.dnssec) return "require_dnssec is true";
   if (config.require_nolog && !claims.noLog) return "require_nolog is true";

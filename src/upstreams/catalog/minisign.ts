@@ -1,7 +1,7 @@
 /** Checks minisign signatures, both legacy and prehashed. */
 import { createHash, createPublicKey, type KeyObject, verify } from "node:crypto";
 
-export interface Signed {
+export interface SignatureInfo {
   /** In seconds since 1970. Absent if the signer replaced minisign's usual trusted comment. */
   timestamp: number | undefined;
 }
@@ -47,7 +47,7 @@ export function parseMinisignKey(text: string): MinisignKey {
  * Throws unless `signatureFile` is this key's signature of `content`. The file name in the trusted comment is not
  * compared with anything, since a list may be saved under any name.
  */
-export function verifyMinisign(content: Uint8Array, signatureFile: Buffer, { id, key }: MinisignKey): Signed {
+export function verifyMinisign(content: Uint8Array, signatureFile: Buffer, { id, key }: MinisignKey): SignatureInfo {
   // The comment is signed as bytes, and Latin-1 keeps them whatever their encoding.
   const lines = signatureFile.toString("latin1").split(/\r?\n/);
   const [, signatureLine = "", commentLine = "", globalLine = ""] = lines.filter((line) => line.trim() !== "");

@@ -6,7 +6,7 @@ import { messageOf } from "../../system/errors.ts";
 import { type Endpoint, formatEndpoint } from "../../wire/address.ts";
 import type { Relay, Server } from "../server.ts";
 import { type Catalog, findEntry, nearestName, unknownName } from "./catalog.ts";
-import type { Entry } from "./entry.ts";
+import type { CatalogEntry } from "./entry.ts";
 import { parseStamp } from "./stamp.ts";
 import { hasName } from "./target.ts";
 
@@ -115,6 +115,6 @@ function everyRelay(server: Endpoint, catalog: Catalog, config: Config): Relay[]
   return elsewhere.length > 0 ? elsewhere : relays;
 }
 
-function relaysOf({ name, variants }: Entry): Relay[] {
+function relaysOf({ name, variants }: CatalogEntry): Relay[] {
   return variants.flatMap(({ route }) => (route.protocol === "dnscrypt-relay" ? [{ ...route.endpoint, name }] : []));
 }

@@ -3,14 +3,14 @@ import { isIP } from "node:net";
 import { type Endpoint, parseEndpoint } from "../../wire/address.ts";
 import type { DnsCryptTarget, PlainTarget, TlsPeer } from "../server.ts";
 
-export type Peer = Omit<TlsPeer, "ca">;
+export type TlsRoute = Omit<TlsPeer, "ca">;
 
-export type Route =
+export type ServerRoute =
   | PlainTarget
   | Omit<DnsCryptTarget, "fragmentsBlocked">
   | { protocol: "dnscrypt-relay"; endpoint: Endpoint }
-  | (Peer & { protocol: "tls" | "quic" })
-  | (Peer & { protocol: "https" | "h3" | "odoh" | "odoh-relay"; path: string });
+  | (TlsRoute & { protocol: "tls" | "quic" })
+  | (TlsRoute & { protocol: "https" | "h3" | "odoh" | "odoh-relay"; path: string });
 
 const MAX_HOST_LENGTH = 254;
 const HOST_NAME = /^(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?$/;
@@ -39,7 +39,7 @@ export function hostAndPort(text: string, defaultPort: number): Endpoint {
 }
 
 /** Reads `host[:port]`. A host that is an IP address is also the address to dial. */
-export function peerAt(text: string, defaultPort: number): Peer {
+export function peerAt(text: string, defaultPort: number): TlsRoute {
   const { host, port } = splitPort(text, defaultPort);
   const literal = isIP(host) !== 0 && !host.includes("%");
   if (!literal && !isHostName(host)) throw new Error(`${JSON.stringify(host)} is not a host name or an IP address`);
@@ -56,7 +56,7 @@ export function httpPath(path: string): string {
 }
 
 /** The IP address to dial, or `undefined` if the host has to be looked up. */
-export function addressOf(route: Route): string | undefined {
+export function addressOf(route: ServerRoute): string | undefined {
   if ("address" in route) return route.address;
   return isIP(route.endpoint.host) === 0 ? undefined : route.endpoint.host;
 }

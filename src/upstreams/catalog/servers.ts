@@ -3,8 +3,8 @@ import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Server } from "../server.ts";
 import { type Catalog, findEntry, loadCatalog, notFound } from "./catalog.ts";
-import type { Entry } from "./entry.ts";
-import { Judge } from "./judge.ts";
+import type { CatalogEntry } from "./entry.ts";
+import { UsabilityCheck } from "./usability.ts";
 import { loadProxies } from "./proxy.ts";
 import { checkRoutes } from "./relays.ts";
 import { checkTuning } from "./tuning.ts";
@@ -41,23 +41,23 @@ export function loadServers(config: Config, problems: Problems): Servers {
     checkNames(catalog, config, problems);
     checkRoutes(catalog, config, problems);
   }
-  const judge = new Judge(catalog, config, problems);
-  const defaults = choose(catalog, judge, config, problems);
+  const check = new UsabilityCheck(catalog, config, problems);
+  const defaults = choose(catalog, check, config, problems);
   if (defaults.length === 0 && problems.errors.length === errorsBefore) {
     problems.error("server_names", `there is no server to ask; ${fixForNone(catalog, config)}`);
   }
   checkTuning(defaults, config, problems);
-  return { defaults, named: (name) => serverNamed(name, catalog, judge) };
+  return { defaults, named: (name) => serverNamed(name, catalog, check) };
 }
 
-function serverNamed(name: string, catalog: Catalog, judge: Judge): Server {
+function serverNamed(name: string, catalog: Catalog, check: UsabilityCheck): Server {
   const entry = findEntry(catalog, name);
   if (entry === undefined) throw new Error(notFound(catalog, name));
-  const filtered = judge.filtered(entry);
-  const verdict = filtered?.kind === "usable" ? filtered : judge.unfiltered(entry);
-  if (verdict?.kind === "usable") return verdict.server;
-  if (verdict?.kind === "unlocatable") throw new Error(cannotLocate(entry, verdict.host));
-  throw new Error(`'${entry.name}' cannot be used: ${verdict?.reason ?? `[${entry.key}] is in error`}`);
+  const filtered = check.filtered(entry);
+  const usability = filtered?.kind === "usable" ? filtered : check.unfiltered(entry);
+  if (usability?.kind === "usable") return usability.server;
+  if (usability?.kind === "unlocatable") throw new Error(cannotLocate(entry, usability.host));
+  throw new Error(`'${entry.name}' cannot be used: ${usability?.reason ?? `[${entry.key}] is in error`}`);
 }
 
 function checkNames(catalog: Catalog, config: Config, problems: Problems): void {
@@ -73,7 +73,7 @@ function checkNames(catalog: Catalog, config: Config, problems: Problems): void 
   }
 }
 
-function choose(catalog: Catalog, judge: Judge, config: Config, problems: Problems): Server[] {
+function choose(catalog: Catalog, check: UsabilityCheck, config: Config, problems: Problems): Server[] {
   const named = config.server_names.length > 0;
   const wanted = named
     ? new Set(config.server_names.flatMap((name) => findEntry(catalog, name) ?? []))
@@ -83,20 +83,20 @@ function choose(catalog: Catalog, judge: Judge, config: Config, problems: Proble
   const skipped: { name: string; why: string; fix: string }[] = [];
   for (const entry of wanted) {
     const { name } = entry;
-    const verdict = judge.filtered(entry);
+    const usability = check.filtered(entry);
     const isStatic = entry.origin === "static";
     const key = isStatic ? entry.key : "server_names";
-    if (verdict?.kind === "usable") {
-      servers.push(verdict.server);
-      if (isStatic && config.require_dnssec && !config.dnssec.validate && !verdict.server.validates)
+    if (usability?.kind === "usable") {
+      servers.push(usability.server);
+      if (isStatic && config.require_dnssec && !config.dnssec.validate && !usability.server.validates)
         problems.warn(key, NOT_VALIDATING);
-    } else if (verdict?.kind === "unlocatable") {
-      if (isStatic || named) problems.error(key, cannotLocate(entry, verdict.host));
+    } else if (usability?.kind === "unlocatable") {
+      if (isStatic || named) problems.error(key, cannotLocate(entry, usability.host));
       else skipped.push({ name, why: "known only by host name", fix: LOOKUP_FIX });
-    } else if (verdict !== undefined) {
-      if (isStatic && verdict.kind !== "unrouted") problems.error(key, verdict.reason);
-      else if (isStatic || named) problems.warn(key, `'${name}' is left out: ${verdict.reason}`);
-      else if (verdict.kind !== "excluded") skipped.push({ name, why: "that cannot be used", fix: verdict.reason });
+    } else if (usability !== undefined) {
+      if (isStatic && usability.kind !== "unrouted") problems.error(key, usability.reason);
+      else if (isStatic || named) problems.warn(key, `'${name}' is left out: ${usability.reason}`);
+      else if (usability.kind !== "excluded") skipped.push({ name, why: "that cannot be used", fix: usability.reason });
     }
   }
   for (const alike of Map.groupBy(skipped, ({ fix }) => fix).values()) {
@@ -106,11 +106,11 @@ function choose(catalog: Catalog, judge: Judge, config: Config, problems: Proble
   return servers;
 }
 
-function isRelay({ variants }: Entry): boolean {
+function isRelay({ variants }: CatalogEntry): boolean {
   return variants.at(0)?.route.protocol === "dnscrypt-relay";
 }
 
-function cannotLocate({ name }: Entry, host: string): string {
+function cannotLocate({ name }: CatalogEntry, host: string): string {
   return `'${name}' has no address, and nothing may look up ${host}; ${LOOKUP_FIX}`;
 }
 

@@ -4,8 +4,8 @@ import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { messageOf } from "../../system/errors.ts";
 import { readBounded } from "../../system/files.ts";
-import type { Entry, Variant } from "./entry.ts";
-import { type MinisignKey, parseMinisignKey, type Signed, verifyMinisign } from "./minisign.ts";
+import type { CatalogEntry, Variant } from "./entry.ts";
+import { type MinisignKey, parseMinisignKey, type SignatureInfo, verifyMinisign } from "./minisign.ts";
 import { parseStamp } from "./stamp.ts";
 
 /** The largest public list has about 300 kB. */
@@ -20,15 +20,15 @@ export const signatureOf = (file: string): string => `${file}.minisig`;
 /** Where an update keeps the new signature while it replaces the list, since two files cannot change at once. */
 export const nextSignatureOf = (file: string): string => `${file}.minisig.next`;
 
-export type Source = Config["sources"][string];
+export type SourceSettings = Config["sources"][string];
 
-export interface SignedList extends Signed {
+export interface SignedList extends SignatureInfo {
   content: Buffer;
   signature: Buffer;
 }
 
 export interface SourceList {
-  entries: Pick<Entry, "name" | "description" | "variants">[];
+  entries: Pick<CatalogEntry, "name" | "description" | "variants">[];
   /** What was left out, each starting with its line number. */
   faults: string[];
 }
@@ -39,7 +39,7 @@ interface Section {
   body: string[];
 }
 
-export function loadSource(name: string, source: Source, problems: Problems): Entry[] {
+export function loadSource(name: string, source: SourceSettings, problems: Problems): CatalogEntry[] {
   const key = `sources.${name}`;
   const file = source.cache_file;
   const signer = problems.attempt(`${key}.minisign_key`, () => parseMinisignKey(source.minisign_key));
@@ -57,17 +57,17 @@ export function loadSource(name: string, source: Source, problems: Problems): En
   return entries.map((entry) => ({ ...entry, name: source.prefix + entry.name, origin: "source", key }));
 }
 
-export function mirrorsOf({ url, urls }: Source): string[] {
+export function mirrorsOf({ url, urls }: SourceSettings): string[] {
   return url ? [...urls, url] : urls;
 }
 
-function howToRenew(source: Source): string {
+function howToRenew(source: SourceSettings): string {
   const byHand = "put the list and its .minisig there, exactly as published";
   return mirrorsOf(source).length > 0 ? `run 'resolver lists update', or ${byHand}` : byHand;
 }
 
 /** Without a key there is no list, but a missing file is still worth reporting. */
-function readOrAdvise(source: Source, signer: MinisignKey | undefined): SignedList | undefined {
+function readOrAdvise(source: SourceSettings, signer: MinisignKey | undefined): SignedList | undefined {
   const file = source.cache_file;
   try {
     if (signer !== undefined) return readSigned(file, signer);

@@ -1,23 +1,23 @@
 /** DNS stamps: `sdns://`, then a server's protocol, address and keys in base64url. */
 import { nameFromText } from "../../wire/name.ts";
 import { DNS_PORT, HTTPS_PORT, TLS_PORT } from "../../wire/ports.ts";
-import { httpPath, ipAndPort, type Peer, peerAt, type Route } from "./route.ts";
+import { httpPath, ipAndPort, type TlsRoute, peerAt, type ServerRoute } from "./route.ts";
 
 /** What a server's operator says about it. */
-export interface Claims {
+export interface StampClaims {
   dnssec: boolean;
   noLog: boolean;
   noFilter: boolean;
 }
 
-export interface Stamp {
-  route: Route;
-  claims: Claims;
+export interface DnsStamp {
+  route: ServerRoute;
+  claims: StampClaims;
   /** The provider key is spelled in hexadecimal, an outdated form. */
   hexKey: boolean;
 }
 
-export const NO_CLAIMS: Claims = { dnssec: false, noLog: false, noFilter: false };
+export const NO_CLAIMS: StampClaims = { dnssec: false, noLog: false, noFilter: false };
 
 const Kind = { Plain: 0, DnsCrypt: 1, Doh: 2, Dot: 3, Doq: 4, Odoh: 5, Relay: 0x81, OdohRelay: 0x85 } as const;
 const Claim = { Dnssec: 1, NoLog: 2, NoFilter: 4 } as const;
@@ -76,7 +76,7 @@ class Fields {
   }
 }
 
-export function parseStamp(text: string): Stamp {
+export function parseStamp(text: string): DnsStamp {
   const fields = new Fields(decode(text.trim()));
   const [kind] = fields.take(1, "protocol");
   if (!Object.values<number>(Kind).includes(kind)) throw new Error(`the stamp is for an unknown protocol (${kind})`);
@@ -96,13 +96,13 @@ function decode(text: string): Buffer {
   throw new Error("the stamp is not unpadded base64url; copy it again, whole");
 }
 
-function readClaims(fields: Fields): Claims {
+function readClaims(fields: Fields): StampClaims {
   const [bits] = fields.take(CLAIMS_BYTES, "properties"); // Little-endian, so the known bits are in the first byte.
   const has = (claim: number): boolean => (bits & claim) !== 0;
   return { dnssec: has(Claim.Dnssec), noLog: has(Claim.NoLog), noFilter: has(Claim.NoFilter) };
 }
 
-function readRoute(kind: number, fields: Fields): Route {
+function readRoute(kind: number, fields: Fields): ServerRoute {
   switch (kind) {
     case Kind.Plain:
       return { protocol: "udp", endpoint: ipAndPort(fields.text("address"), DNS_PORT) };
@@ -127,7 +127,7 @@ function readRoute(kind: number, fields: Fields): Route {
   }
 }
 
-function readDnsCrypt(fields: Fields): Route {
+function readDnsCrypt(fields: Fields): ServerRoute {
   const endpoint = ipAndPort(fields.text("address"), HTTPS_PORT);
   const providerKey = fields.providerKey();
   const providerName = fields.text("provider name");
@@ -135,7 +135,7 @@ function readDnsCrypt(fields: Fields): Route {
   return { protocol: "dnscrypt", endpoint, providerKey, providerName };
 }
 
-function readPeer(fields: Fields, defaultPort: number): Peer {
+function readPeer(fields: Fields, defaultPort: number): TlsRoute {
   const written = fields.text("address");
   const pins = fields.list("hashes").map((hash) => Uint8Array.from(hash));
   const odd = pins.find((pin) => pin.length !== HASH_BYTES);

@@ -3,7 +3,7 @@ import { X509Certificate } from "node:crypto";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { readBounded } from "../../system/files.ts";
-import type { Entry, Variant } from "./entry.ts";
+import type { CatalogEntry, Variant } from "./entry.ts";
 import { NO_CLAIMS, parseStamp } from "./stamp.ts";
 import { parseServerUrl } from "./url.ts";
 
@@ -12,9 +12,9 @@ type Settings = Config["static"][string];
 /** A system's whole bundle of roots has about 200 kB. */
 const MAX_CA_BYTES = 4 << 20;
 
-export function loadStatic(name: string, settings: Settings, problems: Problems): Entry {
+export function loadStatic(name: string, settings: Settings, problems: Problems): CatalogEntry {
   const key = `static.${name}`;
-  const entry: Entry = { name, origin: "static", key, description: "", variants: [] };
+  const entry: CatalogEntry = { name, origin: "static", key, description: "", variants: [] };
   const variant = readVariant(key, settings, problems);
   if (variant?.hexKey) problems.warn(`${key}.stamp`, "its provider key is in an outdated form; get a newer stamp");
 

@@ -3,13 +3,13 @@ import type { Config } from "../../config/schema.ts";
 import { http3Limit, quicLimit } from "../quic/limits.ts";
 import type { HttpsTarget, Target, TlsPeer, TlsTuning } from "../server.ts";
 import { type Credentials, credentialsFor } from "./credentials.ts";
-import type { Entry } from "./entry.ts";
+import type { CatalogEntry } from "./entry.ts";
 import type { Proxies } from "./proxy.ts";
-import type { Peer, Route } from "./route.ts";
+import type { TlsRoute, ServerRoute } from "./route.ts";
 import { tcpOnlyKeys } from "./tuning.ts";
 
 /** What the configuration adds to every server that can take it. */
-export interface Outfit {
+export interface TargetOptions {
   proxies: Proxies;
   credentials: Credentials;
   tuning: TlsTuning;
@@ -23,18 +23,18 @@ const UNSUPPORTED = {
   "dnscrypt-relay": "a DNSCrypt relay",
 };
 
-const OVER_UDP: Partial<Record<Route["protocol"], string>> = { udp: "tcp://", quic: "tls://", h3: "https://" };
+const OVER_UDP: Partial<Record<ServerRoute["protocol"], string>> = { udp: "tcp://", quic: "tls://", h3: "https://" };
 
 /** The target, or the reason why no transport can take this route. */
-export function targetOf(route: Route, entry: Entry, config: Config, outfit: Outfit): Outcome {
-  const { socks5, http } = outfit.proxies;
+export function targetOf(route: ServerRoute, entry: CatalogEntry, config: Config, options: TargetOptions): Outcome {
+  const { socks5, http } = options.proxies;
   const proxy = route.protocol === "https" ? (http ?? socks5) : (socks5 ?? http);
   const instead = OVER_UDP[route.protocol];
   if (proxy && instead) {
     return { refused: `it needs UDP, which ${socks5 ? "proxy" : "http_proxy"} cannot carry; use a ${instead} url` };
   }
-  const peerOf = ({ endpoint, address, pins }: Peer): TlsPeer => {
-    return { endpoint, address, pins, ...credentialsFor(entry, outfit.credentials), tuning: outfit.tuning };
+  const peerOf = ({ endpoint, address, pins }: TlsRoute): TlsPeer => {
+    return { endpoint, address, pins, ...credentialsFor(entry, options.credentials), tuning: options.tuning };
   };
   switch (route.protocol) {
     case "udp":

@@ -2,13 +2,13 @@
 import { isIP } from "node:net";
 import { formatEndpoint } from "../../wire/address.ts";
 import { DNS_PORT, HTTPS_PORT, TLS_PORT } from "../../wire/ports.ts";
-import { hostAndPort, httpPath, peerAt, type Route } from "./route.ts";
+import { hostAndPort, httpPath, peerAt, type ServerRoute } from "./route.ts";
 
 /** Unbound writes a server as `IP@port#name`, where an IPv6 address has no brackets and either ending is optional. */
 const UNBOUND_FORM = /^((?:tls|quic):\/\/)\[?([\da-f.:]+)\]?(?:@(\d+))?(?:#(.*))?$/i;
 
 /** `serverName` is the name in the server's certificate, for a URL whose host is an address. */
-export function parseServerUrl(text: string, serverName?: string): Route {
+export function parseServerUrl(text: string, serverName?: string): ServerRoute {
   const [url, nameInUrl] = splitName(text.trim());
   if (nameInUrl !== undefined && serverName !== undefined)
     throw new Error("it has a #name; remove that or server_name");
@@ -30,7 +30,7 @@ function splitName(text: string): [string, string | undefined] {
   return [url, fragment];
 }
 
-function parseRoute(text: string): Route {
+function parseRoute(text: string): ServerRoute {
   const [, scheme = "", authority = "", path = ""] = /^(\w+):\/\/([^/]*)(.*)$/s.exec(text) ?? [];
   if (authority.includes("@")) throw new Error("a user name or a password in the URL is not supported");
   const protocol = scheme.toLowerCase();

@@ -4,7 +4,7 @@ import { writeU16 } from "../../wire/bytes.ts";
 import { isReplyTo } from "../../wire/records.ts";
 import { UdpExchange } from "../net/udp-socket.ts";
 import { CLIENT_NONCE_BYTES } from "./box.ts";
-import type { Carrier } from "./carriers.ts";
+import type { Carrier } from "./path-selector.ts";
 import type { Sealer } from "./session.ts";
 
 export const MAX_CONNECTIONS = 512;

@@ -4,7 +4,7 @@ import { locateRecords } from "../../wire/records.ts";
 import { RecordType } from "../../wire/types.ts";
 import { Construction, type Sodium } from "./sodium.ts";
 
-export interface Certificate {
+export interface DnsCryptCertificate {
   construction: Construction;
   resolverKey: Uint8Array;
   clientMagic: Uint8Array;
@@ -41,7 +41,7 @@ const MAGIC = readU32(Buffer.from("DNSC"), 0);
 const MAX_CERTIFICATES = 32;
 
 /** The certificates in a reply that are well formed, of a known kind, and signed by the provider. */
-export function readCertificates(sodium: Sodium, reply: Uint8Array, providerKey: Uint8Array): Certificate[] {
+export function readCertificates(sodium: Sodium, reply: Uint8Array, providerKey: Uint8Array): DnsCryptCertificate[] {
   return locateRecords(reply)
     .filter(({ section, type }) => section === "answers" && type === RecordType.TXT)
     .slice(0, MAX_CERTIFICATES)
@@ -54,7 +54,7 @@ function joinStrings(data: Uint8Array): Uint8Array {
   return Buffer.concat(strings);
 }
 
-function verify(sodium: Sodium, bytes: Uint8Array, providerKey: Uint8Array): Certificate | undefined {
+function verify(sodium: Sodium, bytes: Uint8Array, providerKey: Uint8Array): DnsCryptCertificate | undefined {
   const construction = readU16(bytes, At.Construction);
   const isPostQuantum = construction === Construction.XWing;
   const keyEnd = At.ResolverKey + (isPostQuantum ? XWING_KEY_BYTES : X25519_KEY_BYTES);
@@ -77,16 +77,16 @@ function verify(sodium: Sodium, bytes: Uint8Array, providerKey: Uint8Array): Cer
   };
 }
 
-export function covers({ start, end }: Certificate, unixMs: number): boolean {
+export function covers({ start, end }: DnsCryptCertificate, unixMs: number): boolean {
   return unixMs >= start * 1000 && unixMs < (end + 1) * 1000;
 }
 
 /** The highest serial first, then the newest construction, then the last offered. */
-export function newestFirst(certificates: Certificate[]): Certificate[] {
+export function newestFirst(certificates: DnsCryptCertificate[]): DnsCryptCertificate[] {
   return certificates.toSorted((a, b) => a.serial - b.serial || a.construction - b.construction).toReversed();
 }
 
-export function outOfDateError({ start, end }: Certificate, unixMs: number): Error {
+export function outOfDateError({ start, end }: DnsCryptCertificate, unixMs: number): Error {
   const [now, from, to] = [unixMs, start * 1000, end * 1000].map((time) => new Date(time).toISOString());
   return new Error(
     `no certificate is valid now, so the system clock is probably wrong: it says ${now}, ` +

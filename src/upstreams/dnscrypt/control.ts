@@ -1,7 +1,7 @@
 /** A post-quantum response starts with a control block, which may grant a ticket. */
 import { copyOf, readU16, readU32 } from "../../wire/bytes.ts";
 
-export interface Grant {
+export interface TicketGrant {
   ticket: Uint8Array;
   lifetimeSeconds: number;
 }
@@ -21,7 +21,7 @@ const VERSION = 1;
 const MAX_TICKET_BYTES = 1120;
 
 /** A block of an unknown kind is skipped. A malformed one spoils the response. */
-export function splitControl(plain: Uint8Array): { message: Uint8Array; grant?: Grant } | undefined {
+export function splitControl(plain: Uint8Array): { message: Uint8Array; grant?: TicketGrant } | undefined {
   const end = At.Magic + readU16(plain, At.Length);
   if (end > plain.length) return undefined;
   const message = plain.subarray(end);

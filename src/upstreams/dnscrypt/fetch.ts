@@ -6,11 +6,11 @@ import { Flag, Header, isTruncated } from "../../wire/header.ts";
 import { nameFromText } from "../../wire/name.ts";
 import { isReplyTo } from "../../wire/records.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import { PATIENCE_SHARE } from "../net/silence.ts";
+import { OVERDUE_SHARE } from "../net/overdue.ts";
 import { UdpPool } from "../net/udp-pool.ts";
 import { UdpExchange } from "../net/udp-socket.ts";
 import type { TransportContext } from "../transport.ts";
-import { type Certificate, readCertificates } from "./certificate.ts";
+import { type DnsCryptCertificate, readCertificates } from "./certificate.ts";
 import { Path } from "./path.ts";
 import { Construction, loadSodium, type Sodium } from "./sodium.ts";
 import { stagger } from "./stagger.ts";
@@ -26,7 +26,7 @@ export type FetchSettings = "timeout" | "force_tcp" | "pqdnscrypt" | "anonymized
 export interface Offer {
   sodium: Sodium;
   /** Verified, but for their dates. There is at least one. */
-  certificates: Certificate[];
+  certificates: DnsCryptCertificate[];
   path: Path;
   protocol: "udp" | "tcp";
 }
@@ -60,7 +60,7 @@ class Fetch {
     private readonly context: TransportContext<FetchSettings>,
     private readonly signal: AbortSignal,
   ) {
-    this.#headStartMs = Math.min(PATIENCE_SHARE * context.settings.timeout, MAX_HEAD_START_MS);
+    this.#headStartMs = Math.min(OVERDUE_SHARE * context.settings.timeout, MAX_HEAD_START_MS);
   }
 
   async run(paths: Path[]): Promise<Offer> {
@@ -69,7 +69,7 @@ class Fetch {
     const attempts = [() => stagger(eachPath, this.#headStartMs / 2, this.signal)];
     if (paths[0].isRelayed && anonymized_dns.direct_cert_fallback) attempts.push(() => this.#askAroundRelay(paths[0]));
     try {
-      return await Promise.race([stagger(attempts, PATIENCE_SHARE * timeout, this.signal), this.#partial.promise]);
+      return await Promise.race([stagger(attempts, OVERDUE_SHARE * timeout, this.signal), this.#partial.promise]);
     } catch (error) {
       if (this.#lastResort === undefined) throw error;
       return this.#lastResort;

@@ -17,10 +17,10 @@ const MOST_RESPONSE_PADDING = 256;
 const SMALL_REPLIES_TO_SHRINK = 1000;
 /** One may be chance. */
 const LOSSES_TO_BLAME_FRAGMENTS = 2;
-const LESSON_MS = 3_600_000;
+const REMEMBER_LOSS_MS = 3_600_000;
 
 /** What a kind of query packet demands of its padding. */
-export interface Shape {
+export interface PacketShape {
   /** The bytes around the padded query. */
   overhead: number;
   leastPadded: number;
@@ -32,13 +32,13 @@ function roundUp(bytes: number): number {
   return Math.ceil(bytes / BLOCK) * BLOCK;
 }
 
-function leastSize(query: Uint8Array, { overhead, leastPadded, aligns }: Shape): number {
+function leastSize(query: Uint8Array, { overhead, leastPadded, aligns }: PacketShape): number {
   const padded = Math.max(leastPadded, query.length + 1);
   return aligns === "packet" ? roundUp(overhead + padded) : overhead + roundUp(padded);
 }
 
 /** As near to `wanted` as the shape allows, and above it only if the query needs that. */
-function sizeNear(wanted: number, query: Uint8Array, shape: Shape): number {
+function sizeNear(wanted: number, query: Uint8Array, shape: PacketShape): number {
   const excess = shape.aligns === "packet" ? 0 : (wanted - shape.overhead) % BLOCK;
   return Math.max(leastSize(query, shape), wanted - excess);
 }
@@ -63,7 +63,7 @@ export class Padding {
   }
 
   /** Undefined for a query that is too long for UDP. */
-  udpSize(wanted: number, query: Uint8Array, shape: Shape): number | undefined {
+  udpSize(wanted: number, query: Uint8Array, shape: PacketShape): number | undefined {
     const size = sizeNear(this.fragmentsBlocked ? UNFRAGMENTED_BYTES : wanted, query, shape);
     return size <= (this.fragmentsBlocked ? UNFRAGMENTED_BYTES : MOST_RELAYED_BYTES - BLOCK) ? size : undefined;
   }
@@ -72,7 +72,7 @@ export class Padding {
    * A relay goes on over UDP, so even over TCP it is padding that makes room for the answer. Without one, a query is
    * padded by 1 to 256 bytes at random. dnsdist drops one that has more.
    */
-  tcpSize(isRelayed: boolean, query: Uint8Array, shape: Shape): number {
+  tcpSize(isRelayed: boolean, query: Uint8Array, shape: PacketShape): number {
     if (isRelayed) return sizeNear(this.fragmentsBlocked ? UNFRAGMENTED_BYTES : MOST_RELAYED_BYTES, query, shape);
     return leastSize(query, shape) + (shape.leastPadded > 0 ? 0 : BLOCK * (randomByte() % 4));
   }
@@ -93,9 +93,9 @@ export class Padding {
     const room = roundUp(reply.length + RESPONSE_OVERHEAD + MOST_RESPONSE_PADDING);
     if (room > size) {
       this.#floor = Math.max(Math.min(room, MOST_UDP_BYTES), now < this.#floorUntil ? this.#floor : 0);
-      this.#floorUntil = now + LESSON_MS;
+      this.#floorUntil = now + REMEMBER_LOSS_MS;
     } else if (size > UNFRAGMENTED_BYTES && ++this.#largeLosses >= LOSSES_TO_BLAME_FRAGMENTS) {
-      this.#losesFragmentsUntil = now + LESSON_MS;
+      this.#losesFragmentsUntil = now + REMEMBER_LOSS_MS;
     }
   }
 

@@ -1,11 +1,11 @@
 /** Post-quantum DNSCrypt: an X-Wing key exchange, and tickets that keep its large ciphertext out of later queries. */
 import { createHash, createHmac } from "node:crypto";
 import type { Clock } from "../../system/clock.ts";
-import { Silence } from "../net/silence.ts";
+import { OverdueDetector } from "../net/overdue.ts";
 import { Box, SEAL_OVERHEAD } from "./box.ts";
-import type { Certificate } from "./certificate.ts";
-import { type Grant, splitControl } from "./control.ts";
-import type { Shape } from "./padding.ts";
+import type { DnsCryptCertificate } from "./certificate.ts";
+import { type TicketGrant, splitControl } from "./control.ts";
+import type { PacketShape } from "./padding.ts";
 import type { Sealer, Session } from "./session.ts";
 import { Construction, type Sodium } from "./sodium.ts";
 
@@ -18,9 +18,9 @@ const RESUME_SECRET_LABEL = Buffer.from("DNSCrypt-PQ-resume-secret-v1");
 const RESUMED_KEY_LABEL = Buffer.from("DNSCrypt-PQ-resumed-query-v1");
 
 /** How a query tells the server its key: by the ciphertext, or by a ticket. */
-interface Opening {
+interface KeyHeader {
   header: Uint8Array;
-  shape: Shape;
+  shape: PacketShape;
   keyFor(nonce: Uint8Array): Uint8Array;
 }
 
@@ -30,21 +30,21 @@ function derive(secret: Uint8Array, salt: Uint8Array[], info: Uint8Array): Uint8
   return createHmac("sha256", extracted).update(info).update(FIRST_BLOCK).digest();
 }
 
-function opening(header: Uint8Array, leastPadded: number, keyFor: Opening["keyFor"]): Opening {
+function keyHeader(header: Uint8Array, leastPadded: number, keyFor: KeyHeader["keyFor"]): KeyHeader {
   return { header, shape: { overhead: header.length + SEAL_OVERHEAD, leastPadded, aligns: "query" }, keyFor };
 }
 
 export class PostQuantumSession implements Session {
   readonly #box: Box;
-  readonly #full: Opening;
+  readonly #full: KeyHeader;
   /** A server that no longer knows a ticket says nothing. */
-  readonly #resumedSilence = new Silence();
-  #resumed: Opening | undefined;
+  readonly #resumedReplies = new OverdueDetector();
+  #resumed: KeyHeader | undefined;
   #ticketExpiresAt = 0;
 
   constructor(
     private readonly sodium: Sodium,
-    readonly certificate: Certificate,
+    readonly certificate: DnsCryptCertificate,
     private readonly clock: Clock,
     seed: Uint8Array = crypto.getRandomValues(new Uint8Array(SEED_BYTES)),
   ) {
@@ -53,14 +53,14 @@ export class PostQuantumSession implements Session {
     const salt = [Uint8Array.of(0, Construction.XWing), clientMagic];
     const key = derive(sharedSecret, salt, Buffer.concat([FULL_KEY_LABEL, context, ciphertext]));
     this.#box = new Box(sodium, Construction.XWing);
-    this.#full = opening(Buffer.concat([clientMagic, ciphertext]), 0, () => key);
+    this.#full = keyHeader(Buffer.concat([clientMagic, ciphertext]), 0, () => key);
   }
 
   sealer(timeoutMs: number): Sealer {
     const sentAt = this.clock.now();
-    if (this.#resumedSilence.isOverdue(sentAt) || sentAt >= this.#ticketExpiresAt) this.#dropTicket();
+    if (this.#resumedReplies.isOverdue(sentAt) || sentAt >= this.#ticketExpiresAt) this.#dropTicket();
     const used = this.#resumed ?? this.#full;
-    if (used !== this.#full) this.#resumedSilence.sent(sentAt, timeoutMs);
+    if (used !== this.#full) this.#resumedReplies.sent(sentAt, timeoutMs);
     let key: Uint8Array | undefined;
     return {
       shape: used.shape,
@@ -70,7 +70,7 @@ export class PostQuantumSession implements Session {
         const plain = this.#box.open(packet, nonce, key);
         const response = plain && splitControl(plain);
         if (response === undefined) return undefined;
-        if (used !== this.#full || this.#resumed === undefined) this.#resumedSilence.heard(this.clock.now() - sentAt);
+        if (used !== this.#full || this.#resumed === undefined) this.#resumedReplies.replied(this.clock.now() - sentAt);
         if (response.grant !== undefined) this.#keepTicket(response.grant, key, nonce);
         return response.message;
       },
@@ -87,12 +87,12 @@ export class PostQuantumSession implements Session {
   }
 
   /** `key` and `nonce` are those of the query that earned it. */
-  #keepTicket({ ticket, lifetimeSeconds }: Grant, key: Uint8Array, nonce: Uint8Array): void {
+  #keepTicket({ ticket, lifetimeSeconds }: TicketGrant, key: Uint8Array, nonce: Uint8Array): void {
     const { clientMagic } = this.certificate;
     const secret = derive(key, [clientMagic, nonce], RESUME_SECRET_LABEL);
     const info = Buffer.concat([RESUMED_KEY_LABEL, createHash("sha256").update(ticket).digest()]);
     const header = Buffer.concat([RESUME_MAGIC, Uint8Array.of(ticket.length >> 8, ticket.length), ticket]);
-    this.#resumed = opening(header, LEAST_RESUMED_PADDED, (next) => derive(secret, [clientMagic, next], info));
+    this.#resumed = keyHeader(header, LEAST_RESUMED_PADDED, (next) => derive(secret, [clientMagic, next], info));
     this.#ticketExpiresAt = this.clock.now() + lifetimeSeconds * 1000;
   }
 

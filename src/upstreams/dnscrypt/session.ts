@@ -1,11 +1,11 @@
 /** The keys that seal queries to the holder of one certificate, and open its responses. */
 import { Box, SEAL_OVERHEAD } from "./box.ts";
-import type { Certificate } from "./certificate.ts";
-import type { Shape } from "./padding.ts";
+import type { DnsCryptCertificate } from "./certificate.ts";
+import type { PacketShape } from "./padding.ts";
 import { Construction, type Sodium } from "./sodium.ts";
 
 export interface Session {
-  readonly certificate: Certificate;
+  readonly certificate: DnsCryptCertificate;
   /** For one packet, which is about to be sent, and its response. */
   sealer(timeoutMs: number): Sealer;
   /** A session that shares nothing with this one but the certificate. */
@@ -15,7 +15,7 @@ export interface Session {
 
 /** `nonce` is the client's half. What these return is on loan, as from `Box`. */
 export interface Sealer {
-  readonly shape: Shape;
+  readonly shape: PacketShape;
   /** A packet of exactly `size` bytes, which must leave room for one byte of padding. */
   seal(query: Uint8Array, nonce: Uint8Array, size: number): Uint8Array;
   /** The message in `packet`, if that is an authentic response to the query sealed with `nonce`. */
@@ -24,14 +24,14 @@ export interface Sealer {
 
 /** An X25519 client key, and the key that it shares with the server. Throws if the server's key is weak. */
 export class ClassicSession implements Session, Sealer {
-  readonly shape: Shape;
+  readonly shape: PacketShape;
   readonly #box: Box;
   readonly #sharedKey: Uint8Array;
   readonly #header: Uint8Array;
 
   constructor(
     private readonly sodium: Sodium,
-    readonly certificate: Certificate,
+    readonly certificate: DnsCryptCertificate,
     secretKey: Uint8Array = crypto.getRandomValues(new Uint8Array(sodium.crypto_box_SECRETKEYBYTES)),
   ) {
     const { construction, resolverKey, clientMagic } = certificate;

@@ -2,7 +2,7 @@
 import { hasCode } from "../../system/errors.ts";
 import { formatEndpoint } from "../../wire/address.ts";
 import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
-import type { Connection } from "../net/link.ts";
+import type { ProtocolConnection } from "../net/pooled-connection.ts";
 import type { Http3Target, HttpsTarget } from "../server.ts";
 import { trustOptions } from "../tls/connect.ts";
 import { authorityOf, Body, HEADERS, type HttpCall, type Method } from "./http.ts";
@@ -28,7 +28,7 @@ interface Reusable {
 }
 
 /** A session shares its sockets with no other, so a new one is a new connection. */
-export class FetchConnection implements Connection {
+export class FetchConnection implements ProtocolConnection {
   usable = true;
   readonly #common: BunFetchRequestInit;
   readonly #origin: string;
@@ -82,7 +82,7 @@ export class FetchConnection implements Connection {
       else await readCounting(response, call);
       if (!init.signal?.aborted) this.#spare.push(request);
     } catch (error) {
-      if (call.isOut) this.#onError(call, error);
+      if (call.isWaiting) this.#onError(call, error);
     }
   }
 

@@ -6,9 +6,9 @@ import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import { HTTPS_PORT } from "../../wire/ports.ts";
 import { locateRecords, withQuestion } from "../../wire/records.ts";
 import { RecordType } from "../../wire/types.ts";
-import { Call, type Delivery, flawIn } from "../net/call.ts";
-import { KeptTransport } from "../net/keeper.ts";
-import type { Link } from "../net/link.ts";
+import { Call, type PendingQuery, errorIn } from "../net/call.ts";
+import { PooledTransport } from "../net/pooled-transport.ts";
+import type { PooledConnection } from "../net/pooled-connection.ts";
 import type { Http3Target, HttpsTarget, TlsPeer } from "../server.ts";
 import { Throttled, type TransportContext } from "../transport.ts";
 import { offersHttp3 } from "./alt-svc.ts";
@@ -35,7 +35,7 @@ export interface ResponseHeaders {
 }
 
 /** What a server's responses have taught us, whichever version of HTTP they came by. */
-export abstract class HttpTransport extends KeptTransport {
+export abstract class HttpTransport extends PooledTransport {
   method: Method = "POST";
   /** Whether the server's latest `Alt-Svc` header offers HTTP/3 on the same port. */
   offersHttp3 = false;
@@ -71,8 +71,8 @@ export abstract class HttpTransport extends KeptTransport {
     return now < this.#pausedUntil ? new Throttled(PAUSED) : super.refusal(now);
   }
 
-  protected override newCall(delivery: Delivery, link: Link): Call {
-    return new HttpCall(delivery, link, this);
+  protected override newCall(pending: PendingQuery, connection: PooledConnection): Call {
+    return new HttpCall(pending, connection, this);
   }
 }
 
@@ -84,11 +84,11 @@ export class HttpCall extends Call {
   #wasRefused = false;
 
   constructor(
-    delivery: Delivery,
-    link: Link,
+    pending: PendingQuery,
+    connection: PooledConnection,
     private readonly server: HttpTransport,
   ) {
-    super(delivery, link);
+    super(pending, connection);
     const previous = this.previous instanceof HttpCall ? this.previous : undefined;
     this.#isSecondMethod = previous !== undefined && (previous.#wasRefused || previous.#isSecondMethod);
     this.method = previous === undefined ? server.method : previous.#nextMethod;
@@ -113,13 +113,13 @@ export class HttpCall extends Call {
   }
 
   respond(status: number, headers: ResponseHeaders, body: Uint8Array): void {
-    if (!this.hear()) return;
-    const { server, delivery, query } = this;
+    if (!this.markReplied()) return;
+    const { server, pending, query } = this;
     server.noteAltSvc(headers.get("alt-svc"));
     if (status < 200 || status > 299) return this.#onError(status, headers.get("retry-after"));
-    const outcome = flawIn(body, query) ?? lessAge(withQuestion(query, body), headers.get("age"));
+    const outcome = errorIn(body, query) ?? lessAge(withQuestion(query, body), headers.get("age"));
     if (this.#isSecondMethod && !(outcome instanceof Error)) server.method = this.method;
-    delivery.end(outcome);
+    pending.end(outcome);
   }
 
   get #nextMethod(): Method {
@@ -128,15 +128,15 @@ export class HttpCall extends Call {
   }
 
   #onError(status: number, retryAfter: string | null | undefined): void {
-    const { server, delivery } = this;
+    const { server, pending } = this;
     const message = `the server answered with HTTP status ${status}`;
     if (status === TOO_MANY_REQUESTS || (status === UNAVAILABLE && retryAfter)) {
       server.pause(retryAfter ?? "");
-      return delivery.end(new Throttled(message));
+      return pending.end(new Throttled(message));
     }
-    if (!METHOD_REFUSALS.has(status) || this.#isSecondMethod) return delivery.end(new Error(message));
+    if (!METHOD_REFUSALS.has(status) || this.#isSecondMethod) return pending.end(new Error(message));
     this.#wasRefused = true;
-    if (!delivery.isOut) server.dispatch(delivery);
+    if (!pending.isWaiting) server.dispatch(pending);
   }
 }
 

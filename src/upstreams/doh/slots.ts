@@ -5,7 +5,7 @@ const FETCH_SLOTS = 256;
 /** Set aside while any server may use HTTP/3, which has no other client to turn to. */
 const HTTP3_SLOTS = 96;
 
-const http3Servers = new Set<Slots>();
+const http3Servers = new Set<Http3Slots>();
 
 /** How many HTTP/2 requests a thread may have in `fetch`. */
 export function http2Slots(workers: number): number {
@@ -15,10 +15,10 @@ export function http2Slots(workers: number): number {
 /** This thread's HTTP/3 requests, to all servers. */
 let takenByAll = 0;
 /** The servers that have requests waiting, in the order of their turns. */
-const contenders = new Set<Slots>();
+const serversWaiting = new Set<Http3Slots>();
 
 /** One HTTP/3 server's share: no more than half of the thread's slots. */
-export class Slots {
+export class Http3Slots {
   readonly #threadSlots: number;
   /** Bounded by the keeper, which limits its calls. */
   readonly #waiting = new Set<() => Promise<void>>();
@@ -41,7 +41,7 @@ export class Slots {
   run(call: Call, request: () => Promise<void>): void {
     if (this.hasRoom) return void this.#occupy(request);
     this.#waiting.add(request);
-    contenders.add(this);
+    serversWaiting.add(this);
     call.stop = () => this.#waiting.delete(request);
   }
 
@@ -51,14 +51,14 @@ export class Slots {
     await request();
     takenByAll--;
     this.#taken--;
-    for (const contender of contenders) if (contender.hasRoom) contender.#takeTurn();
+    for (const server of serversWaiting) if (server.hasRoom) server.#takeTurn();
   }
 
   #takeTurn(): void {
     const [request] = this.#waiting;
-    contenders.delete(this);
+    serversWaiting.delete(this);
     if (!this.#waiting.delete(request)) return;
-    contenders.add(this);
+    serversWaiting.add(this);
     void this.#occupy(request);
   }
 }

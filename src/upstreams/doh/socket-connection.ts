@@ -4,7 +4,7 @@ import { type ClientHttp2Session, connect, constants, type Settings } from "node
 import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import { hasCode } from "../../system/errors.ts";
-import type { Connection } from "../net/link.ts";
+import type { ProtocolConnection } from "../net/pooled-connection.ts";
 import type { HttpsTarget } from "../server.ts";
 import type { TlsDial } from "../tls/connect.ts";
 import { authorityOf, Body, HEADERS, type HttpCall, type ResponseHeaders } from "./http.ts";
@@ -17,7 +17,7 @@ export async function openSocketConnection(
   target: HttpsTarget,
   dial: TlsDial,
   closed: AbortSignal,
-): Promise<Connection> {
+): Promise<ProtocolConnection> {
   const socket = await dial(["h2", "http/1.1"], closed);
   if (socket.alpnProtocol === "h2") return new Http2Connection(authorityOf(target), socket);
   return new Http1Connection(authorityOf(target), socket, () => dial(["http/1.1"], closed));
@@ -33,9 +33,9 @@ function wasUnprocessed(error: unknown): boolean {
   return hasCode(error, "ERR_HTTP2_STREAM_ERROR") && error.message.includes("REFUSED_STREAM");
 }
 
-class Http2Connection implements Connection {
+class Http2Connection implements ProtocolConnection {
   usable = true;
-  width = Infinity;
+  maxCalls = Infinity;
   readonly #session: ClientHttp2Session;
   /** Until the server has said how many streams it takes, the first call goes and the others wait here. */
   #early: HttpCall[] | undefined = [];
@@ -51,7 +51,7 @@ class Http2Connection implements Connection {
     for (const event of ["goaway", "error", "close"]) this.#session.on(event, () => (this.usable = false));
     this.#session.on(
       "remoteSettings",
-      (settings: Settings) => (this.width = settings.maxConcurrentStreams ?? Infinity),
+      (settings: Settings) => (this.maxCalls = settings.maxConcurrentStreams ?? Infinity),
     );
     for (const event of ["remoteSettings", "close"]) this.#session.once(event, () => this.#release());
   }
@@ -64,7 +64,7 @@ class Http2Connection implements Connection {
   #release(): void {
     const waiting = this.#early?.slice(1) ?? [];
     this.#early = undefined;
-    for (const call of waiting) call.link.start(call);
+    for (const call of waiting) call.connection.start(call);
   }
 
   #request(call: HttpCall): void {
@@ -86,7 +86,7 @@ class Http2Connection implements Connection {
   }
 }
 
-class Http1Connection implements Connection {
+class Http1Connection implements ProtocolConnection {
   usable = true;
   readonly #agent = new Agent({ keepAlive: true, maxSockets: MAX_HTTP1_SOCKETS });
   /** The agent does not count a socket that is still being dialled, so a burst would pass its limit. */
@@ -122,7 +122,7 @@ class Http1Connection implements Connection {
     for (const call of this.#waiting) {
       if (this.#inFlight === MAX_HTTP1_SOCKETS) return;
       this.#waiting.delete(call);
-      call.link.start(call);
+      call.connection.start(call);
     }
   }
 

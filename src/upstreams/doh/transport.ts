@@ -1,5 +1,5 @@
 /** DNS over HTTPS (RFC 8484), over TCP. */
-import type { Carrier } from "../net/link.ts";
+import type { Connector } from "../net/pooled-connection.ts";
 import type { HttpsTarget } from "../server.ts";
 import { addressOf } from "../tls/address.ts";
 import { dialTls } from "../tls/connect.ts";
@@ -16,9 +16,9 @@ let slotsTaken = 0;
 
 export class DohTransport extends HttpTransport {
   readonly #workers: number;
-  readonly #viaFetch: Carrier;
+  readonly #viaFetch: Connector;
   /** For what `fetch` cannot carry: pins, proxies, TLS settings, HTTP/1.1, and requests past its limit. */
-  readonly #viaSocket: Carrier;
+  readonly #viaSocket: Connector;
   #fetchSuits: boolean;
 
   constructor(target: HttpsTarget, context: TransportContext<"workers">) {
@@ -29,22 +29,22 @@ export class DohTransport extends HttpTransport {
     const lacksHttp2 = (): void => void (this.#fetchSuits = false);
     this.#viaFetch = {
       // It opens more sockets by itself.
-      width: Infinity,
-      open: async ({ turn, closed }, timeoutMs) =>
-        new FetchConnection(target, await addressOf(target, lookup, turn, timeoutMs), closed, lacksHttp2),
+      maxCalls: Infinity,
+      open: async ({ addressIndex, closed }, timeoutMs) =>
+        new FetchConnection(target, await addressOf(target, lookup, addressIndex, timeoutMs), closed, lacksHttp2),
       count: (change) => void (slotsTaken += change),
     };
     this.#viaSocket = {
-      width: HTTP2_STREAMS,
-      open: async ({ turn, closed }, timeoutMs) => {
-        const address = await addressOf(target, lookup, turn, timeoutMs);
+      maxCalls: HTTP2_STREAMS,
+      open: async ({ addressIndex, closed }, timeoutMs) => {
+        const address = await addressOf(target, lookup, addressIndex, timeoutMs);
         const { openSocketConnection } = await import("./socket-connection.ts");
         return openSocketConnection(target, dialTls(target, address, log), closed);
       },
     };
   }
 
-  protected get carrier(): Carrier {
+  protected get connector(): Connector {
     return this.#fetchSuits && slotsTaken < http2Slots(this.#workers) ? this.#viaFetch : this.#viaSocket;
   }
 }

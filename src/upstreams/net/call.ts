@@ -2,8 +2,8 @@
 import { isTruncated } from "../../wire/header.ts";
 import { isReplyTo } from "../../wire/records.ts";
 import type { Exchange, Pending } from "../transport.ts";
-import type { KeptTransport } from "./keeper.ts";
-import type { Link } from "./link.ts";
+import type { PooledTransport } from "./pooled-transport.ts";
+import type { PooledConnection } from "./pooled-connection.ts";
 
 /** How often a query may be sent in all, when connections that worked keep closing or blocking under it. */
 export const MAX_SENDS = 8;
@@ -11,7 +11,7 @@ export const MAX_SENDS = 8;
 const MAX_REFUSED_SENDS = 3;
 
 /** An exchange may be out on several connections at once. The first reply wins. */
-export class Delivery implements Pending {
+export class PendingQuery implements Pending {
   /** The newest of its calls, which leads to the others. */
   last: Call | undefined = undefined;
   sends = 0;
@@ -19,23 +19,24 @@ export class Delivery implements Pending {
   isOver = false;
 
   constructor(
-    readonly keeper: KeptTransport,
+    readonly pool: PooledTransport,
     readonly exchange: Exchange,
   ) {}
 
-  get isOut(): boolean {
+  get isWaiting(): boolean {
     let call = this.last;
-    while (call?.isOut === false) call = call.previous;
+    while (call?.isWaiting === false) call = call.previous;
     return call !== undefined;
   }
 
   repeat(): void {
-    if (this.last?.isOut && !this.isOver) this.keeper.repeat(this.last);
+    if (this.last?.isWaiting && !this.isOver) this.pool.repeat(this.last);
   }
 
   cancel(): void {
     this.isOver = true;
-    for (let call = this.last; call !== undefined; call = call.previous) if (call.isOut) call.link.giveUpOn(call);
+    for (let call = this.last; call !== undefined; call = call.previous)
+      if (call.isWaiting) call.connection.giveUpOn(call);
   }
 
   end(outcome: Uint8Array | Error): void {
@@ -51,7 +52,7 @@ export class Delivery implements Pending {
 export class Call {
   readonly query: Uint8Array;
   readonly previous: Call | undefined;
-  isOut = true;
+  isWaiting = true;
   /** Set by the link. The tag is random, so that it can serve as a message ID. */
   tag = 0;
   serial = 0;
@@ -60,56 +61,56 @@ export class Call {
   stop: (() => void) | undefined = undefined;
 
   constructor(
-    readonly delivery: Delivery,
-    readonly link: Link,
+    readonly pending: PendingQuery,
+    readonly connection: PooledConnection,
   ) {
-    this.query = delivery.exchange.query;
-    this.previous = delivery.last;
+    this.query = pending.exchange.query;
+    this.previous = pending.last;
   }
 
   /** The server has replied on a stream that is this query's alone. */
   accept(reply: Uint8Array): void {
-    this.settle(flawIn(reply, this.query) ?? reply);
+    this.settle(errorIn(reply, this.query) ?? reply);
   }
 
   /** Whatever the server has replied, it shows that the connection works. */
   settle(outcome: Uint8Array | Error): void {
-    if (this.hear()) this.delivery.end(outcome);
+    if (this.markReplied()) this.pending.end(outcome);
   }
 
   fail(error: unknown): void {
-    if (!this.isOut) return;
-    this.link.doubt();
+    if (!this.isWaiting) return;
+    this.connection.suspect();
     this.withdraw();
-    if (!this.delivery.isOut) this.delivery.end(error instanceof Error ? error : new Error(String(error)));
+    if (!this.pending.isWaiting) this.pending.end(error instanceof Error ? error : new Error(String(error)));
   }
 
   /** The server did not read the query, or closed the connection under it (RFC 7766 §6.2.4). */
   retry(error: unknown): void {
-    const { delivery, link } = this;
-    const maxSends = link.isProven && !link.isUsable ? MAX_SENDS : MAX_REFUSED_SENDS;
-    if (!this.isOut || delivery.sends >= maxSends) return this.fail(error);
+    const { pending, connection } = this;
+    const maxSends = connection.hasReplied && !connection.isUsable ? MAX_SENDS : MAX_REFUSED_SENDS;
+    if (!this.isWaiting || pending.sends >= maxSends) return this.fail(error);
     this.withdraw();
-    if (delivery.last === this || !delivery.isOut) delivery.keeper.dispatch(delivery);
+    if (pending.last === this || !pending.isWaiting) pending.pool.dispatch(pending);
   }
 
   withdraw(): void {
-    if (!this.isOut) return;
-    this.isOut = false;
+    if (!this.isWaiting) return;
+    this.isWaiting = false;
     this.stop?.();
-    this.link.remove(this);
+    this.connection.remove(this);
   }
 
   /** False if the call had already ended. */
-  protected hear(): boolean {
-    if (!this.isOut) return false;
-    this.isOut = false;
-    this.link.heard(this);
+  protected markReplied(): boolean {
+    if (!this.isWaiting) return false;
+    this.isWaiting = false;
+    this.connection.replied(this);
     return true;
   }
 }
 
-export function flawIn(reply: Uint8Array, query: Uint8Array): Error | undefined {
+export function errorIn(reply: Uint8Array, query: Uint8Array): Error | undefined {
   if (!isReplyTo(query, reply)) return new Error("the reply does not match the query");
   return isTruncated(reply) ? new Error("the reply is truncated") : undefined;
 }

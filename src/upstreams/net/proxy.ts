@@ -41,8 +41,8 @@ export function dialVia(proxy: Proxy | undefined, endpoint: Endpoint): Dial {
     let stream: Duplex | undefined;
     try {
       stream = await dialTcp(proxy.endpoint)(signal);
-      await using dialogue = new Dialogue(stream);
-      await openTunnel(dialogue, endpoint, proxy.login);
+      await using handshake = new ProxyHandshake(stream);
+      await openTunnel(handshake, endpoint, proxy.login);
       return stream;
     } catch (error) {
       stream?.destroy();
@@ -52,7 +52,7 @@ export function dialVia(proxy: Proxy | undefined, endpoint: Endpoint): Dial {
 }
 
 /** The talk with a proxy. No DNS or TLS server speaks first, so nothing that arrives during it belongs to the tunnel. */
-class Dialogue {
+class ProxyHandshake {
   readonly #chunks: AsyncIterator<Buffer[]>;
   #unread = Buffer.alloc(0);
 
@@ -60,7 +60,7 @@ class Dialogue {
     this.#chunks = on(stream, "data", { close: ["end", "close"] });
   }
 
-  say(bytes: Iterable<number>): void {
+  write(bytes: Iterable<number>): void {
     this.stream.write(Uint8Array.from(bytes));
   }
 
@@ -88,19 +88,19 @@ class Dialogue {
   }
 }
 
-async function openSocksTunnel(proxy: Dialogue, { host, port }: Endpoint, login: Proxy["login"]): Promise<void> {
+async function openSocksTunnel(proxy: ProxyHandshake, { host, port }: Endpoint, login: Proxy["login"]): Promise<void> {
   // Tor keeps circuits apart by login, so one that is set is the only method offered.
   const offered = login ? Method.Login : Method.Anonymous;
-  proxy.say([SOCKS_VERSION, 1, offered]);
+  proxy.write([SOCKS_VERSION, 1, offered]);
   const [version, method] = await proxy.take(2);
   if (version !== SOCKS_VERSION) throw new Error("it does not speak SOCKS5");
   if (method !== offered) throw new Error(login ? "it takes no password" : "it wants a user name and a password");
   if (login) {
-    proxy.say([LOGIN_VERSION, ...counted(login.user), ...counted(login.password)]);
+    proxy.write([LOGIN_VERSION, ...counted(login.user), ...counted(login.password)]);
     const [, status] = await proxy.take(2);
     if (status !== SUCCESS) throw new Error("it refused the user name and password");
   }
-  proxy.say([SOCKS_VERSION, CONNECT, 0, ...socksAddress(host), port >> 8, port & 0xff]);
+  proxy.write([SOCKS_VERSION, CONNECT, 0, ...socksAddress(host), port >> 8, port & 0xff]);
   const [, status] = await proxy.take(2);
   if (status !== SUCCESS) throw new Error(`it could not connect: ${SOCKS_FAILURES.get(status) ?? `error ${status}`}`);
   await skipBoundAddress(proxy);
@@ -117,18 +117,18 @@ function socksAddress(host: string): number[] {
   return host.includes(":") ? [AddressType.IPv6, ...bytes] : [AddressType.IPv4, ...bytes.subarray(-IPV4_BYTES)];
 }
 
-async function skipBoundAddress(proxy: Dialogue): Promise<void> {
+async function skipBoundAddress(proxy: ProxyHandshake): Promise<void> {
   const [, type] = await proxy.take(2);
   const [length] =
     type === AddressType.Name ? await proxy.take(1) : [type === AddressType.IPv6 ? IPV6_BYTES : IPV4_BYTES];
   await proxy.take(length + PORT_BYTES);
 }
 
-async function openHttpTunnel(proxy: Dialogue, endpoint: Endpoint, login: Proxy["login"]): Promise<void> {
+async function openHttpTunnel(proxy: ProxyHandshake, endpoint: Endpoint, login: Proxy["login"]): Promise<void> {
   const authority = formatEndpoint(endpoint);
   const lines = [`CONNECT ${authority} HTTP/1.1`, `Host: ${authority}`];
   if (login) lines.push(`Proxy-Authorization: Basic ${Buffer.from(`${login.user}:${login.password}`).toBase64()}`);
-  proxy.say(Buffer.from(`${lines.join("\r\n")}\r\n\r\n`));
+  proxy.write(Buffer.from(`${lines.join("\r\n")}\r\n\r\n`));
   const [, status] = /^HTTP\/1\.\d (\d{3})/.exec((await proxy.takeUntil("\r\n\r\n")).toString("latin1")) ?? [];
   if (status === undefined) throw new Error("it does not speak HTTP");
   if (status === "407") throw new Error("it wants a valid user name and password (HTTP status 407)");

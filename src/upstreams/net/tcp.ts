@@ -7,8 +7,8 @@ import { frame, FrameReader, LENGTH_PREFIX_BYTES } from "../../wire/framing.ts";
 import { Header, isTruncated } from "../../wire/header.ts";
 import { isReplyTo } from "../../wire/records.ts";
 import type { Call } from "./call.ts";
-import { KeptTransport } from "./keeper.ts";
-import type { Carrier, Connection, Link } from "./link.ts";
+import { PooledTransport } from "./pooled-transport.ts";
+import type { Connector, ProtocolConnection, PooledConnection } from "./pooled-connection.ts";
 
 /** An eighth of all IDs, so that a free one is soon drawn. */
 const MAX_CALLS = 8192;
@@ -18,18 +18,22 @@ const IDLE_MS = 20_000;
 
 type Encode = (query: Uint8Array) => Uint8Array;
 
-export class TcpTransport extends KeptTransport {
-  protected readonly carrier: Carrier;
-  protected override readonly quietMs: number = IDLE_MS;
-  protected override readonly warmMs: number = 0;
+export class TcpTransport extends PooledTransport {
+  protected readonly connector: Connector;
+  protected override readonly idleMs: number = IDLE_MS;
+  protected override readonly keepAliveMs: number = 0;
   protected override readonly closedMessage = "the transport was closed";
 
-  constructor(clock: Clock, dial: (link: Link, timeoutMs: number) => Promise<Duplex>, encode: Encode = (same) => same) {
+  constructor(
+    clock: Clock,
+    dial: (connection: PooledConnection, timeoutMs: number) => Promise<Duplex>,
+    encode: Encode = (same) => same,
+  ) {
     super(clock);
-    this.carrier = {
-      width: MAX_CALLS,
-      mayBlock: true,
-      open: (link, timeoutMs) => new StreamConnection(link, dial(link, timeoutMs), encode),
+    this.connector = {
+      maxCalls: MAX_CALLS,
+      mayAnswerInOrder: true,
+      open: (connection, timeoutMs) => new StreamConnection(connection, dial(connection, timeoutMs), encode),
     };
   }
 
@@ -42,7 +46,7 @@ export class TcpTransport extends KeptTransport {
   }
 }
 
-class StreamConnection implements Connection {
+class StreamConnection implements ProtocolConnection {
   readonly usable = true;
   readonly #frames = new FrameReader();
   #stream: Duplex | undefined;
@@ -51,13 +55,13 @@ class StreamConnection implements Connection {
   #isWriting = false;
 
   constructor(
-    private readonly link: Link,
+    private readonly connection: PooledConnection,
     dialled: Promise<Duplex>,
     private readonly encode: Encode,
   ) {
     dialled.then(
       (stream) => this.#adopt(stream),
-      (error: unknown) => link.lose(new Error(`cannot connect: ${messageOf(error)}`)),
+      (error: unknown) => connection.lose(new Error(`cannot connect: ${messageOf(error)}`)),
     );
   }
 
@@ -71,15 +75,15 @@ class StreamConnection implements Connection {
   }
 
   #adopt(stream: Duplex): void {
-    const { link } = this;
-    const closed = (): void => link.lose(new Error("the server closed the connection"));
+    const { connection } = this;
+    const closed = (): void => connection.lose(new Error("the server closed the connection"));
     this.#stream = stream
       .on("data", (chunk: Uint8Array) => this.#read(chunk))
-      .on("error", (error) => link.lose(new Error(`the connection failed: ${error.message}`)))
+      .on("error", (error) => connection.lose(new Error(`the connection failed: ${error.message}`)))
       .on("end", closed)
       .on("close", closed);
-    if (!link.isUsable) return void stream.destroy();
-    link.connected();
+    if (!connection.isUsable) return void stream.destroy();
+    connection.connected();
     this.#flush();
   }
 
@@ -102,8 +106,8 @@ class StreamConnection implements Connection {
   #read(chunk: Uint8Array): void {
     this.#frames.push(chunk);
     for (let reply = this.#frames.take(); reply !== undefined; reply = this.#frames.take()) {
-      if (reply.length === 0) return this.link.lose(new Error("the server sent an empty message"));
-      const call = this.link.calls.get(readU16(reply, Header.Id));
+      if (reply.length === 0) return this.connection.lose(new Error("the server sent an empty message"));
+      const call = this.connection.calls.get(readU16(reply, Header.Id));
       if (call === undefined || !isReplyTo(call.query, reply, call.tag)) continue;
       call.settle(isTruncated(reply) ? new Error("the answer was truncated even over TCP") : reply);
     }

@@ -4,7 +4,7 @@ import { messageOf } from "../../system/errors.ts";
 import { randomByte } from "../../system/random.ts";
 import { encodeSockaddr } from "../../system/sockaddr.ts";
 import { addressToBytes, type Endpoint, parseAddress } from "../../wire/address.ts";
-import { type UdpExchange, UdpSocket } from "./udp-socket.ts";
+import { type UdpExchange, ConnectedUdpSocket } from "./udp-socket.ts";
 
 const ACTIVE_SOCKETS = 8;
 /** A retired socket stays open for its last replies. With this many open, the active ones serve on instead. */
@@ -16,8 +16,8 @@ const RUN = 16;
 const CLOSED = "the transport was closed";
 
 export class UdpPool {
-  readonly #active: (UdpSocket | undefined)[] = Array.from({ length: ACTIVE_SOCKETS });
-  readonly #open = new Set<UdpSocket>();
+  readonly #active: (ConnectedUdpSocket | undefined)[] = Array.from({ length: ACTIVE_SOCKETS });
+  readonly #open = new Set<ConnectedUdpSocket>();
   readonly #server: Uint8Array;
   #slot = randomByte() % ACTIVE_SOCKETS;
   #isClosed = false;
@@ -58,17 +58,17 @@ export class UdpPool {
     for (const socket of this.#open) socket.abort(new Error(CLOSED));
   }
 
-  #socket(): UdpSocket {
+  #socket(): ConnectedUdpSocket {
     const last = this.#active[this.#slot];
     if (last?.isUsable && !last.isIdle && last.sent % RUN === 0) this.#slot = (this.#slot + 1) % ACTIVE_SOCKETS;
     const socket = this.#active[this.#slot];
     if (socket !== undefined && socket.sent >= QUERIES_PER_SOCKET) this.#retire(socket);
     if (socket?.isUsable) return socket;
-    return (this.#active[this.#slot] = new UdpSocket(this.#server, this.tagAt, this.#open, this.clock.now()));
+    return (this.#active[this.#slot] = new ConnectedUdpSocket(this.#server, this.tagAt, this.#open, this.clock.now()));
   }
 
   /** A slot with no usable socket opens one at its next query, so it counts already. */
-  #retire(socket: UdpSocket): void {
+  #retire(socket: ConnectedUdpSocket): void {
     const vacant = ACTIVE_SOCKETS - this.#active.filter((active) => active?.isUsable).length;
     if (this.#open.size + vacant < MAX_SOCKETS) socket.retire();
   }

@@ -13,7 +13,7 @@ const MAX_PENDING = 8192;
 
 /** One query over UDP. It stays on its socket until it accepts a reply, fails or is withdrawn. */
 export abstract class UdpExchange {
-  socket: UdpSocket | undefined = undefined;
+  socket: ConnectedUdpSocket | undefined = undefined;
   /** 16 random bits, which the reply echoes. */
   tag = 0;
 
@@ -38,11 +38,11 @@ export abstract class UdpExchange {
 /** The queries of one turn of the event loop. Those that follow each other on one socket leave in one system call. */
 class Outbox {
   readonly #batch = new Datagrams(datagramBuffers());
-  readonly #sockets: (UdpSocket | undefined)[] = Array.from({ length: BATCH });
+  readonly #sockets: (ConnectedUdpSocket | undefined)[] = Array.from({ length: BATCH });
   #count = 0;
   #isDue = false;
 
-  add(socket: UdpSocket, exchange: UdpExchange): void {
+  add(socket: ConnectedUdpSocket, exchange: UdpExchange): void {
     if (this.#count === BATCH) this.#flush();
     this.#batch.setLength(this.#count, exchange.encode(this.#batch.buffers[this.#count]));
     this.#sockets[this.#count++] = socket;
@@ -71,7 +71,7 @@ let threadInbox: Datagrams | undefined;
 const outbox = (): Outbox => (threadOutbox ??= new Outbox());
 const inbox = (): Datagrams => (threadInbox ??= new Datagrams(datagramBuffers()));
 
-export class UdpSocket implements Readable {
+export class ConnectedUdpSocket implements Readable {
   sent = 0;
   readonly #fd: number;
   readonly #reader: Promise<Bun.udp.Socket<"uint8array">>;
@@ -82,7 +82,7 @@ export class UdpSocket implements Readable {
   constructor(
     server: Uint8Array,
     private readonly tagAt: number,
-    private readonly siblings: Set<UdpSocket>,
+    private readonly siblings: Set<ConnectedUdpSocket>,
     readonly openedAt: number,
   ) {
     const fd = (this.#fd = checked(libc.socket(server[Sockaddr.Family], SocketType.Udp, 0)));

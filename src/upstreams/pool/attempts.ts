@@ -7,19 +7,19 @@ import { messageOf } from "../../system/errors.ts";
 import type { ExtendedError } from "../../wire/edns.ts";
 import { Flag, flagsOf } from "../../wire/header.ts";
 import { withQuestion } from "../../wire/records.ts";
-import { patienceFor } from "../net/silence.ts";
-import { firstForm, Form, isMisunderstood, outgoingQuery, plainerForm } from "../outgoing.ts";
+import { overdueAfterMs } from "../net/overdue.ts";
+import { firstForm, QueryForm, isMisunderstood, outgoingQuery, plainerForm } from "../outgoing.ts";
 import { ENDED, type Exchange, type Pending, Throttled } from "../transport.ts";
 import { type Decline, dnssecFailure, reasonFor } from "./declines.ts";
 import type { Pool } from "./pool.ts";
-import { readReply, settles } from "./reply.ts";
+import { readReply, isConclusive } from "./reply.ts";
 import { isHealthy, type Upstream } from "./upstream.ts";
 
 /** Attempts after those that the strategy starts with. */
 const MAX_RETRIES = 3;
 /** A silent server is given this much of the time, and at most a second, before another is asked as well. */
-const PATIENCE_SHARE = 1 / 3;
-const MAX_PATIENCE_MS = 1000;
+const FAILOVER_SHARE = 1 / 3;
+const MAX_FAILOVER_MS = 1000;
 /** With less time than this left, another attempt would only count against its server. */
 const MIN_ATTEMPT_MS = 3;
 const NO_DECLINES: readonly Decline[] = [];
@@ -28,25 +28,25 @@ const NO_SERVERS: readonly string[] = [];
 /** One server, asked in one form. */
 class Attempt implements Exchange {
   pending: Pending = ENDED;
-  isOut = true;
+  isWaiting = true;
   /** Whether asking this server again would bring the same. */
   isFinal = false;
 
   constructor(
     private readonly attempts: Attempts,
     readonly upstream: Upstream,
-    readonly form: Form,
+    readonly form: QueryForm,
     readonly query: Uint8Array,
     readonly startedAt: number,
     readonly timeoutMs: number,
   ) {}
 
   succeed(reply: Uint8Array, relay?: string): void {
-    if (this.isOut) this.attempts.onReply(this, reply, relay);
+    if (this.isWaiting) this.attempts.onReply(this, reply, relay);
   }
 
   fail(error: Error): void {
-    if (this.isOut) this.attempts.onError(this, error);
+    if (this.isWaiting) this.attempts.onError(this, error);
   }
 }
 
@@ -58,7 +58,7 @@ export class Attempts extends Timed {
   readonly #budgetMs: number;
   /** Three things may fall due before the deadline: a hedge, the end of our patience, and a repeat. */
   #hedgeAt = Infinity;
-  #patientUntil = Infinity;
+  #failoverAt = Infinity;
   #repeatAt = Infinity;
   #repeats = 0;
 
@@ -73,17 +73,17 @@ export class Attempts extends Timed {
   }
 
   start(now: number): void {
-    const { hedges, width } = this.pool.strategy;
+    const { hedges, parallel } = this.pool.strategy;
     hedges?.earn();
     this.#advance(now);
-    for (let more = Math.min(width, this.pool.healthyCount) - 1; more > 0; more--) this.#advance(now);
+    for (let more = Math.min(parallel, this.pool.healthyCount) - 1; more > 0; more--) this.#advance(now);
   }
 
   onDue(now: number): void {
     if (now >= this.deadline) return this.#timeOut();
-    if (now >= this.#patientUntil) {
-      this.#patientUntil = Infinity;
-      this.#attempts.findLast(isOut)?.upstream.health.failed(this.#patienceMs);
+    if (now >= this.#failoverAt) {
+      this.#failoverAt = Infinity;
+      this.#attempts.findLast(isWaiting)?.upstream.health.failed(this.#failoverMs);
       this.#advance(now);
     } else if (now >= this.#hedgeAt) {
       this.#hedgeAt = Infinity;
@@ -99,7 +99,7 @@ export class Attempts extends Timed {
     const upstream = mayAsk ? this.#choose(now) : undefined;
     if (upstream !== undefined)
       this.#ask(upstream, firstForm(upstream.health.formAt(now), this.asker), this.#attempts.length, now);
-    else if (!this.#attempts.some(isOut)) this.#settle(failure(this.asker.query, this.#reason(now)));
+    else if (!this.#attempts.some(isWaiting)) this.#settle(failure(this.asker.query, this.#reason(now)));
   }
 
   #reason(now: number): ExtendedError {
@@ -114,8 +114,8 @@ export class Attempts extends Timed {
     const unasked = this.#unasked(now);
     const healthy = unasked.filter(isHealthy);
     if (unasked.length > 0) return pool.strategy.choose(healthy.length > 0 ? healthy : unasked);
-    if (this.#attempts.length > pool.size || this.#attempts.some(isOut)) return undefined;
-    return likeliest(this.#attempts.filter(({ isFinal }) => !isFinal))?.upstream;
+    if (this.#attempts.length > pool.size || this.#attempts.some(isWaiting)) return undefined;
+    return leastFailing(this.#attempts.filter(({ isFinal }) => !isFinal))?.upstream;
   }
 
   #unasked(now: number): Upstream[] {
@@ -128,7 +128,7 @@ export class Attempts extends Timed {
     return this.asker.avoid ?? NO_SERVERS;
   }
 
-  #ask(upstream: Upstream, form: Form, index: number, now: number): void {
+  #ask(upstream: Upstream, form: QueryForm, index: number, now: number): void {
     const { health, transport } = upstream;
     const { strategy, needs } = this.pool;
     const query = outgoingQuery(this.asker, needs.meta, form);
@@ -140,32 +140,32 @@ export class Attempts extends Timed {
     health.traffic.asked();
 
     const othersLeft = this.#othersLeft(now);
-    this.#patientUntil = othersLeft ? now + this.#patienceMs : Infinity;
+    this.#failoverAt = othersLeft ? now + this.#failoverMs : Infinity;
     this.#hedgeAt = othersLeft && strategy.hedges !== undefined ? now + health.lateMs : Infinity;
     // In a race, the others stand in for a lost packet.
-    this.#repeatAt = othersLeft && strategy.width > 1 ? Infinity : now + this.#repeatMs(upstream);
+    this.#repeatAt = othersLeft && strategy.parallel > 1 ? Infinity : now + this.#repeatMs(upstream);
     this.#schedule();
     attempt.pending = transport.send(attempt);
   }
 
   /** A packet may have been lost. While other servers are left they are the better hope, so this happens once. */
   #repeat(now: number): void {
-    const attempt = likeliest(this.#attempts.filter(isOut));
+    const attempt = leastFailing(this.#attempts.filter(isWaiting));
     this.#repeats++;
     this.#repeatAt = attempt === undefined || this.#othersLeft(now) ? Infinity : now + this.#repeatMs(attempt.upstream);
     attempt?.pending.repeat();
   }
 
   #repeatMs({ health }: Upstream): number {
-    return patienceFor(health.roundTripMs, this.#budgetMs) * (1 << this.#repeats);
+    return overdueAfterMs(health.roundTripMs, this.#budgetMs) * (1 << this.#repeats);
   }
 
-  get #patienceMs(): number {
-    return Math.min(MAX_PATIENCE_MS, this.#budgetMs * PATIENCE_SHARE);
+  get #failoverMs(): number {
+    return Math.min(MAX_FAILOVER_MS, this.#budgetMs * FAILOVER_SHARE);
   }
 
   get #maxAttempts(): number {
-    return this.pool.strategy.width + MAX_RETRIES;
+    return this.pool.strategy.parallel + MAX_RETRIES;
   }
 
   #othersLeft(now: number): boolean {
@@ -176,9 +176,9 @@ export class Attempts extends Timed {
   /** An attempt that has lost goes on to its end, which tells of its server's health. */
   #schedule(): void {
     const { deadlines } = this.pool;
-    if (!this.#attempts.some(isOut)) deadlines.clear(this);
+    if (!this.#attempts.some(isWaiting)) deadlines.clear(this);
     else if (this.#isSettled) deadlines.set(this, this.deadline);
-    else deadlines.set(this, Math.min(this.deadline, this.#hedgeAt, this.#patientUntil, this.#repeatAt));
+    else deadlines.set(this, Math.min(this.deadline, this.#hedgeAt, this.#failoverAt, this.#repeatAt));
   }
 
   onReply(attempt: Attempt, reply: Uint8Array, relay: string | undefined): void {
@@ -187,24 +187,24 @@ export class Attempts extends Timed {
     const now = this.pool.deadlines.clock.now();
     let answer: Answer;
     try {
-      const subnet = attempt.form === Form.Full ? this.asker.query.subnet : undefined;
+      const subnet = attempt.form === QueryForm.Full ? this.asker.query.subnet : undefined;
       answer = readReply(withQuestion(attempt.query, reply), subnet);
     } catch (error) {
       return this.onError(attempt, error);
     }
-    attempt.isOut = false;
+    attempt.isWaiting = false;
     answer.server = upstream.server.name;
     answer.relay = relay;
     health.replied();
-    if (!settles(answer, flagsOf(reply))) return this.#onDecline(attempt, answer, now);
+    if (!isConclusive(answer, flagsOf(reply))) return this.#onDecline(attempt, answer, now);
 
     health.answered(now - attempt.startedAt);
     if (attempt.form > health.formAt(now)) health.needs(attempt.form, now);
     if (this.#isSettled) return this.#schedule();
     // One that was asked earlier and is still out has taken at least this long. Saying so now moves traffic sooner.
-    for (const other of this.#attempts) if (other.isOut) other.upstream.health.outrun(now - other.startedAt);
+    for (const other of this.#attempts) if (other.isWaiting) other.upstream.health.lostRace(now - other.startedAt);
     if (this.#declines.length === 0) this.#settle(answer);
-    else void this.#overrule(attempt, answer, now);
+    else void this.#settleAfterDeclines(attempt, answer, now);
   }
 
   /** If it may be something that we added that the server dislikes, it is asked again without. */
@@ -221,12 +221,12 @@ export class Attempts extends Timed {
   }
 
   /** An answer beats a decline, unless that would undo a validating server's DNSSEC failure. */
-  async #overrule({ upstream, query }: Attempt, answer: Answer, now: number): Promise<void> {
+  async #settleAfterDeclines({ upstream, query }: Attempt, answer: Answer, now: number): Promise<void> {
     this.#isSettled = true;
     this.#schedule();
     const declines = this.#declines;
     const validated = this.asker.wantsProofs || upstream.server.validates || flagsOf(answer.bytes) & Flag.AuthenticData;
-    const timeoutMs = Math.max(MIN_ATTEMPT_MS, Math.min(this.deadline - now, this.#patienceMs));
+    const timeoutMs = Math.max(MIN_ATTEMPT_MS, Math.min(this.deadline - now, this.#failoverMs));
     const bogus = validated ? undefined : await dnssecFailure(declines, query, timeoutMs);
     // Only now is it clear that their failure was their own, and not the name's.
     if (bogus === undefined) for (const decline of declines) decline.upstream.health.sample(this.#budgetMs);
@@ -235,7 +235,7 @@ export class Attempts extends Timed {
 
   onError(attempt: Attempt, error: unknown): void {
     const { health, server } = attempt.upstream;
-    attempt.isOut = false;
+    attempt.isWaiting = false;
     attempt.isFinal = error instanceof Throttled;
     if (attempt.isFinal) health.sample(this.#budgetMs);
     else health.failed(this.#budgetMs);
@@ -246,9 +246,9 @@ export class Attempts extends Timed {
   }
 
   #timeOut(): void {
-    for (const attempt of this.#attempts.filter(isOut)) {
+    for (const attempt of this.#attempts.filter(isWaiting)) {
       attempt.pending.cancel();
-      if (attempt.isOut) this.onError(attempt, "timed out");
+      if (attempt.isWaiting) this.onError(attempt, "timed out");
     }
   }
 
@@ -259,9 +259,9 @@ export class Attempts extends Timed {
   }
 }
 
-const isOut = (attempt: Attempt): boolean => attempt.isOut;
+const isWaiting = (attempt: Attempt): boolean => attempt.isWaiting;
 
 /** The latest of those whose servers have failed least of late. */
-function likeliest(attempts: Attempt[]): Attempt | undefined {
-  return attempts.toSorted((a, b) => b.upstream.health.streak - a.upstream.health.streak).at(-1);
+function leastFailing(attempts: Attempt[]): Attempt | undefined {
+  return attempts.toSorted((a, b) => b.upstream.health.failuresInRow - a.upstream.health.failuresInRow).at(-1);
 }

@@ -1,6 +1,6 @@
 /** What all workers know about one server. They update it without a lock: a lost sample does no harm. */
-import { nextRoundTrip } from "../net/silence.ts";
-import { Form } from "../outgoing.ts";
+import { nextRoundTrip } from "../net/overdue.ts";
+import { QueryForm } from "../outgoing.ts";
 import { Traffic, TRAFFIC_BYTES } from "./traffic.ts";
 
 const enum Stat {
@@ -18,7 +18,7 @@ const enum Stat {
   Exchanges,
   Failures,
   /** Failures since the last reply. */
-  Streak,
+  FailuresInRow,
   Down,
   Strips,
   UsedAt,
@@ -37,7 +37,7 @@ const MAX_EXCHANGES = 10_000;
 /** What a server is taken for until it has been measured. */
 const UNMEASURED_RTT_MS = 400;
 /** A server that has lost its traffic to a bad spell cannot show that the spell is over. After this it is forgiven. */
-const DORMANT_MS = 60_000;
+const IDLE_MS = 60_000;
 /** After this long, a server that disliked our queries is tried with the full ones again. */
 const FORM_MS = 600_000;
 
@@ -83,18 +83,18 @@ export class Health {
     return this.#stats[Stat.RoundTrip] || this.#stats[Stat.ProbeRtt] || 1;
   }
 
-  formAt(now: number): Form {
-    return now < this.#stats[Stat.FormUntil] ? this.#stats[Stat.Form] : Form.Full;
+  formAt(now: number): QueryForm {
+    return now < this.#stats[Stat.FormUntil] ? this.#stats[Stat.Form] : QueryForm.Full;
   }
 
   /** It has answered in this form what it would not in a fuller one. */
-  needs(form: Form, now: number): void {
+  needs(form: QueryForm, now: number): void {
     this.#stats[Stat.Form] = form;
     this.#stats[Stat.FormUntil] = now + FORM_MS;
   }
 
-  get streak(): number {
-    return this.#stats[Stat.Streak];
+  get failuresInRow(): number {
+    return this.#stats[Stat.FailuresInRow];
   }
 
   /** The circuit breaker is open: the server failed its last probe, and is asked only as a last resort. */
@@ -121,7 +121,7 @@ export class Health {
 
   /** Any reply shows that the server can be reached. */
   replied(): void {
-    this.#stats[Stat.Streak] = 0;
+    this.#stats[Stat.FailuresInRow] = 0;
     this.#stats[Stat.Down] = 0;
   }
 
@@ -135,7 +135,7 @@ export class Health {
   }
 
   /** Another server answered first, when this one had taken `ms` so far. */
-  outrun(ms: number): void {
+  lostRace(ms: number): void {
     if (ms > this.rtt) this.sample(ms);
   }
 
@@ -147,7 +147,7 @@ export class Health {
   /** It was silent, or could not be reached. */
   failed(penaltyMs: number): void {
     this.#stats[Stat.Failures]++;
-    this.#stats[Stat.Streak]++;
+    this.#stats[Stat.FailuresInRow]++;
     this.sample(penaltyMs);
   }
 
@@ -161,14 +161,14 @@ export class Health {
   }
 
   /** Starts afresh from the last probe. */
-  forgive(now: number): void {
+  reset(now: number): void {
     this.#stats[Stat.Rtt] = this.#stats[Stat.ProbeRtt];
     this.#stats[Stat.Exchanges] = 0;
     this.#stats[Stat.Failures] = 0;
     this.#stats[Stat.UsedAt] = now;
   }
 
-  isDormant(now: number): boolean {
-    return now - this.#stats[Stat.UsedAt] > DORMANT_MS;
+  isIdle(now: number): boolean {
+    return now - this.#stats[Stat.UsedAt] > IDLE_MS;
   }
 }

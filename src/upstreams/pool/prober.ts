@@ -11,7 +11,7 @@ import { Flag } from "../../wire/header.ts";
 import { ROOT } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import type { LoopDetector } from "../loops.ts";
-import { patienceFor } from "../net/silence.ts";
+import { overdueAfterMs } from "../net/overdue.ts";
 import { Throttled } from "../transport.ts";
 import { isUsable } from "./reply.ts";
 import type { SignatureProbe } from "./signature-probe.ts";
@@ -20,7 +20,7 @@ import { isHealthy, type Upstream } from "./upstream.ts";
 /** Every resolver has this in its cache, and it says nothing about our clients. */
 const PROBE = encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired);
 /** This many failures in a row bring the next probe forward. */
-const SUSPECT_STREAK = 3;
+const SUSPECT_FAILURES = 3;
 /** A server that is down is probed after a second, then ever more slowly, the more so the more others there are. */
 const MIN_PAUSE_MS = 1000;
 const MAX_PAUSE_MS_PER_SERVER = 4000;
@@ -29,7 +29,7 @@ const STANDBY_PAUSE_MS = 30_000;
 const STANDBYS_PER_SET = 3;
 const MAX_STANDBYS = 16;
 /** No query shows that a server which strips signatures has mended, either. */
-const STRIPPER_PAUSE_MS = 30_000;
+const STRIPPING_PAUSE_MS = 30_000;
 
 export interface Watched {
   upstream: Upstream;
@@ -75,7 +75,7 @@ export class Prober {
     const now = this.parts.clock.now();
     if (now >= this.#standbysUntil) this.#chooseStandbys(now);
     for (const watch of this.#watches) {
-      if (watch.upstream.health.isDormant(now)) watch.upstream.health.forgive(now);
+      if (watch.upstream.health.isIdle(now)) watch.upstream.health.reset(now);
       const free = !this.#closed && !watch.probing && this.#running < this.parts.settings.cert_refresh_concurrency;
       if (free && now - watch.probedAt > this.#pauseMs(watch)) void this.#probe(watch);
     }
@@ -96,16 +96,16 @@ export class Prober {
   #pauseMs({ upstream, routinely, failures }: Watch): number {
     if (failures > 0)
       return Math.min(MIN_PAUSE_MS * 2 ** (failures - 1), MAX_PAUSE_MS_PER_SERVER * this.#watches.length);
-    if (upstream.health.streak >= SUSPECT_STREAK || upstream.health.down) return MIN_PAUSE_MS;
-    if (upstream.health.strips) return STRIPPER_PAUSE_MS;
+    if (upstream.health.failuresInRow >= SUSPECT_FAILURES || upstream.health.down) return MIN_PAUSE_MS;
+    if (upstream.health.strips) return STRIPPING_PAUSE_MS;
     if (this.#standbys.has(upstream)) return STANDBY_PAUSE_MS;
     return routinely ? this.parts.settings.cert_refresh_delay * 60_000 : Infinity;
   }
 
   async #probe(watch: Watch): Promise<void> {
     const { server, health } = watch.upstream;
-    const isNews = watch.failures > 0 || watch.probedAt === -Infinity;
-    const suspect = watch.failures === 0 && health.streak >= SUSPECT_STREAK;
+    const isNewlyUp = watch.failures > 0 || watch.probedAt === -Infinity;
+    const suspect = watch.failures === 0 && health.failuresInRow >= SUSPECT_FAILURES;
     watch.probing = true;
     this.#running++;
     try {
@@ -113,9 +113,9 @@ export class Prober {
       // A server that asks for a pause is there, and has shown nothing of its speed.
       if (ms === "throttled") health.replied();
       else health.passedProbe(ms === "declined" ? this.parts.settings.timeout : ms);
-      if (isNews) health.forgive(this.parts.clock.now());
+      if (isNewlyUp) health.reset(this.parts.clock.now());
       const outcome = typeof ms === "string" ? `but it ${ms} the probe` : `${ms.toFixed(1)} ms`;
-      if (isNews) this.parts.log.notice(`upstream ${server.name} is up (${server.target.protocol}, ${outcome})`);
+      if (isNewlyUp) this.parts.log.notice(`upstream ${server.name} is up (${server.target.protocol}, ${outcome})`);
       watch.failures = 0;
       await this.parts.signatures.strips(server.name);
     } catch (error) {
@@ -151,7 +151,7 @@ export class Prober {
   /** It is repeated when it is overdue, so that one lost datagram does not mark a server down. */
   async #exchange({ transport }: Upstream, roundTripMs: number): Promise<{ ms: number; usable: boolean }> {
     const { timeout } = this.parts.settings;
-    const repeatAfterMs = Math.min(patienceFor(roundTripMs, timeout), timeout / 2);
+    const repeatAfterMs = Math.min(overdueAfterMs(roundTripMs, timeout), timeout / 2);
     const startedAt = performance.now();
     const reply = await transport.exchange(PROBE, timeout, repeatAfterMs);
     return { ms: performance.now() - startedAt, usable: isUsable(reply) };

@@ -105,7 +105,7 @@ export function isUsable(reply: Uint8Array): boolean {
  * Whether no other server need be asked. `flags` are the reply's as it came. An empty answer without an SOA is a
  * referral if it names servers (RFC 2308 §2.2), and worth nothing from a server that neither recurses nor has the zone.
  */
-export function settles(answer: Answer, flags: number): boolean {
+export function isConclusive(answer: Answer, flags: number): boolean {
   const { bytes, rcode } = answer;
   if (answer.extendedRcode !== 0 || !isUsable(bytes)) return false;
   if (rcode !== Rcode.NoError || readU16(bytes, Header.Answers) > 0 || flags & Flag.Authoritative) return true;

@@ -6,7 +6,7 @@ import { Flag, Rcode, rcodeOf } from "../../wire/header.ts";
 import { ROOT } from "../../wire/name.ts";
 import { locateRecords } from "../../wire/records.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import { patienceFor } from "../net/silence.ts";
+import { overdueAfterMs } from "../net/overdue.ts";
 import { isMisunderstood } from "../outgoing.ts";
 import { isUsable } from "./reply.ts";
 import type { Upstream } from "./upstream.ts";
@@ -69,12 +69,12 @@ export class SignatureProbe {
 
   async #probe(upstream: Upstream): Promise<void> {
     const { server, health } = upstream;
-    const isNews = (found: Signatures | undefined): boolean =>
+    const differs = (found: Signatures | undefined): boolean =>
       found !== undefined && (found !== "passes signatures on") !== health.strips;
     // Large services lose a signature now and then, so it takes two replies to change our mind.
-    if (!isNews(await this.#ask(upstream))) return;
+    if (!differs(await this.#ask(upstream))) return;
     const found = await this.#ask(upstream);
-    if (!isNews(found)) return;
+    if (!differs(found)) return;
     health.strips = !health.strips;
     if (health.strips)
       this.log.warn(`upstream ${server.name} ${found}, so its answers cannot be validated; it is now a last resort`);
@@ -84,7 +84,7 @@ export class SignatureProbe {
   #ask({ transport, health }: Upstream): Promise<Signatures | undefined> {
     const timeoutMs = this.timeoutMs * TIMEOUT_SHARE;
     return transport
-      .exchange(SIGNED_PROBE, timeoutMs, patienceFor(health.roundTripMs, timeoutMs))
+      .exchange(SIGNED_PROBE, timeoutMs, overdueAfterMs(health.roundTripMs, timeoutMs))
       .then(signaturesIn)
       .catch(() => undefined);
   }

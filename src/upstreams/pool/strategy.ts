@@ -10,7 +10,7 @@ export interface Strategy {
   /** Chooses among sorted candidates, of which there is at least one. */
   choose: Choice;
   /** How many are asked at once. */
-  width: number;
+  parallel: number;
   /** Present if a server that is later than usual is to be backed up at once. */
   hedges?: HedgeBudget;
 }
@@ -43,23 +43,23 @@ export function strategyFor(config: Config): Strategy {
 
   switch (config.lb_strategy) {
     case "hedge":
-      return { rank, choose: first, width: 1, hedges: new HedgeBudget(config.lb_hedge_percent / 100) };
+      return { rank, choose: first, parallel: 1, hedges: new HedgeBudget(config.lb_hedge_percent / 100) };
     case "race":
-      return { rank, choose: first, width: config.lb_race_size };
+      return { rank, choose: first, parallel: config.lb_race_size };
     case "ordered":
-      return { choose: first, width: 1 };
+      return { choose: first, parallel: 1 };
     case "wp2":
-      return { choose: betterOfTwo, width: 1 };
+      return { choose: betterOfTwo, parallel: 1 };
     case "random":
-      return { choose: (candidates) => candidates[below(candidates.length)], width: 1 };
+      return { choose: (candidates) => candidates[below(candidates.length)], parallel: 1 };
     case "first":
     case "fastest":
-      return { rank, choose: first, width: 1 };
+      return { rank, choose: first, parallel: 1 };
     case "ph":
-      return { rank, choose: (candidates) => candidates[below(Math.ceil(candidates.length / 2))], width: 1 };
+      return { rank, choose: (candidates) => candidates[below(Math.ceil(candidates.length / 2))], parallel: 1 };
     default: {
       const count = Number(config.lb_strategy.slice("p".length));
-      return { rank, choose: (candidates) => candidates[below(Math.min(count, candidates.length))], width: 1 };
+      return { rank, choose: (candidates) => candidates[below(Math.min(count, candidates.length))], parallel: 1 };
     }
   }
 }

@@ -10,14 +10,14 @@ import { padQuery } from "../../wire/edns.ts";
 import { frame, LENGTH_PREFIX_BYTES } from "../../wire/framing.ts";
 import { MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import type { Call } from "../net/call.ts";
-import type { Connection } from "../net/link.ts";
+import type { ProtocolConnection } from "../net/pooled-connection.ts";
 import type { QuicTarget } from "../server.ts";
 import { closeSession, DoqError } from "./errors.ts";
 import { ignore, loadQuic } from "./load.ts";
 
 const ANY_ADDRESS = { ipv4: "0.0.0.0", ipv6: "::" };
 /** The socket outlives its connection by this much, so that the server is told of the end. */
-const FAREWELL_MS = 100;
+const LINGER_MS = 100;
 
 /** Methods that Bun has and the types lack. */
 declare module "node:quic" {
@@ -28,7 +28,11 @@ declare module "node:quic" {
 }
 
 /** Resolves once the chain and the name have passed, so nothing can be sent before. `closed` ends it. */
-export async function openDoqConnection(target: QuicTarget, address: string, closed: AbortSignal): Promise<Connection> {
+export async function openDoqConnection(
+  target: QuicTarget,
+  address: string,
+  closed: AbortSignal,
+): Promise<ProtocolConnection> {
   const { connect, QuicEndpoint } = loadQuic();
   closed.throwIfAborted();
   const { host, port } = target.endpoint;
@@ -38,7 +42,7 @@ export async function openDoqConnection(target: QuicTarget, address: string, clo
   // A socket of its own, on any address and port, so that a new connection also takes a new path through a NAT.
   const endpoint = new QuicEndpoint({ address: new SocketAddress({ address: ANY_ADDRESS[family], family }) });
   endpoint.closed.catch(ignore);
-  closed.addEventListener("abort", () => setTimeout(() => endpoint.destroy(), FAREWELL_MS).unref());
+  closed.addEventListener("abort", () => setTimeout(() => endpoint.destroy(), LINGER_MS).unref());
   const session = await connect(new SocketAddress({ address, family, port }), {
     endpoint,
     alpn: "doq",
@@ -70,7 +74,7 @@ function reverseNameOf(host: string): string | undefined {
 
 class Unanswered extends Error {}
 
-class DoqConnection implements Connection {
+class DoqConnection implements ProtocolConnection {
   #isWindingDown = false;
 
   constructor(readonly session: QuicSession) {
@@ -84,7 +88,7 @@ class DoqConnection implements Connection {
   send(call: Call): void {
     // A server may close a connection at any time, such as after so many streams (RFC 9250 §5.5).
     this.#ask(call).catch((error: unknown) => {
-      if (!call.isOut) return;
+      if (!call.isWaiting) return;
       // The session shows it only later.
       if (error instanceof Unanswered || hasCode(error, "ERR_QUIC_OPEN_STREAM_FAILED")) this.#isWindingDown = true;
       if (this.usable) call.fail(error);
@@ -96,7 +100,7 @@ class DoqConnection implements Connection {
   async #ask(call: Call): Promise<void> {
     const stream = await this.session.createBidirectionalStream({ body: frame(padQuery(call.query)) });
     stream.closed.catch(ignore);
-    if (!call.isOut) return cancel(stream);
+    if (!call.isWaiting) return cancel(stream);
     call.stop = () => cancel(stream);
     call.accept(await readReply(stream));
   }

@@ -1,26 +1,26 @@
 /** DNS over HTTPS (RFC 8484), over HTTP/3 and nothing else. */
 import { FetchConnection } from "../doh/fetch-connection.ts";
 import { type HttpCall, HttpTransport } from "../doh/http.ts";
-import { Slots } from "../doh/slots.ts";
-import type { Carrier } from "../net/link.ts";
+import { Http3Slots } from "../doh/slots.ts";
+import type { Connector } from "../net/pooled-connection.ts";
 import type { Http3Target } from "../server.ts";
 import { addressOf } from "../tls/address.ts";
 import type { TransportContext } from "../transport.ts";
 import { http3Limit } from "./limits.ts";
 
 export class Http3Transport extends HttpTransport {
-  protected readonly carrier: Carrier;
-  readonly #slots: Slots;
+  protected readonly connector: Connector;
+  readonly #slots: Http3Slots;
 
   constructor(target: Http3Target, context: TransportContext<"workers">) {
     super(target, context);
-    this.#slots = new Slots(context.settings.workers);
-    this.carrier = {
-      width: Infinity,
-      open: async ({ turn, closed }, timeoutMs) => {
+    this.#slots = new Http3Slots(context.settings.workers);
+    this.connector = {
+      maxCalls: Infinity,
+      open: async ({ addressIndex, closed }, timeoutMs) => {
         const limit = http3Limit(target);
         if (limit !== undefined) throw new Error(limit);
-        const address = await addressOf(target, context.lookup, turn, timeoutMs);
+        const address = await addressOf(target, context.lookup, addressIndex, timeoutMs);
         return new Http3Connection(target, address, closed, this.#slots);
       },
     };
@@ -42,7 +42,7 @@ class Http3Connection extends FetchConnection {
     target: Http3Target,
     address: string,
     closed: AbortSignal,
-    private readonly slots: Slots,
+    private readonly slots: Http3Slots,
   ) {
     super(target, address, closed);
   }

@@ -1,7 +1,7 @@
 /** DoH that prefers HTTP/3, with HTTP/2 to fall back on. */
 import { Timed } from "../../system/deadlines.ts";
 import type { DohTransport } from "../doh/transport.ts";
-import { PATIENCE_SHARE } from "../net/silence.ts";
+import { OVERDUE_SHARE } from "../net/overdue.ts";
 import type { HttpsTarget } from "../server.ts";
 import { ENDED, type Exchange, type Pending, Throttled, Transport, type TransportContext } from "../transport.ts";
 import { Http3Transport } from "./http3.ts";
@@ -76,7 +76,7 @@ class Http3First extends Timed implements Pending {
     const { deadlines } = upgrade.http3;
     this.#repliesBefore = upgrade.replies;
     // Far longer than a connection is given, since one slow name must not suspend HTTP/3.
-    deadlines.set(this, deadlines.clock.now() + PATIENCE_SHARE * timeoutMs);
+    deadlines.set(this, deadlines.clock.now() + OVERDUE_SHARE * timeoutMs);
     const succeed = (reply: Uint8Array): void => {
       upgrade.replies++;
       this.#succeed(reply);

@@ -6,11 +6,11 @@ import type { HostLookup } from "../transport.ts";
 export async function addressOf(
   peer: TlsPeer & { proxy?: Proxy },
   lookup: HostLookup,
-  turn: number,
+  addressIndex: number,
   timeoutMs: number,
 ): Promise<string> {
   const known = peer.address ?? peer.endpoint.host;
   if (isIP(known) || peer.proxy !== undefined) return known;
   const addresses = await lookup(known, timeoutMs);
-  return addresses[turn % addresses.length];
+  return addresses[addressIndex % addresses.length];
 }

@@ -1,7 +1,7 @@
 /** The fields of DNSSEC's records (RFC 4034, RFC 5155). */
 import { typesIn } from "../dnssec.ts";
 import { typeFromText, typeToText } from "../types.ts";
-import { countedBytes, demand, digest, type Field, hex, mnemonic, next, numberBytes, u32 } from "./fields.ts";
+import { countedBytes, demand, digest, type TextField, hex, mnemonic, next, numberBytes, u32 } from "./fields.ts";
 import { expected } from "./words.ts";
 
 /** IANA's names (RFC 4034 Appendix A.1), then BIND's where they differ. */
@@ -54,7 +54,7 @@ export function typeFrom(word: string): number {
   return type;
 }
 
-export const recordType: Field = {
+export const recordType: TextField = {
   parse: (words) => numberBytes(typeFrom(next(words)), 2),
   print: (data) => typeToText(data.number(2)),
   bytes: 2,
@@ -67,7 +67,7 @@ function dateToText(milliseconds: number): string {
 }
 
 /** YYYYMMDDHHMMSS in UTC, or seconds since 1970. It wraps in 2106 (RFC 4034 §3.1.5, §3.2). */
-export const date: Field = {
+export const date: TextField = {
   parse(words, origin) {
     if (!DATE.test(words[0] ?? "")) return u32.parse(words, origin);
     const word = next(words);
@@ -100,7 +100,7 @@ function bitmapOf(types: number[]): Uint8Array {
 }
 
 /** RFC 4034 §4.1.2. */
-export const typeBitmap: Field = {
+export const typeBitmap: TextField = {
   parse: (words) => bitmapOf(words.splice(0).map(typeFrom)),
   print(data) {
     const bitmap = data.take();
@@ -112,7 +112,7 @@ export const typeBitmap: Field = {
 
 const NO_SALT = "-"; // RFC 5155 §3.3
 
-export const salt: Field = {
+export const salt: TextField = {
   parse(words, origin) {
     const word = next(words);
     return countedBytes(word === NO_SALT ? new Uint8Array() : hex.parse([word], origin));
@@ -129,7 +129,7 @@ function toBase32(bytes: Uint8Array): string {
 }
 
 /** In base32hex without padding (RFC 4648 §7). */
-export const hashedName: Field = {
+export const hashedName: TextField = {
   parse(words) {
     const word = next(words);
     const bytes: number[] = [];

@@ -1,7 +1,7 @@
 /** Splits master-file text into entries and their words (RFC 1035 §5.1). */
 
 /** One line, or several that parentheses join. */
-export interface Entry {
+export interface MasterEntry {
   line: number;
   /** How many blanks come before the first word. */
   indent: number;
@@ -17,8 +17,8 @@ const PIECES = /;[^]*|("(?:[^"\\]|\\[^])*"|(?:[^ \t"();\\]|\\[^])+)|[^ \t]/g;
 const SPECIAL = /["();\\]/;
 const PLAIN_WORDS = /[^ \t]+/g;
 
-export function* entriesIn(text: string): Generator<Entry> {
-  let entry: Entry = { line: 0, indent: 0, words: [] };
+export function* entriesIn(text: string): Generator<MasterEntry> {
+  let entry: MasterEntry = { line: 0, indent: 0, words: [] };
   let depth = 0;
   let number = 0;
   for (const line of linesIn(text)) {

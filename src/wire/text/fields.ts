@@ -14,7 +14,7 @@ import { type Name, skipPlainName } from "../name.ts";
 import { stringsData } from "../rdata.ts";
 import { absolute, bytesFrom, expected, latin1, nameFrom, numberFrom, quoted, secondsFrom } from "./words.ts";
 
-export interface Field {
+export interface TextField {
   /** Removes its own words from the front of `words`. */
   parse: (words: string[], origin: Name) => Uint8Array;
   /** Throws `MalformedMessage` for bytes that `parse` could not have made. */
@@ -81,7 +81,7 @@ function remaining(words: string[]): string[] {
   return [next(words), ...words.splice(0)];
 }
 
-function unsigned(bytes: number): Field {
+function unsigned(bytes: number): TextField {
   return {
     parse: (words) => numberBytes(numberFrom(next(words), 256 ** bytes - 1), bytes),
     print: (data) => String(data.number(bytes)),
@@ -92,10 +92,10 @@ function unsigned(bytes: number): Field {
 export const u8 = unsigned(1);
 export const u16 = unsigned(2);
 export const u32 = unsigned(4);
-export const time: Field = { ...u32, parse: (words) => numberBytes(secondsFrom(next(words), MAX_U32), 4) };
+export const time: TextField = { ...u32, parse: (words) => numberBytes(secondsFrom(next(words), MAX_U32), 4) };
 
 /** A number that may be written by its name, in any letter case. It is printed as a number. */
-export function mnemonic(bytes: number, numbers: Record<string, number>): Field {
+export function mnemonic(bytes: number, numbers: Record<string, number>): TextField {
   const plain = unsigned(bytes);
   const known = new Map(Object.entries(numbers));
   return {
@@ -116,12 +116,12 @@ function addressBytes(word: string, family: 4 | 6): Uint8Array {
   return addressToBytes(address);
 }
 
-export const ipv4: Field = {
+export const ipv4: TextField = {
   parse: (words) => copyOf(addressBytes(next(words), 4), IPV6_BYTES - IPV4_BYTES),
   print: (data) => data.take(IPV4_BYTES).join("."),
 };
 
-export const ipv6: Field = {
+export const ipv6: TextField = {
   parse: (words) => addressBytes(next(words), 6),
   print(data) {
     const address = addressFromBytes(data.take(IPV6_BYTES));
@@ -130,19 +130,19 @@ export const ipv6: Field = {
 };
 
 /** A message may have it compressed, though it should not (RFC 3597 §4), and it is signed in lower case. */
-export const name: Field = {
+export const name: TextField = {
   parse: (words, origin) => nameFrom(next(words), origin),
   print: (data) => absolute(data.take(skipPlainName(data.rest, 0, data.rest.length))),
 };
 
 /** One of RFC 1035's, which alone may be compressed. */
-export const compressibleName: Field = { ...name };
+export const compressibleName: TextField = { ...name };
 
 /** One that is never compressed, and is signed as it is written. */
-export const literalName: Field = { ...name };
+export const literalName: TextField = { ...name };
 
 /** A last field that may be left out. */
-export function optional(field: Field): Field {
+export function optional(field: TextField): TextField {
   return {
     parse: (words, origin) => (words.length > 0 ? field.parse(words, origin) : new Uint8Array()),
     print: (data) => (data.rest.length > 0 ? field.print(data) : ""),
@@ -150,33 +150,33 @@ export function optional(field: Field): Field {
 }
 
 /** A last field that comes any number of times. */
-export function repeated(field: Field): Field {
+export function repeated(field: TextField): TextField {
   return optional({
     parse: (words, origin) => Buffer.concat(words.splice(0).map((word) => field.parse([word], origin))),
     print: (data) => data.repeat(field.print).join(" "),
   });
 }
 
-export const string: Field = {
+export const string: TextField = {
   parse: (words) => countedBytes(bytesFrom(next(words))),
   print: (data) => quoted(data.counted()),
 };
 
 /** A string that is too long, such as a DKIM key, is split. */
-export const strings: Field = {
+export const strings: TextField = {
   parse: (words) => stringsData(remaining(words).map(bytesFrom)),
   print: (data) => data.repeat(string.print).join(" "),
 };
 
 /** A string that has no length byte, since it ends the data. */
-export const lastString: Field = {
+export const lastString: TextField = {
   parse: (words) => bytesFrom(next(words)),
   print: (data) => quoted(data.take()),
 };
 
 const CAA_TAG = /^[a-z\d]+$/i; // RFC 8659 §4.1
 
-export const tag: Field = {
+export const tag: TextField = {
   parse(words) {
     const word = next(words);
     if (!CAA_TAG.test(word)) throw expected("letters and digits, such as issue", word);
@@ -190,7 +190,7 @@ export const tag: Field = {
 };
 
 /** Bytes to the end of the data, which blanks may break up. */
-function encoded(what: string, decode: (text: string) => Uint8Array, encode: (bytes: Uint8Array) => string): Field {
+function encoded(what: string, decode: (text: string) => Uint8Array, encode: (bytes: Uint8Array) => string): TextField {
   return {
     parse(words) {
       const text = remaining(words).join("");
@@ -219,7 +219,7 @@ export const base64 = encoded(
 );
 
 /** The number of a hash function, then a hash. `sizes` has the length that each known function gives. */
-export function digest(kindField: Field, sizes: Record<number, number>): Field {
+export function digest(kindField: TextField, sizes: Record<number, number>): TextField {
   return {
     parse(words, origin) {
       const kind = kindField.parse(words, origin);

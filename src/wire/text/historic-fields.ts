@@ -7,7 +7,7 @@ import {
   base64,
   DataReader,
   demand,
-  type Field,
+  type TextField,
   hex,
   ipv6,
   literalName,
@@ -18,7 +18,7 @@ import {
 import { expected, latin1, numberFrom } from "./words.ts";
 
 /** The rest of the data, as a bit for each number up to `most`. */
-function bitmap(most: number, numberOf: (word: string) => number, textOf: (number: number) => string): Field {
+function bitmap(most: number, numberOf: (word: string) => number, textOf: (number: number) => string): TextField {
   return {
     parse(words) {
       const numbers = words.splice(0).map(numberOf);
@@ -85,7 +85,7 @@ function dottedHexFrom(word: string, origin: Name): Uint8Array {
 }
 
 /** RFC 1706 §7. */
-export const nsap: Field = {
+export const nsap: TextField = {
   parse(words, origin) {
     const word = next(words);
     if (!/^0x/i.test(word)) throw expected("0x and hex digits", word);
@@ -100,7 +100,7 @@ const enum AtmFormat {
 }
 
 /** Hex digits, or `+` and a telephone number. Dots may break up either. */
-export const atmAddress: Field = {
+export const atmAddress: TextField = {
   parse(words, origin) {
     const word = next(words);
     if (!/^\+[\d.]+$/.test(word))
@@ -120,7 +120,7 @@ export const atmAddress: Field = {
 const IPV6_BITS = 8 * IPV6_BYTES;
 
 /** The length of a prefix, the bits of the address after it, and the name that has the prefix (RFC 2874 §3.1). */
-export const a6: Field = {
+export const a6: TextField = {
   parse(words, origin) {
     const bits = numberFrom(next(words), IPV6_BITS);
     const suffix = bits < IPV6_BITS ? ipv6.parse(words, origin).subarray(bits >> 3) : new Uint8Array();
@@ -142,7 +142,7 @@ export const a6: Field = {
 };
 
 /** DOA writes `-` for no data. */
-export const base64OrDash: Field = {
+export const base64OrDash: TextField = {
   parse(words, origin) {
     if (words[0] !== "-") return base64.parse(words, origin);
     words.shift();

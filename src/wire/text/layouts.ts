@@ -2,14 +2,24 @@
 import { RecordType as Type } from "../types.ts";
 import { algorithm, certificateType, date, dsDigest, hashedName, keyProtocol, recordType } from "./dnssec-fields.ts";
 import { salt, typeBitmap } from "./dnssec-fields.ts";
-import { base64, compressibleName, digest, type Field, hex, ipv4, ipv6, lastString, literalName } from "./fields.ts";
+import {
+  base64,
+  compressibleName,
+  digest,
+  type TextField,
+  hex,
+  ipv4,
+  ipv6,
+  lastString,
+  literalName,
+} from "./fields.ts";
 import { mnemonic, name, optional, repeated, string, strings, tag, time, u16, u32, u8 } from "./fields.ts";
 import { a6, atmAddress, base64OrDash, ipProtocol, nsap, nxtTypes, ports } from "./historic-fields.ts";
 import { location } from "./location.ts";
 import { addressPrefix, amtRelay, eui48, eui64, hostIdentity, ilnp64, ipsecGateway } from "./network-fields.ts";
 import { serviceParams } from "./service-params.ts";
 
-export type Layout = Record<string, Field>;
+export type Layout = Record<string, TextField>;
 
 const SOA_NUMBERS = { serial: u32, refresh: time, retry: time, expire: time, minimum: time };
 const SIGNATURE_HEAD = { covered: recordType, algorithm, labels: u8, ttl: time, expiration: date, inception: date };

@@ -1,5 +1,5 @@
 /** The data of a LOC record (RFC 1876 §2, §3). Lengths are in centimetres, and angles in thousandths of a second. */
-import { type DataReader, demand, type Field, next, NoTextForm, numberBytes } from "./fields.ts";
+import { type DataReader, demand, type TextField, next, NoTextForm, numberBytes } from "./fields.ts";
 import { expected, numberFrom } from "./words.ts";
 
 interface Axis {
@@ -61,7 +61,7 @@ function sizeToText(size: number): string {
   return `${(digit * 10 ** power) / 100}m`;
 }
 
-export const location: Field = {
+export const location: TextField = {
   parse(words) {
     const angles = [angleFrom(words, LATITUDE), angleFrom(words, LONGITUDE)];
     const altitude = ZERO_ALTITUDE + lengthFrom(next(words), -ZERO_ALTITUDE, MAX_ALTITUDE);

@@ -1,12 +1,12 @@
 /** Fields that hold prefixes, gateways and identifiers of hosts. */
 import { IPV4_BYTES, IPV6_BYTES } from "../address.ts";
 import { ROOT } from "../name.ts";
-import { base64, countedBytes, DataReader, demand, type Field, hex, ipv4, ipv6 } from "./fields.ts";
+import { base64, countedBytes, DataReader, demand, type TextField, hex, ipv4, ipv6 } from "./fields.ts";
 import { literalName, next, NoTextForm, numberBytes, u8 } from "./fields.ts";
 import { expected, numberFrom } from "./words.ts";
 
 /** Groups of hex digits, as in `00-00-5e-00-53-2a`. */
-function hexGroups(count: number, groupBytes: number, separator: string): Field {
+function hexGroups(count: number, groupBytes: number, separator: string): TextField {
   const group = `[\\da-f]{1,${2 * groupBytes}}`;
   const pattern = new RegExp(`^${group}(${separator}${group}){${count - 1}}$`, "i");
   return {
@@ -31,7 +31,7 @@ const FAMILIES = new Map([
 const NEGATED = 0x80;
 
 /** One item of an APL record. Its address is kept without the zeros at its end (RFC 3123 §4, §5). */
-export const addressPrefix: Field = {
+export const addressPrefix: TextField = {
   parse(words) {
     const word = next(words);
     const [, negation, number, address, bits] = /^(!?)(\d+):(.+)\/(\d+)$/.exec(word) ?? [];
@@ -53,7 +53,7 @@ export const addressPrefix: Field = {
   },
 };
 
-const noGateway: Field = {
+const noGateway: TextField = {
   parse(words) {
     const word = words.shift() ?? ".";
     if (word !== ".") throw expected("'.', since type 0 has no address", word);
@@ -75,7 +75,7 @@ function gatewayToText(type: number, data: DataReader): string {
 }
 
 /** IPSECKEY has its key's algorithm between the gateway's type and the gateway (RFC 4025 §3.1). */
-export const ipsecGateway: Field = {
+export const ipsecGateway: TextField = {
   parse(words, origin) {
     const type = gatewayTypeFrom(words);
     return Buffer.concat([Uint8Array.of(type), u8.parse(words, origin), GATEWAYS[type].parse(words, origin)]);
@@ -89,7 +89,7 @@ export const ipsecGateway: Field = {
 const DISCOVERY_OPTIONAL = 0x80;
 
 /** AMTRELAY's flag and type share a byte (RFC 8777 §4.2). */
-export const amtRelay: Field = {
+export const amtRelay: TextField = {
   parse(words, origin) {
     const flag = numberFrom(next(words), 1) * DISCOVERY_OPTIONAL;
     const type = gatewayTypeFrom(words);
@@ -105,7 +105,7 @@ export const amtRelay: Field = {
 const MAX_KEY_BYTES = 0xffff;
 
 /** HIP's algorithm, tag and key, whose lengths come first (RFC 8005 §5, §6). */
-export const hostIdentity: Field = {
+export const hostIdentity: TextField = {
   parse(words, origin) {
     const algorithm = u8.parse(words, origin);
     const tag = countedBytes(hex.parse([next(words)], origin));

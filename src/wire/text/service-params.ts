@@ -1,7 +1,7 @@
 /** The `key=value` parameters of SVCB and HTTPS records (RFC 9460 §2.1, §7, §8). */
 import { ROOT } from "../name.ts";
 import { SvcKey } from "../svcb.ts";
-import { base64, countedBytes, DataReader, demand, type Field, ipv4, ipv6, numberBytes, u16 } from "./fields.ts";
+import { base64, countedBytes, DataReader, demand, type TextField, ipv4, ipv6, numberBytes, u16 } from "./fields.ts";
 import { bytesFrom, expected, isQuoted, latin1, quoted } from "./words.ts";
 
 /** A value's text has one character for each byte, and is already free of quotes and escapes. */
@@ -57,7 +57,7 @@ const KEYS: [name: string, value: Value][] = [
   ["ohttp", nothing], // RFC 9540
 ];
 
-function single(field: Field): Value {
+function single(field: TextField): Value {
   return { parse: (text) => field.parse(text === "" ? [] : [text], ROOT), print: field.print };
 }
 
@@ -137,4 +137,4 @@ function paramToText(key: number, value: DataReader): string {
   return `${keyToText(key)}=${/^[\w,.:+/=-]+$/.test(text) ? text : quoted(opaque.parse(text))}`;
 }
 
-export const serviceParams: Field = { parse, print };
+export const serviceParams: TextField = { parse, print };

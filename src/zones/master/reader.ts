@@ -7,7 +7,7 @@ import { readU32 } from "../../wire/bytes.ts";
 import type { Name } from "../../wire/name.ts";
 import { dataFromWords } from "../../wire/presentation.ts";
 import { MAX_TTL, SOA_MINIMUM_BYTES } from "../../wire/records.ts";
-import { entriesIn, type Entry } from "../../wire/text/entries.ts";
+import { entriesIn, type MasterEntry } from "../../wire/text/entries.ts";
 import { bytesFrom, expected, isQuoted, nameFrom, secondsFrom, shown } from "../../wire/text/words.ts";
 import { RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
 import { DEFAULT_TTL, type ZoneBuilder } from "./builder.ts";
@@ -85,7 +85,7 @@ export class MasterReader {
     return { files: [], origin: this.zone.origin, ttl: this.zone.ttl };
   }
 
-  #read(entries: Iterable<Entry>, margin: number, scope: Scope): void {
+  #read(entries: Iterable<MasterEntry>, margin: number, scope: Scope): void {
     for (const entry of entries) {
       if (this.#stopped) return;
       const at = { label: scope.label, line: entry.line };
@@ -175,7 +175,7 @@ export class MasterReader {
   }
 }
 
-function isDirective({ words }: Entry): boolean {
+function isDirective({ words }: MasterEntry): boolean {
   return words[0]?.startsWith("$");
 }
 

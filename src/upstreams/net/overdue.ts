@@ -1,12 +1,12 @@
 /** The one rule for when a connection or a path has been quiet for too long. */
 
 /** No reply is late before this, however near its server: a resolver takes as long over many a name. */
-export const LEAST_PATIENCE_MS = 300;
+export const MIN_OVERDUE_MS = 300;
 const OVERDUE_ROUND_TRIPS = 1.5;
 /** Before a round trip has been measured, there may be a handshake to wait for. */
-const UNMEASURED_PATIENCE_MS = 2000;
+const UNMEASURED_OVERDUE_MS = 2000;
 /** Under a half, so that a caller's second try already goes another way. */
-export const PATIENCE_SHARE = 0.4;
+export const OVERDUE_SHARE = 0.4;
 /** How far one slow reply raises the estimate. */
 const RISE = 1.1;
 
@@ -19,13 +19,13 @@ export function nextRoundTrip(estimateMs: number, sampleMs: number): number {
 }
 
 /** How long a query with this timeout waits before its reply is overdue. */
-export function patienceFor(roundTripMs: number, timeoutMs: number): number {
-  const least = Math.min(roundTripMs === 0 ? UNMEASURED_PATIENCE_MS : LEAST_PATIENCE_MS, PATIENCE_SHARE * timeoutMs);
+export function overdueAfterMs(roundTripMs: number, timeoutMs: number): number {
+  const least = Math.min(roundTripMs === 0 ? UNMEASURED_OVERDUE_MS : MIN_OVERDUE_MS, OVERDUE_SHARE * timeoutMs);
   return Math.min(timeoutMs, Math.max(least, OVERDUE_ROUND_TRIPS * roundTripMs));
 }
 
 /** Notices that nothing has arrived since a query that is now overdue was sent. Times are by `Clock.now()`. */
-export class Silence {
+export class OverdueDetector {
   #overdueAt = Infinity;
 
   /** A new connection starts from what the last one measured. */
@@ -36,11 +36,11 @@ export class Silence {
   }
 
   sent(now: number, timeoutMs: number): void {
-    if (this.#overdueAt === Infinity) this.#overdueAt = now + patienceFor(this.roundTripMs, timeoutMs);
+    if (this.#overdueAt === Infinity) this.#overdueAt = now + overdueAfterMs(this.roundTripMs, timeoutMs);
   }
 
   /** A reply came, `elapsedMs` after its query. */
-  heard(elapsedMs: number): void {
+  replied(elapsedMs: number): void {
     this.roundTripMs = nextRoundTrip(this.roundTripMs, Math.max(elapsedMs, Number.MIN_VALUE));
     this.#overdueAt = Infinity;
   }

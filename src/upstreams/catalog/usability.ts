@@ -4,39 +4,39 @@ import type { Config } from "../../config/schema.ts";
 import type { Server, Target } from "../server.ts";
 import type { Catalog } from "./catalog.ts";
 import { loadCredentials } from "./credentials.ts";
-import type { Entry, Variant } from "./entry.ts";
+import type { CatalogEntry, Variant } from "./entry.ts";
 import { exclusionOf } from "./filters.ts";
 import { loadProxies } from "./proxy.ts";
 import { applyRoutes } from "./relays.ts";
 import { NO_CLAIMS } from "./stamp.ts";
 import { addressOf } from "./route.ts";
-import { hasName, type Outfit, targetOf } from "./target.ts";
+import { hasName, type TargetOptions, targetOf } from "./target.ts";
 import { loadTuning } from "./tuning.ts";
 
 /** `excluded` is by a filter or by its kind, `refused` by its transport, and `unrouted` for want of a relay. */
-export type Verdict =
+export type Usability =
   | { kind: "usable"; server: Server }
   | { kind: "excluded" | "refused" | "unrouted"; reason: string }
   | { kind: "unlocatable"; host: string };
 
 /** An entry is one server: its first stamp that can be used. There is no verdict on an entry already in error. */
-export class Judge {
-  readonly #outfit: Outfit;
-  readonly #verdicts = new Map<Variant, Verdict>();
+export class UsabilityCheck {
+  readonly #options: TargetOptions;
+  readonly #known = new Map<Variant, Usability>();
 
   constructor(
     private readonly catalog: Catalog,
     private readonly config: Config,
     private readonly problems: Problems,
   ) {
-    this.#outfit = {
+    this.#options = {
       proxies: loadProxies(config, problems),
       credentials: loadCredentials(catalog, config, problems),
       tuning: loadTuning(config, problems),
     };
   }
 
-  filtered(entry: Entry): Verdict | undefined {
+  filtered(entry: CatalogEntry): Usability | undefined {
     if (entry.origin === "static") return this.unfiltered(entry);
     if (hasName(this.config.disabled_server_names, entry.name)) {
       return { kind: "excluded", reason: "it is in disabled_server_names" };
@@ -44,26 +44,26 @@ export class Judge {
     return this.#firstUsable(entry, (variant) => exclusionOf(variant, this.config));
   }
 
-  unfiltered(entry: Entry): Verdict | undefined {
+  unfiltered(entry: CatalogEntry): Usability | undefined {
     return this.#firstUsable(entry, () => undefined);
   }
 
-  #firstUsable(entry: Entry, exclusion: (variant: Variant) => string | undefined): Verdict | undefined {
-    let first: Verdict | undefined;
+  #firstUsable(entry: CatalogEntry, exclusion: (variant: Variant) => string | undefined): Usability | undefined {
+    let first: Usability | undefined;
     for (const variant of entry.variants) {
       const reason = exclusion(variant);
-      const verdict: Verdict =
+      const usability: Usability =
         reason === undefined
-          ? this.#verdicts.getOrInsertComputed(variant, () => this.#judge(variant, entry))
+          ? this.#known.getOrInsertComputed(variant, () => this.#check(variant, entry))
           : { kind: "excluded", reason };
-      if (verdict.kind === "usable") return verdict;
-      first ??= verdict;
+      if (usability.kind === "usable") return usability;
+      first ??= usability;
     }
     return first;
   }
 
-  #judge({ route, claims }: Variant, entry: Entry): Verdict {
-    const target = targetOf(route, entry, this.config, this.#outfit);
+  #check({ route, claims }: Variant, entry: CatalogEntry): Usability {
+    const target = targetOf(route, entry, this.config, this.#options);
     if ("unsupported" in target) return { kind: "excluded", reason: target.unsupported };
     if ("refused" in target) return { kind: "refused", reason: target.refused };
     if (addressOf(route) === undefined && !this.#canLookUp(target))

@@ -39,7 +39,7 @@ export interface Demand {
   now: number;
 }
 
-export class Slots {
+export class CacheIndex {
   readonly #words: Int32Array;
   readonly #bucketMask: number;
 

@@ -3,44 +3,44 @@ import { Timed } from "../../system/deadlines.ts";
 import { IntMap } from "../../system/int-map.ts";
 import { randomU16 } from "../../system/random.ts";
 import type { Call } from "./call.ts";
-import type { KeptTransport } from "./keeper.ts";
-import { nextRoundTrip, patienceFor } from "./silence.ts";
+import type { PooledTransport } from "./pooled-transport.ts";
+import { nextRoundTrip, overdueAfterMs } from "./overdue.ts";
 
 /** TCP, TLS and then the query. */
 const HANDSHAKE_ROUND_TRIPS = 3;
 
 /** What a protocol does on one connection. */
-export interface Connection {
+export interface ProtocolConnection {
   /** False once it takes no new calls. */
   readonly usable: boolean;
   /** The calls that the server takes at once, if it has said. */
-  readonly width?: number;
+  readonly maxCalls?: number;
   send(call: Call): void;
 }
 
 /** One way of connecting to a server. */
-export interface Carrier {
+export interface Connector {
   /** The calls that a connection takes at once. Further ones take another connection. */
-  readonly width: number;
+  readonly maxCalls: number;
   /** Whether a server may answer in order, so that a slow query holds up those behind it. */
-  readonly mayBlock?: boolean;
+  readonly mayAnswerInOrder?: boolean;
   /** Everything that it opens must end when `link.closed` is aborted. */
-  open(link: Link, timeoutMs: number): Connection | Promise<Connection>;
+  open(connection: PooledConnection, timeoutMs: number): ProtocolConnection | Promise<ProtocolConnection>;
   /** Hears of each call that comes or goes. */
   count?(change: number): void;
 }
 
 /** It falls due when a reply is overdue, and nothing has arrived since that query was sent. */
-export class Link extends Timed {
+export class PooledConnection extends Timed {
   readonly calls = new IntMap<Call>();
   /** Whether it has ever delivered a reply. */
-  isProven = false;
+  hasReplied = false;
   /** A silent link gets no new calls, and closes with its last one, unless a reply comes first. */
   isSilent = false;
-  heardAt: number;
+  repliedAt: number;
   readonly #closer = new AbortController();
   #isClosed = false;
-  #connection: Connection | undefined;
+  #protocol: ProtocolConnection | undefined;
   #dialMs = 0;
   #sent = 0;
   /** The first call, once its caller has left. */
@@ -48,12 +48,12 @@ export class Link extends Timed {
 
   /** `turn` says which of the host's addresses to dial. */
   constructor(
-    private readonly keeper: KeptTransport,
-    readonly carrier: Carrier,
-    readonly turn: number,
+    private readonly pool: PooledTransport,
+    readonly connector: Connector,
+    readonly addressIndex: number,
   ) {
     super();
-    this.heardAt = keeper.deadlines.clock.now();
+    this.repliedAt = pool.deadlines.clock.now();
   }
 
   get closed(): AbortSignal {
@@ -61,11 +61,11 @@ export class Link extends Timed {
   }
 
   get isUsable(): boolean {
-    return !this.#isClosed && this.#connection?.usable !== false;
+    return !this.#isClosed && this.#protocol?.usable !== false;
   }
 
   get hasRoom(): boolean {
-    return this.calls.size < Math.min(this.carrier.width, this.#connection?.width ?? Infinity);
+    return this.calls.size < Math.min(this.connector.maxCalls, this.#protocol?.maxCalls ?? Infinity);
   }
 
   /** In the order of their sending. */
@@ -80,16 +80,16 @@ export class Link extends Timed {
     call.serial = this.#sent++;
     call.sentAt = now;
     this.calls.set(call.tag, call);
-    this.keeper.count(this.carrier, 1);
+    this.pool.count(this.connector, 1);
     this.#expect(call, now);
-    if (this.#connection !== undefined) this.start(call);
-    else if (call.serial === 0) void this.#open(call.delivery.exchange.timeoutMs);
+    if (this.#protocol !== undefined) this.start(call);
+    else if (call.serial === 0) void this.#open(call.pending.exchange.timeoutMs);
   }
 
   /** Hands a call to the connection, unless it has ended while it waited. */
   start(call: Call): void {
     try {
-      if (call.isOut) this.#connection?.send(call);
+      if (call.isWaiting) this.#protocol?.send(call);
     } catch (error) {
       call.fail(error);
     }
@@ -97,54 +97,54 @@ export class Link extends Timed {
 
   /** A connection that can tell says when its handshake is over. From then on, silence is judged sooner. */
   connected(): void {
-    const now = this.keeper.deadlines.clock.now();
-    this.#dialMs = Math.max(1, now - this.heardAt);
+    const now = this.pool.deadlines.clock.now();
+    this.#dialMs = Math.max(1, now - this.repliedAt);
     this.#stopExpecting();
     for (const call of this.waiting) this.#expect(call, now);
   }
 
-  heard(call: Call): void {
-    const { keeper } = this;
-    const now = (this.heardAt = keeper.deadlines.clock.now());
-    keeper.roundTripMs = nextRoundTrip(keeper.roundTripMs, Math.max(1, now - call.sentAt));
-    keeper.turn = this.turn;
-    this.isProven = true;
+  replied(call: Call): void {
+    const { pool } = this;
+    const now = (this.repliedAt = pool.deadlines.clock.now());
+    pool.roundTripMs = nextRoundTrip(pool.roundTripMs, Math.max(1, now - call.sentAt));
+    pool.addressIndex = this.addressIndex;
+    this.hasReplied = true;
     this.isSilent = false;
     this.#stopExpecting();
-    if (this.carrier.mayBlock && this.calls.size > 1) this.#expect(call, now);
+    if (this.connector.mayAnswerInOrder && this.calls.size > 1) this.#expect(call, now);
     this.remove(call);
   }
 
   remove(call: Call): void {
     this.calls.delete(call.tag);
-    this.keeper.count(this.carrier, -1);
+    this.pool.count(this.connector, -1);
     this.#closeIfDone();
   }
 
   /** Something has failed. If nothing has worked yet, the next connection goes to the host's next address. */
-  doubt(): void {
-    if (this.isProven) return;
+  suspect(): void {
+    if (this.hasReplied) return;
     this.isSilent = true;
-    this.keeper.turn = this.turn + 1;
+    this.pool.addressIndex = this.addressIndex + 1;
   }
 
   /** A handshake may outlast a timeout. It goes on for the sake of later queries, or a far server would never be reached. */
   giveUpOn(call: Call): void {
-    this.doubt();
-    if (!this.isProven && call.serial === 0) this.#abandoned = call;
+    this.suspect();
+    if (!this.hasReplied && call.serial === 0) this.#abandoned = call;
     else call.withdraw();
   }
 
   maintain(now: number): void {
     const call = this.#abandoned;
-    if (call && now - call.sentAt >= HANDSHAKE_ROUND_TRIPS * call.delivery.exchange.timeoutMs) call.withdraw();
+    if (call && now - call.sentAt >= HANDSHAKE_ROUND_TRIPS * call.pending.exchange.timeoutMs) call.withdraw();
     this.#closeIfDone();
   }
 
   onDue(): void {
-    this.doubt();
+    this.suspect();
     this.isSilent = true;
-    this.keeper.onSilence(this);
+    this.pool.onOverdue(this);
     this.#closeIfDone();
   }
 
@@ -152,7 +152,7 @@ export class Link extends Timed {
   lose(error: unknown): void {
     this.close();
     for (const call of this.waiting) {
-      if (this.isProven) call.retry(error);
+      if (this.hasReplied) call.retry(error);
       else call.fail(error);
     }
   }
@@ -161,32 +161,32 @@ export class Link extends Timed {
     if (this.#isClosed) return;
     this.#isClosed = true;
     this.#stopExpecting();
-    this.keeper.forget(this);
+    this.pool.forget(this);
     this.#closer.abort();
   }
 
   async #open(timeoutMs: number): Promise<void> {
     try {
-      const opening = this.carrier.open(this, timeoutMs);
-      this.#connection = opening instanceof Promise ? await opening : opening;
+      const opening = this.connector.open(this, timeoutMs);
+      this.#protocol = opening instanceof Promise ? await opening : opening;
       for (const call of this.waiting) this.start(call);
     } catch (error) {
       this.lose(error);
     }
   }
 
-  #expect({ delivery: { exchange } }: Call, now: number): void {
-    const { roundTripMs, deadlines } = this.keeper;
+  #expect({ pending: { exchange } }: Call, now: number): void {
+    const { roundTripMs, deadlines } = this.pool;
     const { timeoutMs } = exchange;
-    const patienceMs =
-      this.isProven || this.#dialMs > 0
-        ? patienceFor(roundTripMs || this.#dialMs, timeoutMs)
-        : Math.max(patienceFor(0, timeoutMs), patienceFor(HANDSHAKE_ROUND_TRIPS * roundTripMs, timeoutMs));
-    if (now + patienceMs < this.dueAt) deadlines.set(this, now + patienceMs);
+    const waitMs =
+      this.hasReplied || this.#dialMs > 0
+        ? overdueAfterMs(roundTripMs || this.#dialMs, timeoutMs)
+        : Math.max(overdueAfterMs(0, timeoutMs), overdueAfterMs(HANDSHAKE_ROUND_TRIPS * roundTripMs, timeoutMs));
+    if (now + waitMs < this.dueAt) deadlines.set(this, now + waitMs);
   }
 
   #stopExpecting(): void {
-    this.keeper.deadlines.clear(this);
+    this.pool.deadlines.clear(this);
     this.dueAt = Infinity;
   }
 

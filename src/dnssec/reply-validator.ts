@@ -6,11 +6,11 @@ import { Flag, Rcode } from "../wire/header.ts";
 import type { Message } from "../wire/message.ts";
 import { MAX_NAME_BYTES, type Name, nameToText, readName, sameName } from "../wire/name.ts";
 import { RecordClass, RecordType, typeToText } from "../wire/types.ts";
-import type { Chain } from "./chain.ts";
+import type { TrustChain } from "./chain.ts";
 import { isCompactDenial, Proof, proveNoData, proveNoName, proveWildcardApplies } from "./denial.ts";
 import { Bogus, FinalBogus, zoneError } from "./failures.ts";
 import type { SecureZone } from "./link.ts";
-import { type Proofs, proofsSignedBy, unproven, verifyProofs } from "./proofs.ts";
+import { type VerifiedProofs, proofsSignedBy, unproven, verifyProofs } from "./proofs.ts";
 import { findRRset, groupRecords, RRset } from "./rrset.ts";
 import { verifyRRset, wildcardParent } from "./signatures.ts";
 import type { Validation } from "./validation.ts";
@@ -18,7 +18,7 @@ import type { Validation } from "./validation.ts";
 const MAX_ALIASES = 32;
 
 /** What is left of a reply that is not bogus. */
-export interface Findings {
+export interface ValidatedReply {
   /** Whether every part is. The weakest decides. */
   isSecure: boolean;
   /** Why a part that is signed could not be checked. */
@@ -30,36 +30,36 @@ export interface Findings {
   /** The SOA record and the proofs. */
   authorities: Set<RRset>;
   /** The verified records, if it ends in a denial by a secure zone. */
-  denial?: { zone: Name; soa: RRset; proofs: Proofs };
+  denial?: { zone: Name; soa: RRset; proofs: VerifiedProofs };
 }
 
-export class Judgement implements Findings {
+export class ReplyValidator implements ValidatedReply {
   isSecure = true;
   reason: ExtendedError | undefined = undefined;
   rcode: Rcode;
   isCompactDenial = false;
-  denial: Findings["denial"] = undefined;
+  denial: ValidatedReply["denial"] = undefined;
   readonly answers: RRset[] = [];
   readonly authorities = new Set<RRset>();
   readonly #givenAnswers: RRset[];
   readonly #givenAuthorities: RRset[];
-  readonly #proofsByZone = new Map<string, Proofs>();
+  readonly #proofsByZone = new Map<string, VerifiedProofs>();
   readonly #type: number;
 
   /** Throws `Bogus`. */
-  static async of(reply: Message, chain: Chain, validation: Validation): Promise<Findings> {
-    const judgement = new Judgement(reply, chain, validation);
+  static async of(reply: Message, chain: TrustChain, validation: Validation): Promise<ValidatedReply> {
+    const validator = new ReplyValidator(reply, chain, validation);
     let name: Name | undefined = validation.query.key.name;
     for (let aliases = 0; name !== undefined; aliases++) {
       if (aliases > MAX_ALIASES) throw new MalformedMessage("its aliases loop, or are too many");
-      name = await judgement.#judgeName(name);
+      name = await validator.#validateName(name);
     }
-    return judgement;
+    return validator;
   }
 
   private constructor(
     reply: Message,
-    private readonly chain: Chain,
+    private readonly chain: TrustChain,
     private readonly validation: Validation,
   ) {
     this.rcode = reply.flags & Flag.RcodeMask;
@@ -69,18 +69,18 @@ export class Judgement implements Findings {
   }
 
   /** Gives the next name, if this one is an alias. */
-  async #judgeName(name: Name): Promise<Name | undefined> {
+  async #validateName(name: Name): Promise<Name | undefined> {
     const dname = this.#dnameAbove(name);
-    if (dname !== undefined) return this.#judgeDname(dname, name);
+    if (dname !== undefined) return this.#validateDname(dname, name);
     const data = this.#dataAt(name);
     const cname = data.length > 0 ? undefined : findRRset(this.#givenAnswers, name, RecordType.CNAME);
     if (cname !== undefined) {
-      await this.#judgeRRset(cname);
+      await this.#validateRRset(cname);
       return targetOf(cname);
     }
-    if (data.length === 0) await this.#judgeDenial(name);
+    if (data.length === 0) await this.#validateDenial(name);
     else {
-      for (const rrset of data) await this.#judgeRRset(rrset);
+      for (const rrset of data) await this.#validateRRset(rrset);
       this.#expectRcode(Rcode.NoError, name);
     }
     return undefined;
@@ -110,8 +110,8 @@ export class Judgement implements Findings {
   }
 
   /** The CNAME that comes with a DNAME is not signed, so it is made anew (RFC 6672 §5.3.1). */
-  async #judgeDname(dname: RRset, name: Name): Promise<Name | undefined> {
-    await this.#judgeRRset(dname);
+  async #validateDname(dname: RRset, name: Name): Promise<Name | undefined> {
+    await this.#validateRRset(dname);
     const target = Buffer.concat([copyOf(name, 0, name.length - dname.name.length), targetOf(dname)]);
     if (target.length > MAX_NAME_BYTES) return this.#expectRcode(Rcode.YxDomain, name);
     const cname = new RRset(name, RecordType.CNAME);
@@ -128,7 +128,7 @@ export class Judgement implements Findings {
     throw new Bogus({ code: ErrorCode.DnssecBogus, text });
   }
 
-  async #judgeRRset(rrset: RRset): Promise<void> {
+  async #validateRRset(rrset: RRset): Promise<void> {
     // A DNAME can lead back under itself.
     if (this.answers.includes(rrset) && rrset.type === RecordType.DNAME) return;
     this.answers.push(rrset);
@@ -139,7 +139,7 @@ export class Judgement implements Findings {
       this.rcode = Rcode.NoError;
       return;
     }
-    const zone = await this.#secureZone(holderOf(rrset.name, rrset.type), rrset);
+    const zone = await this.#secureZone(authorityNameOf(rrset.name, rrset.type), rrset);
     if (zone === undefined) return;
     await this.validation.paced(() => {
       const parent = wildcardParent(rrset, verifyRRset(rrset, zone, this.validation));
@@ -150,15 +150,15 @@ export class Judgement implements Findings {
     });
   }
 
-  async #judgeDenial(name: Name): Promise<void> {
+  async #validateDenial(name: Name): Promise<void> {
     this.validation.watcher?.reachedDenial(name, this.rcode, this.#givenAuthorities);
-    const holder = holderOf(name, this.#type);
+    const authorityName = authorityNameOf(name, this.#type);
     const soa = this.#givenAuthorities.find(
-      (rrset) => rrset.type === RecordType.SOA && rrset.records.length > 0 && isWithin(holder, rrset.name),
+      (rrset) => rrset.type === RecordType.SOA && rrset.records.length > 0 && isWithin(authorityName, rrset.name),
     );
     if (soa !== undefined) this.authorities.add(soa);
     // Only the SOA record tells whose denial it is. The proofs may be those of an alias, or of the cut above.
-    const zone = await this.#secureZone(holder, soa);
+    const zone = await this.#secureZone(authorityName, soa);
     if (zone === undefined) return;
     await this.validation.paced(() => {
       if (soa !== undefined) verifyRRset(soa, zone, this.validation);
@@ -168,7 +168,7 @@ export class Judgement implements Findings {
     });
   }
 
-  #proveDenial(name: Name, zone: SecureZone, proofs: Proofs): void {
+  #proveDenial(name: Name, zone: SecureZone, proofs: VerifiedProofs): void {
     const { existence } = proofs;
     if (this.rcode === Rcode.YxDomain)
       throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, "YXDOMAIN came without a DNAME record"));
@@ -186,7 +186,7 @@ export class Judgement implements Findings {
   }
 
   /** `dependent` holds no longer than they do (RFC 9077 §3). */
-  #proofsOf(zone: SecureZone, dependent: RRset | undefined): Proofs {
+  #proofsOf(zone: SecureZone, dependent: RRset | undefined): VerifiedProofs {
     const proofs = this.#proofsByZone.getOrInsertComputed(zone.name.toHex(), () =>
       verifyProofs(this.#givenAuthorities, zone, this.validation),
     );
@@ -195,7 +195,7 @@ export class Judgement implements Findings {
     return proofs;
   }
 
-  #accept(proof: Proof, proofs: Proofs, zone: SecureZone, claim: () => string): void {
+  #accept(proof: Proof, proofs: VerifiedProofs, zone: SecureZone, claim: () => string): void {
     if (proof === Proof.Missing && proofs.tooCostly === undefined) throw unproven(zone.name, proofs, claim());
     this.validation.watcher?.proved(proof, proofs);
     this.isSecure &&= proof === Proof.Complete;
@@ -203,11 +203,11 @@ export class Judgement implements Findings {
   }
 
   /** The zone whose keys must have signed what `holder` has, or none if that is provably unsigned. */
-  async #secureZone(holder: Name, signed: RRset | undefined): Promise<SecureZone | undefined> {
+  async #secureZone(authorityName: Name, signed: RRset | undefined): Promise<SecureZone | undefined> {
     const { validation } = this;
-    const anchor = validation.anchors.above(holder);
-    const signer = signed && closestSigner(signed, holder, anchor?.name);
-    const trust = anchor && (await this.chain.trustAt(signer ?? holder, { validation, anchor, signer }));
+    const anchor = validation.anchors.above(authorityName);
+    const signer = signed && closestSigner(signed, authorityName, anchor?.name);
+    const trust = anchor && (await this.chain.trustAt(signer ?? authorityName, { validation, anchor, signer }));
     if (trust?.kind === "secure") return trust;
     if (trust?.kind === "bogus") throw new FinalBogus(trust.reason);
     this.isSecure = false;
@@ -220,15 +220,15 @@ export class Judgement implements Findings {
 }
 
 /** The name whose zone holds a record. A DS record is on the parent's side of its cut. */
-export function holderOf(name: Name, type: number): Name {
+export function authorityNameOf(name: Name, type: number): Name {
   return type === RecordType.DS ? parentOf(name) : name;
 }
 
 /** A signer's name is only a claim. It counts if it lies between the anchor and the records. */
-function closestSigner({ signatures }: RRset, holder: Name, anchor: Name | undefined): Name | undefined {
+function closestSigner({ signatures }: RRset, authorityName: Name, anchor: Name | undefined): Name | undefined {
   let closest: Name | undefined;
   for (const { signer } of signatures) {
-    const isPlausible = isWithin(holder, signer) && signer.length >= (anchor?.length ?? 0);
+    const isPlausible = isWithin(authorityName, signer) && signer.length >= (anchor?.length ?? 0);
     if (isPlausible && signer.length > (closest?.length ?? 0)) closest = signer;
   }
   return closest;

@@ -16,7 +16,7 @@ const HANDOVER_SECONDS = 1;
 const STALE = { code: ErrorCode.StaleAnswer, text: "" };
 const STALE_NXDOMAIN = { code: ErrorCode.StaleNxDomain, text: "" };
 
-export interface KeepingParts {
+export interface CachePolicyParts {
   store: CacheStore;
   /** Passes an answer that may not be cached to the workers that were waiting for it. */
   handovers: CacheStore;
@@ -25,7 +25,7 @@ export interface KeepingParts {
   clock: Clock;
 }
 
-export class Keeping {
+export class CachePolicy {
   readonly #excluded: NameMap<true>;
   readonly #ttls: TtlPolicy;
   readonly #forwardedTtls: TtlPolicy;
@@ -34,7 +34,7 @@ export class Keeping {
   constructor(
     private readonly config: Config,
     private readonly groupSets: number[],
-    private readonly parts: KeepingParts,
+    private readonly parts: CachePolicyParts,
   ) {
     this.#excluded = new NameMap(config.cache_exclude.map((name) => [name, true] as const));
     this.#ttls = new TtlPolicy(config, parts.clock);
@@ -45,7 +45,7 @@ export class Keeping {
     return this.config.cache && (this.#excluded.isEmpty || !this.#excluded.closest(query.labels));
   }
 
-  keep({ key, subnet, forwarded }: Query, answer: Answer): void {
+  store({ key, subnet, forwarded }: Query, answer: Answer): void {
     const { store, handovers, onStored, clock } = this.parts;
     const ttls = forwarded || !this.groupSets.includes(key.upstreamSet) ? this.#forwardedTtls : this.#ttls;
     const seconds = ttls.admit(answer);

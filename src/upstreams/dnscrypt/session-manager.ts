@@ -1,6 +1,6 @@
 import { messageOf } from "../../system/errors.ts";
 import type { TransportContext } from "../transport.ts";
-import { type Certificate, covers, newestFirst, outOfDateError } from "./certificate.ts";
+import { type DnsCryptCertificate, covers, newestFirst, outOfDateError } from "./certificate.ts";
 import type { Offer } from "./fetch.ts";
 import { PostQuantumSession } from "./post-quantum.ts";
 import { ClassicSession, type Session } from "./session.ts";
@@ -12,17 +12,17 @@ const RETRY_MS = 10_000;
 /** A server that has lost its key says nothing, so a run of failures is the only sign. */
 const FAILURES_TO_REFRESH = 3;
 
-export type KeeperSettings = "cert_refresh_delay" | "cert_ignore_timestamp" | "dnscrypt_ephemeral_keys";
+export type SessionSettings = "cert_refresh_delay" | "cert_ignore_timestamp" | "dnscrypt_ephemeral_keys";
 
 /** A query that needs a session. One of its methods is called, perhaps at once. */
-export interface Waiter {
+export interface SessionWaiter {
   start(session: Session): void;
   fail(error: Error): void;
 }
 
 /** Keeps a session with one server's current certificate. It does nothing until a session is first wanted. */
-export class SessionKeeper {
-  readonly #waiters = new Set<Waiter>();
+export class SessionManager {
+  readonly #waiters = new Set<SessionWaiter>();
   #session: Session | undefined;
   #ignoresDates: boolean;
   #fetches = 0;
@@ -34,12 +34,12 @@ export class SessionKeeper {
 
   constructor(
     private readonly fetch: () => Promise<Offer>,
-    private readonly context: TransportContext<KeeperSettings>,
+    private readonly context: TransportContext<SessionSettings>,
   ) {
     this.#ignoresDates = context.settings.cert_ignore_timestamp;
   }
 
-  serve(waiter: Waiter): void {
+  serve(waiter: SessionWaiter): void {
     if (this.#closedBy !== undefined) return waiter.fail(this.#closedBy);
     const session = this.#current();
     if (session !== undefined) return this.#start(waiter, session);
@@ -48,7 +48,7 @@ export class SessionKeeper {
     else waiter.fail(this.#lastError ?? new Error("no certificate is valid now"));
   }
 
-  forget(waiter: Waiter): void {
+  forget(waiter: SessionWaiter): void {
     this.#waiters.delete(waiter);
   }
 
@@ -75,7 +75,7 @@ export class SessionKeeper {
     return covers(this.#session.certificate, this.context.clock.wall()) ? this.#session : undefined;
   }
 
-  #start(waiter: Waiter, session: Session): void {
+  #start(waiter: SessionWaiter, session: Session): void {
     waiter.start(this.context.settings.dnscrypt_ephemeral_keys ? session.withNewKey() : session);
   }
 
@@ -118,7 +118,7 @@ export class SessionKeeper {
   }
 
   /** `cert_ignore_timestamp` is for a clock that is not yet set, so it lapses once the clock fits a certificate. */
-  #choose(certificates: Certificate[]): Certificate {
+  #choose(certificates: DnsCryptCertificate[]): DnsCryptCertificate {
     const wall = this.context.clock.wall();
     const ranked = newestFirst(certificates);
     const valid = ranked.find((certificate) => covers(certificate, wall));
@@ -135,7 +135,7 @@ export class SessionKeeper {
   }
 
   /** Hearing of one query's end, a caller may send or cancel another. */
-  #release(action: (waiter: Waiter) => void): void {
+  #release(action: (waiter: SessionWaiter) => void): void {
     for (const waiter of Array.from(this.#waiters)) if (this.#waiters.delete(waiter)) action(waiter);
   }
 }

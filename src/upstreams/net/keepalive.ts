@@ -4,7 +4,7 @@ import { Flag, HEADER_BYTES } from "../../wire/header.ts";
 import { ROOT } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 
-export const KEEP_WARM_MS = 300_000;
+export const KEEPALIVE_MS = 300_000;
 /** Sooner than servers and NAT boxes drop an idle connection. */
 export const PROBE_AFTER_MS = 10_000;
 export const PROBE_TIMEOUT_MS = 4000;

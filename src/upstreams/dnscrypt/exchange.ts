@@ -3,8 +3,8 @@ import type { Clock } from "../../system/clock.ts";
 import { isTruncated } from "../../wire/header.ts";
 import type { Exchange, Pending } from "../transport.ts";
 import { Attempt, MAX_CONNECTIONS, type Sender } from "./attempt.ts";
-import type { Carrier, Carriers } from "./carriers.ts";
-import type { SessionKeeper, Waiter } from "./keeper.ts";
+import type { Carrier, PathSelector } from "./path-selector.ts";
+import type { SessionManager, SessionWaiter } from "./session-manager.ts";
 import { LEAST_UDP_BYTES, type Padding, UNFRAGMENTED_BYTES } from "./padding.ts";
 import type { Sealer, Session } from "./session.ts";
 
@@ -16,14 +16,14 @@ const MAX_ATTEMPTS_IF_TRUNCATED = MAX_ATTEMPTS + 1;
 const MAX_CONNECTIONS_TO_REPEAT = MAX_CONNECTIONS / 2;
 
 /** What all the queries to one server share. */
-export interface Link {
-  readonly keeper: SessionKeeper;
-  readonly carriers: Carriers;
+export interface ServerState {
+  readonly sessions: SessionManager;
+  readonly paths: PathSelector;
   readonly padding: Padding;
   readonly clock: Clock;
 }
 
-export class Delivery implements Pending, Sender, Waiter {
+export class DnsCryptExchange implements Pending, Sender, SessionWaiter {
   readonly query: Uint8Array;
   readonly #attempts: Attempt[] = [];
   /** Unset while it waits for a certificate, and again once it has ended. */
@@ -32,17 +32,17 @@ export class Delivery implements Pending, Sender, Waiter {
 
   constructor(
     private readonly exchange: Exchange,
-    private readonly link: Link,
+    private readonly server: ServerState,
   ) {
     this.query = exchange.query;
   }
 
   start(session: Session): void {
-    const { carriers, clock } = this.link;
+    const { paths, clock } = this.server;
     const now = clock.now();
-    const spare = carriers.spare(now);
+    const spare = paths.spare(now);
     this.#session = session;
-    this.#sendAlong(carriers.current, now);
+    this.#sendAlong(paths.current, now);
     if (spare !== undefined) this.#sendAlong(spare, now);
   }
 
@@ -52,10 +52,10 @@ export class Delivery implements Pending, Sender, Waiter {
    */
   repeat(): void {
     if (this.#session === undefined) return;
-    const { carriers, clock } = this.link;
-    const { current } = carriers;
+    const { paths, clock } = this.server;
+    const { current } = paths;
     const now = clock.now();
-    const other = carriers.spare(now) ?? current;
+    const other = paths.spare(now) ?? current;
     const { tcpOnly, isRelayed } = current.path;
     // TCP loses nothing, but a relay goes on over UDP.
     if ((!this.#wasRepeated || isRelayed) && current.connections.size < MAX_CONNECTIONS_TO_REPEAT)
@@ -65,9 +65,9 @@ export class Delivery implements Pending, Sender, Waiter {
   }
 
   cancel(): void {
-    if (this.#session === undefined) return this.link.keeper.forget(this);
+    if (this.#session === undefined) return this.server.sessions.forget(this);
     this.#end();
-    this.link.keeper.noteFailure();
+    this.server.sessions.noteFailure();
   }
 
   fail(error: Error): void {
@@ -76,13 +76,13 @@ export class Delivery implements Pending, Sender, Waiter {
   }
 
   onReply(attempt: Attempt, reply: Uint8Array): void {
-    const { keeper, carriers, padding, clock } = this.link;
+    const { sessions, paths, padding, clock } = this.server;
     const { carrier, protocol, sentAt, size } = attempt;
     const first = this.#attempts[0];
     const now = clock.now();
-    carriers.heard(carrier, sentAt, now);
+    paths.replied(carrier, sentAt, now);
     if (protocol === "udp") {
-      carrier.udpSilence.heard(now - sentAt);
+      carrier.udpReplies.replied(now - sentAt);
       padding.answered(size, reply);
     }
     if (isTruncated(reply)) {
@@ -92,20 +92,20 @@ export class Delivery implements Pending, Sender, Waiter {
     }
     if (this.#wasRepeated && first.isOpen && first.protocol === "udp") padding.lost(first.size, reply, now);
     this.#end();
-    keeper.noteSuccess();
+    sessions.noteSuccess();
     this.exchange.succeed(reply, carrier.path.relayName);
   }
 
   onError({ carrier, protocol }: Attempt, error: Error): void {
     if (protocol === "udp") return this.#turnToTcp(carrier, error);
-    if (!this.#attempts.some((each) => each.isOpen && each.carrier === carrier)) carrier.silence.suspect();
+    if (!this.#attempts.some((each) => each.isOpen && each.carrier === carrier)) carrier.replies.suspect();
     this.#failIfLast(error);
   }
 
   /** Silence may be one lost datagram on a path that blocks TCP. So UDP goes on, and its first reply ends the doubt. */
   #sendAlong(carrier: Carrier, now: number): void {
     if (carrier.path.tcpOnly) return this.#sendTcp(carrier, now);
-    if (!carrier.udpSilence.isOverdue(now)) return this.#sendUdp(carrier, this.link.padding.wanted(now), now);
+    if (!carrier.udpReplies.isOverdue(now)) return this.#sendUdp(carrier, this.server.padding.wanted(now), now);
     this.#sendTcp(carrier, now);
     this.#sendUdp(carrier, LEAST_UDP_BYTES, now);
   }
@@ -113,34 +113,34 @@ export class Delivery implements Pending, Sender, Waiter {
   #sendUdp(carrier: Carrier, wanted: number, now: number): void {
     const sealer = this.#sealer(MAX_ATTEMPTS);
     if (sealer === undefined) return;
-    const size = this.link.padding.udpSize(wanted, this.query, sealer.shape);
+    const size = this.server.padding.udpSize(wanted, this.query, sealer.shape);
     if (size === undefined) return this.#turnToTcp(carrier, new Error("the query needs TCP, which failed"));
-    carrier.udpSilence.sent(now, this.exchange.timeoutMs);
+    carrier.udpReplies.sent(now, this.exchange.timeoutMs);
     this.#launch(new Attempt(this, carrier, "udp", sealer, size, now));
   }
 
   #sendTcp(carrier: Carrier, now: number, maxAttempts: number = MAX_ATTEMPTS): void {
     const sealer = this.#sealer(maxAttempts);
     if (sealer === undefined) return;
-    const size = this.link.padding.tcpSize(carrier.path.isRelayed, this.query, sealer.shape);
+    const size = this.server.padding.tcpSize(carrier.path.isRelayed, this.query, sealer.shape);
     this.#launch(new Attempt(this, carrier, "tcp", sealer, size, now));
   }
 
   /** Undefined when nothing more may be sent. */
   #sealer(maxAttempts: number): Sealer | undefined {
-    if (this.#attempts.length >= maxAttempts || this.link.carriers.isClosed) return undefined;
+    if (this.#attempts.length >= maxAttempts || this.server.paths.isClosed) return undefined;
     return this.#session?.sealer(this.exchange.timeoutMs);
   }
 
   #launch(attempt: Attempt): void {
     this.#attempts.push(attempt);
-    attempt.carrier.silence.sent(attempt.sentAt, this.exchange.timeoutMs);
+    attempt.carrier.replies.sent(attempt.sentAt, this.exchange.timeoutMs);
     attempt.start();
   }
 
   #turnToTcp(carrier: Carrier, cause: Error, maxAttempts: number = MAX_ATTEMPTS): void {
     if (!this.#attempts.some((each) => each.isOpen && each.protocol === "tcp" && each.carrier === carrier))
-      this.#sendTcp(carrier, this.link.clock.now(), maxAttempts);
+      this.#sendTcp(carrier, this.server.clock.now(), maxAttempts);
     this.#failIfLast(cause);
   }
 

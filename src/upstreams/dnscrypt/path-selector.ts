@@ -1,6 +1,6 @@
 import type { Clock } from "../../system/clock.ts";
 import { randomU16 } from "../../system/random.ts";
-import { Silence } from "../net/silence.ts";
+import { OverdueDetector } from "../net/overdue.ts";
 import { UdpPool } from "../net/udp-pool.ts";
 import type { DnsCryptTarget, Relay } from "../server.ts";
 import { ResponseAt } from "./box.ts";
@@ -15,12 +15,12 @@ export interface Carrier {
   readonly path: Path;
   readonly udp: UdpPool;
   readonly connections: Set<AbortController>;
-  readonly silence: Silence;
-  readonly udpSilence: Silence;
+  readonly replies: OverdueDetector;
+  readonly udpReplies: OverdueDetector;
 }
 
 /** A carrier for each of a server's relays, or the direct one if it has none. One is in use while it answers. */
-export class Carriers {
+export class PathSelector {
   current: Carrier;
   isClosed = false;
   readonly #all: Carrier[];
@@ -31,20 +31,20 @@ export class Carriers {
     this.#all = relays.map((relay) => {
       const path = new Path(target, relay, forceTcp);
       const udp = new UdpPool(path.firstHop, ResponseAt.Nonce, clock);
-      return { path, udp, connections: new Set(), silence: new Silence(), udpSilence: new Silence() };
+      return { path, udp, connections: new Set(), replies: new OverdueDetector(), udpReplies: new OverdueDetector() };
     });
     this.current = this.#all[0];
   }
 
   /** Another relay to ask as well, if the one in use is silent. That may be the server's doing, so it stays in use. */
   spare(now: number): Carrier | undefined {
-    return this.#all.length > 1 && this.current.silence.isOverdue(now) ? this.#nextSpare() : undefined;
+    return this.#all.length > 1 && this.current.replies.isOverdue(now) ? this.#nextSpare() : undefined;
   }
 
   /** A relay that answers replaces one that is silent. */
-  heard(carrier: Carrier, sentAt: number, now: number): void {
-    carrier.silence.heard(now - sentAt);
-    if (this.current.silence.isOverdue(now)) this.current = carrier;
+  replied(carrier: Carrier, sentAt: number, now: number): void {
+    carrier.replies.replied(now - sentAt);
+    if (this.current.replies.isOverdue(now)) this.current = carrier;
   }
 
   /** For a certificate query: the path in use, and then a few others, which differ from call to call. */
@@ -58,8 +58,8 @@ export class Carriers {
     const carrier = this.#all.find((each) => each.path === path);
     if (carrier === undefined) return;
     this.current = carrier;
-    carrier.silence.heard(elapsedMs);
-    if (protocol === "tcp") carrier.udpSilence.suspect();
+    carrier.replies.replied(elapsedMs);
+    if (protocol === "tcp") carrier.udpReplies.suspect();
   }
 
   maintain(): void {
