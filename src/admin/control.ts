@@ -7,7 +7,7 @@ import type { TopCounts } from "../observe/tops.ts";
 import type { Policy } from "../pipeline/stages.ts";
 import type { Overrides } from "../policy/blocking/overrides.ts";
 import type { Pauses } from "../policy/blocking/pauses.ts";
-import type { Directory } from "../policy/devices/directory.ts";
+import type { DeviceDirectory } from "../policy/devices/directory.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Address } from "../wire/address.ts";
 import type { Question } from "../wire/message.ts";
@@ -78,7 +78,7 @@ export interface Control {
   health(): Map<string, SharedArrayBuffer>;
   status(): ServiceStatus;
   /** Who is at each address now. */
-  devices(): Directory;
+  devices(): DeviceDirectory;
   /** One for each worker that is counting. */
   tops(): Promise<TopCounts[]>;
   recent(): RecentMemory | undefined;

@@ -1,6 +1,6 @@
 import { parseDevice } from "../config/devices.ts";
 import type { Group } from "../clients/groups.ts";
-import type { Directory } from "../policy/devices/directory.ts";
+import type { DeviceDirectory } from "../policy/devices/directory.ts";
 import { ADDRESS_WORDS, parseAddress, setIPv4 } from "../wire/address.ts";
 import type { ExplainedClient } from "./control.ts";
 
@@ -17,7 +17,7 @@ export interface ClientSelector {
 export function explainedClient(
   words: ClientSelector,
   groups: Group[],
-  directory: Directory,
+  directory: DeviceDirectory,
 ): ExplainedClient | string {
   const { client: given, group } = words;
   const clientId = words.clientId?.toLowerCase();

@@ -7,7 +7,7 @@ import { OUTCOMES } from "../observe/outcomes.ts";
 import { mergeTops } from "../observe/tops.ts";
 import { MAX_OVERRIDES } from "../policy/blocking/overrides.ts";
 import { EVERY_GROUP, MAX_PAUSE_SECONDS } from "../policy/blocking/pauses.ts";
-import type { Action } from "../policy/lists/types.ts";
+import type { ListAction } from "../policy/lists/types.ts";
 import { messageOf } from "../system/errors.ts";
 import { parseAddress } from "../wire/address.ts";
 import { type Name, nameToText, ROOT } from "../wire/name.ts";
@@ -131,7 +131,7 @@ export const HANDLERS: Handlers = {
   },
 };
 
-async function override(control: Control, body: unknown, action: Action): Promise<Blocking> {
+async function override(control: Control, body: unknown, action: ListAction): Promise<Blocking> {
   const { name: given, group, seconds } = read(body, { name: text, group: groupName, seconds: duration });
   const name = nameToText(hostIn(given));
   if (name === ".") throw new Refusal(400, "name: the root would cover every name; use a pause, or allow_only");

@@ -5,7 +5,7 @@ import { clientFormatter } from "../observe/logs/ipcrypt.ts";
 import { type LogEntry, Text } from "../observe/logs/record.ts";
 import { OUTCOMES } from "../observe/outcomes.ts";
 import { selectRecent } from "../observe/recent/recent.ts";
-import type { Directory } from "../policy/devices/directory.ts";
+import type { DeviceDirectory } from "../policy/devices/directory.ts";
 import { NetworkSet } from "../clients/networks.ts";
 import { IPV6_BYTES, type Network, parseAddress, parseNetwork } from "../wire/address.ts";
 import type { RecentQueries, RecentQuery, RecentRequest } from "./api.ts";
@@ -42,7 +42,7 @@ export async function recentQueries(control: Control, request: RecentRequest): P
 function clientFilter(
   wanted: string | undefined,
   { algorithm }: Config["ip_encryption"],
-  devices: Directory | undefined,
+  devices: DeviceDirectory | undefined,
 ): (client: string) => boolean {
   if (wanted === undefined) return () => true;
   if (algorithm === "ipcrypt-nd" || algorithm === "ipcrypt-ndx")
@@ -54,7 +54,7 @@ function clientFilter(
   };
 }
 
-function networksOf(client: string, devices: Directory | undefined): Network[] {
+function networksOf(client: string, devices: DeviceDirectory | undefined): Network[] {
   const network = parseNetwork(client);
   if (network !== undefined) return [network];
   if (devices === undefined) throw new Refusal(400, "client: under [ip_encryption], give the address as it is shown");

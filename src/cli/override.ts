@@ -1,7 +1,7 @@
 /** `resolver allow` and `resolver block`. */
 import type { Blocking } from "../admin/api.ts";
 import { EVERY_GROUP } from "../policy/blocking/pauses.ts";
-import type { Action } from "../policy/lists/types.ts";
+import type { ListAction } from "../policy/lists/types.ts";
 import { nameToText } from "../wire/name.ts";
 import { AdminClient } from "./admin-client.ts";
 import { secondsArgument } from "./blocking.ts";
@@ -12,7 +12,7 @@ import { duration } from "./format.ts";
 
 const OPTIONS = { group: { type: "string" }, undo: { type: "boolean" }, json: { type: "boolean" } } as const;
 
-export function commandFor(action: Action): Command {
+export function commandFor(action: ListAction): Command {
   return {
     usage: `Usage: resolver ${action} NAME [DURATION] [--group NAME] [--json] [--config FILE]
        resolver ${action} --undo NAME [--group NAME]
@@ -40,7 +40,7 @@ Without a name, it lists what has been allowed and blocked this way.
 }
 
 function requestFor(
-  action: Action,
+  action: ListAction,
   words: string[],
   { group, undo }: { group?: string; undo?: boolean },
 ): (admin: AdminClient) => Promise<Blocking> {

@@ -6,7 +6,7 @@ import type { AbuseMemory } from "../clients/abuse/memory.ts";
 import { RateLimit } from "../clients/abuse/rate-limit.ts";
 import { Groups } from "../clients/groups.ts";
 import { KnownDevices } from "../policy/devices/known.ts";
-import { NEWCOMER } from "../policy/devices/view.ts";
+import { UNIDENTIFIED } from "../policy/devices/view.ts";
 import { NetworkMap, NetworkSet } from "../clients/networks.ts";
 import { Answer, DROPPED, Source } from "../query/answer.ts";
 import { PendingAnswer, type AnswerWaiter } from "../query/pending-answer.ts";
@@ -132,7 +132,7 @@ export class Pipeline implements Resolver {
     query.outsider = !this.#allowed.has(query.client) && !(named !== undefined && this.#roaming[named]);
     const chosen = named ?? this.#devices.groupOf(query.client);
     query.group = chosen >= 0 ? chosen : this.#groups.indexOf(query.client);
-    return chosen === NEWCOMER;
+    return chosen === UNIDENTIFIED;
   }
 
   /** Always a promise: a listener looks for an immediate reply in the buffer that it lent, and this one is not there. */

@@ -52,14 +52,14 @@ export class ClientSubnet implements Resolver, AnswerFilter {
     if (query.forwarded) return this.next.resolve(query);
     const option = query.option(OptionCode.ClientSubnet);
     const stated = option && decodeSubnet(option);
-    if (stated === undefined) return this.#ask(query, this.#standIn(query, Infinity));
+    if (stated === undefined) return this.#ask(query, this.#substitute(query, Infinity));
     if (stated.bits === familyBits(stated)) return this.#ask(query, this.#cut(stated));
     const mayForward = this.config.ecs_forward || this.config.edns_client_subnet.length > 0;
     if (mayForward && !this.#nearby.has(stated.address))
       return filtered(this, query, this.#ask(query, this.#cut(stated)));
     // The same client would get another answer for a public subnet, so it must not keep this one for all.
     if (mayForward) narrowEcho(query, stated.bits);
-    return this.#ask(query, this.#standIn(query, stated.bits - familyBits(stated)));
+    return this.#ask(query, this.#substitute(query, stated.bits - familyBits(stated)));
   }
 
   /** For an answer to the client's own subnet. Of a scope longer than was sent, the cache knows only that it was. */
@@ -86,7 +86,7 @@ export class ClientSubnet implements Resolver, AnswerFilter {
   }
 
   /** No more of the client's address than it allows (§7.1.2), else one of ours. A private one would only tell on it. */
-  #standIn({ client }: Query, allowedBits: number): Network | undefined {
+  #substitute({ client }: Query, allowedBits: number): Network | undefined {
     const { edns_client_subnet: fixed, ecs_from_client } = this.config;
     if (ecs_from_client && !this.#nearby.has(client))
       return this.#cut({ address: client, bits: (isIPv4(client) ? IPV4_MAPPED_BITS : 0) + allowedBits });

@@ -15,9 +15,9 @@ export interface Pattern {
 export function parsePattern(written: string): Pattern {
   const text = written.toLowerCase();
   if (/^[*=.]*$/.test(text)) throw new Error(`${JSON.stringify(written)} names nothing`);
-  if (/[?[]|.\*./.test(text)) return checked({ kind: "glob", text: text.replace(/\.$/, "") });
-  if (/^\*.+\*$/.test(text)) return checked({ kind: "substring", text: text.slice(1, -1) });
-  if (text.endsWith("*")) return checked({ kind: "prefix", text: text.slice(0, -1) });
+  if (/[?[]|.\*./.test(text)) return checkedPattern({ kind: "glob", text: text.replace(/\.$/, "") });
+  if (/^\*.+\*$/.test(text)) return checkedPattern({ kind: "substring", text: text.slice(1, -1) });
+  if (text.endsWith("*")) return checkedPattern({ kind: "prefix", text: text.slice(0, -1) });
   if (text.startsWith("=")) return { kind: "exact", text: plainDomain(text.slice(1)) };
   return { kind: "suffix", text: plainDomain(text.replace(/^\*?\.?/, "")) };
 }
@@ -36,7 +36,7 @@ export function plainDomain(written: string): string {
 }
 
 /** Throws if the pattern can match no host name, or is a broken glob. */
-export function checked(pattern: Pattern): Pattern {
+export function checkedPattern(pattern: Pattern): Pattern {
   if (!/^[a-z0-9_.*?-]+$/.test(pattern.text.replaceAll(/\\[!-~]|\[[!-\\^-~]*\]?/g, "?"))) {
     throw new Error(`${JSON.stringify(pattern.text)} has a character that host names do not have`);
   }

@@ -6,7 +6,7 @@ import { NameMap } from "../wire/name-map.ts";
 import type { Name } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
 import type { Group } from "../clients/groups.ts";
-import { hasPublicParent, isReserved } from "./local/reserved.ts";
+import { hasPublicParent, isReserved } from "./local/reserved-domains.ts";
 
 export function routingStage(groups: Group[], forwarded: [Name, number][]): Stage {
   const groupSets = groups.map((group) => group.upstreamSet);

@@ -11,12 +11,12 @@ import { RecordClass, RecordType } from "../wire/types.ts";
 import { follow, MAX_HOPS } from "./aliases.ts";
 import { prepare } from "./prepared.ts";
 import { isProofType } from "./signed/records.ts";
-import { type Node, ownedBy, type RecordSet } from "./tree.ts";
+import { type Node, ownedBy, type ZoneRrset } from "./tree.ts";
 import { AUTHORITATIVE, isAddressType, type Zone } from "./zone.ts";
 import type { Zones } from "./zones.ts";
 
 /** What the authority may do for the clients that it serves. */
-export interface Audience {
+export interface AuthorityOptions {
   /** They see public zones only, and nothing is resolved for them. */
   outsiders: boolean;
   /** Whether a rule or a plugin may step in at each hop, so that no chain of aliases can be encoded ahead. */
@@ -32,7 +32,7 @@ const scratch = new Labels();
 export class Authority implements Resolver {
   constructor(
     private readonly zones: Zones,
-    private readonly audience: Audience,
+    private readonly options: AuthorityOptions,
     private readonly next: Resolver,
   ) {}
 
@@ -79,11 +79,11 @@ export class Authority implements Resolver {
   /** RFC 4035 §3.1.4.1: the child denies its own DS records only where it does not recurse. */
   #asksParent(query: Query): boolean {
     const recurses = (query.flags & Flag.RecursionDesired) !== 0 && this.zones.above(query.labels) === undefined;
-    return recurses && this.audience.asksParent?.(query) === true;
+    return recurses && this.options.asksParent?.(query) === true;
   }
 
   #shows(zone: Zone): boolean {
-    return zone.data.public || !this.audience.outsiders;
+    return zone.data.public || !this.options.outsiders;
   }
 
   /** The zone that delegates just this name, and so holds its DS records (RFC 4035 §3.1.4.1). */
@@ -94,9 +94,9 @@ export class Authority implements Resolver {
     return node.delegation !== undefined && node.name.length === labels.length ? parent : undefined;
   }
 
-  #delegated(query: Query, zone: Zone, node: Node, servers: RecordSet): Answer | PromiseLike<Answer> {
+  #delegated(query: Query, zone: Zone, node: Node, servers: ZoneRrset): Answer | PromiseLike<Answer> {
     // A stub cannot follow a referral.
-    const resolves = !this.audience.outsiders && (query.forwarded || (query.flags & Flag.RecursionDesired) !== 0);
+    const resolves = !this.options.outsiders && (query.forwarded || (query.flags & Flag.RecursionDesired) !== 0);
     query.trace?.("zone", `${nameToText(node.name)} is delegated: ${resolves ? "passed on" : "a referral"}`);
     if (resolves) return this.next.resolve(query);
     const referral = zone.referral(node, servers).answer(query);
@@ -117,9 +117,9 @@ export class Authority implements Resolver {
     return zone.noData.answer(query);
   }
 
-  #alias(query: Query, zone: Zone, node: Node, alias: RecordSet): Answer | PromiseLike<Answer> {
+  #alias(query: Query, zone: Zone, node: Node, alias: ZoneRrset): Answer | PromiseLike<Answer> {
     const repeats =
-      !this.audience.watchesHops && query.depth === 0 && query.trace === undefined && !zone.signedFor(query);
+      !this.options.watchesHops && query.depth === 0 && query.trace === undefined && !zone.signedFor(query);
     const prepared = repeats ? node.chains?.get(query.type) : undefined;
     if (prepared !== undefined) return prepared.answer(query);
 
@@ -131,8 +131,8 @@ export class Authority implements Resolver {
   }
 
   /** Whether an alias leads, name by name, to an end in its own zone that is the same every time. */
-  #isFixed(zone: Zone, first: RecordSet): boolean {
-    let alias: RecordSet | undefined = first;
+  #isFixed(zone: Zone, first: ZoneRrset): boolean {
+    let alias: ZoneRrset | undefined = first;
     for (let hops = 0; alias !== undefined; hops++) {
       const target: Labels = scratch.read(alias.records[0].data);
       if (hops === MAX_HOPS || this.zones.closest(target) !== zone) return false;
@@ -159,11 +159,11 @@ export class Authority implements Resolver {
     if (query.type === RecordType.CNAME || query.type === RecordType.ANY || !this.#reaches(target)) {
       return builtAnswer(query, { flags: AUTHORITATIVE, answers: links }, Source.Local);
     }
-    return follow(query.keep(), zone, links, this.audience.restart);
+    return follow(query.keep(), zone, links, this.options.restart);
   }
 
   #reaches(target: Name): boolean {
-    return !this.audience.outsiders || this.zones.closest(scratch.read(target))?.data.public === true;
+    return !this.options.outsiders || this.zones.closest(scratch.read(target))?.data.public === true;
   }
 }
 

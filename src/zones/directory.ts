@@ -6,19 +6,19 @@ import type { RecordTable } from "./table/table.ts";
 import type { ZoneChange, ZoneData } from "./zone-data.ts";
 
 /** What many zones have in common. */
-type Traits = Omit<ZoneData, "origin" | "tableAt">;
+type ZoneOptions = Omit<ZoneData, "origin" | "tableAt">;
 
 export interface ZoneDirectory {
   /** Each origin has one record, whose data is an `Entry`. */
   origins: SharedArrayBuffer;
-  traits: Traits[];
+  options: ZoneOptions[];
   /** What updates have changed. */
   changes: ZoneChange[];
 }
 
 const enum Entry {
   TableAt = 0,
-  Traits = 4,
+  Options = 4,
   Bytes = 8,
 }
 
@@ -36,26 +36,26 @@ export function directoryOf(zones: ZoneData[]): ZoneDirectory {
 
 function listingOf(zones: ZoneData[]): Omit<ZoneDirectory, "changes"> {
   const origins = new TableBuilder();
-  const traits: Traits[] = [];
+  const options: ZoneOptions[] = [];
   const numbers = new Map<unknown, number>();
   const data = new Uint8Array(Entry.Bytes);
   for (const { origin, tables, tableAt, hasCuts, public: isPublic, flatten, rotate, signing } of zones) {
-    const number = numbers.getOrInsert(signing ?? [hasCuts, isPublic, flatten, rotate].join(), traits.length);
+    const number = numbers.getOrInsert(signing ?? [hasCuts, isPublic, flatten, rotate].join(), options.length);
     // Only the main thread checks an update's key.
-    traits[number] ??= { tables, hasCuts, public: isPublic, flatten, rotate, signing, updateKeys: [] };
+    options[number] ??= { tables, hasCuts, public: isPublic, flatten, rotate, signing, updateKeys: [] };
     writeU32(data, Entry.TableAt, tableAt);
-    writeU32(data, Entry.Traits, number);
+    writeU32(data, Entry.Options, number);
     origins.add({ name: origin, type: RecordType.SOA, ttl: 0, data });
   }
-  return { origins: origins.build(), traits };
+  return { origins: origins.build(), options };
 }
 
 /** The zone that has this number in a directory's `origins`. */
-export function zoneAt(origins: RecordTable, number: number, traits: Traits[]): ZoneData {
+export function zoneAt(origins: RecordTable, number: number, options: ZoneOptions[]): ZoneData {
   const [{ name: origin, data }] = origins.recordsAt(number);
-  return { ...traits[readU32(data, Entry.Traits)], origin, tableAt: readU32(data, Entry.TableAt) };
+  return { ...options[readU32(data, Entry.Options)], origin, tableAt: readU32(data, Entry.TableAt) };
 }
 
-export function sizeOfTables({ traits }: ZoneDirectory): number {
-  return traits.at(0)?.tables.byteLength ?? 0;
+export function sizeOfTables({ options }: ZoneDirectory): number {
+  return options.at(0)?.tables.byteLength ?? 0;
 }

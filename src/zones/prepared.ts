@@ -70,7 +70,7 @@ class Stencil implements Prepared {
 }
 
 /** Writes other addresses into an answer each time, starting one further on. Its records must be addresses only. */
-export class Rotation implements Prepared {
+export class RotatedAddresses implements Prepared {
   #turn = 0;
 
   constructor(

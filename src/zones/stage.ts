@@ -13,6 +13,6 @@ export function zoneStage(
 ): Stage {
   const watchesHops = config.rule.length > 0 || config.plugin.some(({ enabled }) => enabled);
   const asksParent = config.offline_mode ? undefined : hasPublicParent;
-  const audience = { outsiders: false, watchesHops, restart, asksParent };
-  return !zones.isEmpty && ((next) => new Authority(zones, audience, next));
+  const options = { outsiders: false, watchesHops, restart, asksParent };
+  return !zones.isEmpty && ((next) => new Authority(zones, options, next));
 }

@@ -4,7 +4,7 @@ import { Labels } from "../wire/labels.ts";
 import type { ResourceRecord } from "../wire/message.ts";
 import { MAX_NAME_BYTES, type Name } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
-import { Allowance } from "./allowance.ts";
+import { MemoryBudget } from "./memory-budget.ts";
 import { passesCut } from "./cuts.ts";
 import type { Layer, LayerEntry } from "./layer.ts";
 import type { Prepared } from "./prepared.ts";
@@ -13,7 +13,7 @@ import { NONE } from "./table/layout.ts";
 import { RecordTable } from "./table/table.ts";
 import type { ZoneData } from "./zone-data.ts";
 
-export interface RecordSet {
+export interface ZoneRrset {
   type: number;
   records: ResourceRecord[];
   /** Encoded when it is first asked for. */
@@ -22,9 +22,9 @@ export interface RecordSet {
 
 /** A name that exists. One without records is an empty non-terminal (RFC 4592 §2.2.2). */
 export class Node {
-  readonly sets: RecordSet[] = [];
+  readonly sets: ZoneRrset[] = [];
   /** Its NS records, if it is below the apex. */
-  readonly delegation: RecordSet | undefined;
+  readonly delegation: ZoneRrset | undefined;
   /** The ancestor whose delegation or DNAME hides it, so that it can serve only as glue (RFC 6672 §2.4). */
   readonly hiddenBy: Node | undefined;
   /** For an alias: whole answers by query type, where the zone alone decides them. */
@@ -61,7 +61,7 @@ export class Node {
     return this.#wildcard ?? undefined;
   }
 
-  find(type: number): RecordSet | undefined {
+  find(type: number): ZoneRrset | undefined {
     const { sets } = this;
     for (let i = 0; i < sets.length; i++) if (sets[i].type === type) return sets[i];
     return undefined;
@@ -83,7 +83,7 @@ export class Tree {
   constructor(
     { origin, tables, tableAt, hasCuts, signing }: ZoneData,
     private readonly layer?: Layer,
-    private readonly allowance: Allowance = new Allowance(),
+    private readonly budget: MemoryBudget = new MemoryBudget(),
   ) {
     this.table = new RecordTable(tables, tableAt);
     this.isSigned = signing !== undefined;
@@ -141,7 +141,7 @@ export class Tree {
   }
 
   #nodeOf(name: Name, parent: Node | undefined, records: ResourceRecord[]): Node {
-    this.allowance.spendOn(records);
+    this.budget.charge(records);
     return new Node(this, name, parent, records);
   }
 
@@ -160,7 +160,7 @@ export class Tree {
 }
 
 /** The records under another owner, all with the set's lowest TTL (RFC 2181 §5.2). */
-export function ownedBy(name: Name, { records }: RecordSet): ResourceRecord[] {
+export function ownedBy(name: Name, { records }: ZoneRrset): ResourceRecord[] {
   const ttl = lowestTtl(records);
   return records.map((record) => ({ ...record, name, ttl }));
 }

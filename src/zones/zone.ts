@@ -8,13 +8,13 @@ import type { ResourceRecord } from "../wire/message.ts";
 import { type Name, nameToText, ROOT } from "../wire/name.ts";
 import { SOA_MINIMUM_BYTES } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
-import { Allowance } from "./allowance.ts";
+import { MemoryBudget } from "./memory-budget.ts";
 import type { Layer } from "./layer.ts";
-import { prepare, type Prepared, Rotation } from "./prepared.ts";
+import { prepare, type Prepared, RotatedAddresses } from "./prepared.ts";
 import { SignedAnswers } from "./signed/answers.ts";
 import { NONE } from "./table/layout.ts";
 import { setAnswer } from "./table/reply.ts";
-import { type Node, ownedBy, type RecordSet, Tree } from "./tree.ts";
+import { type Node, ownedBy, type ZoneRrset, Tree } from "./tree.ts";
 import type { ZoneData } from "./zone-data.ts";
 
 export const AUTHORITATIVE = Flag.Response | Flag.Authoritative;
@@ -38,9 +38,9 @@ export class Zone {
   constructor(
     readonly data: ZoneData,
     layer?: Layer,
-    private readonly allowance: Allowance = new Allowance(),
+    private readonly budget: MemoryBudget = new MemoryBudget(),
   ) {
-    this.tree = new Tree(data, layer, allowance);
+    this.tree = new Tree(data, layer, budget);
     this.#signed = data.signing && new SignedAnswers(this.tree, data.origin, data.signing);
     const authorities = (this.tree.apex.find(RecordType.SOA)?.records ?? []).map((soa) => ({
       ...soa,
@@ -70,16 +70,16 @@ export class Zone {
     const set = this.tree.plainSet(query.labels, type);
     if (set === NONE) return undefined;
     // Several addresses may rotate, and several names gain by compression.
-    const isWorked = isAddress ? this.data.rotate !== "none" : type === RecordType.PTR;
-    return isWorked && table.countOf(set) > 1 ? undefined : setAnswer(query, AUTHORITATIVE, table, set);
+    const needsEncoding = isAddress ? this.data.rotate !== "none" : type === RecordType.PTR;
+    return needsEncoding && table.countOf(set) > 1 ? undefined : setAnswer(query, AUTHORITATIVE, table, set);
   }
 
   /** One of a node's sets, under the name that was asked. */
-  positive(node: Node, set: RecordSet): Prepared {
+  positive(node: Node, set: ZoneRrset): Prepared {
     return set.prepared ?? this.#preparePositive(node, set);
   }
 
-  referral(node: Node, servers: RecordSet): Prepared {
+  referral(node: Node, servers: ZoneRrset): Prepared {
     return servers.prepared ?? this.#prepareReferral(node, servers);
   }
 
@@ -88,7 +88,7 @@ export class Zone {
     return node.parent !== undefined && isWildcard(node.name) ? node.parent.name : node.name;
   }
 
-  #preparePositive(node: Node, set: RecordSet): Prepared {
+  #preparePositive(node: Node, set: ZoneRrset): Prepared {
     const { rotate } = this.data;
     const rotates = rotate !== "none" && isAddressType(set.type) && set.records.length > 1;
     const count = rotates && rotate === "one" ? 1 : set.records.length;
@@ -100,24 +100,24 @@ export class Zone {
       additionals,
     }));
     const addresses = set.records.map(({ data }) => data);
-    return (set.prepared = rotates ? new Rotation(fixed, addresses, count) : fixed);
+    return (set.prepared = rotates ? new RotatedAddresses(fixed, addresses, count) : fixed);
   }
 
-  #prepareReferral({ name }: Node, servers: RecordSet): Prepared {
+  #prepareReferral({ name }: Node, servers: ZoneRrset): Prepared {
     const additionals = this.#addressesFor(servers, true);
     const referral = { flags: Flag.Response, authorities: ownedBy(name, servers), additionals };
     return (servers.prepared = prepare(name, () => referral));
   }
 
   /** From this zone only, so that a public zone gives away nothing of a private one. */
-  #addressesFor({ type, records }: RecordSet, withGlue: boolean): ResourceRecord[] {
+  #addressesFor({ type, records }: ZoneRrset, withGlue: boolean): ResourceRecord[] {
     const hostAt = NAMES_A_HOST.has(type) ? NAMES_IN_DATA.get(type)?.at : undefined;
     if (hostAt === undefined) return [];
     const hosts = new Set(records.flatMap(({ data }) => this.tree.get(data.subarray(hostAt)) ?? []));
     const addresses = [...hosts]
       .filter((host) => withGlue || !(host.isOccluded || host.delegation))
       .flatMap(({ name, sets }) => sets.filter((set) => isAddressType(set.type)).flatMap((set) => ownedBy(name, set)));
-    this.allowance.spendOn(addresses);
+    this.budget.charge(addresses);
     return addresses;
   }
 }

@@ -1,5 +1,5 @@
 import { Labels } from "../wire/labels.ts";
-import { Allowance } from "./allowance.ts";
+import { MemoryBudget } from "./memory-budget.ts";
 import { zoneAt, type ZoneDirectory } from "./directory.ts";
 import { Layer } from "./layer.ts";
 import { NONE } from "./table/layout.ts";
@@ -15,7 +15,7 @@ export class Zones {
   /** These are by a zone's number in the directory. */
   readonly #layers = new Map<number, Layer>();
   readonly #open = new Map<number, Zone>();
-  readonly #allowance = new Allowance();
+  readonly #budget = new MemoryBudget();
 
   constructor(readonly directory: ZoneDirectory) {
     this.#origins = new RecordTable(directory.origins);
@@ -54,21 +54,21 @@ export class Zones {
 
   #zoneOf(number: number): Zone | undefined {
     if (number === NONE) return undefined;
-    if (this.#allowance.isSpent) {
+    if (this.#budget.isExceeded) {
       // The names that are much asked for are soon decoded again.
       this.#open.clear();
-      this.#allowance.renew();
+      this.#budget.reset();
     }
     return this.#open.get(number) ?? this.#openZone(number);
   }
 
   #openZone(number: number): Zone {
-    const zone = new Zone(this.#dataOf(number), this.#layers.get(number), this.#allowance);
+    const zone = new Zone(this.#dataOf(number), this.#layers.get(number), this.#budget);
     this.#open.set(number, zone);
     return zone;
   }
 
   #dataOf(number: number): ZoneData {
-    return zoneAt(this.#origins, number, this.directory.traits);
+    return zoneAt(this.#origins, number, this.directory.options);
   }
 }

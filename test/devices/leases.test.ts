@@ -1,7 +1,7 @@
 /** Lease files, with clients on loopback addresses. network.test.ts has real links and a real DHCP server. */
 import { expect, test } from "bun:test";
 import { rmSync } from "node:fs";
-import { Directory } from "../../src/policy/devices/directory.ts";
+import { DeviceDirectory } from "../../src/policy/devices/directory.ts";
 import { KnownDevices } from "../../src/policy/devices/known.ts";
 import { parseLeases } from "../../src/policy/devices/leases.ts";
 import { formatAddress } from "../../src/wire/address.ts";
@@ -74,7 +74,7 @@ test.each(["dhcpd.leases", "kea-leases4.csv"])("%s, as ISC dhcpd 4.4.3 or Kea 2.
 
 test("a DHCPv6 lease lends its name to the device's other addresses", () => {
   const leases = parseLeases(`duid 00:01:00:01\n${SOON} 1234 fd00:0::5 tablet 00:03:00:01\n`);
-  const directory = new Directory(leases, new Map(["fd00::5", "10.0.0.5"].map((address) => [address, MAC])));
+  const directory = new DeviceDirectory(leases, new Map(["fd00::5", "10.0.0.5"].map((address) => [address, MAC])));
   expect(directory.addressesOf("Tablet").map(formatAddress)).toEqual(["fd00::5", "10.0.0.5"]);
 });
 

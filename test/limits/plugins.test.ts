@@ -1,7 +1,7 @@
 /** The limits on plugins, at their edge and just past it. docs/reference/limits.md lists them. */
 import { afterEach, expect, jest, test } from "bun:test";
 import { Log } from "../../src/observe/log.ts";
-import { Guard } from "../../src/policy/plugins/guard.ts";
+import { HookRunner } from "../../src/policy/plugins/hook-runner.ts";
 import { startPlugins } from "../../src/policy/plugins/start.ts";
 import { times } from "../support/dns.ts";
 import { resolverWith } from "../support/resolver.ts";
@@ -40,7 +40,7 @@ test.each([
 ])("with a timeout of 2,000 ms, a hook that waits %d ms gives: %s", async (ms, outcome) => {
   jest.useFakeTimers();
   const { promise, resolve } = Promise.withResolvers();
-  const called = outcomeOf(new Guard(specOf({ timeoutMs: 2000 }), 0, heartbeat, log).run(() => promise));
+  const called = outcomeOf(new HookRunner(specOf({ timeoutMs: 2000 }), 0, heartbeat, log).run(() => promise));
   jest.advanceTimersByTime(ms);
   resolve();
   expect(await called).toBe(outcome);
@@ -60,9 +60,9 @@ test.each([
   [1024, "done"],
   [1025, "over 1024 hooks are waiting"],
 ])("of %d waiting hooks, the oldest gives: %s", async (count, outcome) => {
-  const guard = new Guard(specOf(), 0, heartbeat, log);
+  const runner = new HookRunner(specOf(), 0, heartbeat, log);
   const { promise, resolve } = Promise.withResolvers();
-  const calls = times(count, () => outcomeOf(guard.run(() => promise)));
+  const calls = times(count, () => outcomeOf(runner.run(() => promise)));
   resolve();
   expect(await Promise.all(calls)).toEqual([outcome, ...times(count - 1, () => "done")]);
 });

@@ -1,19 +1,19 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { Key } from "../../src/policy/lists/key.ts";
-import { TableBuilder } from "../../src/policy/lists/table-builder.ts";
-import { Table } from "../../src/policy/lists/table.ts";
+import { ListKey } from "../../src/policy/lists/key.ts";
+import { ListTableBuilder } from "../../src/policy/lists/table-builder.ts";
+import { ListTable } from "../../src/policy/lists/table.ts";
 import { parseNetwork } from "../../src/wire/address.ts";
 import { blockedNames } from "../../bench/harness/names.ts";
 import { labelsOf } from "./support.ts";
 
-const key = new Key();
+const key = new ListKey();
 const setName = (name) => key.setName(labelsOf(name), 0);
 const setNetwork = (text) => key.setNetwork(parseNetwork(text).address, parseNetwork(text).bits);
 
 /** Strangers are sought without asking the filter, which would hide a wrong search. */
 function expectSameAsMap(rules, strangers, set = setName) {
-  const builder = new TableBuilder();
+  const builder = new ListTableBuilder();
   const model = new Map();
   for (const [text, effect] of rules) {
     set(text);
@@ -21,7 +21,7 @@ function expectSameAsMap(rules, strangers, set = setName) {
     model.set(text, (model.get(text) ?? new Set()).add(effect));
   }
   const shared = builder.finish();
-  const table = new Table(shared);
+  const table = new ListTable(shared);
   const found = new Uint16Array(0x10000);
   const wrong = [...model.keys(), ...strangers].filter((text) => {
     set(text);

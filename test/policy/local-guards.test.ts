@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { PRIVATE_ZONES, SPECIAL_DOMAINS, UNDELEGATED_DOMAINS } from "../../src/policy/local/reserved.ts";
+import { PRIVATE_ZONES, SPECIAL_DOMAINS, UNDELEGATED_DOMAINS } from "../../src/policy/local/reserved-domains.ts";
 import { a, mockUpstream } from "../support/mock-upstream.ts";
 import { resolverWith } from "../support/resolver.ts";
 

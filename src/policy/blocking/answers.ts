@@ -9,7 +9,7 @@ import { expandName, MALFORMED, MAX_NAME_BYTES, nameToText, skipName } from "../
 import { hintBytes, isServiceType, ParamCursor } from "../../wire/svcb.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { extract } from "../filters/nat64.ts";
-import type { Action, Match, Selection } from "../lists/types.ts";
+import type { ListAction, Match, ActiveRules } from "../lists/types.ts";
 
 const PRIORITY_BYTES = 2;
 /** The priority of an SVCB or HTTPS record that is an alias (RFC 9460 §2.4.2). */
@@ -28,7 +28,7 @@ export class AnswerScanner {
   constructor(private readonly nat64: Network[]) {}
 
   /** The rule that decides: one that allows any address, or else the first that blocks a target or an address. */
-  scan(query: Query, answer: Answer, rules: Selection): Match | undefined {
+  scan(query: Query, answer: Answer, rules: ActiveRules): Match | undefined {
     if (this.#first("block", query, answer, rules) === undefined) return undefined;
     // A match lasts only until the next lookup, so the block is found again.
     return this.#first("allow", query, answer, rules) ?? this.#first("block", query, answer, rules);
@@ -40,7 +40,7 @@ export class AnswerScanner {
   }
 
   /** Where the additional section starts, if it holds a blocked address. */
-  blockedAdditionalsAt(query: Query, { bytes }: Answer, rules: Selection): number | undefined {
+  blockedAdditionalsAt(query: Query, { bytes }: Answer, rules: ActiveRules): number | undefined {
     if (!rules.hasAddresses || readU16(bytes, Header.Additionals) === 0) return undefined;
     this.#record.overAdditionals(bytes, query.questionEnd);
     const start = this.#record.end;
@@ -48,7 +48,7 @@ export class AnswerScanner {
     return undefined;
   }
 
-  #first(action: Action, query: Query, { bytes }: Answer, rules: Selection): Match | undefined {
+  #first(action: ListAction, query: Query, { bytes }: Answer, rules: ActiveRules): Match | undefined {
     for (this.#record.overAnswers(bytes, query.questionEnd); this.#record.next(bytes);) {
       let match = rules.hasAddresses ? this.#matchAddresses(action, query, bytes, rules) : undefined;
       this.#matchedAddress = match !== undefined;
@@ -61,7 +61,7 @@ export class AnswerScanner {
   }
 
   /** Tries the record's address, or each of its hints (RFC 9460 §7.3). */
-  #matchAddresses(action: Action, query: Query, message: Uint8Array, rules: Selection): Match | undefined {
+  #matchAddresses(action: ListAction, query: Query, message: Uint8Array, rules: ActiveRules): Match | undefined {
     const { type, dataAt, end } = this.#record;
     if (this.#record.class !== RecordClass.IN) return undefined;
     if (type === RecordType.A || type === RecordType.AAAA) {
@@ -80,7 +80,7 @@ export class AnswerScanner {
     return undefined;
   }
 
-  #matchAddress(query: Query, message: Uint8Array, at: number, size: number, rules: Selection): Match | undefined {
+  #matchAddress(query: Query, message: Uint8Array, at: number, size: number, rules: ActiveRules): Match | undefined {
     const address = this.#address;
     if (size === IPV4_BYTES) return rules.matchAddress(setIPv4(address, readU32(message, at)), query);
     for (let word = 0; word < ADDRESS_WORDS; word++) address[word] = readU32(message, at + 4 * word);

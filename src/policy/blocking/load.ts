@@ -4,7 +4,7 @@ import { nearest } from "../../config/nearest.ts";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Routes } from "../../upstreams/routes.ts";
-import type { Action, ListSpec } from "../lists/types.ts";
+import type { ListAction, ListSpec } from "../lists/types.ts";
 
 type ClientTable = Config["clients"][string];
 
@@ -49,7 +49,7 @@ function allLists(config: Config): ListSpec[] {
 
 /** dnscrypt-proxy's tables, as lists under the tables' names. */
 function dnscryptLists(config: Config): ListSpec[] {
-  const tables: [string, Action, string | undefined][] = [
+  const tables: [string, ListAction, string | undefined][] = [
     ["blocked_names", "block", config.blocked_names.blocked_names_file],
     ["allowed_names", "allow", config.allowed_names.allowed_names_file],
     ["blocked_ips", "block", config.blocked_ips.blocked_ips_file],

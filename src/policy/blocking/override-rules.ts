@@ -1,7 +1,7 @@
 /** A worker's view of the overrides: rules that are tried before a group's lists. */
 import { NameMap } from "../../wire/name-map.ts";
 import { nameFromText } from "../../wire/name.ts";
-import type { Action, Effect, Match, Reply, Selection } from "../lists/types.ts";
+import type { ListAction, Effect, Match, RuleReply, ActiveRules } from "../lists/types.ts";
 import type { Override } from "./overrides.ts";
 import { EVERY_GROUP } from "./pauses.ts";
 
@@ -9,10 +9,10 @@ import { EVERY_GROUP } from "./pauses.ts";
 export const OVERRIDE_LISTS = { allow: "resolver allow", block: "resolver block" } as const;
 
 export class OverrideMatch implements Match {
-  readonly action: Action;
+  readonly action: ListAction;
   readonly list: string;
   readonly effect: Effect;
-  readonly replies: readonly Reply[] = [];
+  readonly replies: readonly RuleReply[] = [];
 
   constructor(readonly override: Override) {
     const action = (this.action = override.action);
@@ -33,18 +33,18 @@ export interface OverridesInForce {
 
 /** The closest name decides, and for the same name the group's own override beats the one for every group. */
 export function withOverrides(
-  lists: Selection | undefined,
+  lists: ActiveRules | undefined,
   overrides: readonly Override[],
   group: string,
-): Selection | undefined {
+): ActiveRules | undefined {
   const applying = [EVERY_GROUP, group].flatMap((name) => overrides.filter((override) => override.group === name));
   if (applying.length === 0) return lists;
   const names = new NameMap<Match>(applying.map((each) => [nameFromText(each.name), new OverrideMatch(each)]));
   return {
     hasAddresses: lists?.hasAddresses ?? false,
-    matchQuestion: (labels, type, asker) => names.closest(labels) ?? lists?.matchQuestion(labels, type, asker),
-    matchName: (labels, type, asker) => names.closest(labels) ?? lists?.matchName(labels, type, asker),
-    matchAddress: (address, asker) => lists?.matchAddress(address, asker),
+    matchQuestion: (labels, type, client) => names.closest(labels) ?? lists?.matchQuestion(labels, type, client),
+    matchName: (labels, type, client) => names.closest(labels) ?? lists?.matchName(labels, type, client),
+    matchAddress: (address, client) => lists?.matchAddress(address, client),
     clientTests: () => lists?.clientTests() ?? 0,
   };
 }

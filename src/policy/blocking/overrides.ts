@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import type { Clock } from "../../system/clock.ts";
 import { nameFromText, nameToText } from "../../wire/name.ts";
-import type { Action } from "../lists/types.ts";
+import type { ListAction } from "../lists/types.ts";
 
 export const MAX_OVERRIDES = 2000;
 /** Ended ones are remembered too, so that an instance which was away cannot bring back what they replaced. */
@@ -13,14 +13,14 @@ export interface Override {
   name: string;
   /** A group's name, or `EVERY_GROUP`. */
   group: string;
-  action: Action;
+  action: ListAction;
   /** Unix milliseconds, or null for one that lasts until it is undone. */
   until: number | null;
 }
 
 /** The last word on one name for one group. */
 export interface OverrideRecord extends Omit<Override, "action"> {
-  action: Action | "undone";
+  action: ListAction | "undone";
   /** When it was made, in Unix milliseconds. */
   at: number;
 }
@@ -60,7 +60,7 @@ export class Overrides {
     );
   }
 
-  set(name: string, group: string, action: Action, seconds: number | undefined): Promise<void> {
+  set(name: string, group: string, action: ListAction, seconds: number | undefined): Promise<void> {
     const until = seconds === undefined ? null : Math.floor(this.clock.wall()) + seconds * 1000;
     return this.#change({ name, group, action, until });
   }

@@ -7,7 +7,7 @@ import { ErrorCode } from "../../wire/edns.ts";
 import { nameFromText } from "../../wire/name.ts";
 import { RecordClass } from "../../wire/types.ts";
 import { NODATA } from "../lists/replies.ts";
-import type { Reply } from "../lists/types.ts";
+import type { RuleReply } from "../lists/types.ts";
 import { Alias } from "../rules/alias.ts";
 
 /** So that an answer fits in a message, however many rules add to it. */
@@ -23,7 +23,7 @@ export class RuleReplies {
   ) {}
 
   /** Records add up. An alias, an error or a drop stands alone, and the first of those wins. */
-  answer(query: Query, replies: readonly Reply[], why: string): Answer | PromiseLike<Answer> {
+  answer(query: Query, replies: readonly RuleReply[], why: string): Answer | PromiseLike<Answer> {
     const { ttl } = this;
     const records = replies.filter((reply) => reply.kind === "record");
     const sole = replies.find(

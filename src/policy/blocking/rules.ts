@@ -1,12 +1,12 @@
 import type { PolicyContext } from "../context.ts";
 import { ListMatcher } from "../lists/matcher.ts";
-import type { CompiledLists, Selection } from "../lists/types.ts";
+import type { CompiledLists, ActiveRules } from "../lists/types.ts";
 import type { Group } from "../../clients/groups.ts";
 import { type OverridesInForce, withOverrides } from "./override-rules.ts";
 import type { Override } from "./overrides.ts";
 import { Schedules } from "./schedules.ts";
 
-export interface RulesInForce extends Selection {
+export interface RulesInForce extends ActiveRules {
   /** An odd number that stands for just these rules, and is the same in all workers. */
   mark: number;
 }

@@ -11,7 +11,7 @@ import { writeU16 } from "../../wire/bytes.ts";
 import { Header } from "../../wire/header.ts";
 import type { PolicyContext } from "../context.ts";
 import { WELL_KNOWN_PREFIX } from "../filters/nat64.ts";
-import type { CompiledLists, Match, Selection } from "../lists/types.ts";
+import type { CompiledLists, Match, ActiveRules } from "../lists/types.ts";
 import { AnswerScanner } from "./answers.ts";
 import type { Group } from "../../clients/groups.ts";
 import { OVERRIDE_LISTS, type OverridesInForce } from "./override-rules.ts";
@@ -106,7 +106,7 @@ class Blocking implements Resolver, AnswerFilter {
   }
 
   /** What the client gets, or `undefined` if no rule had a say. */
-  #verdict(query: Query, answer: Answer, rules: Selection): Answer | PromiseLike<Answer> | undefined {
+  #verdict(query: Query, answer: Answer, rules: ActiveRules): Answer | PromiseLike<Answer> | undefined {
     const match = this.#scanner.scan(query, answer, rules);
     if (match === undefined) return this.#withoutBlockedAdditionals(query, answer, rules);
     this.parts.onMatch?.(query, match, this.#scanner.via());
@@ -114,7 +114,7 @@ class Blocking implements Resolver, AnswerFilter {
   }
 
   /** They were not asked for, so the answer stands without them, and so does its AD bit (RFC 4035 §3.2.3). */
-  #withoutBlockedAdditionals(query: Query, answer: Answer, rules: Selection): Answer | undefined {
+  #withoutBlockedAdditionals(query: Query, answer: Answer, rules: ActiveRules): Answer | undefined {
     const end = this.#scanner.blockedAdditionalsAt(query, answer, rules);
     if (end === undefined) return undefined;
     query.trace?.("blocking", "the additional section holds a blocked address, and is removed");

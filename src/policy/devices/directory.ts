@@ -11,7 +11,7 @@ export interface Device {
 export type Macs = ReadonlyMap<string, string>;
 
 /** Who is at each address. A MAC address joins a lease's name to the addresses that the device chose for itself. */
-export class Directory {
+export class DeviceDirectory {
   /** More than one where the sources disagree, the likeliest first. */
   readonly #devices = new Map<string, Device[]>();
 

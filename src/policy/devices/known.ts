@@ -16,7 +16,7 @@ const MAX_WAITING = 256;
 const MAX_WAIT_MS = 500;
 
 /** Gives the name of the group that has the device at an address, once the device has been looked for. */
-export type Trace = (client: Address) => Promise<string | undefined>;
+export type FindGroup = (client: Address) => Promise<string | undefined>;
 
 /** One worker's copy of the view. */
 export class KnownDevices {
@@ -24,7 +24,7 @@ export class KnownDevices {
 
   constructor(
     public view: DeviceView = NO_DEVICES,
-    private readonly traceOnMain?: Trace,
+    private readonly traceOnMain?: FindGroup,
   ) {}
 
   /** A group's index, `NO_GROUP` or `NEWCOMER`. */
@@ -34,7 +34,7 @@ export class KnownDevices {
   }
 
   /** Undefined if the query cannot wait. */
-  trace(client: Address): ReturnType<Trace> | undefined {
+  trace(client: Address): ReturnType<FindGroup> | undefined {
     if (this.traceOnMain === undefined || this.#waiting >= MAX_WAITING) return undefined;
     const { promise, resolve } = Promise.withResolvers<string | undefined>();
     const timer = setTimeout(resolve, MAX_WAIT_MS);

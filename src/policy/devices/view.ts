@@ -6,13 +6,13 @@ import type { Group } from "../../clients/groups.ts";
 import { ExactBuilder, type ExactTable } from "../local/exact-builder.ts";
 import { addressRecord } from "../local/fields.ts";
 import { type Runs, runsOf } from "../../clients/networks.ts";
-import type { Directory } from "./directory.ts";
+import type { DeviceDirectory } from "./directory.ts";
 import type { Lease } from "./leases.ts";
 
 /** No group names the device, if it is one. */
 export const NO_GROUP = -1;
 /** The address is on one of this host's links, and has yet to be traced to a device. */
-export const NEWCOMER = -2;
+export const UNIDENTIFIED = -2;
 
 const ADDRESS_BITS = 128;
 const MAX_ADDRESSES_PER_NAME = 16;
@@ -20,7 +20,7 @@ const MAX_ADDRESSES_PER_NAME = 16;
 const RESERVED_NAMES = ["wpad", "isatap", "localhost"];
 
 export interface DeviceView {
-  /** For each address, a group's index, `NO_GROUP` or `NEWCOMER`. Undefined if no group has `devices`. */
+  /** For each address, a group's index, `NO_GROUP` or `UNIDENTIFIED`. Undefined if no group has `devices`. */
   groups: Runs | undefined;
   names: ExactTable | undefined;
 }
@@ -28,14 +28,19 @@ export interface DeviceView {
 export const NO_DEVICES: DeviceView = { groups: undefined, names: undefined };
 
 /** `untraceable` are addresses on the `links` for which no query should wait. */
-export function groupsByAddress(groups: Group[], directory: Directory, links: Network[], untraceable: string[]): Runs {
+export function groupsByAddress(
+  groups: Group[],
+  directory: DeviceDirectory,
+  links: Network[],
+  untraceable: string[],
+): Runs {
   const indexes = new Map(groups.flatMap(({ devices }, index) => devices.map((device) => [device, index])));
   const groupOf = (identities: string[]): number =>
     identities.map((identity) => indexes.get(identity)).find((index) => index !== undefined) ?? NO_GROUP;
   const host = (address: Address): Network => ({ address, bits: ADDRESS_BITS });
   const others = untraceable.map((text) => parseAddress(text)).filter((address) => address !== undefined);
   const entries = [
-    ...links.map((network) => ({ network, value: NEWCOMER })),
+    ...links.map((network) => ({ network, value: UNIDENTIFIED })),
     ...others.map((address) => ({ network: host(address), value: NO_GROUP })),
     ...directory.identities().map(([address, identities]) => ({ network: host(address), value: groupOf(identities) })),
   ];

@@ -17,7 +17,7 @@ import { NetworkSet } from "../../clients/networks.ts";
 import type { Nat64Prefixes } from "./nat64-prefixes.ts";
 import { embed, validatesItself, WELL_KNOWN_PREFIX } from "./nat64.ts";
 import { networks, PRIVATE_ADDRESSES } from "./private-addresses.ts";
-import { DENIAL_TTL, rewritten, subjectOf } from "./rewriting.ts";
+import { DENIAL_TTL, rewritten, coveredType } from "./rewriting.ts";
 
 /** §5.1.7: the longest TTL, when no SOA says how long the name goes without an AAAA record. */
 const DEFAULT_TTL = 600;
@@ -126,7 +126,7 @@ function withoutExcluded(query: Query, answer: Answer): Answer {
     const message = decodeMessage(answer.bytes, answer.length);
     const answers = message.answers.filter(
       (record) =>
-        subjectOf(record) !== RecordType.AAAA ||
+        coveredType(record) !== RecordType.AAAA ||
         (record.type === RecordType.AAAA && !isExcluded(record.data, 0, record.data.length)),
     );
     const flags = message.flags & ~Flag.AuthenticData;
@@ -145,7 +145,9 @@ function synthesize(query: Query, empty: Answer, ipv4: Answer, prefixes: Network
   const made = message.answers.flatMap((record) => translations(record, prefixes, maxTtl));
   // §5.1.6, §5.4: without an address the first answer stands, but an error such as NXDOMAIN is passed on.
   if (made.length === 0 && ipv4.rcode === Rcode.NoError) return empty;
-  const aliases = message.answers.filter((record) => [RecordType.CNAME, RecordType.DNAME].includes(subjectOf(record)));
+  const aliases = message.answers.filter((record) =>
+    [RecordType.CNAME, RecordType.DNAME].includes(coveredType(record)),
+  );
   const flags = message.flags & ~(Flag.AuthenticData | Flag.Authoritative);
   const draft = { ...message, flags, answers: [...aliases, ...made] };
   const stalest = empty.source === Source.Stale ? empty : ipv4;

@@ -8,7 +8,7 @@ import { Flag } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
 import { isServiceType, ParamCursor, SvcKey, withoutParams } from "../../wire/svcb.ts";
 import { RecordType } from "../../wire/types.ts";
-import { rewritten, subjectOf } from "./rewriting.ts";
+import { rewritten, coveredType } from "./rewriting.ts";
 
 const records = new RecordCursor();
 const params = new ParamCursor();
@@ -63,7 +63,7 @@ export class HintFilter implements Resolver, AnswerFilter {
   #stripSection(section: ResourceRecord[]): ResourceRecord[] {
     const edited = section.some(({ type, data }) => isServiceType(type) && this.#mayHint(data, 0, data.length));
     return section.flatMap((record) => {
-      const subject = subjectOf(record);
+      const subject = coveredType(record);
       if (this.addressTypes.includes(subject)) return [];
       if (!edited || !isServiceType(subject)) return record;
       const data = record.type === RecordType.RRSIG ? undefined : withoutParams(record.data, this.#keys);

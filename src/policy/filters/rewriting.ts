@@ -23,6 +23,6 @@ export function rewritten(query: Query, rewrite: () => Answer): Answer {
 }
 
 /** The record's type or, for a signature, the type that it covers (RFC 4034 §3.1). */
-export function subjectOf({ type, data }: ResourceRecord): number {
+export function coveredType({ type, data }: ResourceRecord): number {
   return type === RecordType.RRSIG ? readU16(data, 0) : type;
 }

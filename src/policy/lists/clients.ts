@@ -1,6 +1,6 @@
 import { parseNetwork } from "../../wire/address.ts";
 import { NetworkSet } from "../../clients/networks.ts";
-import type { Asker, Clients } from "./types.ts";
+import type { ListClient, Clients } from "./types.ts";
 
 /** `$client`, made ready for this thread. */
 export class ClientTest {
@@ -12,8 +12,8 @@ export class ClientTest {
     this.#except = new ClientSet(except);
   }
 
-  covers(asker: Asker, group: string): boolean {
-    return !this.#except.has(asker, group) && (this.#only?.has(asker, group) ?? true);
+  covers(client: ListClient, group: string): boolean {
+    return !this.#except.has(client, group) && (this.#only?.has(client, group) ?? true);
   }
 }
 
@@ -26,7 +26,7 @@ class ClientSet {
     this.#names = new Set(clients.filter((client) => parseNetwork(client) === undefined));
   }
 
-  has({ client, clientId }: Asker, group: string): boolean {
+  has({ client, clientId }: ListClient, group: string): boolean {
     return this.#networks.has(client) || this.#names.has(clientId) || this.#names.has(group);
   }
 }

@@ -2,18 +2,18 @@
 import { messageOf } from "../../system/errors.ts";
 import { Labels } from "../../wire/labels.ts";
 import { MAX_NAME_BYTES } from "../../wire/name.ts";
-import { Key } from "./key.ts";
+import { ListKey } from "./key.ts";
 import { readList } from "./read.ts";
 import { Regex } from "./regex.ts";
 import { LineParser } from "./syntax.ts";
-import { TableBuilder } from "./table-builder.ts";
+import { ListTableBuilder } from "./table-builder.ts";
 import {
   type CompiledLists,
   type Effect,
   type Expression,
   type ListReport,
   type ListSpec,
-  type Rule,
+  type ListRule,
 } from "./types.ts";
 
 const MAX_RULES = 20_000_000;
@@ -52,8 +52,8 @@ export function excerptOf(text: string): string {
 }
 
 class Compiler {
-  readonly #names = new TableBuilder();
-  readonly #networks = new TableBuilder();
+  readonly #names = new ListTableBuilder();
+  readonly #networks = new ListTableBuilder();
   readonly #prefixLengths = new Set<number>();
   readonly #networkEffects = new Set<number>();
   readonly #expressions = new Map<string, { expression: Expression; effects: number[] }>();
@@ -65,9 +65,9 @@ class Compiler {
   #regexSize = 0;
   readonly #wire = Buffer.alloc(MAX_NAME_BYTES);
   readonly #labels = new Labels();
-  readonly #key = new Key();
+  readonly #key = new ListKey();
 
-  add({ target, effect }: Rule): void {
+  add({ target, effect }: ListRule): void {
     if (++this.#rules > MAX_RULES) throw new Error(`the lists have over ${MAX_RULES} rules`);
     const id = this.#idOf(effect);
     if (target.kind === "name") this.#addName(target.text, id);

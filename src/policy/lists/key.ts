@@ -15,7 +15,7 @@ const DIGITS = Uint8Array.from(
 );
 
 /** One can be reused, so that a lookup allocates nothing. */
-export class Key {
+export class ListKey {
   readonly words = new Uint16Array(MAX_KEY_WORDS);
   length = 0;
   hash = 0;

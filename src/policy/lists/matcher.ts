@@ -5,21 +5,28 @@ import { NameMap } from "../../wire/name-map.ts";
 import { MAX_NAME_BYTES, nameFromText, nameToText } from "../../wire/name.ts";
 import { ClientTest } from "./clients.ts";
 import { Expressions } from "./expressions.ts";
-import { Key } from "./key.ts";
+import { ListKey } from "./key.ts";
 import { survivingRewrites } from "./rewrites.ts";
-import { Table } from "./table.ts";
+import { ListTable } from "./table.ts";
 import { networkToText } from "./targets.ts";
-import type { Action, Asker, CompiledLists, Effect, Match, Reply, Selection, Target } from "./types.ts";
-
-export type { Match, Selection } from "./types.ts";
+import type {
+  ListAction,
+  ListClient,
+  CompiledLists,
+  Effect,
+  Match,
+  RuleReply,
+  ActiveRules,
+  RuleTarget,
+} from "./types.ts";
 
 /** An effect, made ready for this thread. */
-interface Ranked {
+interface PreparedEffect {
   effect: Effect;
   /** Block, allow, important block, important allow: the higher wins. */
   rank: number;
   /** Shared by effects that differ only in their list, their schedule and `$badfilter`. */
-  kin: number;
+  cancelGroup: number;
   exceptions: NameMap<true> | undefined;
   /** The target of its alias, which is not sent to itself. */
   aliasTarget: NameMap<true> | undefined;
@@ -37,18 +44,18 @@ interface Search {
 }
 
 /** The best rule so far. It keeps a copy of what it matched, so that its text need only be made on demand. */
-class Best implements Match {
+class BestMatch implements Match {
   rank = 0;
   // No caller sees this before a rule has been put in it.
   effect = {} as Effect;
-  kind: Target["kind"] = "name";
+  kind: RuleTarget["kind"] = "name";
   text = "";
   /** The effects met so far that have a reply or are about rewrites. */
   applied: Effect[] = [];
   readonly name = new Uint8Array(MAX_NAME_BYTES);
   readonly network = { address: new Int32Array(ADDRESS_WORDS), bits: 0 };
 
-  get action(): Action {
+  get action(): ListAction {
     return this.effect.action;
   }
 
@@ -56,7 +63,7 @@ class Best implements Match {
     return this.effect.list;
   }
 
-  get replies(): Reply[] {
+  get replies(): RuleReply[] {
     const { effect } = this;
     const adds = (other: Effect): boolean =>
       other === effect || !!other.rewrites || !!(effect.closest && other.closest && other.list === effect.list);
@@ -71,28 +78,28 @@ class Best implements Match {
 
 export class ListMatcher {
   readonly #compiled: CompiledLists;
-  readonly #names: Table;
-  readonly #networks: Table;
+  readonly #names: ListTable;
+  readonly #networks: ListTable;
   readonly #expressions: Expressions | undefined;
   readonly #expressionEffects: Uint16Array[];
-  readonly #ranked: Ranked[];
+  readonly #effects: PreparedEffect[];
   readonly #found: Uint16Array;
-  /** For each kin, whether a `$badfilter` is in force on the target being weighed. */
+  /** For each cancel group, whether a `$badfilter` is in force on the target at hand. */
   readonly #cancelled: Uint8Array;
   /** For each zone, the last lookup in which one of its rules hid the broader ones. */
   readonly #settledIn: Float64Array;
   #lookups = 0;
-  #asker: Asker | undefined = undefined;
+  #client: ListClient | undefined = undefined;
   #clientTests = 0;
-  readonly #key = new Key();
-  readonly #best = new Best();
+  readonly #key = new ListKey();
+  readonly #best = new BestMatch();
 
   constructor(compiled: CompiledLists) {
     const { effects, expressions } = compiled;
-    const kins = new Map<string, number>();
+    const cancelGroups = new Map<string, number>();
     this.#compiled = compiled;
-    this.#names = new Table(compiled.names);
-    this.#networks = new Table(compiled.networks);
+    this.#names = new ListTable(compiled.names);
+    this.#networks = new ListTable(compiled.networks);
     this.#expressions =
       expressions.length > 0 ? new Expressions(expressions.map((each) => each.expression)) : undefined;
     this.#expressionEffects = expressions.map((each) => Uint16Array.from(each.effects));
@@ -100,17 +107,17 @@ export class ListMatcher {
     this.#cancelled = new Uint8Array(effects.length);
     this.#settledIn = new Float64Array(effects.length);
     const zones = new Map<string, number>();
-    this.#ranked = effects.map((effect, id) => {
-      const likeness = JSON.stringify({ ...effect, list: "", schedule: "", cancels: false, inAllowList: undefined });
-      const kin = kins.get(likeness) ?? id;
-      kins.set(likeness, kin);
+    this.#effects = effects.map((effect, id) => {
+      const identity = JSON.stringify({ ...effect, list: "", schedule: "", cancels: false, inAllowList: undefined });
+      const cancelGroup = cancelGroups.get(identity) ?? id;
+      cancelGroups.set(identity, cancelGroup);
       const excepted = effect.exceptDomains.map((domain) => [nameFromText(domain), true] as const);
       const rank = (effect.important ? 3 : 1) + (effect.action === "allow" ? 1 : 0);
       const { reply, clients, list } = effect;
       return {
         effect,
         rank,
-        kin,
+        cancelGroup,
         exceptions: excepted.length > 0 ? new NameMap(excepted) : undefined,
         aliasTarget: reply?.kind === "alias" ? new NameMap([[nameFromText(reply.target), true] as const]) : undefined,
         clients: clients && new ClientTest(clients),
@@ -119,7 +126,7 @@ export class ListMatcher {
     });
   }
 
-  select(applies: (list: string, schedule: string | undefined) => boolean, groupName: string = ""): Selection {
+  select(applies: (list: string, schedule: string | undefined) => boolean, groupName: string = ""): ActiveRules {
     const { effects, networkEffects, expressions } = this.#compiled;
     const searchFor = (wanted: (effect: Effect) => unknown): Search => {
       const active = Uint8Array.from(effects, (each) => (wanted(each) && applies(each.list, each.schedule) ? 1 : 0));
@@ -129,42 +136,48 @@ export class ListMatcher {
     const usual = searchFor((effect) => !effect.rewrites);
     const rewrites = searchFor((effect) => effect.rewrites);
     const allowLists = searchFor((effect) => !effect.rewrites && (effect.inAllowList || effect.cancels));
-    const matchName: Selection["matchName"] = (labels, type, asker) => this.#matchName(usual, labels, type, asker);
-    const matchQuestion: Selection["matchQuestion"] = (labels, type, asker) =>
-      this.#matchRewrite(rewrites, allowLists, labels, type, asker) ?? matchName(labels, type, asker);
+    const matchName: ActiveRules["matchName"] = (labels, type, client) => this.#matchName(usual, labels, type, client);
+    const matchQuestion: ActiveRules["matchQuestion"] = (labels, type, client) =>
+      this.#matchRewrite(rewrites, allowLists, labels, type, client) ?? matchName(labels, type, client);
     return {
       hasAddresses: networkEffects.some((id) => usual.active[id] === 1),
       matchQuestion: rewrites.active.includes(1) ? matchQuestion : matchName,
       matchName,
-      matchAddress: (address, asker) => this.#matchAddress(usual, address, asker),
+      matchAddress: (address, client) => this.#matchAddress(usual, address, client),
       clientTests: () => this.#clientTests,
     };
   }
 
   /** As in AdGuard Home, rewrites add up, and outrank all but the rules of an allow list. */
-  #matchRewrite(rewrites: Search, allowLists: Search, labels: Labels, type: number, asker?: Asker): Match | undefined {
-    if (this.#matchName(rewrites, labels, type, asker) === undefined) return undefined;
+  #matchRewrite(
+    rewrites: Search,
+    allowLists: Search,
+    labels: Labels,
+    type: number,
+    client?: ListClient,
+  ): Match | undefined {
+    if (this.#matchName(rewrites, labels, type, client) === undefined) return undefined;
     const kept = survivingRewrites(this.#best.applied);
-    if (kept.length === 0 || this.#matchName(allowLists, labels, type, asker) !== undefined) return undefined;
+    if (kept.length === 0 || this.#matchName(allowLists, labels, type, client) !== undefined) return undefined;
     // An exception may have outranked the rule to report, so that is looked up alone.
     const active = new Uint8Array(rewrites.active.length);
     active[this.#compiled.effects.indexOf(kept[0])] = 1;
-    const match = this.#matchName({ ...rewrites, active }, labels, type, asker);
+    const match = this.#matchName({ ...rewrites, active }, labels, type, client);
     this.#best.applied = kept;
     return match;
   }
 
-  #begin(asker: Asker | undefined): void {
+  #begin(client: ListClient | undefined): void {
     this.#lookups++;
-    this.#asker = asker;
+    this.#client = client;
     this.#best.rank = 0;
     if (this.#best.applied.length > 0) this.#best.applied = [];
   }
 
-  #matchName(search: Search, labels: Labels, type: number, asker: Asker | undefined): Match | undefined {
+  #matchName(search: Search, labels: Labels, type: number, client: ListClient | undefined): Match | undefined {
     const { count, hashes } = labels;
     const { expressions } = search;
-    this.#begin(asker);
+    this.#begin(client);
     for (let suffix = 0; suffix < count; suffix++) {
       if (this.#names.mayHold(hashes[suffix])) this.#trySuffix(search, labels, suffix, type);
     }
@@ -178,7 +191,7 @@ export class ListMatcher {
   #trySuffix(search: Search, labels: Labels, suffix: number, type: number): void {
     if (!this.#key.setName(labels, suffix)) return;
     const count = this.#names.find(this.#key, this.#found);
-    if (!this.#weigh(search, this.#found, count, labels, suffix, type)) return;
+    if (!this.#applyEffects(search, this.#found, count, labels, suffix, type)) return;
     const start = labels.starts[suffix];
     for (let at = start; at < labels.length; at++) this.#best.name[at - start] = labels.bytes[at];
     this.#best.kind = "name";
@@ -186,23 +199,24 @@ export class ListMatcher {
 
   #tryExpression(search: Search, labels: Labels, id: number, type: number): void {
     const effects = this.#expressionEffects[id];
-    if (!this.#weigh(search, effects, effects.length, labels, 0, type)) return;
+    if (!this.#applyEffects(search, effects, effects.length, labels, 0, type)) return;
     const { kind, text } = this.#compiled.expressions[id].expression;
     this.#best.kind = kind;
     this.#best.text = text;
   }
 
-  #matchAddress(search: Search, address: Address, asker: Asker | undefined): Match | undefined {
+  #matchAddress(search: Search, address: Address, client: ListClient | undefined): Match | undefined {
     const { prefixLengths } = this.#compiled;
     const best = this.#best;
-    this.#begin(asker);
+    this.#begin(client);
     for (let at = 0; at < prefixLengths.length; at++) {
       const bits = prefixLengths[at];
       // IPv4 is held inside IPv6, but a wide IPv6 network such as `::/8` does not mean to cover it.
       if (bits < IPV4_MAPPED_BITS && isIPv4(address)) break;
       this.#key.setNetwork(address, bits);
       if (!this.#networks.mayHold(this.#key.hash)) continue;
-      if (!this.#weigh(search, this.#found, this.#networks.find(this.#key, this.#found), undefined, 0, 0)) continue;
+      if (!this.#applyEffects(search, this.#found, this.#networks.find(this.#key, this.#found), undefined, 0, 0))
+        continue;
       best.kind = "network";
       best.network.bits = bits;
       for (let word = 0; word < ADDRESS_WORDS; word++)
@@ -211,8 +225,8 @@ export class ListMatcher {
     return best.rank > 0 ? best : undefined;
   }
 
-  /** Weighs the effects of one target, and returns whether any beat the best so far. */
-  #weigh(
+  /** Applies the effects of one target, and returns whether any beat the best so far. */
+  #applyEffects(
     { active, group }: Search,
     ids: Uint16Array,
     count: number,
@@ -223,24 +237,24 @@ export class ListMatcher {
     const best = this.#best;
     const before = best.rank;
     for (let at = 0; at < count; at++) {
-      const { effect, kin } = this.#ranked[ids[at]];
-      if (effect.cancels) this.#cancelled[kin] |= active[ids[at]];
+      const { effect, cancelGroup } = this.#effects[ids[at]];
+      if (effect.cancels) this.#cancelled[cancelGroup] |= active[ids[at]];
     }
     for (let at = 0; at < count; at++) {
-      const { effect, rank, kin, exceptions, aliasTarget, clients, zone } = this.#ranked[ids[at]];
-      if (active[ids[at]] === 0 || this.#cancelled[kin] === 1) continue;
+      const { effect, rank, cancelGroup, exceptions, aliasTarget, clients, zone } = this.#effects[ids[at]];
+      if (active[ids[at]] === 0 || this.#cancelled[cancelGroup] === 1) continue;
       if (effect.closest && this.#settledIn[zone] === this.#lookups) continue;
       if ((suffix > 0 ? !effect.subdomains : effect.belowOnly) || !coversType(effect, type)) continue;
       if (labels !== undefined && (exceptions?.closest(labels) || aliasTarget?.get(labels))) continue;
-      if (clients !== undefined && !this.#coversAsker(clients, group)) continue;
+      if (clients !== undefined && !this.#coversClient(clients, group)) continue;
       if (effect.reply !== undefined || effect.rewrites) best.applied.push(effect);
       if (rank <= best.rank) continue;
       best.rank = rank;
       best.effect = effect;
     }
     for (let at = 0; at < count; at++) {
-      const { effect, kin, zone } = this.#ranked[ids[at]];
-      this.#cancelled[kin] = 0;
+      const { effect, cancelGroup, zone } = this.#effects[ids[at]];
+      this.#cancelled[cancelGroup] = 0;
       // A listed name also hides a wildcard above it from the names below it (RFC 4592 §3.3.1).
       if (effect.closest && active[ids[at]] === 1 && (suffix > 0 || !effect.belowOnly))
         this.#settledIn[zone] = this.#lookups;
@@ -248,9 +262,9 @@ export class ListMatcher {
     return best.rank > before;
   }
 
-  #coversAsker(clients: ClientTest, group: string): boolean {
+  #coversClient(clients: ClientTest, group: string): boolean {
     this.#clientTests++;
-    return this.#asker !== undefined && clients.covers(this.#asker, group);
+    return this.#client !== undefined && clients.covers(this.#client, group);
   }
 }
 

@@ -5,15 +5,15 @@ import { dataFromText } from "../../wire/presentation.ts";
 import { addressData } from "../../wire/rdata.ts";
 import { RecordType } from "../../wire/types.ts";
 import { nameTarget } from "./targets.ts";
-import type { Reply } from "./types.ts";
+import type { RuleReply } from "./types.ts";
 
-export const NXDOMAIN: Reply = { kind: "code", rcode: Rcode.NxDomain };
-export const NODATA: Reply = { kind: "code", rcode: Rcode.NoError };
-export const REFUSED: Reply = { kind: "code", rcode: Rcode.Refused };
-export const SERVFAIL: Reply = { kind: "code", rcode: Rcode.ServFail };
-export const DROP: Reply = { kind: "drop" };
+export const NXDOMAIN: RuleReply = { kind: "code", rcode: Rcode.NxDomain };
+export const NODATA: RuleReply = { kind: "code", rcode: Rcode.NoError };
+export const REFUSED: RuleReply = { kind: "code", rcode: Rcode.Refused };
+export const SERVFAIL: RuleReply = { kind: "code", rcode: Rcode.ServFail };
+export const DROP: RuleReply = { kind: "drop" };
 
-export function addressReply(text: string): Reply | undefined {
+export function addressReply(text: string): RuleReply | undefined {
   const address = parseAddress(text);
   if (address === undefined) return undefined;
   const { type, data } = addressData(address);
@@ -21,7 +21,7 @@ export function addressReply(text: string): Reply | undefined {
 }
 
 /** `text` is the record's data, as a zone file has it. */
-export function recordReply(type: number, text: string): Reply {
+export function recordReply(type: number, text: string): RuleReply {
   if (type === RecordType.CNAME) return { kind: "alias", target: nameTarget(text).text };
   return { kind: "record", type, data: [...dataFromText(type, text)] };
 }

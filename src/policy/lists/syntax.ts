@@ -6,8 +6,8 @@ import { networksIn } from "./formats/addresses.ts";
 import { piholeRule } from "./formats/pihole.ts";
 import { PolicyZone } from "./formats/rpz.ts";
 import { serverRules } from "./formats/servers.ts";
-import { isFragment, nameTarget, networkReach, patternReach, ruleOf, SINK } from "./targets.ts";
-import type { Effect, ListSpec, Rule } from "./types.ts";
+import { isFragment, nameTarget, networkCoverage, patternCoverage, ruleOf, NULL_ADDRESS } from "./targets.ts";
+import type { Effect, ListSpec, ListRule } from "./types.ts";
 
 export const MAX_LINE_LENGTH = 8192;
 
@@ -39,7 +39,7 @@ export class LineParser {
   }
 
   /** A comment gives no rules. Throws, with the reason, if the line cannot be honoured. */
-  parse(written: string, lineNumber: number): Rule[] {
+  parse(written: string, lineNumber: number): ListRule[] {
     const line = written.trim();
     if (lineNumber === 1) [this.#zone, this.#inAdblockFile] = [new PolicyZone(this.#exact), false];
     this.#inAdblockFile ||= ADBLOCK_LINE.test(line);
@@ -61,7 +61,7 @@ export class LineParser {
   }
 
   /** A short cut for the forms that fill large lists: `name`, `||name^` and `0.0.0.0 name`. */
-  #common(line: string): Rule | undefined {
+  #common(line: string): ListRule | undefined {
     const adblock = line.startsWith("||") && line.endsWith("^");
     const hosts = line.startsWith("0.0.0.0 ") || line.startsWith("127.0.0.1 ");
     const text = adblock ? line.slice(2, -1) : hosts ? line.slice(line.indexOf(" ") + 1) : line;
@@ -74,11 +74,11 @@ export class LineParser {
     return subdomains ? this.#subdomains : this.#exact;
   }
 
-  #rules(text: string): Rule[] {
+  #rules(text: string): ListRule[] {
     const plain = this.#exact;
     const fields = text.split(/\s+/);
     const networks = networksIn(text);
-    if (networks !== undefined) return networks.map((network) => ruleOf(networkReach(network), plain));
+    if (networks !== undefined) return networks.map((network) => ruleOf(networkCoverage(network), plain));
     if (fields.length > 1 && isHostsAddress(fields[0])) return this.#hosts(text);
     const served = serverRules(text, plain);
     if (served !== undefined) return served;
@@ -89,19 +89,20 @@ export class LineParser {
       throw new Error("it has several words, but is not a hosts line");
     const fragment = this.#inAdblockFile ? isFragment(text) : /^\.[\w-]+\.$/.test(text);
     if (fragment || /^(?:[|/]|@@|:\/\/)|[|^]$|\$/.test(text)) return [adblockRule(text, plain, this.spec.exact)];
-    const { target, subdomains } = patternReach(text, this.spec.exact);
+    const { target, subdomains } = patternCoverage(text, this.spec.exact);
     return [{ target, effect: this.#plain(subdomains) }];
   }
 
-  #hosts(text: string): Rule[] {
+  #hosts(text: string): ListRule[] {
     const [address, ...all] = text.split("#")[0].split(/\s+/);
     const names = all.filter((name) => !PREAMBLE.test(name));
     if (names.length === 0) throw new Error("it is a hosts file's entry for the machine itself");
-    if (!SINK.test(address)) throw new Error(`it points to ${address}: use a hosts file or a cloaking rule for that`);
+    if (!NULL_ADDRESS.test(address))
+      throw new Error(`it points to ${address}: use a hosts file or a cloaking rule for that`);
     return names.map((name) => ({ target: nameTarget(name), effect: this.#exact }));
   }
 }
 
 function isHostsAddress(text: string): boolean {
-  return SINK.test(text) || isIP(text) !== 0;
+  return NULL_ADDRESS.test(text) || isIP(text) !== 0;
 }

@@ -1,6 +1,6 @@
 /** Builds a table by merge sort. Each run is packed as soon as it is sorted, so no list is ever held unpacked. */
 import { EntryReader, EntryWriter } from "./entries.ts";
-import { compareWords, type Key, MAX_KEY_WORDS } from "./key.ts";
+import { compareWords, type ListKey, MAX_KEY_WORDS } from "./key.ts";
 import { filterBits } from "./table.ts";
 import type { SharedTable } from "./types.ts";
 
@@ -14,7 +14,7 @@ interface Run {
   hashes: Int32Array<ArrayBuffer>;
 }
 
-export class TableBuilder {
+export class ListTableBuilder {
   readonly #runs: Run[] = [];
   /** The keys that are in no run yet. */
   readonly #words = new Uint16Array(RUN_WORDS);
@@ -23,7 +23,7 @@ export class TableBuilder {
   readonly #hashes = new Int32Array(RUN_KEYS);
   #count = 0;
 
-  add({ words, length, hash }: Key, effect: number): void {
+  add({ words, length, hash }: ListKey, effect: number): void {
     const start = this.#starts[this.#count];
     for (let at = 0; at < length; at++) this.#words[start + at] = words[at];
     this.#effects[this.#count] = effect;

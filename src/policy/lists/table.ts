@@ -3,7 +3,7 @@
  * rest are sought among the sorted entries, where the whole key is compared.
  */
 import { effectAt, entryWords, ownWords, sharedWords } from "./entries.ts";
-import { compareWords, type Key } from "./key.ts";
+import { compareWords, type ListKey } from "./key.ts";
 import type { SharedTable } from "./types.ts";
 
 /** Four bits of one word, so that a test reads memory once. */
@@ -12,7 +12,7 @@ export function filterBits(hash: number): number {
   return (1 << (mixed >>> 27)) | (1 << (mixed >>> 22)) | (1 << (mixed >>> 17)) | (1 << (mixed >>> 12));
 }
 
-export class Table {
+export class ListTable {
   readonly #entries: Uint16Array;
   /** Where each block starts, and where the last one ends. */
   readonly #blocks: Int32Array;
@@ -30,7 +30,7 @@ export class Table {
   }
 
   /** Writes the key's effects to `effects`, in the order of their rules, and returns their count. */
-  find(key: Key, effects: Uint16Array): number {
+  find(key: ListKey, effects: Uint16Array): number {
     const block = this.#blockOf(key);
     if (block < 0) return 0;
     const { words, length } = key;
@@ -52,7 +52,7 @@ export class Table {
   }
 
   /** The last block that does not start above the key, or -1. */
-  #blockOf({ words, length }: Key): number {
+  #blockOf({ words, length }: ListKey): number {
     const entries = this.#entries;
     let low = 0;
     let high = this.#blocks.length - 1;

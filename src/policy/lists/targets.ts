@@ -1,10 +1,10 @@
 /** What a rule is about: a name, a network, wildcards or a regex. Each function throws with the cause. */
 import { formatAddress, IPV4_MAPPED_BITS, isIPv4, type Network, parseNetwork } from "../../wire/address.ts";
-import { checked, parsePattern, patternToText, plainDomain } from "../patterns.ts";
-import type { Effect, Rule, Target } from "./types.ts";
+import { checkedPattern, parsePattern, patternToText, plainDomain } from "../patterns.ts";
+import type { Effect, ListRule, RuleTarget } from "./types.ts";
 
-export interface Reach {
-  target: Target;
+export interface Coverage {
+  target: RuleTarget;
   subdomains: boolean;
   belowOnly?: true;
 }
@@ -13,7 +13,7 @@ export interface Reach {
 type Scope = "name" | "domain" | "below";
 
 /** The addresses by which hosts files and servers' lists say "nowhere". */
-export const SINK = /^(?:0|0\.0\.0\.0|127\.\d+\.\d+\.\d+|[0:]*:[0:]*:0*1?)$/;
+export const NULL_ADDRESS = /^(?:0|0\.0\.0\.0|127\.\d+\.\d+\.\d+|[0:]*:[0:]*:0*1?)$/;
 
 const MAX_LITERAL_REGEX_LENGTH = 512;
 /** A regex that ends in a literal name: what comes before the name, and the name. */
@@ -27,16 +27,16 @@ const SCOPES = new Map<string, Scope>([
   ...String.raw`\. .*\. .+\. ^.*\. ^.+\.`.split(" ").map((start) => [start, "below"] as const),
 ]);
 
-export function ruleOf({ target, ...scope }: Reach, effect: Effect): Rule {
+export function ruleOf({ target, ...scope }: Coverage, effect: Effect): ListRule {
   return { target, effect: { ...effect, ...scope } };
 }
 
-export function nameReach(written: string, scope: Scope): Reach {
+export function nameCoverage(written: string, scope: Scope): Coverage {
   const target = nameTarget(written);
   return scope === "below" ? { target, subdomains: true, belowOnly: true } : { target, subdomains: scope === "domain" };
 }
 
-export function nameTarget(written: string): Target {
+export function nameTarget(written: string): RuleTarget {
   const text = plainDomain(written);
   if (/^[\d.]+$/.test(text)) throw new Error(`${JSON.stringify(written)} is neither a name nor an address`);
   return { kind: "name", text };
@@ -59,14 +59,14 @@ function networkOf(text: string): Network | undefined {
   return parseNetwork(text);
 }
 
-export function networkReach(network: Network): Reach {
+export function networkCoverage(network: Network): Coverage {
   return { target: { kind: "network", text: networkToText(network), network }, subdomains: false };
 }
 
 /** A dnscrypt-proxy pattern, or an address. */
-export function patternReach(text: string, exact: boolean): Reach {
+export function patternCoverage(text: string, exact: boolean): Coverage {
   const network = networkOf(text);
-  if (network !== undefined) return networkReach(network);
+  if (network !== undefined) return networkCoverage(network);
   if (/[/:]/.test(text)) throw new Error("it is a URL or a broken address, and not a name");
   const pattern = parsePattern(text);
   if (pattern.kind === "exact" || pattern.kind === "suffix") {
@@ -79,10 +79,10 @@ export function patternReach(text: string, exact: boolean): Reach {
   return { target: { kind: "globs", text: glob, globs: [glob] }, subdomains: false };
 }
 
-export function regexReach(source: string): Reach {
+export function regexCoverage(source: string): Coverage {
   const [, start = "", literal = ""] = (source.length <= MAX_LITERAL_REGEX_LENGTH && LITERAL_END.exec(source)) || [];
   const scope = SCOPES.get(start.replace("(?:", "("));
-  if (scope !== undefined && /[a-z]/i.test(literal)) return nameReach(literal.replaceAll(/[\\[\]]/g, ""), scope);
+  if (scope !== undefined && /[a-z]/i.test(literal)) return nameCoverage(literal.replaceAll(/[\\[\]]/g, ""), scope);
   if (source.replaceAll(/\[[^\]]*\]/g, "").includes("/"))
     throw new Error("it matches a URL's path, which DNS does not see");
   return { target: { kind: "regex", text: `/${source}/`, source }, subdomains: false };
@@ -94,23 +94,23 @@ export function isFragment(text: string): boolean {
 }
 
 /** An Adblock pattern. It may match every name only if the rule's modifiers have `narrowed` it. */
-export function adblockReach(text: string, exact: boolean, narrowed: boolean): Reach {
+export function adblockCoverage(text: string, exact: boolean, narrowed: boolean): Coverage {
   const [, start = "", written = "", end = ""] = /^(\|\||\||:\/\/)?(.*?)(\^\|?|\|)?$/.exec(text) ?? [];
   if (/^[*.]*$/.test(written)) {
     if (!narrowed) throw new Error("it would match every name");
     return { target: { kind: "globs", text: "*", globs: ["*"] }, subdomains: false };
   }
   const network = parseNetwork(written);
-  if (network !== undefined) return networkReach(network);
+  if (network !== undefined) return networkCoverage(network);
   if (/[/:?=&^|[\\]|^(?:https?|wss?)$/.test(written))
     throw new Error("it matches a part of a URL that DNS does not see");
   if (!written.includes("*")) {
     if (start !== "" && end !== "") return { target: nameTarget(written), subdomains: start === "||" };
-    if (start === "" && end === "" && !isFragment(written)) return patternReach(written, exact);
+    if (start === "" && end === "" && !isFragment(written)) return patternCoverage(written, exact);
   }
   const body = written.toLowerCase();
   const tail = end === "" ? `${body}*` : body.replace(/\.$/, "");
   const heads = start === "" ? ["*"] : start === "||" ? ["", "*."] : [""];
-  const globs = heads.map((head) => checked({ kind: "glob", text: head + tail }).text);
+  const globs = heads.map((head) => checkedPattern({ kind: "glob", text: head + tail }).text);
   return { target: { kind: "globs", text: start + body + end, globs }, subdomains: false };
 }

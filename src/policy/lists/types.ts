@@ -2,11 +2,11 @@
 import type { Address, Network } from "../../wire/address.ts";
 import type { Labels } from "../../wire/labels.ts";
 
-export type Action = "block" | "allow";
+export type ListAction = "block" | "allow";
 
 export interface ListSpec {
   name: string;
-  action: Action;
+  action: ListAction;
   files: string[];
   /** Lines written in the configuration itself. */
   rules: string[];
@@ -15,7 +15,7 @@ export interface ListSpec {
 }
 
 /** Where a line is. The `file` of an inline rule is `INLINE`, and its `line` is its place among those rules. */
-export interface Place {
+export interface ListLine {
   file: string;
   line: number;
   text: string;
@@ -28,7 +28,7 @@ export interface ListReport {
   loaded: number;
   skipped: number;
   /** The first of the skipped lines. */
-  skips: (Place & { reason: string })[];
+  skips: (ListLine & { reason: string })[];
   /** Files that could not be read. */
   errors: string[];
 }
@@ -36,7 +36,7 @@ export interface ListReport {
 /** What a rule does, and when. Most rules of a list share one. */
 export interface Effect {
   list: string;
-  action: Action;
+  action: ListAction;
   important: boolean;
   /** `$badfilter`: it switches off the rule that is otherwise the same. */
   cancels: boolean;
@@ -55,12 +55,12 @@ export interface Effect {
   /** `$dnsrewrite`. One that allows is only an exception: to the rewrites with its reply, or without one to all. */
   rewrites?: true;
   /** What the client gets in place of `blocked_query_response`. */
-  reply?: Reply;
+  reply?: RuleReply;
   /** Whether its whole list allows. Such a rule exempts a name from rewrites too. */
   inAllowList?: true;
 }
 
-export type Reply =
+export type RuleReply =
   | { kind: "code"; rcode: number }
   | { kind: "record"; type: number; data: number[] }
   | { kind: "alias"; target: string }
@@ -73,7 +73,7 @@ export interface Clients {
 }
 
 /** Who asks, for `$client`. A `Query` is one. */
-export interface Asker {
+export interface ListClient {
   readonly client: Address;
   readonly clientId: string | undefined;
 }
@@ -83,10 +83,11 @@ export type Expression =
   { kind: "globs"; text: string; globs: string[] } | { kind: "regex"; text: string; source: string };
 
 /** What a rule is about. `text` is its canonical spelling. */
-export type Target = { kind: "name"; text: string } | { kind: "network"; text: string; network: Network } | Expression;
+export type RuleTarget =
+  { kind: "name"; text: string } | { kind: "network"; text: string; network: Network } | Expression;
 
-export interface Rule {
-  target: Target;
+export interface ListRule {
+  target: RuleTarget;
   effect: Effect;
 }
 
@@ -112,22 +113,22 @@ export interface CompiledLists {
 
 /** The rule that decides a query. It is valid until the next lookup. */
 export interface Match {
-  readonly action: Action;
+  readonly action: ListAction;
   readonly list: string;
   readonly effect: Effect;
   /** The replies of this rule and of those that add to it. With none, a block gets the usual one. */
-  readonly replies: readonly Reply[];
+  readonly replies: readonly RuleReply[];
   /** Short text for logs, like `*.ads.example`. */
   rule(): string;
 }
 
 /** The rules that are in force for one group of clients. */
-export interface Selection {
+export interface ActiveRules {
   readonly hasAddresses: boolean;
   /** For the name that a client asked, which alone can be rewritten. */
-  matchQuestion(labels: Labels, type: number, asker?: Asker): Match | undefined;
-  matchName(labels: Labels, type: number, asker?: Asker): Match | undefined;
-  matchAddress(address: Address, asker?: Asker): Match | undefined;
+  matchQuestion(labels: Labels, type: number, client?: ListClient): Match | undefined;
+  matchName(labels: Labels, type: number, client?: ListClient): Match | undefined;
+  matchAddress(address: Address, client?: ListClient): Match | undefined;
   /** Rises whenever a lookup meets a rule with `$client`. Its outcome may then differ for another client. */
   clientTests(): number;
 }

@@ -19,7 +19,7 @@ import type { Rule } from "../rules/load.ts";
 import { addParents, type ExactTable } from "./exact-builder.ts";
 import { recordsIn } from "./exact.ts";
 import type { LocalNames } from "./load.ts";
-import { LOOPBACK_REVERSE } from "./reserved.ts";
+import { LOOPBACK_REVERSE } from "./reserved-domains.ts";
 
 const NO_DATA = new Canned({ source: Source.Local, ttl: 60 });
 

@@ -5,7 +5,7 @@ import { answeringChaos } from "./chaos.ts";
 import { Cloaking } from "./cloaking.ts";
 import type { ExactTable } from "./exact-builder.ts";
 import { ExactNames } from "./exact.ts";
-import { Guards } from "./guards.ts";
+import { ReservedNames } from "./reserved-names.ts";
 import type { LocalNames } from "./load.ts";
 
 export function localStages(
@@ -25,7 +25,7 @@ export function localStages(
     // Before the guards, since the NAT64 prefix may be a private one.
     nat64Names,
     // Last, so that the operator's own names under `lan` or `home.arpa` are answered.
-    (next) => new Guards(config, next),
+    (next) => new ReservedNames(config, next),
   ];
 }
 

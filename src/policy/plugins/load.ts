@@ -29,7 +29,7 @@ export async function loadPlugins(config: Config, problems: Problems): Promise<P
     try {
       const monitored = monitor.map((file) => problems.files.get(file)).join();
       const spec = { path, code: await bundle(path, problems), arguments: args, timeoutMs: timeout, monitored };
-      await tryOut(spec);
+      await checkStart(spec);
       specs.push(spec);
     } catch (error) {
       problems.error(`plugin[${index + 1}]`, `${path}: ${messageOf(error)}`);
@@ -62,7 +62,7 @@ async function bundle(path: string, problems: Problems): Promise<string> {
 }
 
 /** Starts the plugin in a thread that can be ended wherever it is. */
-async function tryOut(spec: PluginSpec): Promise<void> {
+async function checkStart(spec: PluginSpec): Promise<void> {
   const thread = startThread("plugin-check");
   const { promise, resolve: settle } = Promise.withResolvers<string | null>();
   const timer = setTimeout(settle, START_MS, TOO_SLOW_TO_START);

@@ -10,7 +10,7 @@ import { typeToText } from "../../wire/types.ts";
 import type { Group } from "../../clients/groups.ts";
 import type { PolicyContext } from "../context.ts";
 import type { Plugins, RunningPlugin } from "./start.ts";
-import { carryOut, verdictFrom } from "./verdicts.ts";
+import { applyVerdict, verdictFrom } from "./verdicts.ts";
 import { viewQuery, viewReply } from "./views.ts";
 
 const PLUGIN_FAILED = { code: ErrorCode.Other, text: "a plugin failed" };
@@ -38,28 +38,28 @@ abstract class Hook {
   ) {}
 
   /** `reply` is the answer so far, which only `post` has. */
-  protected consult(hook: () => unknown, query: Query, reply?: Answer): Answer | PromiseLike<Answer> {
+  protected call(hook: () => unknown, query: Query, reply?: Answer): Answer | PromiseLike<Answer> {
     let result: unknown;
     try {
-      result = this.plugin.guard.run(hook);
+      result = this.plugin.runner.run(hook);
     } catch (error) {
       return this.#fail(query, error);
     }
-    if (!(result instanceof Promise)) return this.#obey(result, query, reply);
+    if (!(result instanceof Promise)) return this.#apply(result, query, reply);
     const kept = query.keep();
     const copy = reply?.copy();
     return result.then(
-      (late: unknown) => this.#obey(late, kept, copy),
+      (late: unknown) => this.#apply(late, kept, copy),
       (error: unknown) => this.#fail(kept, error),
     );
   }
 
-  #obey(result: unknown, query: Query, reply: Answer | undefined): Answer | PromiseLike<Answer> {
+  #apply(result: unknown, query: Query, reply: Answer | undefined): Answer | PromiseLike<Answer> {
     if (result === undefined || result === null) return reply ?? this.next.resolve(query);
     try {
       const verdict = verdictFrom(result);
       query.trace?.("plugin", `${this.plugin.path}: ${this.phase}: ${verdict.action}`);
-      return carryOut(verdict, query, reply, this.restart);
+      return applyVerdict(verdict, query, reply, this.restart);
     } catch (error) {
       return this.#fail(query, error);
     }
@@ -67,7 +67,7 @@ abstract class Hook {
 
   #fail(query: Query, error: unknown): Answer {
     const fault = `${this.phase} failed for ${nameToText(query.key.name)} ${typeToText(query.type)}: ${messageOf(error)}`;
-    this.plugin.guard.report(fault, query.now);
+    this.plugin.runner.report(fault, query.now);
     query.trace?.("plugin", `${this.plugin.path}: ${fault}`);
     return failure(query, PLUGIN_FAILED);
   }
@@ -79,7 +79,7 @@ class PreHook extends Hook implements Resolver {
   resolve(query: Query): Answer | PromiseLike<Answer> {
     if (query.depth > 0) return this.next.resolve(query);
     const view = viewQuery(query, this.groups);
-    return this.consult(() => this.plugin.hooks.pre?.(view), query);
+    return this.call(() => this.plugin.hooks.pre?.(view), query);
   }
 }
 
@@ -93,6 +93,6 @@ class PostHook extends Hook implements Resolver, AnswerFilter {
   filterAnswer(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
     if (answer.source === Source.Dropped) return answer;
     const [view, reply] = [viewQuery(query, this.groups), viewReply(answer)];
-    return this.consult(() => this.plugin.hooks.post?.(view, reply), query, answer);
+    return this.call(() => this.plugin.hooks.post?.(view, reply), query, answer);
   }
 }

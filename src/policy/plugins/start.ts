@@ -2,14 +2,14 @@ import type { Log } from "../../observe/log.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Heartbeat } from "../../system/heartbeat.ts";
 import type { Plugin } from "./api.ts";
-import { Guard } from "./guard.ts";
+import { HookRunner } from "./hook-runner.ts";
 import { type PluginSpec, START_MS, TOO_SLOW_TO_START } from "./load.ts";
 import { instantiate } from "./module.ts";
 
 export interface RunningPlugin {
   path: string;
   hooks: Plugin;
-  guard: Guard;
+  runner: HookRunner;
 }
 
 export type Plugins = RunningPlugin[];
@@ -18,7 +18,7 @@ export type Plugins = RunningPlugin[];
 export async function startPlugins(specs: PluginSpec[], heartbeat: Heartbeat, log: Log): Promise<Plugins> {
   const plugins: Plugins = [];
   for (const [index, spec] of specs.entries()) {
-    plugins.push({ path: spec.path, hooks: await start(spec), guard: new Guard(spec, index, heartbeat, log) });
+    plugins.push({ path: spec.path, hooks: await start(spec), runner: new HookRunner(spec, index, heartbeat, log) });
   }
   return plugins;
 }

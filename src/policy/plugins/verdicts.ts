@@ -37,7 +37,7 @@ export function verdictFrom(result: unknown): Verdict {
 }
 
 /** `reply` is what a `post` hook was shown. Throws if the verdict makes no sense. */
-export function carryOut(
+export function applyVerdict(
   verdict: Verdict,
   query: Query,
   reply: Answer | undefined,

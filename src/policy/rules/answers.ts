@@ -11,14 +11,14 @@ import { RecordType } from "../../wire/types.ts";
 import { rewritten } from "../filters/rewriting.ts";
 import type { Subject } from "./evaluate.ts";
 import { denies, describeRule, hides, type Rule } from "./load.ts";
-import { Owner } from "./owner.ts";
+import { RecordOwner } from "./owner.ts";
 
 /** In place of a rule's index. */
 export const NO_RULE = -1;
 const QUESTION_POINTER = POINTER_TAG | HEADER_BYTES;
 
 const records = new RecordCursor();
-const owner = new Owner();
+const owner = new RecordOwner();
 
 /** It allocates nothing for an answer that passes. */
 export class AnswerRules {

@@ -1,7 +1,7 @@
 /** Checks the names and types in a condition, so that none can fail on a query. */
 import { messageOf } from "../../system/errors.ts";
 import { type Condition, operation, VARIABLES } from "./condition.ts";
-import { type Literal, membership, type Scope, search, vetHostPattern } from "./literals.ts";
+import { type Literal, membership, type Scope, search, checkHostPattern } from "./literals.ts";
 import { Pattern } from "./pattern.ts";
 import { ConditionError, hint, type Operation, parseCondition, type Syntax } from "./syntax.ts";
 
@@ -123,6 +123,6 @@ function checkPattern(left: Syntax, right: Syntax, scope: Scope): Condition {
   } catch (error) {
     throw new ConditionError(right.at, messageOf(error));
   }
-  if (left.kind === "name" && left.name === "host") vetHostPattern(right, scope);
+  if (left.kind === "name" && left.name === "host") checkHostPattern(right, scope);
   return { kind: "matches", subject, pattern: right.value };
 }

@@ -8,12 +8,12 @@ export const VARIABLES = ["host", "remoteip", "type", "group", "protocol"] as co
 export type Variable = (typeof VARIABLES)[number];
 export type Search = "contains" | "startsWith" | "endsWith";
 /** The operators that are left once negations and patterns have forms of their own. */
-export type General = Exclude<Operator, "!=" | "not in" | "matches">;
+export type PlainOperator = Exclude<Operator, "!=" | "not in" | "matches">;
 
 export type Condition =
   | { kind: "literal"; value: Scalar }
   | { kind: "variable"; name: Variable }
-  | { kind: "operation"; operator: General; operands: Condition[] }
+  | { kind: "operation"; operator: PlainOperator; operands: Condition[] }
   | { kind: "matches"; subject: Condition; pattern: string }
   // A variable against literals. These run without making a string.
   | { kind: "hostIn"; names: Name[] }
@@ -21,6 +21,6 @@ export type Condition =
   | { kind: "clientIn"; networks: Network[] }
   | { kind: "typeIn"; types: number[] };
 
-export function operation(operator: General, ...operands: Condition[]): Condition {
+export function operation(operator: PlainOperator, ...operands: Condition[]): Condition {
   return { kind: "operation", operator, operands };
 }

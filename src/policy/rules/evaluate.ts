@@ -6,7 +6,7 @@ import { NameMap } from "../../wire/name-map.ts";
 import type { Name } from "../../wire/name.ts";
 import { typeToText } from "../../wire/types.ts";
 import { NetworkMap, NetworkSet } from "../../clients/networks.ts";
-import type { Condition, General, Search, Variable } from "./condition.ts";
+import type { Condition, PlainOperator, Search, Variable } from "./condition.ts";
 import { HostText, Needle } from "./host-text.ts";
 import { Pattern } from "./pattern.ts";
 import type { Scalar } from "./syntax.ts";
@@ -91,7 +91,7 @@ export class Evaluator {
     return (query) => this.host(query).contains(needle);
   }
 
-  #operation(operator: General, operands: Condition[]): Evaluate {
+  #operation(operator: PlainOperator, operands: Condition[]): Evaluate {
     if (operator === "len" && isHost(operands[0])) return (query) => this.host(query).length;
     if (operator === "list" && operands.every((item) => item.kind === "literal")) {
       const values = operands.map(({ value }) => value);
@@ -101,7 +101,7 @@ export class Evaluator {
   }
 }
 
-const OPERATIONS: Record<General, (operands: Evaluate[]) => Evaluate> = {
+const OPERATIONS: Record<PlainOperator, (operands: Evaluate[]) => Evaluate> = {
   and:
     ([a, b]) =>
     (query) =>

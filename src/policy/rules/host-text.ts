@@ -13,11 +13,11 @@ const PLAIN = new Uint8Array(256).map((_, byte) =>
 /** ASCII text to look for in a name. */
 export class Needle {
   readonly bytes: Uint8Array;
-  readonly sketch: number;
+  readonly characters: number;
 
   constructor(text: string) {
     this.bytes = new TextEncoder().encode(text);
-    this.sketch = this.bytes.reduce((sketch, byte) => sketch | (1 << byte), 0);
+    this.characters = this.bytes.reduce((characters, byte) => characters | (1 << byte), 0);
   }
 }
 
@@ -29,29 +29,29 @@ export class HostText {
   readonly #bytes = Buffer.alloc(ESCAPE_BYTES * MAX_NAME_BYTES);
   #length = 0;
   /** A bit for each character, modulo 32, which rules out most searches unread. */
-  #sketch = 0;
+  #characters = 0;
 
   /** Takes the sound, uncompressed name at `start`. */
   read(message: Uint8Array, start: number = 0): this {
     const text = this.#bytes;
     let length = 0;
-    let sketch = 1 << DOT;
+    let characters = 1 << DOT;
     for (let at = start; message[at] !== 0;) {
       for (let left = message[at++]; left > 0; left--) {
         const byte = PLAIN[message[at++]];
         if (byte !== 0) {
           text[length++] = byte;
-          sketch |= 1 << byte;
+          characters |= 1 << byte;
         } else {
           length += text.write(`\\${String(message[at - 1]).padStart(3, "0")}`, length, "latin1");
-          sketch = -1;
+          characters = -1;
         }
       }
       text[length++] = DOT;
     }
     if (length === 0) text[length++] = DOT;
     this.#length = length;
-    this.#sketch = sketch;
+    this.#characters = characters;
     return this;
   }
 
@@ -71,13 +71,13 @@ export class HostText {
     return bytes.length <= this.#length && this.#hasAt(0, bytes);
   }
 
-  endsWith({ bytes, sketch }: Needle): boolean {
+  endsWith({ bytes, characters }: Needle): boolean {
     const start = this.#length - bytes.length;
-    return (sketch & ~this.#sketch) === 0 && start >= 0 && this.#hasAt(start, bytes);
+    return (characters & ~this.#characters) === 0 && start >= 0 && this.#hasAt(start, bytes);
   }
 
-  contains({ bytes, sketch }: Needle): boolean {
-    if ((sketch & ~this.#sketch) !== 0) return false;
+  contains({ bytes, characters }: Needle): boolean {
+    if ((characters & ~this.#characters) !== 0) return false;
     if (bytes.length === 0) return true;
     const text = this.#bytes;
     const first = bytes[0];

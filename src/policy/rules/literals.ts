@@ -46,7 +46,7 @@ export function search(variable: string, kind: Search, { value, at }: Literal, s
   return { kind: "hostHas", search: kind, text: kind === "endsWith" && !text.endsWith(".") ? `${text}.` : text };
 }
 
-export function vetHostPattern({ value, at }: Literal, scope: Scope): void {
+export function checkHostPattern({ value, at }: Literal, scope: Scope): void {
   if (!/\(\?/.test(String(value)) && /[A-Z]/.test(String(value).replaceAll(/\\.|\[.*?\]/g, ""))) {
     scope.warn(located(at, "host is in lower case, so this pattern's capitals never match"));
   }

@@ -10,7 +10,7 @@ import { checkCondition } from "./check.ts";
 import type { Condition } from "./condition.ts";
 import { hint } from "./syntax.ts";
 
-export type Action =
+export type RuleAction =
   | { kind: "allow" | "refuse" | "silence" }
   | { kind: "drop" | "inspect" | "nxdomain"; ttl: number }
   | { kind: "addresses"; records: TypedData[]; ttl: number }
@@ -24,7 +24,7 @@ export interface Rule {
   /** The rule as written, on one line. */
   text: string;
   condition: Condition;
-  action: Action;
+  action: RuleAction;
 }
 
 const VERBS = ["allow", "drop", "forward", "inspect", "nxdomain", "refuse", "rewrite", "silence"] as const;
@@ -62,7 +62,7 @@ export function loadRules(config: Config, routes: Routes, problems: Problems): R
   });
 }
 
-function actionOf(text: string, ttl: number | undefined, routes: Routes): Action {
+function actionOf(text: string, ttl: number | undefined, routes: Routes): RuleAction {
   const [word = "allow", ...items] = text.match(/'[^']*'|"[^"]*"|[^\s,]+/g) ?? [];
   const values = items.map((item) => item.replace(/^(['"])(.*)\1$/, "$2").trim());
   const kind = VERBS.find((verb) => verb === word.toLowerCase());
@@ -73,7 +73,7 @@ function actionOf(text: string, ttl: number | undefined, routes: Routes): Action
   return kind === "allow" || kind === "refuse" || kind === "silence" ? { kind } : { kind, ttl: ttl ?? DENIAL_TTL };
 }
 
-function rewriteOf(values: string[], ttl: number): Action {
+function rewriteOf(values: string[], ttl: number): RuleAction {
   if (values.length === 0) throw new Error("rewrite needs addresses or a name, as in rewrite '192.0.2.1'");
   if (values.length > MAX_ADDRESSES) throw new Error(`rewrite takes at most ${MAX_ADDRESSES} addresses`);
   // A mistyped address must not pass for a name.

@@ -7,7 +7,7 @@ import { expandName, MAX_NAME_BYTES } from "../../wire/name.ts";
 import type { Subject } from "./evaluate.ts";
 
 /** The owner of a record in an answer, as if the same client had asked for it. One is reused for every record. */
-export class Owner implements Subject {
+export class RecordOwner implements Subject {
   readonly packet = new Packet(HEADER_BYTES + MAX_NAME_BYTES);
   type = 0;
   class = 0;

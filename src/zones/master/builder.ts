@@ -12,7 +12,7 @@ import { RecordType, typeToText } from "../../wire/types.ts";
 import { isCut } from "../cuts.ts";
 import { TableBuilder } from "../table/builder.ts";
 import { NONE } from "../table/layout.ts";
-import { type Place, Places, placeToText } from "./places.ts";
+import { type SourceLine, SourceLines, lineToText } from "./source-lines.ts";
 
 const { CNAME, DNAME, NS, NSEC, RRSIG, SOA, TXT } = RecordType;
 
@@ -37,13 +37,13 @@ export class ZoneBuilder {
   hasSignatures = false;
   readonly #table: TableBuilder;
   /** Where each set's first record was written. */
-  readonly #places = new Places();
+  readonly #places = new SourceLines();
   readonly #apex: string;
   readonly #originTwice: Name;
   #hasDname = false;
   #warnings = 0;
   /** Where the first record outside the zone was written. */
-  #firstOutsideAt: Place | undefined;
+  #firstOutsideAt: SourceLine | undefined;
 
   /** `origin` is in lower case. `ttl` is the zone's setting. */
   constructor(
@@ -57,7 +57,7 @@ export class ZoneBuilder {
   }
 
   /** Throws if the record cannot join those before it. */
-  add(record: ResourceRecord, at: Place): void {
+  add(record: ResourceRecord, at: SourceLine): void {
     const table = this.#table;
     const { name, type, ttl, data } = record;
     if (type !== SOA && !isWithin(name, this.origin)) return this.#skipOutside(absolute(name), at);
@@ -85,7 +85,7 @@ export class ZoneBuilder {
     // Serving what is left would deny every name in the zone.
     if (this.#firstOutsideAt !== undefined && table.recordCount === 0) {
       const cause = `every record is outside the zone ${this.#apex}; correct its origin, or remove stray final dots`;
-      this.problems.errors.push(`${placeToText(this.#firstOutsideAt)}: ${cause}`);
+      this.problems.errors.push(`${lineToText(this.#firstOutsideAt)}: ${cause}`);
     }
     for (let owner = APEX + 1; this.#hasDname && owner < table.nameCount; owner++) this.#warnIfHidden(owner);
     const ttl = this.ttl ?? DEFAULT_TTL;
@@ -111,7 +111,7 @@ export class ZoneBuilder {
   }
 
   /** As BIND does. Windows exports the addresses of name servers in other zones. */
-  #skipOutside(owner: string, at: Place): void {
+  #skipOutside(owner: string, at: SourceLine): void {
     this.#firstOutsideAt ??= at;
     const fix = "remove a stray final dot, or give it a [[zone]] of its own";
     this.#warn(at, `${owner} is outside the zone ${this.#apex} and is skipped; ${fix}`);
@@ -137,10 +137,10 @@ export class ZoneBuilder {
   }
 
   #placeOf(set: number): string {
-    return placeToText(this.#places.get(set));
+    return lineToText(this.#places.get(set));
   }
 
-  #warnIfDoubled(text: string, at: Place): void {
+  #warnIfDoubled(text: string, at: SourceLine): void {
     if (!`.${text}`.endsWith(`.${this.#apex}${this.#apex}`)) return;
     this.#warn(at, `${text} has the origin twice; a full name needs a final dot`);
   }
@@ -149,17 +149,17 @@ export class ZoneBuilder {
   #warnIfHidden(owner: number): void {
     const table = this.#table;
     const name = table.nameOf(owner);
-    const hider = ancestorsOf(name).find(
+    const dname = ancestorsOf(name).find(
       (ancestor) => ancestor.length >= this.origin.length && table.findSet(table.findName(ancestor), DNAME) !== NONE,
     );
-    if (hider === undefined) return;
-    const cause = `${absolute(name)} is hidden by the DNAME at ${absolute(hider)}; remove one of them`;
+    if (dname === undefined) return;
+    const cause = `${absolute(name)} is hidden by the DNAME at ${absolute(dname)}; remove one of them`;
     for (let set = table.firstSet(owner); set !== NONE; set = table.nextSet(set))
       this.#warn(this.#places.get(set), cause);
   }
 
-  #warn(at: Place, cause: string): void {
-    if (this.#warnings++ < MAX_WARNINGS) this.problems.warnings.push(`${placeToText(at)}: ${cause}`);
+  #warn(at: SourceLine, cause: string): void {
+    if (this.#warnings++ < MAX_WARNINGS) this.problems.warnings.push(`${lineToText(at)}: ${cause}`);
   }
 }
 

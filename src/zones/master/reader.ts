@@ -13,7 +13,7 @@ import { RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
 import { DEFAULT_TTL, type ZoneBuilder } from "./builder.ts";
 import { AGE_TIMESTAMP, isOriginTwice, refuseProviderAlias } from "./exported.ts";
 import { rangeFrom, substitute } from "./generate.ts";
-import { type Place, placeToText } from "./places.ts";
+import { type SourceLine, lineToText } from "./source-lines.ts";
 
 const MAX_RECORDS = 2_000_000;
 const MAX_TEXT_MEBIBYTES = 128;
@@ -97,13 +97,13 @@ export class MasterReader {
       } catch (error) {
         this.#stopped = error instanceof LimitReached || ++this.#errors === MAX_ERRORS;
         this.problems.errors.push(
-          `${placeToText(at)}: ${messageOf(error)}${this.#stopped ? " (the rest of the zone was not read)" : ""}`,
+          `${lineToText(at)}: ${messageOf(error)}${this.#stopped ? " (the rest of the zone was not read)" : ""}`,
         );
       }
     }
   }
 
-  #directive([directive, ...words]: string[], scope: Scope, at: Place): void {
+  #directive([directive, ...words]: string[], scope: Scope, at: SourceLine): void {
     const takes = (usage: string, least: number, most: number): void => {
       if (words.length < least || words.length > most) throw new Error(`write ${directive} ${usage}`);
     };
@@ -129,7 +129,7 @@ export class MasterReader {
     }
   }
 
-  #generate([range, ...template]: string[], scope: Scope, at: Place): void {
+  #generate([range, ...template]: string[], scope: Scope, at: SourceLine): void {
     // BIND takes data of several fields as one word in quotes.
     const [data] = template.slice(-1);
     if (isQuoted(data) && typeFromText(template[template.length - 2]) !== undefined) {
@@ -144,7 +144,7 @@ export class MasterReader {
     }
   }
 
-  #ownedRecord(all: string[], scope: Scope, at: Place): void {
+  #ownedRecord(all: string[], scope: Scope, at: SourceLine): void {
     const [owner, words] = [all[0], all.slice(1)];
     if (/^(#|\/\/)/.test(owner)) throw new Error(`a comment starts with ';', not with ${shown(owner)}`);
     scope.owner = nameFrom(owner, scope.origin);
@@ -156,14 +156,14 @@ export class MasterReader {
   }
 
   /** `hint` gives the likely cause, should the type be missing. */
-  #record(words: string[], scope: Scope, at: Place, hint: () => string): void {
+  #record(words: string[], scope: Scope, at: SourceLine, hint: () => string): void {
     if (++this.#records > MAX_RECORDS) throw new LimitReached(`the zone has over ${MAX_RECORDS} records; split it`);
     if (scope.owner === undefined) throw new Error("the first record has no owner; start its line with a name or @");
     const { ttl, type, dataWords } = readHead(words, hint);
     const data = dataFromWords(type, dataWords, scope.origin);
     if (type === RecordType.SOA && isOriginTwice(scope.owner, this.zone.origin)) {
       scope.owner = this.zone.origin;
-      this.problems.warnings.push(`${placeToText(at)}: the SOA's owner is taken for the origin; add its final dot`);
+      this.problems.warnings.push(`${lineToText(at)}: the SOA's owner is taken for the origin; add its final dot`);
     }
     // With no other TTL to go by, BIND takes the SOA's last field for the default.
     if (type === RecordType.SOA && (ttl ?? this.#lastTtl) === undefined) {

@@ -8,8 +8,8 @@ import { Rcode } from "../../wire/header.ts";
 import { decodeMessage, type Message, type ResourceRecord } from "../../wire/message.ts";
 import { type Name, sameName } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
-import { Chain } from "./chain.ts";
-import { Nsec3Proofs, NsecProofs, type Proofs } from "./proofs.ts";
+import { NsecChain } from "./chain.ts";
+import { Nsec3Proofs, NsecProofs, type ProofFinder } from "./proofs.ts";
 import { signaturesAt, signedSet, type ZoneRecords } from "./records.ts";
 import type { Signing } from "./signing.ts";
 
@@ -17,14 +17,14 @@ const { CNAME, DNAME, DS } = RecordType;
 const SIGNED_RCODES = new Set([Rcode.NoError, Rcode.NxDomain, Rcode.YxDomain]);
 
 export class SignedAnswers {
-  readonly #proofs: Proofs;
+  readonly #proofs: ProofFinder;
 
   constructor(
     private readonly zone: ZoneRecords,
     origin: Name,
     { chain: memory, nsec3 }: Signing,
   ) {
-    const chain = new Chain(memory);
+    const chain = new NsecChain(memory);
     this.#proofs = nsec3 === undefined ? new NsecProofs(chain) : new Nsec3Proofs(chain, origin, nsec3);
   }
 

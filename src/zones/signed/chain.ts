@@ -7,7 +7,7 @@ import { RecordTable } from "../table/table.ts";
  * The owners of a zone's NSEC or NSEC3 records. They have a table of their own, since in the zone's any number of
  * other names can lie between two of them.
  */
-export class Chain {
+export class NsecChain {
   readonly #owners: RecordTable;
 
   static build(owners: Name[]): SharedArrayBuffer {

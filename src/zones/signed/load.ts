@@ -7,7 +7,7 @@ import { type Nsec3Parameters, readNsec3, readNsec3Parameters, readSignature } f
 import type { ResourceRecord } from "../../wire/message.ts";
 import { type Name, nameToText, sameName } from "../../wire/name.ts";
 import { RecordType, typeToText } from "../../wire/types.ts";
-import { Chain } from "./chain.ts";
+import { NsecChain } from "./chain.ts";
 import { expiryWarning } from "./expiry.ts";
 import { signaturesAt, type ZoneRecords } from "./records.ts";
 import type { Expiry, Signing } from "./signing.ts";
@@ -44,7 +44,7 @@ export function loadSigning(
   }
   const warning = expiryWarning(name, expiry, Date.now() / 1000);
   if (warning !== undefined) problems.warn(key, warning);
-  return { chain: Chain.build(owners), nsec3, expiry };
+  return { chain: NsecChain.build(owners), nsec3, expiry };
 }
 
 function faultOf(

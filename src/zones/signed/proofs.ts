@@ -5,10 +5,10 @@ import { joined } from "../../wire/bytes.ts";
 import { labelOfHash, type Nsec3Parameters } from "../../wire/dnssec.ts";
 import { type Name, sameName } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
-import type { Chain } from "./chain.ts";
+import type { NsecChain } from "./chain.ts";
 
 /** Names are in lower case. `encloser` is the closest encloser of a name that does not exist. */
-export interface Proofs {
+export interface ProofFinder {
   readonly type: number;
   /** The types at a name that exists. */
   types(name: Name): Name[];
@@ -19,10 +19,10 @@ export interface Proofs {
 }
 
 /** RFC 4035 §3.1.3. An empty non-terminal has no record, and is shown by the one that covers it. */
-export class NsecProofs implements Proofs {
+export class NsecProofs implements ProofFinder {
   readonly type = RecordType.NSEC;
 
-  constructor(private readonly chain: Chain) {}
+  constructor(private readonly chain: NsecChain) {}
 
   types(name: Name): Name[] {
     return [this.chain.ownerFor(name)];
@@ -38,11 +38,11 @@ export class NsecProofs implements Proofs {
 }
 
 /** RFC 5155 §7.2. */
-export class Nsec3Proofs implements Proofs {
+export class Nsec3Proofs implements ProofFinder {
   readonly type = RecordType.NSEC3;
 
   constructor(
-    private readonly chain: Chain,
+    private readonly chain: NsecChain,
     private readonly origin: Name,
     private readonly parameters: Nsec3Parameters,
   ) {}

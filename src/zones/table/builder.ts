@@ -3,7 +3,7 @@ import { Labels } from "../../wire/labels.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
 import { foldByte, type Name } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
-import { Header, NONE, recordEnd, RecordField, SetField, SLOT_NAME_MASK, slotsFor, WORD_BYTES } from "./layout.ts";
+import { TableHeader, NONE, recordEnd, RecordField, SetField, SLOT_NAME_MASK, slotsFor, WORD_BYTES } from "./layout.ts";
 import { Names } from "./names.ts";
 import { Bytes, copyBytes, HashChains, Rows } from "./storage.ts";
 
@@ -172,11 +172,11 @@ export class TableBuilder {
     const names = this.#names;
     const bytes = new Uint8Array(buffer, offset, this.byteLength);
     const words = new Int32Array(buffer, offset, this.#indexWords);
-    const slots = words.subarray(Header.Words + names.count + 1);
-    words[Header.Names] = names.count;
-    words[Header.Slots] = slots.length;
-    words[Header.Records] = this.recordCount;
-    words[Header.Depth] = names.depth;
+    const slots = words.subarray(TableHeader.Words + names.count + 1);
+    words[TableHeader.Names] = names.count;
+    words[TableHeader.Slots] = slots.length;
+    words[TableHeader.Records] = this.recordCount;
+    words[TableHeader.Depth] = names.depth;
     let at = words.byteLength;
     const order = names.sorted(this.#originLabels ?? 0);
     order.forEach((name, rank) => {
@@ -184,16 +184,16 @@ export class TableBuilder {
       let slot = hash & (slots.length - 1);
       while (slots[slot] !== 0) slot = (slot + 1) & (slots.length - 1);
       slots[slot] = (hash & ~SLOT_NAME_MASK) | (rank + 1);
-      words[Header.Words + rank] = at;
+      words[TableHeader.Words + rank] = at;
       at = names.write(name, bytes, at);
       for (let set = this.firstSet(name); set !== NONE; set = this.nextSet(set)) at = this.#writeSet(set, bytes, at);
     });
-    words[Header.Words + names.count] = at;
+    words[TableHeader.Words + names.count] = at;
     return order;
   }
 
   get #indexWords(): number {
-    return Header.Words + this.nameCount + 1 + slotsFor(this.nameCount);
+    return TableHeader.Words + this.nameCount + 1 + slotsFor(this.nameCount);
   }
 
   #addSuffix(suffix: number): number {

@@ -10,7 +10,7 @@ import { readU16 } from "../../wire/bytes.ts";
 export const NONE = -1;
 export const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
-export const enum Header {
+export const enum TableHeader {
   Names,
   Slots,
   Records,

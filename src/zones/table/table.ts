@@ -4,7 +4,7 @@ import type { Labels } from "../../wire/labels.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
 import type { Name } from "../../wire/name.ts";
 import { RecordClass } from "../../wire/types.ts";
-import { Header, NONE, recordEnd, RecordField, SetField, SLOT_NAME_MASK, WORD_BYTES } from "./layout.ts";
+import { TableHeader, NONE, recordEnd, RecordField, SetField, SLOT_NAME_MASK, WORD_BYTES } from "./layout.ts";
 import { isSuffix } from "./names.ts";
 
 /**
@@ -22,12 +22,12 @@ export class RecordTable {
 
   constructor(buffer: ArrayBufferLike, offset: number = 0) {
     const words = (this.#words = new Int32Array(buffer, offset, (buffer.byteLength - offset) / WORD_BYTES));
-    this.nameCount = words[Header.Names];
-    this.recordCount = words[Header.Records];
-    this.bytes = new Uint8Array(buffer, offset, words[Header.Words + this.nameCount]);
-    this.#firstSlot = Header.Words + this.nameCount + 1;
-    this.#slotMask = words[Header.Slots] - 1;
-    this.#depth = words[Header.Depth];
+    this.nameCount = words[TableHeader.Names];
+    this.recordCount = words[TableHeader.Records];
+    this.bytes = new Uint8Array(buffer, offset, words[TableHeader.Words + this.nameCount]);
+    this.#firstSlot = TableHeader.Words + this.nameCount + 1;
+    this.#slotMask = words[TableHeader.Slots] - 1;
+    this.#depth = words[TableHeader.Depth];
   }
 
   /** A name, or one of its suffixes. */
@@ -39,7 +39,7 @@ export class RecordTable {
       if (held === 0) return NONE;
       if (((held ^ hash) & ~SLOT_NAME_MASK) !== 0) continue;
       const name = (held & SLOT_NAME_MASK) - 1;
-      if (isSuffix(labels, suffix, this.bytes, words[Header.Words + name])) return name;
+      if (isSuffix(labels, suffix, this.bytes, words[TableHeader.Words + name])) return name;
     }
   }
 
@@ -65,12 +65,12 @@ export class RecordTable {
 
   /** In lower case. */
   nameOf(name: number): Name {
-    const at = this.#words[Header.Words + name];
+    const at = this.#words[TableHeader.Words + name];
     return copyOf(this.bytes, at + 1, at + 1 + this.bytes[at]);
   }
 
   firstSet(name: number): number {
-    const at = this.#words[Header.Words + name];
+    const at = this.#words[TableHeader.Words + name];
     return this.#within(name, at + 1 + this.bytes[at]);
   }
 
@@ -124,6 +124,6 @@ export class RecordTable {
   }
 
   #within(name: number, set: number): number {
-    return set < this.#words[Header.Words + name + 1] ? set : NONE;
+    return set < this.#words[TableHeader.Words + name + 1] ? set : NONE;
   }
 }

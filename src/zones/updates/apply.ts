@@ -5,7 +5,7 @@ import { type Name, nameToText, sameName } from "../../wire/name.ts";
 import { isValidData } from "../../wire/presentation.ts";
 import { Field, MAX_TTL } from "../../wire/records.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import { type Grant, grantsName, grantsType } from "./grant.ts";
+import { type UpdateGrant, grantsName, grantsType } from "./grant.ts";
 import { describe, identityOf, isLater, isSingleton, Records, serialOf } from "./records.ts";
 import { Rejection, type UpdateRequest } from "./request.ts";
 
@@ -66,7 +66,7 @@ function isWellFormed({ class: form, type, ttl, data }: ResourceRecord): boolean
 }
 
 /** §3.3. Deleting a whole name takes the right to each type that it has. */
-function checkPermission(records: Records, change: ResourceRecord, grant: Grant): void {
+function checkPermission(records: Records, change: ResourceRecord, grant: UpdateGrant): void {
   const types = change.type === ANY ? typesDeletedBy(records, change) : [change.type];
   if (grantsName(grant, change.name) && types.every((type) => grantsType(grant, type))) return;
   throw new Rejection(Rcode.Refused, `the key's names and types do not cover ${describe(change)}`);

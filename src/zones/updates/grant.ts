@@ -6,7 +6,7 @@ import { type Name, nameFromText, nameToText } from "../../wire/name.ts";
 export type NamePattern = string[];
 
 /** A limit that is `undefined` allows everything. */
-export interface Grant {
+export interface UpdateGrant {
   /** As written in `[keys]`. */
   id: string;
   names: NamePattern[] | undefined;
@@ -25,12 +25,12 @@ export function parseNamePattern(written: string): NamePattern {
   return labels;
 }
 
-export function grantsName({ names }: Grant, name: Name): boolean {
+export function grantsName({ names }: UpdateGrant, name: Name): boolean {
   const labels = labelsOf(name);
   return names?.some((pattern) => matches(pattern, labels)) ?? true;
 }
 
-export function grantsType({ types }: Grant, type: number): boolean {
+export function grantsType({ types }: UpdateGrant, type: number): boolean {
   return types?.includes(type) ?? true;
 }
 

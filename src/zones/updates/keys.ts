@@ -6,12 +6,12 @@ import { originOf } from "../../config/supplied.ts";
 import { nameFromText, nameToText } from "../../wire/name.ts";
 import type { SharedSecret } from "../../wire/tsig.ts";
 import { RecordType } from "../../wire/types.ts";
-import { type Grant, parseNamePattern } from "./grant.ts";
+import { type UpdateGrant, parseNamePattern } from "./grant.ts";
 
 export interface TsigKey extends SharedSecret {
   /** The name that clients sign with, as `nameToText` gives it. */
   name: string;
-  grant: Grant;
+  grant: UpdateGrant;
 }
 
 type KeySettings = Config["keys"][string];
@@ -28,8 +28,8 @@ export function loadKeys(config: Config, problems: Problems): TsigKey[] {
     const secret = problems.attempt(at, () => secretOf(settings));
     const grant = grantOf(id, settings, problems);
     if (name === undefined || secret === undefined) continue;
-    const twin = keys.get(name)?.grant.id;
-    if (twin !== undefined) problems.error(at, `is the same DNS name as keys.${twin}; rename one`);
+    const duplicate = keys.get(name)?.grant.id;
+    if (duplicate !== undefined) problems.error(at, `is the same DNS name as keys.${duplicate}; rename one`);
     if (secret.length < LEAST_SECRET_BYTES) problems.warn(at, `the secret is short enough to guess; ${MAKE_ONE}`);
     keys.set(name, { name, algorithm: settings.algorithm, secret, grant });
   }
@@ -58,7 +58,7 @@ function secretOf(settings: KeySettings): Uint8Array | undefined {
   return Uint8Array.from(bytes);
 }
 
-function grantOf(id: string, { names, types }: KeySettings, problems: Problems): Grant {
+function grantOf(id: string, { names, types }: KeySettings, problems: Problems): UpdateGrant {
   if (types?.includes(RecordType.ANY)) problems.error(`keys.${id}.types`, "to allow any type, leave this setting out");
   const patterns = names && problems.attempt(`keys.${id}.names`, () => names.map(parseNamePattern));
   return { id, names: patterns, types };

@@ -2,7 +2,7 @@
 import type { ResourceRecord } from "../../wire/message.ts";
 import { RecordType } from "../../wire/types.ts";
 import type { RecordTable } from "../table/table.ts";
-import { identityOf, isLater, isSingleton, nextSerial, type Records, type RecordSet } from "./records.ts";
+import { identityOf, isLater, isSingleton, nextSerial, type Records, type RecordsByIdentity } from "./records.ts";
 
 export interface Edit {
   /** `deleted` and `retimed` are about a configured record, and lapse with it. */
@@ -40,7 +40,7 @@ export function fingerprintOf(table: RecordTable): string {
   return Bun.SHA256.hash(lines.toSorted().join("\n"), "hex");
 }
 
-export function editsBetween(configured: RecordSet, served: RecordSet): Edits {
+export function editsBetween(configured: RecordsByIdentity, served: RecordsByIdentity): Edits {
   const edits = new Map<string, Edit>();
   for (const [identity, record] of configured)
     if (!served.has(identity)) edits.set(identity, { kind: "deleted", record });

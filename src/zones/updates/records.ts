@@ -39,11 +39,11 @@ export function nextSerial(serial: number): number {
 }
 
 /** Records of one owner and type, by identity. */
-export type RecordSet = ReadonlyMap<string, ResourceRecord>;
+export type RecordsByIdentity = ReadonlyMap<string, ResourceRecord>;
 
-const EMPTY: RecordSet = new Map();
+const EMPTY: RecordsByIdentity = new Map();
 
-export function byIdentity(records: ResourceRecord[]): RecordSet {
+export function byIdentity(records: ResourceRecord[]): RecordsByIdentity {
   return new Map(records.map((record) => [identityOf(record), record]));
 }
 
@@ -65,7 +65,7 @@ export class Records {
     return [...this.#setsAt(name)].flatMap(([type, set]) => (set.size > 0 ? [type] : []));
   }
 
-  set(name: Name, type: number): RecordSet {
+  set(name: Name, type: number): RecordsByIdentity {
     return this.#setsAt(name).get(type) ?? EMPTY;
   }
 
@@ -106,7 +106,7 @@ export class Records {
   }
 
   /** Each owner that has been read or edited, as it is now. */
-  *fetched(): Generator<[Name, RecordSet]> {
+  *fetched(): Generator<[Name, RecordsByIdentity]> {
     for (const { name, sets } of this.#owners.values()) yield [name, new Map(sets.values().flatMap((set) => set))];
   }
 

@@ -2,7 +2,7 @@
 import type { Rcode } from "../../wire/header.ts";
 import { decodeMessage, type Question, type ResourceRecord } from "../../wire/message.ts";
 import { foldByte } from "../../wire/name.ts";
-import type { Grant } from "./grant.ts";
+import type { UpdateGrant } from "./grant.ts";
 
 /** The zone's name and the records' owners are in lower case. */
 export interface UpdateRequest {
@@ -10,7 +10,7 @@ export interface UpdateRequest {
   prerequisites: ResourceRecord[];
   changes: ResourceRecord[];
   /** Of the key that signed it. */
-  grant: Grant;
+  grant: UpdateGrant;
   /** The client's address, for the log. */
   client: string;
   /** Whether the client is outside `allowed_clients`. */

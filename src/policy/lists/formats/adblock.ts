@@ -3,12 +3,12 @@ import { parseNetwork } from "../../../wire/address.ts";
 import { RecordType } from "../../../wire/types.ts";
 import { plainDomain } from "../../patterns.ts";
 import { addressReply, NODATA, NXDOMAIN, recordReply, REFUSED, SERVFAIL, typeOf } from "../replies.ts";
-import { adblockReach, networkToText, regexReach, ruleOf } from "../targets.ts";
-import type { Effect, Reply, Rule } from "../types.ts";
+import { adblockCoverage, networkToText, regexCoverage, ruleOf } from "../targets.ts";
+import type { Effect, RuleReply, ListRule } from "../types.ts";
 
 const CODES = new Map(Object.entries({ NOERROR: NODATA, NXDOMAIN, REFUSED, SERVFAIL }));
 
-export function adblockRule(text: string, plain: Effect, exact: boolean): Rule {
+export function adblockRule(text: string, plain: Effect, exact: boolean): ListRule {
   const allows = text.startsWith("@@");
   const rule = allows ? text.slice(2) : text;
   const regex = /^\/(.+?)\/(?:\$([a-z~].*))?$/i.exec(rule);
@@ -16,11 +16,13 @@ export function adblockRule(text: string, plain: Effect, exact: boolean): Rule {
   const effect: Effect = { ...plain, action: allows ? "allow" : plain.action };
   for (const modifier of modifiers?.split(/(?<!\\),/).toSorted() ?? []) modify(effect, modifier);
   const byName = effect.types.length + effect.exceptTypes.length + effect.exceptDomains.length > 0;
-  const reach = regex ? regexReach(pattern) : adblockReach(pattern, exact, byName || effect.clients !== undefined);
-  if ((byName || effect.rewrites) && reach.target.kind === "network") {
+  const coverage = regex
+    ? regexCoverage(pattern)
+    : adblockCoverage(pattern, exact, byName || effect.clients !== undefined);
+  if ((byName || effect.rewrites) && coverage.target.kind === "network") {
     throw new Error("$dnstype, $denyallow and $dnsrewrite do not apply to addresses");
   }
-  return ruleOf(reach, effect);
+  return ruleOf(coverage, effect);
 }
 
 function modify(effect: Effect, modifier: string): void {
@@ -56,7 +58,7 @@ function clientOf(written: string): string {
 }
 
 /** A response code, an address, a name, or in full `CODE;TYPE;DATA`. */
-function rewriteOf(value: string): Reply {
+function rewriteOf(value: string): RuleReply {
   if (value === "") return NODATA;
   const full = /^(\w+);(\w*);(.*)$/.exec(value);
   if (full === null && !/^[A-Z]+$/.test(value)) {

@@ -1,7 +1,7 @@
 /** Lines of address lists: a range, or an address with counts or a remark after it. */
 import { type Address, isIPv4, type Network, parseAddress, parseNetwork } from "../../../wire/address.ts";
 import { ADDRESS_BITS, numberOf, wordsOf } from "../../../clients/networks.ts";
-import { SINK } from "../targets.ts";
+import { NULL_ADDRESS } from "../targets.ts";
 
 /** `first-last`, or DShield's columns: the first, the last and a count. */
 const RANGE = /^([\da-f.:]+)(?:\s*-\s*|\t(?=\S+\t\d))([\da-f.:]+)(?:$|[\s;,#])/i;
@@ -16,7 +16,7 @@ export function networksIn(text: string): Network[] | undefined {
   if (first !== undefined && last !== undefined) return networksBetween(first, last);
   if (/^(?:\d+\.){3}\d+-[\d.]+$/.test(text)) throw new Error("it is a broken range: write both addresses in full");
   const annotated = ANNOTATED.exec(text)?.[1];
-  const network = annotated === undefined || SINK.test(annotated) ? undefined : parseNetwork(annotated);
+  const network = annotated === undefined || NULL_ADDRESS.test(annotated) ? undefined : parseNetwork(annotated);
   return network && [network];
 }
 

@@ -1,7 +1,7 @@
 /** Pi-hole's regexes, which have no slashes around them, and have options after semicolons. */
 import { addressReply, DROP, NODATA, NXDOMAIN, REFUSED, typeOf } from "../replies.ts";
-import { regexReach, ruleOf } from "../targets.ts";
-import type { Effect, Rule } from "../types.ts";
+import { regexCoverage, ruleOf } from "../targets.ts";
+import type { Effect, ListRule } from "../types.ts";
 
 const REPLIES = new Map(Object.entries({ nodata: NODATA, nxdomain: NXDOMAIN, refused: REFUSED, none: DROP }));
 const OPTION = /;(?:querytype=|reply=|invert)/i;
@@ -10,7 +10,7 @@ const REGEX_MARK = /^\(*\^|\$\)*$|\\[.dw]|^\.[*+]/;
 const ADBLOCK_MARK = /^(?:\||@@)|[/=&]|\$[^|)]|[|^]$/;
 
 /** `undefined` if the text is no such regex. */
-export function piholeRule(written: string, plain: Effect): Rule | undefined {
+export function piholeRule(written: string, plain: Effect): ListRule | undefined {
   const text = written.replaceAll(/\(\?#[^)]*\)/g, "");
   const [source, ...options] = text.split(";");
   if (/\s/.test(text) || ADBLOCK_MARK.test(source)) return undefined;
@@ -20,7 +20,7 @@ export function piholeRule(written: string, plain: Effect): Rule | undefined {
   if (/^[$^.*+()]*$/.test(source) && effect.types.length + effect.exceptTypes.length === 0) {
     throw new Error("it would match every name");
   }
-  return ruleOf(regexReach(source), effect);
+  return ruleOf(regexCoverage(source), effect);
 }
 
 function apply(effect: Effect, option: string): void {

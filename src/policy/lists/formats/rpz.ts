@@ -1,8 +1,8 @@
 /** Response policy zones (draft-vixie-dnsop-dns-rpz), a line at a time, since one can have millions. */
 import { type Network, parseNetwork } from "../../../wire/address.ts";
 import { DROP, NODATA, NXDOMAIN, recordReply, typeOf } from "../replies.ts";
-import { nameReach, networkReach, type Reach, ruleOf } from "../targets.ts";
-import type { Effect, Reply, Rule } from "../types.ts";
+import { nameCoverage, networkCoverage, type Coverage, ruleOf } from "../targets.ts";
+import type { Effect, RuleReply, ListRule } from "../types.ts";
 
 /** The owner, which may be left out, then a TTL and a class in either order, the type and the data. */
 const RECORD = /^(\S*)\s+(?:(?:\d[\dsmhdw]*|IN)\s+){0,2}(CNAME|A|AAAA|TXT|MX|SOA|NS)\s+(\S.*)$/i;
@@ -24,7 +24,7 @@ export class PolicyZone {
   constructor(private readonly plain: Effect) {}
 
   /** `undefined` if the line is no part of a zone file. */
-  parse(written: string): Rule[] | undefined {
+  parse(written: string): ListRule[] | undefined {
     const line = (BEFORE_COMMENT.exec(written)?.[0] ?? "").trimEnd();
     if (this.continues) {
       this.continues = !line.includes(")") && !RECORD.test(line);
@@ -43,7 +43,7 @@ export class PolicyZone {
     return [this.#rule(this.#trigger(), type, data)];
   }
 
-  #direct(directive: string, value: string): Rule[] {
+  #direct(directive: string, value: string): ListRule[] {
     if (directive === "ORIGIN") {
       this.#origin = this.#inFull(value);
       if (value.endsWith(".")) this.#apex ||= this.#origin;
@@ -64,27 +64,27 @@ export class PolicyZone {
     return this.#owner.slice(0, -this.#apex.length - 1);
   }
 
-  #rule(trigger: string, type: string, data: string): Rule {
+  #rule(trigger: string, type: string, data: string): ListRule {
     const target = type === "CNAME" ? data.toLowerCase() : undefined;
     // An alias to the trigger itself is the older way to write passthru.
     const allows = this.plain.action === "allow" || target === "rpz-passthru." || target === `${trigger}.`;
     const action = allows ? { action: "allow" as const } : { reply: replyOf(type, target ?? data) };
-    return ruleOf(reachOf(trigger), { ...this.plain, closest: true, ...action });
+    return ruleOf(coverageOf(trigger), { ...this.plain, closest: true, ...action });
   }
 }
 
-function replyOf(type: string, data: string): Reply {
+function replyOf(type: string, data: string): RuleReply {
   const action = type === "CNAME" ? ACTIONS.get(data) : undefined;
   if (action !== undefined) return action;
   if (type === "CNAME" && /^rpz-[^.]*\.?$|^\*/.test(data)) throw new Error(`the RPZ action ${data} is not supported`);
   return recordReply(typeOf(type), data);
 }
 
-function reachOf(trigger: string): Reach {
+function coverageOf(trigger: string): Coverage {
   const kind = /\.(rpz-[a-z-]+)$/.exec(trigger)?.[1];
-  if (kind === "rpz-ip") return networkReach(networkOf(trigger));
+  if (kind === "rpz-ip") return networkCoverage(networkOf(trigger));
   if (kind !== undefined) throw new Error(`the RPZ trigger ${kind} is not supported`);
-  return trigger.startsWith("*.") ? nameReach(trigger.slice(2), "below") : nameReach(trigger, "name");
+  return trigger.startsWith("*.") ? nameCoverage(trigger.slice(2), "below") : nameCoverage(trigger, "name");
 }
 
 /** The prefix length, then the address backwards, with `zz` for IPv6's `::`. */

@@ -1,9 +1,15 @@
 import type { Log } from "../../../observe/log.ts";
 import type { Policy } from "../../../pipeline/stages.ts";
-import { Directory } from "../../../policy/devices/directory.ts";
+import { DeviceDirectory } from "../../../policy/devices/directory.ts";
 import { LeaseFile } from "../../../policy/devices/lease-file.ts";
 import type { Lease } from "../../../policy/devices/leases.ts";
-import { type DeviceView, groupsByAddress, leaseNames, NEWCOMER, NO_DEVICES } from "../../../policy/devices/view.ts";
+import {
+  type DeviceView,
+  groupsByAddress,
+  leaseNames,
+  UNIDENTIFIED,
+  NO_DEVICES,
+} from "../../../policy/devices/view.ts";
 import { valueAt } from "../../../clients/networks.ts";
 import type { Clock } from "../../../system/clock.ts";
 import { messageOf } from "../../../system/errors.ts";
@@ -22,7 +28,7 @@ type DevicePolicy = Pick<Policy, "config" | "groups">;
 
 /** Follows the neighbour table and the lease files on the main thread, and tells the workers what has changed. */
 export class DeviceMonitor {
-  directory = new Directory();
+  directory = new DeviceDirectory();
   view: DeviceView = NO_DEVICES;
   readonly #neighbourhood = new Neighbourhood();
   readonly #tracing = new Map<string, Promise<void>>();
@@ -48,7 +54,7 @@ export class DeviceMonitor {
     const known = new Map(this.#files.map((file) => [file.path, file]));
     this.#policy = policy;
     this.#files = (policy.config.devices?.lease_files ?? []).map((path) => known.get(path) ?? new LeaseFile(path));
-    [this.directory, this.view, this.#leases, this.#isOutdated] = [new Directory(), NO_DEVICES, [], true];
+    [this.directory, this.view, this.#leases, this.#isOutdated] = [new DeviceDirectory(), NO_DEVICES, [], true];
     // Loading the configuration has warned of these.
     for (const file of this.#files) file.refresh(this.clock.wall() / 1000);
     this.#faults = this.#files.flatMap(({ fault }) => fault ?? []);
@@ -81,7 +87,7 @@ export class DeviceMonitor {
   }
 
   async #search(client: Address): Promise<void> {
-    const isFound = (): boolean => this.#groupOf(client) !== NEWCOMER;
+    const isFound = (): boolean => this.#groupOf(client) !== UNIDENTIFIED;
     if (!isFound()) this.maintain();
     if (isFound()) return;
     solicit(client, this.#neighbourhood.links);
@@ -105,7 +111,7 @@ export class DeviceMonitor {
 
     const leases = this.#leases.flat();
     const { links, present, departed, silent } = this.#neighbourhood;
-    this.directory = new Directory(leases, present, departed.values);
+    this.directory = new DeviceDirectory(leases, present, departed.values);
     const change: Partial<DeviceView> = {};
     if (choosesGroups)
       change.groups = groupsByAddress(groups, this.directory, links.networks, [...links.own, ...silent.values.keys()]);

@@ -3,7 +3,7 @@ import { type Problems, readText } from "../../../config/problems.ts";
 import type { Config } from "../../../config/schema.ts";
 import { readAnchors } from "../../../dnssec/anchor-file.ts";
 import { type Anchor, ROOT_ANCHOR } from "../../../dnssec/anchors.ts";
-import { PRIVATE_ZONES } from "../../../policy/local/reserved.ts";
+import { PRIVATE_ZONES } from "../../../policy/local/reserved-domains.ts";
 import type { Routing } from "../../../upstreams/routes.ts";
 import { foldName } from "../../../wire/ancestry.ts";
 import { type Name, nameFromText, ROOT, sameName } from "../../../wire/name.ts";

@@ -6,18 +6,18 @@ const NAME_BYTES = 500;
 const RECORD_BYTES = 300;
 
 /** Bounds what one worker keeps of the names that it has decoded from the zones' tables, and of their answers. */
-export class Allowance {
+export class MemoryBudget {
   #bytes = 0;
 
-  get isSpent(): boolean {
+  get isExceeded(): boolean {
     return this.#bytes > MAX_BYTES;
   }
 
-  spendOn(records: ResourceRecord[]): void {
+  charge(records: ResourceRecord[]): void {
     this.#bytes += records.reduce((sum, { data }) => sum + RECORD_BYTES + 2 * data.length, NAME_BYTES);
   }
 
-  renew(): void {
+  reset(): void {
     this.#bytes = 0;
   }
 }

@@ -13,7 +13,7 @@ const MAX_LINES_PER_SECOND = 20;
 /** This thread's unsettled hooks, oldest first. They outlive a reload. */
 const waiting: { index: number; fail: (cause: Error) => void }[] = [];
 
-export class Guard {
+export class HookRunner {
   readonly #script = new Script("call()");
   readonly #scope: { call?: () => unknown } = createContext({ call: undefined });
   #second = 0;

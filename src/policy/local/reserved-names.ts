@@ -9,7 +9,7 @@ import { NameMap } from "../../wire/name-map.ts";
 import { MAX_LABEL_BYTES, type Name, nameFromText } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { LocalRecords } from "./records.ts";
-import { LOOPBACK_REVERSE, PRIVATE_ZONES, SPECIAL_DOMAINS, UNDELEGATED_DOMAINS } from "./reserved.ts";
+import { LOOPBACK_REVERSE, PRIVATE_ZONES, SPECIAL_DOMAINS, UNDELEGATED_DOMAINS } from "./reserved-domains.ts";
 import { addressRecord } from "./fields.ts";
 
 /** Short, so that clients soon see a name that the operator adds. */
@@ -23,24 +23,24 @@ interface Treatment {
   stage: string;
   reply: Canned | LocalRecords;
   /** Whether it holds against a forwarding rule. */
-  firm?: boolean;
+  beatsForwarding?: boolean;
   /** Whether the domain itself exists, as a delegation from its parent. */
   delegated?: boolean;
 }
 
-interface Guard extends Treatment {
+interface ReservedDomain extends Treatment {
   name: Name;
   detail: string;
 }
 
-function guardsFor(config: Config): Guard[] {
-  const guards: Guard[] = [];
+function reservedDomains(config: Config): ReservedDomain[] {
+  const all: ReservedDomain[] = [];
   const add = (domains: string[], treatment: Treatment, why: string): void => {
-    for (const domain of domains) guards.push({ ...treatment, name: nameFromText(domain), detail: `${domain} ${why}` });
+    for (const domain of domains) all.push({ ...treatment, name: nameFromText(domain), detail: `${domain} ${why}` });
   };
-  add(["localhost"], { stage: "special-use", reply: LOOPBACK, firm: true }, "is always loopback"); // RFC 6761 §6.3
+  add(["localhost"], { stage: "special-use", reply: LOOPBACK, beatsForwarding: true }, "is always loopback"); // RFC 6761 §6.3
   if (config.block_firefox_canary) {
-    const canary = { stage: "block_firefox_canary", reply: NO_SUCH_NAME, firm: true };
+    const canary = { stage: "block_firefox_canary", reply: NO_SUCH_NAME, beatsForwarding: true };
     add(["use-application-dns.net"], canary, "is denied, so that Firefox keeps to this resolver");
   }
   if (config.block_special_use || config.block_undelegated) {
@@ -56,16 +56,16 @@ function guardsFor(config: Config): Guard[] {
   if (config.block_undelegated) {
     add(UNDELEGATED_DOMAINS, { stage: "block_undelegated", reply: NO_SUCH_NAME }, "is not in the public DNS");
   }
-  return guards;
+  return all;
 }
 
 /** The low bits of a letter, which are the same in either case. */
 const LETTER_BITS = 5;
 const LETTER_MASK = (1 << LETTER_BITS) - 1;
-const SKETCHES = (MAX_LABEL_BYTES + 1) << (2 * LETTER_BITS);
+const SHAPES = (MAX_LABEL_BYTES + 1) << (2 * LETTER_BITS);
 
 /** A number made of the last label's length and first letter, and the length of the label before it. */
-function sketchName(bytes: Uint8Array, start: number): number {
+function shapeOf(bytes: Uint8Array, start: number): number {
   let label = 0;
   let lengthBefore = 0;
   for (let at = start; bytes[at] !== 0; at += bytes[at] + 1) {
@@ -76,10 +76,10 @@ function sketchName(bytes: Uint8Array, start: number): number {
 }
 
 /** Keeps from the upstreams the names that they have no business with. Every query passes here, hits included. */
-export class Guards implements Resolver {
-  readonly #guards = new NameMap<Guard>();
-  /** Marks the sketches that a guarded name can have. Nearly all other names are let through on this alone. */
-  readonly #suspects = new Uint8Array(SKETCHES);
+export class ReservedNames implements Resolver {
+  readonly #domains = new NameMap<ReservedDomain>();
+  /** Marks the shapes that a reserved name can have. Nearly all other names are let through on this alone. */
+  readonly #reservedShapes = new Uint8Array(SHAPES);
   readonly #blocksUnqualified: boolean;
 
   constructor(
@@ -87,32 +87,32 @@ export class Guards implements Resolver {
     private readonly next: Resolver,
   ) {
     this.#blocksUnqualified = config.block_unqualified;
-    for (const guard of guardsFor(config)) {
-      this.#guards.set(guard.name, guard);
-      const sketch = sketchName(guard.name, 0);
+    for (const domain of reservedDomains(config)) {
+      this.#domains.set(domain.name, domain);
+      const shape = shapeOf(domain.name, 0);
       // Any label can come before a top-level domain.
-      this.#suspects.fill(1, sketch, sketch + (isSingleLabel(guard.name, 0) ? 1 << LETTER_BITS : 1));
+      this.#reservedShapes.fill(1, shape, shape + (isSingleLabel(domain.name, 0) ? 1 << LETTER_BITS : 1));
     }
   }
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
-    const suspect = this.#suspects[sketchName(query.packet.bytes, HEADER_BYTES)] !== 0;
-    const answer = suspect ? this.#guarded(query) : undefined;
+    const mayBeReserved = this.#reservedShapes[shapeOf(query.packet.bytes, HEADER_BYTES)] !== 0;
+    const answer = mayBeReserved ? this.#answerReserved(query) : undefined;
     if (answer !== undefined) return answer;
     if (!this.#blocksUnqualified || !isUnqualified(query)) return this.next.resolve(query);
     query.trace?.("block_unqualified", "the name has only one label");
     return NO_SUCH_NAME.answer(query);
   }
 
-  #guarded(query: Query): Answer | undefined {
-    const guard = this.#guards.closest(query.labels);
-    if (guard === undefined || (query.forwarded && !guard.firm)) return undefined;
-    const atDelegation = guard.delegated && query.labels.length === guard.name.length;
+  #answerReserved(query: Query): Answer | undefined {
+    const domain = this.#domains.closest(query.labels);
+    if (domain === undefined || (query.forwarded && !domain.beatsForwarding)) return undefined;
+    const atDelegation = domain.delegated && query.labels.length === domain.name.length;
     // RFC 8375 §4: a client that validates needs the parent's proof that the zone is unsigned.
     if (atDelegation && query.type === RecordType.DS) return undefined;
-    query.trace?.(guard.stage, guard.detail);
+    query.trace?.(domain.stage, domain.detail);
     if (query.class !== RecordClass.IN) return emptyAnswer(query, Rcode.Refused, Source.Local);
-    return (atDelegation ? NO_DATA : guard.reply).answer(query);
+    return (atDelegation ? NO_DATA : domain.reply).answer(query);
   }
 }
 
