@@ -1,4 +1,5 @@
 import type { Log } from "../observe/log.ts";
+import { Throttle } from "../observe/throttle.ts";
 import type { Answer } from "../query/answer.ts";
 import type { HashSeed } from "../query/key.ts";
 import type { Query } from "../query/query.ts";
@@ -70,7 +71,7 @@ export class LoadLimit {
   readonly #networkHash: PrefixHash;
   readonly #addressHash: PrefixHash;
   #free: number;
-  #warnedAt = 0;
+  readonly #throttle = new Throttle(1);
 
   constructor(private readonly parts: LoadLimitParts) {
     this.#free = parts.capacity;
@@ -102,14 +103,13 @@ export class LoadLimit {
 
   /** The answer for a query that got no place. */
   turnAway(query: Query): Answer {
-    if (this.#warnedAt !== query.now) {
+    if (this.#throttle.admits(query.now)) {
       this.parts.log.warn(
         this.#sets.room(this.#sets.of(query.key.upstreamSet), this.#free) > 0
           ? `${formatAddress(query.client)} has its share of max_clients waiting for upstreams; failing its new misses`
           : "as many queries as max_clients allows are waiting for a set of upstreams; failing new misses for it",
       );
     }
-    this.#warnedAt = query.now;
     return failure(query, OVERLOADED);
   }
 

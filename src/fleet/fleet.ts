@@ -2,10 +2,12 @@
 import { flushWhere } from "../cache/flush.ts";
 import type { CacheStore } from "../cache/store.ts";
 import type { Log } from "../observe/log.ts";
+import { Throttle } from "../observe/throttle.ts";
 import type { Overrides } from "../policy/blocking/overrides.ts";
 import type { Pauses } from "../policy/blocking/pauses.ts";
 import type { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
+import { SerialQueue } from "../system/serial-queue.ts";
 import type { Rcode } from "../wire/header.ts";
 import type { Name } from "../wire/name.ts";
 import type { ZoneUpdater } from "../zones/updates/updater.ts";
@@ -25,7 +27,7 @@ import { RedisValue } from "./value.ts";
 const FORMAT = "v1";
 const ANSWER_FORMAT = "v2";
 const ZONE_FORMAT = "v2";
-const COMPLAIN_EVERY_MS = 60_000;
+const WARN_EVERY_SECONDS = 60;
 
 export interface FleetParts {
   plan: () => Policy;
@@ -46,9 +48,9 @@ export class Fleet {
   readonly #overrides: SharedOverrides;
   readonly #zones: SharedZones;
   readonly #firstAttempt: Promise<void>;
-  readonly #complainedAt = new Map<string, number>();
-  #reconciling = false;
-  #outOfDate = false;
+  /** By task. */
+  readonly #warnings = new Map<string, Throttle>();
+  readonly #reconcile = new SerialQueue().coalesce(() => this.#reconcileAll());
 
   constructor(private readonly parts: FleetParts) {
     const { plan, store, zones, pauses, overrides, clock, log } = parts;
@@ -142,21 +144,14 @@ export class Fleet {
     if (count > 0) this.parts.log.notice(`took ${count} cached answers from Redis`);
   }
 
-  /** One round at a time, and one more for all that was announced during it. */
-  async #reconcile(): Promise<void> {
-    this.#outOfDate = true;
-    if (this.#reconciling) return;
-    this.#reconciling = true;
-    while (this.#outOfDate && this.#link.up) {
-      this.#outOfDate = false;
-      await Promise.all([
-        this.#attempt("share flushes", this.#flushes.reconcile()),
-        this.#attempt("share pauses", this.#pauses.reconcile()),
-        this.#attempt("share overrides", this.#overrides.reconcile()),
-        this.#attempt("share dynamic records", this.#zones.reconcile()),
-      ]);
-    }
-    this.#reconciling = false;
+  async #reconcileAll(): Promise<void> {
+    if (!this.#link.up) return;
+    await Promise.all([
+      this.#attempt("share flushes", this.#flushes.reconcile()),
+      this.#attempt("share pauses", this.#pauses.reconcile()),
+      this.#attempt("share overrides", this.#overrides.reconcile()),
+      this.#attempt("share dynamic records", this.#zones.reconcile()),
+    ]);
   }
 
   /** The link reports an outage itself. This is for the rest, such as a Redis that is full. */
@@ -165,9 +160,8 @@ export class Fleet {
       await work;
     } catch (error) {
       const { clock, log } = this.parts;
-      if (!this.up || clock.now() - (this.#complainedAt.get(task) ?? -Infinity) < COMPLAIN_EVERY_MS) return;
-      this.#complainedAt.set(task, clock.now());
-      log.warn(`could not ${task}: ${messageOf(error)}`);
+      const throttle = this.#warnings.getOrInsert(task, new Throttle(1, WARN_EVERY_SECONDS));
+      if (this.up && throttle.admits(clock.seconds())) log.warn(`could not ${task}: ${messageOf(error)}`);
     }
   }
 }

@@ -1,5 +1,6 @@
 /** Requests that carry a TSIG record (RFC 8945): updates, and the queries that their clients send. */
 import type { Log } from "../observe/log.ts";
+import { Throttle } from "../observe/throttle.ts";
 import { Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { emptyAnswer } from "../query/replies.ts";
@@ -14,7 +15,6 @@ import { decodeUpdate, type SubmitUpdate } from "../zones/updates/request.ts";
 
 /** Anyone can send a bad signature, so each worker logs only so many. */
 const MAX_COMPLAINTS_A_MINUTE = 10;
-const MINUTE_MS = 60_000;
 /** RFC 2136 §2.2: the other flags are zero. */
 const UPDATE_REPLY_FLAGS = Flag.Response | Flag.OpcodeMask | Flag.Truncated | Flag.RcodeMask;
 
@@ -32,8 +32,7 @@ const UNREADABLE: TsigResult = { key: undefined, signer: undefined, rcode: Rcode
 
 export class TsigVerifier {
   readonly #keys: Map<string, TsigKey>;
-  #minute = 0;
-  #complaints = 0;
+  readonly #throttle = new Throttle(MAX_COMPLAINTS_A_MINUTE, 60);
 
   constructor(
     keys: TsigKey[],
@@ -54,18 +53,12 @@ export class TsigVerifier {
     if (error === TsigError.Malformed) return UNREADABLE;
     const signer = new ReplySigner(tsig, key, error, now);
     if (key !== undefined && error === TsigError.None) return { key, signer };
-    this.#complain(`request from ${formatAddress(signed.client)} with key ${name}: ${CAUSES[error]}`);
+    if (this.#throttle.admits(this.clock.seconds()))
+      this.log.notice(`request from ${formatAddress(signed.client)} with key ${name}: ${CAUSES[error]}`);
     // The reply spells out the key's name, which a forger could have compressed to get more bytes than were sent.
     const keyless = error === TsigError.BadKey || error === TsigError.BadSig;
     const amplifies = keyless && signed.protocol === "udp" && signer.bytes > signed.packet.length - signed.tsigAt;
     return { key: undefined, signer: amplifies ? undefined : signer, rcode: Rcode.NotAuth };
-  }
-
-  #complain(line: string): void {
-    const minute = Math.floor(this.clock.now() / MINUTE_MS);
-    if (minute !== this.#minute) this.#complaints = 0;
-    this.#minute = minute;
-    if (++this.#complaints <= MAX_COMPLAINTS_A_MINUTE) this.log.notice(line);
   }
 }
 

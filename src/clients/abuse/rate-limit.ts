@@ -1,5 +1,6 @@
 import type { RateLimitSettings, Rates } from "../../config/abuse.ts";
 import type { Log } from "../../observe/log.ts";
+import { Throttle } from "../../observe/throttle.ts";
 import { type Answer, DROPPED, Source } from "../../query/answer.ts";
 import type { HashSeed } from "../../query/key.ts";
 import type { Query } from "../../query/query.ts";
@@ -38,7 +39,7 @@ export class RateLimit {
   readonly #tierIndexes: NetworkMap;
   readonly #slipChance: number;
   readonly #time: RecentTime;
-  #quietUntil = 0;
+  readonly #throttle = new Throttle(1, LOG_INTERVAL_SECONDS);
   #unlogged = 0;
 
   constructor(
@@ -100,11 +101,10 @@ export class RateLimit {
 
   #report({ now, client, protocol }: Query): void {
     this.#unlogged++;
-    if (now < this.#quietUntil) return;
+    if (!this.#throttle.admits(now)) return;
     this.log.warn(
       `${formatAddress(client)} is over rate_limit on ${protocol}; queries limited since the last report: ${this.#unlogged}`,
     );
-    this.#quietUntil = now + LOG_INTERVAL_SECONDS;
     this.#unlogged = 0;
   }
 }

@@ -5,6 +5,7 @@ import { dirname } from "node:path";
 import { promisify } from "node:util";
 import type { Clock } from "../../system/clock.ts";
 import { hasCode, messageOf } from "../../system/errors.ts";
+import { SerialQueue } from "../../system/serial-queue.ts";
 import { LOG_FILE_MODE, STANDARD_STREAMS } from "../console.ts";
 import { backupPath, tidyBackups } from "./backups.ts";
 import type { DroppedLines } from "./memory.ts";
@@ -34,7 +35,7 @@ export class LogFile {
   #torn = false;
   #closed = false;
   #writing: Promise<void> | undefined;
-  #tidying = Promise.resolve();
+  readonly #tidying = new SerialQueue();
 
   constructor(
     private readonly path: string,
@@ -72,14 +73,14 @@ export class LogFile {
   /** Compresses and deletes backups, in the background. */
   tidy(): void {
     if (!this.#rotates) return;
-    this.#tidying = this.#tidying
-      .then(() => tidyBackups(this.path, this.rotation, this.parts.clock.wall()))
+    this.#tidying
+      .run(() => tidyBackups(this.path, this.rotation, this.parts.clock.wall()))
       .catch((error: unknown) => this.parts.warn(`cannot tidy the backups of ${this.path}: ${messageOf(error)}`));
   }
 
   async settle(): Promise<void> {
     await this.flush();
-    await this.#tidying;
+    await this.#tidying.settled;
   }
 
   /** Gives up on whatever is not yet written. */

@@ -9,6 +9,7 @@ import type { Observer } from "../observer.ts";
 import { protocolIndex } from "../outcomes.ts";
 import type { RecentMemory } from "../recent/recent.ts";
 import { RecentRing } from "../recent/ring.ts";
+import { Throttle } from "../throttle.ts";
 import { DroppedLines, type LogMemory } from "./memory.ts";
 import {
   encodeText,
@@ -52,8 +53,7 @@ export class Recorder implements Observer {
   readonly #clock: Clock;
   /** Whether a block is recorded with its list and rule. */
   readonly #tellsWhy: boolean;
-  #second = 0;
-  #limited = 0;
+  readonly #limited = new Throttle(MAX_LIMITED_PER_SECOND);
 
   constructor(
     private readonly settings: LogSettings | undefined,
@@ -80,8 +80,7 @@ export class Recorder implements Observer {
 
   /** dnscrypt-proxy's formats have no word for it, and leave it out. */
   limited(query: Query, reply: Answer): void {
-    if (query.now !== this.#second) [this.#second, this.#limited] = [query.now, 0];
-    if (!query.hasQuestion || ++this.#limited > MAX_LIMITED_PER_SECOND) return;
+    if (!query.hasQuestion || !this.#limited.admits(query.now)) return;
     this.#remember(query, reply, Source.Limited);
     if (this.settings?.queries?.format === "json" && this.#isLogged(query))
       this.#log(LogBit.Queries, query, reply, Source.Limited);

@@ -1,6 +1,7 @@
 /** Keeps a hook's faults to the query that met them. */
 import { createContext, Script } from "node:vm";
 import type { Log } from "../../observe/log.ts";
+import { Throttle } from "../../observe/throttle.ts";
 import type { Heartbeat } from "../../system/heartbeat.ts";
 import type { PluginSpec } from "./load.ts";
 
@@ -16,8 +17,7 @@ const waiting: { index: number; fail: (cause: Error) => void }[] = [];
 export class HookRunner {
   readonly #script = new Script("call()");
   readonly #scope: { call?: () => unknown } = createContext({ call: undefined });
-  #second = 0;
-  #lines = 0;
+  readonly #throttle = new Throttle(MAX_LINES_PER_SECOND);
 
   constructor(
     private readonly spec: PluginSpec,
@@ -41,8 +41,7 @@ export class HookRunner {
   }
 
   report(fault: string, now: number): void {
-    if (now !== this.#second) [this.#second, this.#lines] = [now, 0];
-    if (++this.#lines <= MAX_LINES_PER_SECOND) this.log.error(`plugin ${this.spec.path}: ${fault}`);
+    if (this.#throttle.admits(now)) this.log.error(`plugin ${this.spec.path}: ${fault}`);
   }
 
   #await(result: Promise<unknown>): Promise<unknown> {

@@ -1,4 +1,5 @@
 /** `[[rule]]`: the first rule whose condition holds decides what becomes of a query. */
+import { Throttle } from "../../observe/throttle.ts";
 import { type Answer, DROPPED, Source } from "../../query/answer.ts";
 import { Canned } from "../../query/canned.ts";
 import type { Query } from "../../query/query.ts";
@@ -123,15 +124,12 @@ class Rules implements Resolver, AnswerFilter {
 
   #inspector(key: string): (query: Query) => void {
     const { log } = this.context;
-    let second = 0;
-    let count = 0;
+    const throttle = new Throttle(MAX_INSPECTED_A_SECOND);
     return (query) => {
-      count = query.now === second ? count + 1 : 1;
-      second = query.now;
-      if (count <= MAX_INSPECTED_A_SECOND) {
+      if (throttle.admits(query.now)) {
         const client = `${formatAddress(query.client)} (${this.groups[query.group].name}) over ${query.protocol}`;
         log.notice(`${key}: ${nameToText(query.key.name)} ${typeToText(query.type)} from ${client}`);
-      } else if (count === MAX_INSPECTED_A_SECOND + 1) {
+      } else if (throttle.count === MAX_INSPECTED_A_SECOND + 1) {
         log.notice(`${key}: over ${MAX_INSPECTED_A_SECOND} matches in this second; the rest are not logged`);
       }
     };

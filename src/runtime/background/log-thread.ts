@@ -3,12 +3,13 @@ import { LogWriter } from "../../observe/logs/writer.ts";
 import type { LogMessage, LogRequest, LogReport } from "../../observe/logs/thread.ts";
 import { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
+import { SerialQueue } from "../../system/serial-queue.ts";
 
 declare const self: Worker;
 
 const report = (message: LogReport): void => self.postMessage(message);
 let writer: LogWriter | undefined;
-let queue = Promise.resolve();
+const queue = new SerialQueue();
 
 async function carryOut({ id, settings, memory, clock }: LogRequest): Promise<void> {
   if (writer === undefined) {
@@ -19,6 +20,6 @@ async function carryOut({ id, settings, memory, clock }: LogRequest): Promise<vo
 }
 
 self.addEventListener("message", ({ data }: MessageEvent<LogMessage>) => {
-  if ("id" in data) queue = queue.then(() => carryOut(data));
+  if ("id" in data) void queue.run(() => carryOut(data));
   else if (writer !== undefined) writer.devices = data.devices;
 });

@@ -7,6 +7,7 @@ import { versionOf } from "../../config/watched.ts";
 import { loadCertificates } from "../../listeners/certificates.ts";
 import type { Log } from "../../observe/log.ts";
 import { messageOf } from "../../system/errors.ts";
+import { SerialQueue } from "../../system/serial-queue.ts";
 import { loadLists, loadPlan, type Plan } from "./plan/plan.ts";
 import { listDates } from "./refresh/dates.ts";
 import { FileWatch } from "./watch.ts";
@@ -32,10 +33,10 @@ export class Reloader {
   readonly #certificates: FileWatch;
   /** What failed to load, and has not been loaded since. */
   readonly #failed = new Set<"configuration" | "lists" | "certificates">();
+  readonly #queue = new SerialQueue();
+  /** Requests that come during a reload share one more, which sees the files as they are after it. */
+  readonly reload = this.#queue.coalesce(() => this.#reload());
   #plan: Plan;
-  #running: Promise<unknown> = Promise.resolve();
-  #queued: Promise<ReloadOutcome> | undefined;
-  #jobs = 0;
 
   constructor(
     plan: Plan,
@@ -51,24 +52,14 @@ export class Reloader {
     return this.#failed.size === 0;
   }
 
-  /** Requests that come during a reload share one more, which sees the files as they are after it. */
-  reload(): Promise<ReloadOutcome> {
-    return (this.#queued ??= this.#inTurn(() => {
-      this.#queued = undefined;
-      return this.#reload();
-    }));
-  }
-
   /** Applies the plan in use once more, for a change that lies in none of its files. */
   reapply(): Promise<void> {
-    const applied = this.#inTurn(() => this.apply(this.#plan));
-    this.#running = applied.catch(() => {});
-    return applied;
+    return this.#queue.run(() => this.apply(this.#plan));
   }
 
   /** Reads the lists again and nothing else, so that a download never puts an unfinished edit into force. */
   recompileLists(): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#queue.run(async () => {
       const plan = this.#plan;
       const problems = new Problems(plan.file);
       const paths = plan.listSpecs.flatMap(({ files }) => files);
@@ -99,14 +90,9 @@ export class Reloader {
 
   /** Call it once a second. Certificates are renewed unattended, so they are watched even without hot reload. */
   watch(): void {
-    if (this.#jobs > 0) return;
+    if (this.#queue.length > 0) return;
     if (this.#plan.config.enable_hot_reload && this.#files.hasChanged()) void this.reload();
-    else if (this.#certificates.hasChanged()) void this.#inTurn(() => this.#renew());
-  }
-
-  #inTurn<Result>(job: () => Promise<Result>): Promise<Result> {
-    this.#jobs++;
-    return (this.#running = this.#running.then(job).finally(() => this.#jobs--));
+    else if (this.#certificates.hasChanged()) void this.#queue.run(() => this.#renew());
   }
 
   async #reload(): Promise<ReloadOutcome> {

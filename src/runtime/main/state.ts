@@ -8,6 +8,7 @@ import type { Log } from "../../observe/log.ts";
 import type { Clock } from "../../system/clock.ts";
 import { AtomicFile } from "../../system/atomic-file.ts";
 import { messageOf } from "../../system/errors.ts";
+import { SerialQueue } from "../../system/serial-queue.ts";
 import type { Routing } from "../../upstreams/routes.ts";
 import type { Name } from "../../wire/name.ts";
 import type { User } from "./privileges.ts";
@@ -44,7 +45,7 @@ export function giveStateTo(directory: string, { uid, gid }: User): void {
 export class CacheFile {
   readonly #path: string;
   #savedAt: number;
-  #saving = Promise.resolve();
+  readonly #saves = new SerialQueue();
 
   constructor(
     directory: string,
@@ -76,7 +77,7 @@ export class CacheFile {
 
   save(): Promise<void> {
     this.#savedAt = this.clock.now();
-    return (this.#saving = this.#saving.then(() => this.#write()));
+    return this.#saves.run(() => this.#write());
   }
 
   async #write(): Promise<void> {

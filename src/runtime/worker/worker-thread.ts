@@ -2,6 +2,7 @@
 import { messageOf } from "../../system/errors.ts";
 import { forgetAdopted, adoptedFds } from "../../system/adopted-sockets.ts";
 import { Level } from "../../observe/log.ts";
+import { SerialQueue } from "../../system/serial-queue.ts";
 import { Calls, type Envelope } from "../common/calls.ts";
 import type { MainCalls, WorkerCalls } from "../common/messages.ts";
 import { ServingWorker } from "./worker.ts";
@@ -9,24 +10,18 @@ import { ServingWorker } from "./worker.ts";
 declare const self: Worker;
 
 let worker: ServingWorker | undefined;
-let queue: Promise<unknown> = Promise.resolve();
-
-function inTurn<Result>(step: () => Result | Promise<Result>): Promise<Result> {
-  const done = queue.then(step);
-  queue = done.catch(() => {});
-  return done;
-}
+const queue = new SerialQueue();
 
 const calls: WorkerCalls = {
   configure: (number, setup) =>
-    inTurn(async () => {
+    queue.run(async () => {
       if (worker === undefined) worker = await ServingWorker.start(number, setup, main);
       else await worker.reconfigure(setup);
     }),
-  listen: (doors, queues) => inTurn(() => worker?.listeners.listen(doors, queues) ?? []),
-  changeZone: (change) => inTurn(() => worker?.changeZone(change)),
-  setDecisions: (decisions) => inTurn(() => worker?.setDecisions(decisions)),
-  setDevices: (change) => inTurn(() => worker?.setDevices(change)),
+  listen: (doors, queues) => queue.run(() => worker?.listeners.listen(doors, queues) ?? []),
+  changeZone: (change) => queue.run(() => worker?.changeZone(change)),
+  setDecisions: (decisions) => queue.run(() => worker?.setDecisions(decisions)),
+  setDevices: (change) => queue.run(() => worker?.setDevices(change)),
   adoptedFds: () => adoptedFds,
   tops: () => worker?.tops(),
   fetchKeys: async (zone, avoid) => worker?.fetchKeys(zone, avoid),

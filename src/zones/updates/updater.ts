@@ -1,5 +1,6 @@
 import type { Log } from "../../observe/log.ts";
 import { messageOf } from "../../system/errors.ts";
+import { SerialQueue } from "../../system/serial-queue.ts";
 import { Rcode } from "../../wire/header.ts";
 import { nameToText } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
@@ -33,7 +34,7 @@ export class ZoneUpdater {
   #dynamic = new Map<string, DynamicZone>();
   #current: ZoneData[] | undefined;
   #database: OverlayDatabase | undefined;
-  #lastTurn: Promise<unknown> = Promise.resolve();
+  readonly #queue = new SerialQueue();
   #waiting = 0;
   #closed = false;
   #handingOver = false;
@@ -109,18 +110,16 @@ export class ZoneUpdater {
 
   async close(): Promise<void> {
     this.#closed = true;
-    await this.#lastTurn;
+    await this.#queue.settled;
     this.#database?.close();
   }
 
   #inTurn(work: (deadline: number) => Promise<void>): Promise<void> {
     const deadline = performance.now() + MAX_WAIT_MS;
-    const turn = this.#lastTurn.then(() => {
+    return this.#queue.run(() => {
       if (this.#closed) throw new Error("the resolver is stopping");
       return work(deadline);
     });
-    this.#lastTurn = turn.catch(() => {});
-    return turn;
   }
 
   async #takeOver(deadline: number): Promise<void> {
