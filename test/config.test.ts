@@ -1,8 +1,5 @@
 import { expect, test } from "bun:test";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { configSchema } from "../src/config/schema.ts";
-import { BINARY, ROOT, run, scratchFolder } from "./support/harness.ts";
+import { BINARY, run, scratchFolder } from "./support/harness.ts";
 
 const SERVER = "[static.office]\nurl = 'udp://127.0.0.1:5300'\n";
 
@@ -81,13 +78,6 @@ test("dnscrypt-proxy.toml is the second choice, and a missing file is named", as
   );
   const missing = await run([BINARY, "--config", folder.path("absent.toml")]);
   expect(missing).toMatchObject({ status: 1, stderr: expect.stringMatching(/absent.toml.*no such file/) });
-});
-
-test("the docs describe every key", () => {
-  const docs = [...new Bun.Glob("docs/**/*.md").scanSync(ROOT)]
-    .map((file) => readFileSync(join(ROOT, file), "utf8"))
-    .join();
-  expect(Object.keys(configSchema.entries).filter((key) => !new RegExp(`[\`[]${key}\\b`).test(docs))).toEqual([]);
 });
 
 test("a misplaced secret is not quoted", async () => {

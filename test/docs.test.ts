@@ -48,15 +48,35 @@ describe.each(pages)("%s", (page) => {
   });
 });
 
-describe("the JSON Schema", () => {
+describe("what is generated from the schema", () => {
   const schema = JSON.parse(read("docs/resolver.schema.json"));
+  const printed = async (...args) => (await run([process.execPath, ...args], { cwd: ROOT })).stdout;
 
-  test("is current; renew it with `bun src/main.ts schema --docs docs > docs/resolver.schema.json; bun fmt`", async () => {
-    const { stdout } = await run([process.execPath, "src/main.ts", "schema", "--docs", "docs"], { cwd: ROOT });
-    expect(schema).toEqual(JSON.parse(stdout));
+  test("settings.md is current; renew it with scripts/settings-docs", async () => {
+    expect(read("docs/reference/settings.md")).toBe(await printed("scripts/settings-page.ts"));
   });
 
-  test("has types, ranges, defaults, choices and meanings", () => {
+  test("the JSON Schema is current; renew it with scripts/settings-docs", async () => {
+    expect(schema).toEqual(JSON.parse(await printed("src/main.ts", "schema")));
+  });
+
+  test("`schema --docs DIRECTORY` prints the same", async () => {
+    expect(JSON.parse(await printed("src/main.ts", "schema", "--docs", "docs"))).toEqual(schema);
+  });
+
+  test("every key, at any depth, has a description that settings.md shows", () => {
+    const keysIn = (node, at) =>
+      Object.entries((node.items ?? (node.properties ? node : node.additionalProperties))?.properties ?? {}).flatMap(
+        ([key, child]) => [[at + key, child.description], ...keysIn(child, `${at}${key}.`)],
+      );
+    const keys = new Map(keysIn(schema, ""));
+    expect([...keys.keys()]).toContain("rate_limit.forwarders.networks");
+    expect([...keys.keys()]).toContain("anonymized_dns.routes.via");
+    const page = read("docs/reference/settings.md");
+    expect([...keys].filter(([, description]) => !description || !page.includes(description))).toEqual([]);
+  });
+
+  test("the JSON Schema has types, ranges, defaults, choices and meanings", () => {
     const { timeout, zone, plugin, workers } = schema.properties;
     expect(timeout).toMatchObject({ type: "integer", minimum: 10, default: 5000 });
     expect(timeout.description).toContain("whole query");

@@ -1,36 +1,42 @@
-/** Rate limits, cookies and ANY. docs/reference/abuse-control.md says what each setting means. */
+/** Rate limits, cookies and ANY. */
 import * as v from "valibot";
 import { suppliable } from "./supplied.ts";
-import { flag, integer, list, named, network, table } from "./values.ts";
+import { about, array, flag, integer, list, named, network, table } from "./values.ts";
 
 const amount = integer(1, 10_000_000);
-const rates = { qps: amount, burst: v.optional(amount), name_qps: v.optional(amount), name_burst: v.optional(amount) };
+const rates = {
+  qps: about(amount)`Queries a second that a client can keep up`,
+  burst: about(v.optional(amount))`
+    Queries that a client can send at once after a pause; "qps" if unset. One web page can take 150`,
+  name_qps: about(v.optional(amount))`As "qps", for one client and one name, whatever the type. No limit if unset`,
+  name_burst: about(v.optional(amount))`As "burst", for one client and one name; "name_qps" if unset`,
+};
 
 export type Rates = v.InferOutput<v.ObjectSchema<typeof rates, undefined>>;
 
-const IDLE_NAME_BURST = "name_burst needs name_qps beside it";
+const NEEDS_NAME_QPS = "name_burst needs name_qps beside it";
 const usesNameBurst = ({ name_qps, name_burst }: Rates): boolean => name_burst === undefined || name_qps !== undefined;
 
-const networks = v.pipe(
-  v.array(network, "expected a list in [brackets]"),
-  v.nonEmpty("expected an address or a network"),
-);
+const networks = v.pipe(array(network), v.nonEmpty("expected an address or a network"));
 
 const forwarder = v.pipe(
-  table({ ...rates, networks }),
-  v.check((given) => usesNameBurst(given), IDLE_NAME_BURST),
+  table({ ...rates, networks: about(networks)`The forwarders' addresses and networks` }),
+  v.check((given) => usesNameBurst(given), NEEDS_NAME_QPS),
 );
 
 const rateLimit = v.pipe(
   table({
     ...rates,
-    slip: v.optional(integer(0, 100), 2),
-    ipv4_prefix: v.optional(integer(1, 32), 32),
-    ipv6_prefix: v.optional(integer(1, 128), 64),
-    exempt: list(network),
-    forwarders: named(forwarder),
+    slip: about(v.optional(integer(0, 100), 2))`
+      One limited UDP query in this many, at random, gets a truncated reply (TC), which invites TCP. 0 means none`,
+    ipv4_prefix: about(v.optional(integer(1, 32), 32))`IPv4 addresses that share this many bits are one client`,
+    ipv6_prefix: about(v.optional(integer(1, 128), 64))`The same for IPv6. Use 128 for the hosts of one IPv6 LAN`,
+    exempt: about(list(network))`Networks with no limit. Loopback is not exempt unless it is listed`,
+    forwarders: about(named(forwarder))`
+      Networks whose clients each get other limits, such as resolvers that ask for many. Nothing is inherited from
+      "[rate_limit]"`,
   }),
-  v.check((given) => usesNameBurst(given), IDLE_NAME_BURST),
+  v.check((given) => usesNameBurst(given), NEEDS_NAME_QPS),
 );
 
 export type RateLimitSettings = v.InferOutput<typeof rateLimit>;
@@ -46,8 +52,9 @@ const cookieSecret = v.pipe(
 );
 
 export const abuseSettings = {
-  rate_limit: v.optional(rateLimit),
-  cookies: flag(true),
-  ...suppliable("cookie_secret", v.optional(cookieSecret)),
-  minimal_any: flag(true),
+  rate_limit: about(v.optional(rateLimit))`Limits each client's queries. Without this table there is no limit`,
+  cookies: about(flag(true))`Answer DNS cookies`,
+  ...suppliable("cookie_secret", v.optional(cookieSecret))`
+    32 hex digits, the same on all servers behind one address. If unset, it is random at each start`,
+  minimal_any: about(flag(true))`Answer ANY queries without asking an upstream`,
 };

@@ -3,33 +3,39 @@ import * as v from "valibot";
 import { formatAddress, parseAddress } from "../wire/address.ts";
 import { placeholderFault } from "./secrets.ts";
 import { originOf, suppliable } from "./supplied.ts";
-import { flag, integer, ipEndpoint, table, text } from "./values.ts";
+import { about, flag, integer, ipEndpoint, table, text } from "./values.ts";
 
-/** It travels in an HTTP header, and nothing slows down a guesser. */
+/** It travels in an HTTP header, and wrong guesses are not slowed down, so it must be long. */
 const TOKEN = /^[!-~]{16,1024}$/;
 const MAKE_ONE = "make one with `openssl rand -hex 32`";
-/** A search reads them all, on the main thread. */
+/** A search of the recent queries reads them all, on the main thread. */
 const MAX_RECENT = 100_000;
 
-const written = table({
-  listen_address: ipEndpoint,
-  ...suppliable("token", v.optional(v.pipe(text, v.trim()))),
-  ...suppliable("metrics_token", v.optional(v.pipe(text, v.trim()))),
-  top: flag(false),
-  recent: v.optional(integer(0, MAX_RECENT), 0),
+const adminTable = table({
+  listen_address: about(ipEndpoint)`Where the admin API is served. A change needs a restart`,
+  ...suppliable("token", v.optional(v.pipe(text, v.trim())))`
+    The API's bearer token: 16 to 1024 ASCII characters, without spaces. Required unless the address is loopback. A
+    placeholder, such as "change-me", is an error`,
+  ...suppliable("metrics_token", v.optional(v.pipe(text, v.trim())))`
+    A second token of the same form, which opens "/metrics" and nothing else. It needs "token" beside it`,
+  top: about(flag(false))`Count the busiest names, blocked names and clients`,
+  recent: about(v.optional(integer(0, MAX_RECENT), 0))`
+    How many of the latest queries to keep in memory for "resolver log"`,
 });
 
-type Admin = v.InferOutput<typeof written>;
+type Admin = v.InferOutput<typeof adminTable>;
 
 const admin = v.pipe(
-  written,
+  adminTable,
   v.rawCheck(({ dataset, addIssue }) => {
     const message = dataset.typed ? accessFault(dataset.value) : undefined;
     if (message !== undefined) addIssue({ message });
   }),
 );
 
-export const adminSettings = { admin: v.optional(admin) };
+export const adminSettings = {
+  admin: about(v.optional(admin))`Metrics, health checks and the JSON API. Off without this table`,
+};
 
 export function tokenOf(config: { admin?: Admin | undefined }): string | undefined {
   return config.admin?.token;

@@ -1,11 +1,11 @@
-/** Lists, schedules, client groups and the blocked reply. docs/reference/blocking.md says what each setting means. */
+/** Lists, schedules, client groups and the blocked reply. */
 import * as v from "valibot";
 import { type Address, isIPv4, parseAddress } from "../wire/address.ts";
 import { device } from "./devices.ts";
 import { matchLog } from "./logs.ts";
 import { schedules } from "./schedules.ts";
 import { suppliable } from "./supplied.ts";
-import { choice, flag, list, named, network, parsed, path, seconds, table, text } from "./values.ts";
+import { about, array, choice, flag, list, named, network, parsed, path, seconds, table, text } from "./values.ts";
 
 export interface BlockAddresses {
   a: Address;
@@ -38,47 +38,61 @@ const period = parsed((given) => {
   return ms >= UNIT_MS.m && ms <= 365 * UNIT_MS.d ? ms : undefined;
 }, "a time in quotes from '1m' to '365d', such as '24h' or '1h30m'");
 
+const blockForm = parsed(parseBlockForm, "'hinfo', 'refused', 'nxdomain', 'null', 'a:IPV4' or 'a:IPV4,aaaa:IPV6'");
+const clientId = parsed((id) => /^[a-z\d-]{1,63}$/.exec(id.toLowerCase())?.[0], "up to 63 letters, digits and hyphens");
+
+const ruleList = table({
+  files: about(list(path))`Files of rules`,
+  rules: about(list(text))`Rules written here, one in each string`,
+  action: about(v.optional(choice("block", "allow"), "block"))`
+    What the list does to the names and addresses that it matches`,
+  exact: about(flag(false))`A bare name stands for itself alone, without its subdomains`,
+  url: about(v.optional(downloadUrl))`
+    Where the list is downloaded from: into the one entry of "files" or, with none, into "state_dir"`,
+  refresh: about(v.optional(period))`
+    How often the running server fetches "url", from "1m" to "365d". If unset, only "resolver lists update" does`,
+  required: about(flag(false))`
+    Fail a start or a reload while the list is missing or holds no rules, even with "refresh"`,
+  ...matchLog,
+});
+
+const group = table({
+  match: about(list(network))`
+    The group's addresses and networks. Each group but "default" needs this, "devices" or "ids"`,
+  devices: about(list(device))`MAC addresses and lease names that select the group, whatever the address`,
+  lists: about(v.optional(array(text)))`The names of the lists that apply: every list if unset, and none if "[]"`,
+  schedules: about(named(text))`A table from list name to schedule name. Such a list applies only during its schedule`,
+  servers: about(v.optional(array(text)))`
+    Servers to ask instead of the default ones: names, addresses and keywords, as in forwarding rules. Their answers are
+    cached apart`,
+  allow_only: about(flag(false))`
+    Block every name that no allow rule matches. Without "lists", only the allow lists then apply`,
+  safe_search: about(flag(false))`Have search engines filter their results`,
+  ...suppliable("ids", list(clientId))`
+    Client IDs that select the group, whatever the address. In a file or a variable, separate them by commas, spaces or
+    lines`,
+  roaming: about(flag(false))`Serve those IDs from outside "allowed_clients" too`,
+});
+
+const file = about(v.optional(path))`The file of rules. Groups refer to this list by the table's name`;
+
 export const blockingSettings = {
-  lists: named(
-    table({
-      files: list(path),
-      rules: list(text),
-      action: v.optional(choice("block", "allow"), "block"),
-      exact: flag(false),
-      url: v.optional(downloadUrl),
-      refresh: v.optional(period),
-      required: flag(false),
-      ...matchLog,
-    }),
-  ),
-  blocked_names: v.optional(table({ blocked_names_file: v.optional(path), ...matchLog }), {}),
-  allowed_names: v.optional(table({ allowed_names_file: v.optional(path), ...matchLog }), {}),
-  blocked_ips: v.optional(table({ blocked_ips_file: v.optional(path), ...matchLog }), {}),
-  allowed_ips: v.optional(table({ allowed_ips_file: v.optional(path), ...matchLog }), {}),
-  blacklist: v.optional(table({ blacklist_file: v.optional(path), ...matchLog }), {}),
-  whitelist: v.optional(table({ whitelist_file: v.optional(path), ...matchLog }), {}),
-  ip_blacklist: v.optional(table({ blacklist_file: v.optional(path), ...matchLog }), {}),
-  schedules,
-  clients: named(
-    table({
-      match: list(network),
-      devices: list(device),
-      lists: v.optional(v.array(text, "expected a list in [brackets]")),
-      schedules: named(text),
-      servers: v.optional(v.array(text, "expected a list in [brackets]")),
-      allow_only: flag(false),
-      safe_search: flag(false),
-      ...suppliable(
-        "ids",
-        list(parsed((id) => /^[a-z\d-]{1,63}$/.exec(id.toLowerCase())?.[0], "up to 63 letters, digits and hyphens")),
-      ),
-      roaming: flag(false),
-    }),
-  ),
-  blocked_query_response: v.optional(
-    parsed(parseBlockForm, "'hinfo', 'refused', 'nxdomain', 'null', 'a:IPV4' or 'a:IPV4,aaaa:IPV6'"),
-    "hinfo",
-  ),
-  reject_ttl: v.optional(seconds, 600),
-  refused_code_in_responses: flag(false),
+  blocked_query_response: about(v.optional(blockForm, "hinfo"))`
+    The reply to a blocked query: "hinfo", "refused", "nxdomain", "null", "a:IPV4" or "a:IPV4,aaaa:IPV6"`,
+  reject_ttl: about(v.optional(seconds, 600))`The TTL of that reply, in seconds`,
+  lists: about(named(ruleList))`A list of names and addresses to block or to allow`,
+  blocked_names: about(v.optional(table({ blocked_names_file: file, ...matchLog }), {}))`
+    dnscrypt-proxy's list of names to block`,
+  allowed_names: about(v.optional(table({ allowed_names_file: file, ...matchLog }), {}))`
+    dnscrypt-proxy's list of names to allow`,
+  blocked_ips: about(v.optional(table({ blocked_ips_file: file, ...matchLog }), {}))`
+    dnscrypt-proxy's list of addresses to block in answers`,
+  allowed_ips: about(v.optional(table({ allowed_ips_file: file, ...matchLog }), {}))`
+    dnscrypt-proxy's list of addresses to allow in answers`,
+  blacklist: about(v.optional(table({ blacklist_file: file, ...matchLog }), {}))`The old form of "[blocked_names]"`,
+  whitelist: about(v.optional(table({ whitelist_file: file, ...matchLog }), {}))`The old form of "[allowed_names]"`,
+  ip_blacklist: about(v.optional(table({ blacklist_file: file, ...matchLog }), {}))`The old form of "[blocked_ips]"`,
+  schedules: about(schedules)`Times of the week during which a list or a rule applies`,
+  clients: about(named(group))`
+    A group of clients with its own lists and servers. The group "default" takes the clients that are in no other`,
 };

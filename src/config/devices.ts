@@ -1,6 +1,6 @@
-/** Clients by MAC address or lease name. docs/reference/devices.md says what each setting means. */
+/** Clients by MAC address or lease name. */
 import * as v from "valibot";
-import { domain, list, outputPath, parsed, seconds, table } from "./values.ts";
+import { about, domain, list, outputPath, parsed, seconds, table } from "./values.ts";
 
 /** A MAC address in small letters with colons, from any of its usual spellings. */
 export function parseMac(text: string): string | undefined {
@@ -23,18 +23,20 @@ export const device = parsed(parseDevice, "a MAC address, or a lease name withou
 /** What a name has left after a label of 63 bytes. */
 const MAX_DOMAIN_BYTES = 191;
 
+const leaseDomain = v.pipe(
+  domain,
+  v.check((name) => name.length <= MAX_DOMAIN_BYTES, "is too long to take a host's name before it"),
+);
+
+const devices = table({
+  // They change with every lease, which is no reason to reload.
+  lease_files: about(list(outputPath))`
+    Lease files of dnsmasq, Kea (CSV) or ISC dhcpd. The format is recognised, and changes are followed without a
+    reload`,
+  domain: about(v.optional(leaseDomain))`Serve each lease's name under this domain, with A, AAAA and PTR records`,
+  ttl: about(v.optional(seconds, 60))`The TTL of those records, in seconds`,
+});
+
 export const deviceSettings = {
-  devices: v.optional(
-    table({
-      // They change with every lease, which is no reason to reload.
-      lease_files: list(outputPath),
-      domain: v.optional(
-        v.pipe(
-          domain,
-          v.check((name) => name.length <= MAX_DOMAIN_BYTES, "is too long to take a host's name before it"),
-        ),
-      ),
-      ttl: v.optional(seconds, 60),
-    }),
-  ),
+  devices: about(v.optional(devices))`Names for clients, from a DHCP server's leases`,
 };

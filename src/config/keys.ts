@@ -1,11 +1,11 @@
 /** Walks parsed TOML beside the schema: folds the keys' case, reports unknown keys and makes paths absolute. */
 import { resolve } from "node:path";
-import { meansUnset } from "./forgive.ts";
+import { meansUnset } from "./lenient.ts";
 import { didYouMean, nearest } from "./nearest.ts";
 import type { Problems } from "./problems.ts";
 import { configSchema } from "./schema.ts";
 import { supply } from "./supplied.ts";
-import { outputPath, path, type Shape } from "./values.ts";
+import type { Shape } from "./values.ts";
 
 type Table = Record<string, unknown>;
 
@@ -22,8 +22,8 @@ export function tidyKeys(document: Table, directory: string, secrets: RegExp, pr
     const { wrapped, item, value: named, entries } = shape;
     if (wrapped) return tidy(wrapped, value, at);
     if (typeof value === "string" && value !== "") {
-      if (shape === path) return problems.dependsOn(resolve(directory, value));
-      if (shape === outputPath) return resolve(directory, value);
+      if (shape.format === "path") return problems.dependsOn(resolve(directory, value));
+      if (shape.format === "output path") return resolve(directory, value);
     }
     if (item && Array.isArray(value)) return value.map((each, index) => tidy(item, each, `${at}[${index + 1}]`));
     // The schema library would take [[a list]] for a table. A value that it refuses gets the right message.

@@ -5,7 +5,7 @@ import { parse, TomlError } from "smol-toml";
 import * as v from "valibot";
 import { messageOf } from "../system/errors.ts";
 import { crossCheck } from "./cross-check.ts";
-import { forgive } from "./forgive.ts";
+import { correctValues } from "./lenient.ts";
 import { tidyKeys } from "./keys.ts";
 import { ConfigError, type Problems, readText } from "./problems.ts";
 import { type Config, configSchema } from "./schema.ts";
@@ -41,7 +41,7 @@ export function setFromCommandLine(settings: Record<string, unknown>): void {
 export function loadConfig(problems: Problems, secrets: RegExp = Secrets.forUpstreams): Config {
   const file = problems.configFile;
   const document = { ...commandLine, ...tidyKeys(readToml(file), dirname(resolve(file)), secrets, problems) };
-  forgive(document, problems);
+  correctValues(document, problems);
   let result = v.safeParse(configSchema, document);
   for (const issue of result.issues ?? []) problems.error(keyOf(issue), causeOf(issue));
   while (!result.success) {

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { suppliable } from "./supplied.ts";
-import { parsed, table, text } from "./values.ts";
+import { about, parsed, table, text } from "./values.ts";
 
 const NETWORK_SCHEMES = ["redis:", "rediss:", "valkey:", "valkeys:"];
 
@@ -24,7 +24,14 @@ const prefix = parsed(
 );
 
 const redis = v.pipe(
-  table({ url, ...suppliable("password", v.optional(text)), prefix: v.optional(prefix, "resolver:") }),
+  table({
+    url: about(url)`
+      "redis://", "rediss://" (TLS), "valkey://", "valkeys://", or "redis+unix:///path", which takes no password. Logs
+      show only the host and port, or the path`,
+    ...suppliable("password", v.optional(text))`The password, as it is, if "url" has none. A user name stays in "url"`,
+    prefix: about(v.optional(prefix, "resolver:"))`
+      Starts every key and channel. Give each fleet its own, even in different databases, since channels span them`,
+  }),
   // The client takes a password in the URL alone.
   v.rawTransform(({ dataset: { value }, addIssue }) => {
     if (value.password === undefined) return value;
@@ -36,4 +43,7 @@ const redis = v.pipe(
   }),
 );
 
-export const redisSettings = { redis: v.optional(redis) };
+export const redisSettings = {
+  redis: about(v.optional(redis))`
+    The Redis or Valkey server through which instances share answers, dynamic records, pauses and overrides`,
+};

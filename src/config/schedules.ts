@@ -1,6 +1,6 @@
 /** `[schedules.NAME]`: periods, and dnscrypt-proxy's ranges by day. */
 import * as v from "valibot";
-import { list, named, parsed, table } from "./values.ts";
+import { about, list, named, parsed, table } from "./values.ts";
 
 const MINUTES_PER_HOUR = 60;
 /** In the order of `Date.getUTCDay`. */
@@ -37,17 +37,27 @@ function parseTimeZone(given: string): string | undefined {
   }
 }
 
+const days = parsed(parseDays, "a day such as 'mon', a run such as 'sun-thu', 'weekdays' or 'weekend'");
+const timeZone = parsed(parseTimeZone, "a time zone's name, such as 'Europe/Berlin' or 'UTC'");
+
 const period = table({
-  days: list(parsed(parseDays, "a day such as 'mon', a run such as 'sun-thu', 'weekdays' or 'weekend'"), ["sun-sat"]),
-  from: v.optional(timeOfDay, "0:00"),
-  until: v.optional(timeOfDay, "0:00"),
+  days: about(list(days, ["sun-sat"]))`
+    The days on which the period starts: "mon", a run such as "fri-sun", "weekdays" or "weekend"`,
+  from: about(v.optional(timeOfDay, "0:00"))`The time of day at which it starts`,
+  until: about(v.optional(timeOfDay, "0:00"))`
+    It ends the next time that the clock shows this, so equal times mean a whole day`,
 });
-const day = list(table({ after: timeOfDay, before: timeOfDay }));
+
+const range = table({
+  after: about(timeOfDay)`The range's first minute, such as "21:00"`,
+  before: about(timeOfDay)`Its last minute, which is included. Equal times mean the whole day`,
+});
+const day = about(list(range))`dnscrypt-proxy's form: ranges within that day. A range never runs into the next day`;
 
 export const schedules = named(
   table({
-    periods: list(period),
-    time_zone: v.optional(parsed(parseTimeZone, "a time zone's name, such as 'Europe/Berlin' or 'UTC'")),
+    periods: about(list(period))`When the schedule is in force`,
+    time_zone: about(v.optional(timeZone))`A time zone's name, such as "Europe/Berlin". Local time if unset`,
     sun: day,
     mon: day,
     tue: day,

@@ -1,7 +1,7 @@
 /** Settings whose value can come from a file or an environment variable. No message here may quote such a value. */
 import * as v from "valibot";
 import { type Problems, readText } from "./problems.ts";
-import { path, type Shape, text } from "./values.ts";
+import { about, type Described, path, type Shape, text } from "./values.ts";
 
 type Table = Record<string, unknown>;
 
@@ -15,9 +15,14 @@ type Forms<Key extends string, Value> = Record<Key, Value> &
 export function suppliable<const Key extends string, Value extends v.GenericSchema>(
   key: Key,
   value: Value,
-): Forms<Key, Value> {
+): Described<Forms<Key, Value>> {
   // Computed keys lose their types.
-  return { [key]: value, [`${key}_file`]: v.optional(path), [`${key}_env`]: v.optional(variable) } as Forms<Key, Value>;
+  return (description) =>
+    ({
+      [key]: about(value)(description),
+      [`${key}_file`]: about(v.optional(path))([`Instead of "${key}": a file that holds it`]),
+      [`${key}_env`]: about(v.optional(variable))([`Instead of "${key}": an environment variable that holds it`]),
+    }) as Forms<Key, Value>;
 }
 
 /** Fills in those of a table's settings whose dotted path is `wanted`. `prefix` is the table's path, with its dot. */

@@ -1,7 +1,7 @@
 /** The kinds of value that settings take. Each message says what to write instead. */
 import { isIP } from "node:net";
 import * as v from "valibot";
-import { type Endpoint, type Network, parseEndpoint, parseNetwork } from "../wire/address.ts";
+import { type Endpoint, parseEndpoint, parseNetwork } from "../wire/address.ts";
 import type { Name } from "../wire/name.ts";
 import { domainFrom } from "./lines.ts";
 
@@ -14,11 +14,30 @@ export interface Shape {
   item?: Shape;
   value?: Shape;
   entries?: Record<string, Shape>;
-  options?: readonly unknown[];
   default?: unknown;
   pipe?: readonly Shape[];
   requirement?: unknown;
-  metadata?: Record<string, unknown>;
+  /** Ours: see `about`, `withFormat` and `choice`. */
+  description?: string;
+  format?: Format;
+  words?: string[];
+}
+
+/** What a text must hold, where many keys take the same. */
+type Format = "path" | "output path" | "ip:port" | "network" | "domain";
+
+export type Described<Result> = (text: readonly string[]) => Result;
+
+/**
+ * Gives a key its description: about(schema)`Text, with "code" in double quotes`. The JSON Schema and
+ * docs/reference/settings.md are made from it, by scripts/settings-docs.
+ */
+export function about<Value extends v.GenericSchema>(schema: Value): Described<Value> {
+  return ([description]) => ({ ...schema, description });
+}
+
+function withFormat<Value extends v.GenericSchema>(format: Format, schema: Value): Value {
+  return { ...schema, format };
 }
 
 /** A schema's own checks, without those of the schemas that it holds. */
@@ -36,11 +55,13 @@ export function rangeOf(shape: Shape): { minimum: number | undefined; maximum: n
 
 export const text = v.string("expected text in quotes");
 export const boolean = v.boolean("expected true or false");
+
+const notEmpty = v.nonEmpty<string, string>("expected a path");
 /** A path. Loading makes it absolute, starting from the configuration file's directory. */
-export const path = v.pipe(v.string("expected the name of a file, in quotes"), v.nonEmpty("expected a path"));
+export const path = withFormat("path", v.pipe(v.string("expected the name of a file, in quotes"), notEmpty));
 
 /** A path that is written, not read, so a change to it is no reason to reload. */
-export const outputPath = v.pipe(text, v.nonEmpty("expected a path"));
+export const outputPath = withFormat("output path", v.pipe(text, notEmpty));
 
 export function integer(least: number, most: number): Schema<number> {
   const message = `expected a whole number from ${least} to ${most}`;
@@ -54,11 +75,16 @@ export function flag(fallback: boolean): v.OptionalSchema<typeof boolean, boolea
   return v.optional(boolean, fallback);
 }
 
+/** For a list that means something else when it is left out than when it is empty. Others use `list`. */
+export function array<Item extends v.GenericSchema>(item: Item): v.ArraySchema<Item, string> {
+  return v.array(item, "expected a list in [brackets]");
+}
+
 export function list<Item extends v.GenericSchema>(
   item: Item,
   fallback: v.InferInput<Item>[] = [],
 ): v.OptionalSchema<v.ArraySchema<Item, string>, v.InferInput<Item>[]> {
-  return v.optional(v.array(item, "expected a list in [brackets]"), fallback);
+  return v.optional(array(item), fallback);
 }
 
 export function table<Entries extends v.ObjectEntries>(
@@ -90,20 +116,25 @@ export function parsed<Output>(parse: (text: string) => Output | undefined, expe
 export function choice<const Word extends string>(...words: Word[]): Schema<string, Word> {
   const expected = `one of ${words.map((word) => `'${word}'`).join(", ")}`;
   const word = parsed((given) => words.find((each) => each === given.toLowerCase()), expected);
-  return v.pipe(word, v.metadata({ enum: words }));
+  return Object.assign(word, { words });
 }
 
-export const ipEndpoint: Schema<string, Endpoint> = parsed((given) => {
+function parseIpEndpoint(given: string): Endpoint | undefined {
   const endpoint = parseEndpoint(given);
   return endpoint !== undefined && isIP(endpoint.host) !== 0 ? endpoint : undefined;
-}, "an IP address and a port, such as '127.0.0.1:53' or '[::1]:53'");
+}
 
-export const network: Schema<string, Network> = parsed(parseNetwork, "an address or a network, such as '192.0.2.0/24'");
-
-export const domain: Schema<string, Name> = parsed((given) => {
+function parseDomain(given: string): Name | undefined {
   try {
     return domainFrom(given);
   } catch {
     return undefined;
   }
-}, "a domain, such as 'example.com'");
+}
+
+export const ipEndpoint = withFormat(
+  "ip:port",
+  parsed(parseIpEndpoint, "an IP address and a port, such as '127.0.0.1:53' or '[::1]:53'"),
+);
+export const network = withFormat("network", parsed(parseNetwork, "an address or a network, such as '192.0.2.0/24'"));
+export const domain = withFormat("domain", parsed(parseDomain, "a domain, such as 'example.com'"));

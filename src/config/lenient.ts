@@ -37,7 +37,7 @@ export function meansUnset(key: string, value: unknown): boolean {
   return value === "" && MAY_BE_EMPTY.some((keys) => keys.test(key));
 }
 
-export function forgive(document: Record<string, unknown>, problems: Problems): void {
+export function correctValues(document: Record<string, unknown>, problems: Problems): void {
   const replace = (key: string, value: string | number, fault: string): void => {
     problems.warn(key, `${JSON.stringify(document[key])} is ${fault}; using ${JSON.stringify(value)}`);
     document[key] = value;
