@@ -61,7 +61,7 @@ export class AdminClient {
       throw new Error(`${this.address} gave HTTP ${response.status} and no JSON; is another program on that port?`);
     if (!response.ok)
       throw new RequestRejected("error" in reply ? String(reply.error) : `HTTP ${response.status}`, reply);
-    // The other end is this same program, which holds its replies to `Api`.
+    // The other end is this same program, whose replies are typed by `Api`.
     return reply as Api[Name]["reply"];
   }
 }

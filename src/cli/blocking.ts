@@ -1,11 +1,10 @@
 import type { Blocking } from "../admin/api.ts";
 import { EVERY_GROUP, MAX_PAUSE_SECONDS } from "../policy/blocking/pauses.ts";
-import { messageOf } from "../system/errors.ts";
 import { secondsFrom } from "../wire/text/words.ts";
 import { AdminClient } from "./admin-client.ts";
-import { type Command, parse, UsageError } from "./command.ts";
-import { print, printJson } from "./print.ts";
+import { type Command, parse, readArgument, UsageError } from "./command.ts";
 import { duration } from "./format.ts";
+import { print, printJson } from "./print.ts";
 
 export const command: Command = {
   usage: `Usage: resolver blocking [status] [--json] [--config FILE]
@@ -41,13 +40,9 @@ function requestFor(words: string[], group: string | undefined): (admin: AdminCl
 }
 
 export function secondsArgument(text: string): number {
-  try {
-    const seconds = secondsFrom(text, MAX_PAUSE_SECONDS);
-    if (seconds === 0) throw new Error("a duration is at least a second; leave it out for no end");
-    return seconds;
-  } catch (error) {
-    throw new UsageError(messageOf(error), { cause: error });
-  }
+  const seconds = readArgument(() => secondsFrom(text, MAX_PAUSE_SECONDS));
+  if (seconds === 0) throw new UsageError("a duration is at least a second; leave it out for no end");
+  return seconds;
 }
 
 function printState({ now, groups, pauses }: Blocking): void {

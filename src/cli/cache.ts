@@ -1,7 +1,7 @@
 import { AdminClient } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
-import { print, printJson } from "./print.ts";
 import { count, percent } from "./format.ts";
+import { print, printJson } from "./print.ts";
 
 export const command: Command = {
   usage: `Usage: resolver cache [stats] [--json] [--config FILE]

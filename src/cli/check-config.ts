@@ -1,13 +1,13 @@
 import { ConfigError } from "../config/problems.ts";
-import { printable } from "../observe/console.ts";
 import { listenAddressesOf, nameOf } from "../runtime/common/listen-addresses.ts";
 import { loadPlan, type Plan } from "../runtime/main/plan/plan.ts";
+import { printError } from "./print.ts";
 
 const MAX_SERVERS_SHOWN = 6;
 
 export async function checkConfig(configFile: string): Promise<void> {
   const plan = await loadPlan(configFile);
-  for (const warning of plan.warnings) console.error("warning: %s", printable(warning));
+  for (const warning of plan.warnings) printError(`warning: ${warning}`);
   if (plan.certificates.outOfDate.length > 0) throw new ConfigError(plan.certificates.outOfDate);
   console.log("%s is valid", plan.file);
   for (const [label, value] of summarise(plan)) console.log("  %s %s", label.padEnd(10), value);

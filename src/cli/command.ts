@@ -8,14 +8,23 @@ export interface Command {
   run(args: string[]): Promise<void>;
 }
 
-/** The command line is wrong, as opposed to the configuration or the world. */
+/** The command line is wrong, as opposed to the configuration or the network. */
 export class UsageError extends Error {}
+
+/** Turns an error in reading an argument into a `UsageError`. */
+export function readArgument<T>(read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw new UsageError(messageOf(error), { cause: error });
+  }
+}
 
 export type OptionValues<Options extends ParseArgsOptionsConfig> = ReturnType<
   typeof parseArgs<{ options: Options }>
 >["values"];
 
-export interface Arguments<Options extends ParseArgsOptionsConfig> {
+interface Arguments<Options extends ParseArgsOptionsConfig> {
   values: OptionValues<Options>;
   positionals: string[];
   /** The file named by `--config`, or else the default one. */

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { isOpenWithoutLimit, OPEN_RESOLVER } from "../config/exposure.ts";
+import { Host } from "../system/host.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { checkClock } from "./doctor/clock.ts";
 import type { Finding } from "./doctor/finding.ts";
-import { Host } from "../system/host.ts";
 import { checkKernel } from "./doctor/kernel.ts";
 import { checkLists } from "./doctor/lists.ts";
 import { checkPort } from "./doctor/port.ts";

@@ -1,23 +1,20 @@
 /** What `resolver explain` needs besides the configuration. */
-import { consoleSink, printable } from "../observe/console.ts";
-import { Level, Log } from "../observe/log.ts";
+import { allocateShared } from "../runtime/common/shared.ts";
+import { validating } from "../runtime/common/validation.ts";
 import { type Decisions, savedDecisions } from "../runtime/main/decisions.ts";
 import type { AnswerSource } from "../runtime/main/explain.ts";
 import type { Plan } from "../runtime/main/plan/plan.ts";
-import { allocateShared } from "../runtime/common/shared.ts";
-import { validating } from "../runtime/common/validation.ts";
 import { Clock } from "../system/clock.ts";
 import { Deadlines } from "../system/deadlines.ts";
 import { messageOf } from "../system/errors.ts";
 import { Forwarder } from "../upstreams/forwarder.ts";
 import { directoryOf } from "../zones/directory.ts";
 import { AdminClient } from "./admin-client.ts";
+import { printError, warningLog } from "./print.ts";
 
 const ADMIN_TIMEOUT_MS = 2000;
 const MAINTAIN_EVERY_MS = 100;
 const NONE: Decisions = { paused: [], overrides: [] };
-
-const note = (text: string): void => console.error("note: %s", printable(text));
 
 /** The running resolver's pauses and overrides, or else the saved ones. */
 export async function decisionsFor(
@@ -31,13 +28,13 @@ export async function decisionsFor(
       const { pauses, overrides = [] } = await running.call("blocking", undefined, ADMIN_TIMEOUT_MS);
       return { decisions: { paused: pauses.map(({ group }) => group), overrides }, running };
     } catch (error) {
-      note(`going by the files alone: ${messageOf(error)}`);
+      printError(`note: going by the files alone: ${messageOf(error)}`);
     }
   }
   try {
     return { decisions: config.state_dir === undefined ? NONE : savedDecisions(config.state_dir, new Clock()) };
   } catch (error) {
-    note(`leaving out the saved pauses and overrides: ${messageOf(error)}`);
+    printError(`note: leaving out the saved pauses and overrides: ${messageOf(error)}`);
     return { decisions: NONE };
   }
 }
@@ -46,7 +43,7 @@ export async function decisionsFor(
 export function fromUpstreams(plan: Plan): AnswerSource & Disposable {
   const { config, routing } = plan;
   const clock = new Clock();
-  const log = new Log(consoleSink(), Level.Warning);
+  const log = warningLog();
   const deadlines = new Deadlines(clock);
   const shared = allocateShared({ ...plan, config: { ...config, cache_size: 1 } }, clock);
   const secret = shared.cache.seed.join();

@@ -1,7 +1,5 @@
-import { explainedClient } from "../admin/explained-client.ts";
 import type { ExplainedClient, Explanation } from "../admin/control.ts";
-import { consoleSink, printable } from "../observe/console.ts";
-import { Level, Log } from "../observe/log.ts";
+import { explainedClient } from "../admin/explained-client.ts";
 import { DeviceMonitor } from "../runtime/main/devices/monitor.ts";
 import { explain } from "../runtime/main/explain.ts";
 import { loadPlan } from "../runtime/main/plan/plan.ts";
@@ -15,7 +13,7 @@ import { directoryOf } from "../zones/directory.ts";
 import type { AdminClient } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { decisionsFor, fromUpstreams } from "./explain-sources.ts";
-import { printJson } from "./print.ts";
+import { print, printJson, warningLog } from "./print.ts";
 import { questionFrom } from "./question.ts";
 
 const OPTIONS = {
@@ -42,7 +40,7 @@ If one is running with [admin], its pauses, overrides and cached answers count t
     const { values, positionals, configFile } = parse(args, OPTIONS);
     const question = questionFrom(positionals);
     const plan = withSavedAnchors(await loadPlan(configFile()));
-    const devices = new DeviceMonitor(plan, new Clock(), new Log(consoleSink(), Level.Warning));
+    const devices = new DeviceMonitor(plan, new Clock(), warningLog());
     const who = { client: values.client, clientId: values["client-id"], group: values.group };
     const asker = explainedClient(who, plan.groups, devices.directory);
     if (typeof asker === "string") throw new UsageError(asker);
@@ -62,7 +60,7 @@ If one is running with [admin], its pauses, overrides and cached answers count t
   },
 };
 
-/** Only if it has the answer: all else goes by the file, which may have been edited since the resolver loaded it. */
+/** Used only for a cached answer. Otherwise the file is explained, since it may be newer than the running resolver. */
 async function fromItsCache(
   running: AdminClient,
   { name, type }: Question,
@@ -78,5 +76,5 @@ function printExplanation({ steps, result, records, upstreamAnswer }: Explanatio
   if (upstreamAnswer === "unknown")
     rows.push({ stage: "", detail: "an alias or address in it may be blocked; --ask shows that" });
   const width = Math.max(...rows.map(({ stage }) => stage.length));
-  for (const { stage, detail } of rows) console.log("%s  %s", stage.padEnd(width), printable(detail));
+  for (const { stage, detail } of rows) print(`${stage.padEnd(width)}  ${detail}`);
 }

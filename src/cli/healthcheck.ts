@@ -3,14 +3,13 @@ import { encodeQuery } from "../wire/edns.ts";
 import { Flag } from "../wire/header.ts";
 import { nameFromText } from "../wire/name.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
-import { serverToAsk, withTransport } from "./server.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print } from "./print.ts";
+import { exchangeWithRetries, serverToAsk, withTransport } from "./server.ts";
 
 /** No setting sends this name upstream (RFC 6761 §6.3), so an outage there does not get the resolver restarted. */
 const QUESTION = { name: nameFromText("localhost"), type: RecordType.A, class: RecordClass.IN };
-const TRIES = 3;
-const TRY_MS = 700;
+const TRIES_MS = [700, 700, 700];
 
 export const command: Command = {
   usage: `Usage: resolver healthcheck [--server ADDRESS] [--config FILE]
@@ -24,16 +23,12 @@ Exits with 0 if the resolver replies to a query for localhost. It needs neither 
     if (positionals.length > 0) throw new UsageError(`unexpected '${positionals[0]}'`);
     const [server, config] = serverToAsk(values.server, configFile);
     const query = encodeQuery(QUESTION, Flag.RecursionDesired);
-    // Even REFUSED is a sign of life: allowed_clients may leave this host out.
-    await withTransport(server, config, async (transport) => {
-      for (let tries = 1; ; tries++) {
-        try {
-          return await transport.exchange(query, TRY_MS);
-        } catch (error) {
-          if (tries === TRIES) throw new Error(`no reply from ${server.name}: ${messageOf(error)}`, { cause: error });
-        }
-      }
-    });
+    // Even REFUSED counts as a reply, since allowed_clients may leave this host out.
+    await withTransport(server, config, (transport) => exchangeWithRetries(transport, query, TRIES_MS)).catch(
+      (cause) => {
+        throw new Error(`no reply from ${server.name}: ${messageOf(cause)}`, { cause });
+      },
+    );
     print(`${server.name} answers.`);
   },
 };

@@ -1,7 +1,6 @@
 import { importConfig } from "../config/import/import.ts";
 import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
-import { printable } from "../observe/console.ts";
 import { listSpecs } from "../policy/blocking/load.ts";
 import { LineParser } from "../policy/lists/syntax.ts";
 import { loadRules } from "../policy/rules/load.ts";
@@ -10,6 +9,7 @@ import { loadServers } from "../upstreams/catalog/servers.ts";
 import { Routes } from "../upstreams/routes.ts";
 import { loadZones } from "../zones/load.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { printError } from "./print.ts";
 
 export const command: Command = {
   usage: `Usage: resolver import FILE > resolver.toml
@@ -32,7 +32,7 @@ Standard error lists what was left out, what changed its meaning, and what is le
     const lines = notes.map(({ kind, key, text }) => `${kind}: ${key}: ${text}`);
     lines.push(...loadErrorsIn(config).map((error) => `to do: ${error}`));
     lines.push(...skippedRules(config).map((rule) => `left out: ${rule}`));
-    for (const line of new Set(lines.toSorted())) console.error("%s", printable(line));
+    for (const line of new Set(lines.toSorted())) printError(line);
   },
 };
 

@@ -7,7 +7,7 @@ import { formatHint } from "../policy/lists/formats/guess.ts";
 import type { ListReport, ListSpec } from "../policy/lists/types.ts";
 import { compileOffThread } from "../runtime/main/plan/compile.ts";
 import { type Command, parse, UsageError } from "./command.ts";
-import { print, printJson } from "./print.ts";
+import { print, printError, printJson } from "./print.ts";
 import { DEFAULT_IDLE_TIMEOUT_SECONDS, updateAll } from "./update/all.ts";
 
 const JSON_VERSION = 1;
@@ -61,7 +61,7 @@ async function update(configFile: string, idleTimeoutSeconds: number): Promise<v
   )) {
     tried++;
     if (failed) failures++;
-    if (failed) console.error("error: %s", printable(`${key}: ${text}`));
+    if (failed) printError(`error: ${key}: ${text}`);
     else print(`${key}: ${text}`);
   }
   if (tried === 0) print("Nothing to update: no list or source has a URL.");

@@ -4,6 +4,7 @@ import { OUTCOMES } from "../observe/outcomes.ts";
 import { messageOf } from "../system/errors.ts";
 import { AdminClient, RequestRejected } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
+import { printError } from "./print.ts";
 
 const POLL_MS = 250;
 const RESULTS = Object.keys(OUTCOMES);
@@ -49,7 +50,7 @@ It needs [admin], with a line such as recent = 10000.
     const { queries, cursor } = await admin.call("log", { ...filter, limit });
     for (const query of queries) show(query);
     if (values.follow) return follow(admin, filter, cursor, show);
-    if (queries.length === 0) note("no recent query matches");
+    if (queries.length === 0) printError("no recent query matches");
   },
 };
 
@@ -76,19 +77,15 @@ async function follow(admin: AdminClient, filter: RecentRequest, after: string, 
       reply = await admin.call("log", { ...filter, after, limit: MAX_RECENT_REPLY });
     } catch (error) {
       if (error instanceof RequestRejected) throw error;
-      if (!isUnreachable) note(`${messageOf(error)} (still trying)`);
+      if (!isUnreachable) printError(`${messageOf(error)} (still trying)`);
       isUnreachable = true;
       continue;
     }
-    if (reply.missed) note("some queries are left out: they came faster than they could be read");
+    if (reply.missed) printError("some queries are left out: they came faster than they could be read");
     for (const query of reply.queries) show(query);
     after = reply.cursor;
     isUnreachable = false;
   }
-}
-
-function note(text: string): void {
-  console.error("%s", printable(text));
 }
 
 function lineOf(query: RecentQuery): string {

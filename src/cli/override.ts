@@ -1,14 +1,14 @@
 /** `resolver allow` and `resolver block`. */
 import type { Blocking } from "../admin/api.ts";
+import { hostFrom } from "../config/lines.ts";
 import { EVERY_GROUP } from "../policy/blocking/pauses.ts";
 import type { ListAction } from "../policy/lists/types.ts";
 import { nameToText } from "../wire/name.ts";
 import { AdminClient } from "./admin-client.ts";
 import { secondsArgument } from "./blocking.ts";
-import { type Command, parse, UsageError } from "./command.ts";
-import { print, printJson } from "./print.ts";
-import { hostArgument } from "./question.ts";
+import { type Command, parse, readArgument, UsageError } from "./command.ts";
 import { duration } from "./format.ts";
+import { print, printJson } from "./print.ts";
 
 const OPTIONS = { group: { type: "string" }, undo: { type: "boolean" }, json: { type: "boolean" } } as const;
 
@@ -49,7 +49,7 @@ function requestFor(
     return (admin) => admin.call("blocking", undefined);
   }
   if (words.length > (undo ? 1 : 2)) throw new UsageError(`expected one name${undo ? "" : ", and perhaps a duration"}`);
-  const name = nameToText(hostArgument(words[0]));
+  const name = nameToText(readArgument(() => hostFrom(words[0])));
   if (undo) return (admin) => admin.call("undo", { name, group });
   const seconds = words.length === 1 ? undefined : secondsArgument(words[1]);
   return (admin) => admin.call(action, { name, group, seconds });

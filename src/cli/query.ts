@@ -17,15 +17,15 @@ import { dataToText } from "../wire/presentation.ts";
 import { locateRecords } from "../wire/records.ts";
 import { absolute } from "../wire/text/words.ts";
 import { RecordType, typeToText } from "../wire/types.ts";
-import { serverToAsk, reachable, withTransport } from "./server.ts";
 import { followChain } from "./chain/follow.ts";
 import { chainLines, isBroken } from "./chain/lines.ts";
 import { extendedErrorIn } from "./chain/one-server.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printJson } from "./print.ts";
 import { questionFrom } from "./question.ts";
+import { reachable, serverToAsk, withTransport } from "./server.ts";
 
-/** Past `timeout`, so that the resolver's own account of a failure arrives. */
+/** Added to `timeout`, so that the resolver's own SERVFAIL has time to arrive. */
 const GRACE_MS = 1000;
 const WILDCARD_LABEL = Buffer.from("\x01*");
 const HEADER_RCODE_BITS = 4;
@@ -110,7 +110,7 @@ Asks the running resolver, and prints its reply. An IP address is looked up in r
     const query = encodeQuery(question, Flag.RecursionDesired | Flag.AuthenticData, values.dnssec);
     const report = await ask(server, config, query);
     if (values.json) printJson(report);
-    else for (const line of linesOf(report)) print(line);
+    else linesOf(report).forEach(print);
   },
 };
 
@@ -119,6 +119,7 @@ function questionIn(words: string[]): Question {
   const address = parseAddress(name);
   if (address !== undefined) {
     const bytes = addressToBytes(address);
+    // Unlike `pointerName`, this keeps an IPv4-mapped address under ip6.arpa.
     return questionFrom([reverseName(isIP(name) === 4 ? bytes.subarray(-IPV4_BYTES) : bytes), type, ...extra]);
   }
   const question = questionFrom(words);

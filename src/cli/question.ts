@@ -1,22 +1,12 @@
 import { hostFrom } from "../config/lines.ts";
-import { messageOf } from "../system/errors.ts";
 import type { Question } from "../wire/message.ts";
-import type { Name } from "../wire/name.ts";
 import { RecordClass, typeFromText } from "../wire/types.ts";
-import { UsageError } from "./command.ts";
+import { readArgument, UsageError } from "./command.ts";
 
 /** Reads the arguments `NAME [TYPE]`. */
 export function questionFrom([name, typeText = "A", ...extra]: string[]): Question {
   if (name === undefined || extra.length > 0) throw new UsageError("expected a name, and a type if not A");
   const type = typeFromText(typeText);
   if (type === undefined) throw new UsageError(`'${typeText}' is not a record type`);
-  return { name: hostArgument(name), type, class: RecordClass.IN };
-}
-
-export function hostArgument(text: string): Name {
-  try {
-    return hostFrom(text);
-  } catch (error) {
-    throw new UsageError(messageOf(error), { cause: error });
-  }
+  return { name: readArgument(() => hostFrom(name)), type, class: RecordClass.IN };
 }

@@ -1,11 +1,8 @@
 /** Asking one server from the command line. */
 import { isIP } from "node:net";
-import * as v from "valibot";
 import { loadConfig, Secrets } from "../config/load.ts";
 import { ConfigError, Problems } from "../config/problems.ts";
 import { type Config, configSchema } from "../config/schema.ts";
-import { consoleSink } from "../observe/console.ts";
-import { Level, Log } from "../observe/log.ts";
 import { Clock } from "../system/clock.ts";
 import { createLookup } from "../upstreams/bootstrap.ts";
 import { transportFor } from "../upstreams/connect.ts";
@@ -15,6 +12,8 @@ import type { Transport } from "../upstreams/transport.ts";
 import { type Endpoint, isIPv4, isUnspecified, parseAddress, parseEndpoint } from "../wire/address.ts";
 import { DNS_PORT } from "../wire/ports.ts";
 import { UsageError } from "./command.ts";
+import { warningLog } from "./print.ts";
+import * as v from "valibot";
 
 const MAINTAIN_EVERY_MS = 100;
 
@@ -25,7 +24,7 @@ export async function withTransport<T>(
   use: (transport: Transport) => Promise<T>,
 ): Promise<T> {
   const clock = new Clock();
-  const log = new Log(consoleSink(), Level.Warning);
+  const log = warningLog();
   const lookup = createLookup(config, clock, log);
   const transport = transportFor(server.target, { name: server.name, settings: config, clock, log, lookup });
   const maintenance = setInterval(() => transport.maintain(), MAINTAIN_EVERY_MS);
@@ -35,6 +34,17 @@ export async function withTransport<T>(
     clearInterval(maintenance);
     transport.close();
   }
+}
+
+/** Tries once for each timeout, and throws the last error. */
+export function exchangeWithRetries(
+  transport: Transport,
+  query: Uint8Array,
+  timeoutsMs: number[],
+): Promise<Uint8Array> {
+  const [timeoutMs, ...rest] = timeoutsMs;
+  const reply = transport.exchange(query, timeoutMs);
+  return rest.length === 0 ? reply : reply.catch(() => exchangeWithRetries(transport, query, rest));
 }
 
 /** The resolver that runs with this configuration, by its first plain listener. */
@@ -58,7 +68,7 @@ export function reachable({ host, port }: Endpoint): Endpoint {
   return { host: isIPv4(address) ? "127.0.0.1" : "::1", port };
 }
 
-/** Minds the errors under `key` alone: a running resolver outlives a bad edit, and must stay within reach. */
+/** Fails only for errors under `key`, so that commands still reach a running resolver after a bad edit. */
 export function loadConfigDespiteErrors(file: string, key: keyof Config): Config {
   const problems = new Problems(file);
   const config = loadConfig(problems, key === "admin" ? Secrets.forAdmin : Secrets.forUpstreams);

@@ -31,7 +31,7 @@ When the output is not a terminal, it prints one frame of averages since the sta
   },
 };
 
-/** Runs until the screen ends the process. */
+/** Runs until a key or a signal ends the process. */
 async function watch(admin: AdminClient, history: History): Promise<never> {
   let failure: string | undefined;
   const draw = takeScreen((size) => frame(history, `${admin.address}, q quits`, size, failure));
@@ -39,7 +39,7 @@ async function watch(admin: AdminClient, history: History): Promise<never> {
     draw();
     await Bun.sleep(INTERVAL_MS);
     try {
-      history.add(await admin.call("stats", undefined, TIMEOUT_MS), performance.now());
+      history.add(await admin.call("stats", undefined, TIMEOUT_MS));
       failure = undefined;
     } catch (error) {
       history.addGap();

@@ -1,5 +1,5 @@
 /** Record data that the resolver makes itself. */
-import { type Address, addressToBytes, IPV4_BYTES, isIPv4 } from "./address.ts";
+import { type Address, addressToBytes, IPV4_BYTES, isIPv4, reverseName } from "./address.ts";
 import { copyOf, writeU32 } from "./bytes.ts";
 import { type Name, nameFromText } from "./name.ts";
 import { RecordType } from "./types.ts";
@@ -42,4 +42,9 @@ export function soaData(primary: Name, mailbox: Name, numbers: number[]): Uint8A
 /** An SOA that belongs to no real zone, and only says how long a denial holds (RFC 6303 §3). */
 export function denialData(ttl: number): Uint8Array {
   return soaData(nameFromText("resolver.invalid"), nameFromText("nobody.invalid"), [1, 3600, 1200, 604_800, ttl]);
+}
+
+/** The name of an address's PTR record. */
+export function pointerName(address: Address): string {
+  return reverseName(addressData(address).data);
 }

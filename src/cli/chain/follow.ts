@@ -2,17 +2,17 @@
 import { Problems } from "../../config/problems.ts";
 import type { Anchor } from "../../dnssec/anchors.ts";
 import { FILTER_ERRORS } from "../../dnssec/blocks.ts";
-import { SignatureDates } from "../../dnssec/dates.ts";
+import { dateOf, SignatureDates } from "../../dnssec/dates.ts";
 import { Log } from "../../observe/log.ts";
 import { type Answer, Security, Source } from "../../query/answer.ts";
 import { Packet } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";
-import { loadAnchors } from "../../runtime/main/plan/anchors.ts";
-import { explain } from "../../runtime/main/explain.ts";
-import type { Plan } from "../../runtime/main/plan/plan.ts";
-import { withSavedAnchors } from "../../runtime/main/rollover/replan.ts";
 import { allocateShared } from "../../runtime/common/shared.ts";
 import { validatorOf } from "../../runtime/common/validation.ts";
+import { explain } from "../../runtime/main/explain.ts";
+import { loadAnchors } from "../../runtime/main/plan/anchors.ts";
+import type { Plan } from "../../runtime/main/plan/plan.ts";
+import { withSavedAnchors } from "../../runtime/main/rollover/replan.ts";
 import { Clock } from "../../system/clock.ts";
 import { Deadlines } from "../../system/deadlines.ts";
 import { parseAddress } from "../../wire/address.ts";
@@ -25,7 +25,7 @@ import { absolute } from "../../wire/text/words.ts";
 import { typeToText } from "../../wire/types.ts";
 import { directoryOf } from "../../zones/directory.ts";
 import { OneServer, type OneServerParts } from "./one-server.ts";
-import { type ChainRow, rowsOf, type ChainStatus } from "./rows.ts";
+import { type ChainRow, type ChainStatus, rowsOf } from "./rows.ts";
 import { ValidationTrace } from "./trace.ts";
 
 /** Each exchange has its own timeout. This bounds a long chain from a slow server. */
@@ -55,7 +55,7 @@ export async function followChain(question: Question, plan: Plan, chainServer: C
   const log = new Log(() => {});
   const checking = withSavedAnchors(withValidation(plan));
   const shared = allocateShared(checking, clock);
-  // The grace for a wrong clock would hide the very dates that are at fault.
+  // The server ignores signature dates until it trusts the clock. Here that would hide expired signatures.
   new SignatureDates(shared.signatureDates, clock, log).trustClock();
 
   const trace = new ValidationTrace();
@@ -71,7 +71,7 @@ export async function followChain(question: Question, plan: Plan, chainServer: C
     name: absolute(question.name),
     type: typeToText(question.type),
     server: chainServer.name,
-    time: new Date(clock.wall()).toISOString().replace(/\.\d+/, ""),
+    time: dateOf(Math.floor(clock.wall() / 1000)),
     validates: plan.config.dnssec.validate,
     status,
     reason: status === "unchecked" ? NO_ANCHOR : answer.error?.text || null,
@@ -79,7 +79,7 @@ export async function followChain(question: Question, plan: Plan, chainServer: C
   };
 }
 
-/** So that a name can be tried before validation is switched on. */
+/** Switches validation on, so that a name can be tried before the configuration does. */
 function withValidation(plan: Plan): Plan {
   const config = { ...plan.config, cache_size: 1, dnssec: { ...plan.config.dnssec, validate: true } };
   if (plan.config.dnssec.validate) return { ...plan, config };
@@ -97,7 +97,7 @@ function queryFor(question: Question, { routing }: Plan): Query {
   return query.keep();
 }
 
-/** The running resolver's own validation passes its lists and filters by, but our questions are a client's. */
+/** Our questions go through the running resolver's lists and filters, which its own validation bypasses. */
 async function localCause(
   plan: Plan,
   { ownHost }: ChainServer,

@@ -26,7 +26,7 @@ export function* chainLines(report: ChainReport): Generator<string> {
   }
 }
 
-/** The reason has the second, where that matters. */
+/** Where the time of day matters, the reason gives it. */
 function shortDate(time: string): string {
   return time.slice(0, "YYYY-MM-DD".length);
 }

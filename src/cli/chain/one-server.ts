@@ -1,4 +1,4 @@
-/** One server in the place of the validator's upstreams. It keeps what each question got. */
+/** Stands in for the validator's upstreams. It asks one server, and records each reply. */
 import { type Answer, Source } from "../../query/answer.ts";
 import { builtAnswer, failure } from "../../query/replies.ts";
 import { type Asker, NO_OTHER_SERVER, type Upstreams } from "../../query/resolver.ts";
@@ -15,7 +15,7 @@ const FINAL_RCODES = [Rcode.NoError, Rcode.NxDomain, Rcode.YxDomain];
 export interface OneServerParts {
   name: string;
   exchange(query: Uint8Array): Promise<Uint8Array>;
-  /** Why a reply is the server's own and not the zone's, if it is. Judging it would blame the zone. */
+  /** Why the server made this reply itself, if it did. Validating such a reply would wrongly show the zone as bogus. */
   localCause(question: Question, error: ExtendedError | undefined): Promise<string | undefined>;
 }
 

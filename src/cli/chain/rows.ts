@@ -25,7 +25,7 @@ export interface ChainRow {
   type: string;
   status: ChainStatus;
   detail: string;
-  /** The one that held, or else all that were offered. */
+  /** The signature that verified, or else all of them. */
   signatures: { signer: string; keyTag: number; algorithm: number; inception: string; expiration: string }[];
 }
 
@@ -36,7 +36,7 @@ export interface Observations {
   anchorFor: (name: Name, type: number) => Anchor | undefined;
 }
 
-/** A chain that did not hold ends with the row at which it broke. */
+/** A broken chain ends with the row at which it broke. */
 export function rowsOf(observed: Observations, outcome: ChainStatus): ChainRow[] {
   const { steps } = observed.trace;
   const isBroken = outcome === "bogus" || outcome === "unknown";
@@ -65,7 +65,7 @@ function linkRows(observed: Observations, name: Name, link: TrustLink): ChainRow
   }
 }
 
-/** The word on a zone's keys, from its anchor or its parent. It is secure if it vouches for some. */
+/** The row for a zone's trust anchor, or else for its DS records. It is secure if those validated. */
 function cutRow({ trace, server, anchorFor }: Observations, name: Name): ChainRow {
   const anchor = anchorFor(name, RecordType.DNSKEY);
   if (anchor !== undefined && sameName(anchor.name, name))
@@ -88,11 +88,8 @@ function cutRow({ trace, server, anchorFor }: Observations, name: Name): ChainRo
 }
 
 function keysRow({ trace, server }: Observations, name: Name, status: ChainStatus): ChainRow {
-  const rrset = findRRset(
-    groupRecords(replyTo(server, name, RecordType.DNSKEY)?.answers ?? []),
-    name,
-    RecordType.DNSKEY,
-  );
+  const answers = groupRecords(replyTo(server, name, RecordType.DNSKEY)?.answers ?? []);
+  const rrset = findRRset(answers, name, RecordType.DNSKEY);
   if (rrset === undefined) return row(name, RecordType.DNSKEY, status, "no DNSKEY record");
   const keys = rrset.records.flatMap(({ data }) => readKey(data) ?? []);
   const detail = keysText(keys.map(({ tag, algorithm }) => ({ keyTag: tag, algorithm })));
@@ -117,7 +114,7 @@ function stepRow({ question, trace, anchorFor }: Observations, { name, data, den
   return row(name, type, status, parts.filter(Boolean).join(", "), signaturesOf(trace, signed));
 }
 
-/** Links are asked for ahead of need, so one that went unanswered counts only if the chain had come to it. */
+/** Links are fetched in advance, so an unanswered question counts only if the chain had reached its name. */
 function firstUnanswered({ server, trace }: Observations, step: TraceStep): Question | undefined {
   const linked = trace.steps.flatMap(({ links }) => links.map(([name]) => name));
   return server.unanswered
@@ -139,7 +136,7 @@ function keysText(keys: { keyTag: number; algorithm: number }[]): string {
   return [...texts].join(", ") || "no readable key";
 }
 
-/** Of those that one key made for several sets, the first to expire stands for all. */
+/** Where one key signed several sets, only its first signature to expire is shown. */
 function signaturesOf(trace: ValidationTrace, rrsets: RRset[]): Signature[] {
   const all = rrsets.flatMap((rrset) => trace.validSignatureOf(rrset) ?? rrset.signatures);
   const latestFirst = all.toSorted((a, b) => b.expiration - a.expiration);

@@ -44,7 +44,6 @@ export class ValidationTrace implements Watcher {
     this.#valid.add(idOf(rrset, signature));
   }
 
-  /** The one of its signatures that was checked and held. */
   validSignatureOf(rrset: RRset): Signature | undefined {
     return rrset.signatures.find((signature) => this.#valid.has(idOf(rrset, signature)));
   }

@@ -1,8 +1,6 @@
 /** `-show-certs`: the hashes that a stamp can pin. */
 import { loadConfig } from "../../config/load.ts";
 import { Problems } from "../../config/problems.ts";
-import { consoleSink, printable } from "../../observe/console.ts";
-import { Level, Log } from "../../observe/log.ts";
 import { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import { createLookup } from "../../upstreams/bootstrap.ts";
@@ -11,18 +9,19 @@ import type { HttpsTarget, TlsTarget } from "../../upstreams/server.ts";
 import { addressOf } from "../../upstreams/tls/address.ts";
 import { dialTls } from "../../upstreams/tls/connect.ts";
 import { chainOf, isPinned, pinOf } from "../../upstreams/tls/pins.ts";
+import { print, warningLog } from "../print.ts";
 
 export async function showCerts(configFile: string): Promise<void> {
   const problems = new Problems(configFile);
   const config = loadConfig(problems);
   const servers = loadServers(config, problems).defaults;
   problems.throwIfAny();
-  const log = new Log(consoleSink(), Level.Warning);
+  const log = warningLog();
   const lookup = createLookup(config, new Clock(), log);
 
   async function describe(target: HttpsTarget | TlsTarget): Promise<string[]> {
     const address = await addressOf(target, lookup, 0, config.timeout);
-    // Outdated pins are the reason to look, so they do not stop it. The chain is still verified, and no query is sent.
+    // Pins are ignored, since this is how outdated ones are found. The chain is still verified, and no query is sent.
     const dial = dialTls({ ...target, pins: [] }, address, log);
     const socket = await dial(
       target.protocol === "tls" ? ["dot"] : ["h2", "http/1.1"],
@@ -40,7 +39,7 @@ export async function showCerts(configFile: string): Promise<void> {
   let failures = 0;
   async function work(): Promise<void> {
     for (const { name, target } of waiting) {
-      const show = (line: string): void => console.log("%s", printable(`${name}: ${line}`));
+      const show = (line: string): void => print(`${name}: ${line}`);
       try {
         if (target.protocol === "https" || target.protocol === "tls") (await describe(target)).forEach(show);
         else show(`skipped: ${target.protocol} is not TLS over TCP`);

@@ -1,6 +1,6 @@
 /** The options of `resolver` without a command. Most are dnscrypt-proxy's. */
 import { resolve } from "node:path";
-import { UsageError, type OptionValues } from "../command.ts";
+import { type OptionValues, UsageError } from "../command.ts";
 
 const SWITCH = { type: "boolean" } as const;
 const VALUE = { type: "string" } as const;

@@ -8,6 +8,7 @@ import type { CatalogEntry } from "../../upstreams/catalog/entry.ts";
 import { exclusionOf } from "../../upstreams/catalog/filters.ts";
 import { addressOf, type ServerRoute } from "../../upstreams/catalog/route.ts";
 import { loadServers } from "../../upstreams/catalog/servers.ts";
+import { printError } from "../print.ts";
 import type { Flags } from "./flags.ts";
 
 const LABELS: Record<ServerRoute["protocol"], string> = {
@@ -40,7 +41,7 @@ export async function list(configFile: string, flags: Flags): Promise<void> {
         return passing.length > 0 ? { ...entry, variants: passing } : entry;
       });
   }
-  for (const warning of problems.warnings) console.error("warning: %s", printable(warning));
+  for (const warning of problems.warnings) printError(`warning: ${warning}`);
   const listed = [...(flags["include-relays"] ? entries.filter(isRelay) : []), ...servers];
   const text = flags.json
     ? JSON.stringify(listed.length > 0 ? listed.map(summarise) : null, undefined, 1)

@@ -4,7 +4,7 @@ import { PREDECESSOR } from "../../runtime/main/inherit.ts";
 import { messageOf } from "../../system/errors.ts";
 
 /**
- * Writes the process ID now, and takes it back on exit unless a successor has written its own. Returns a way to write
+ * Writes the process ID now, and removes it on exit unless a successor has written its own. Returns a way to write
  * it again, for when that successor was killed.
  */
 export function keepPidFile(file: string, log: Log): (() => void) | undefined {

@@ -2,18 +2,18 @@
 import { printable } from "../../observe/console.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Transport } from "../../upstreams/transport.ts";
-import { type Network, parseAddress, parseNetwork, reverseName } from "../../wire/address.ts";
+import { type Network, parseAddress, parseNetwork } from "../../wire/address.ts";
 import { encodeQuery, OptionCode, withOption } from "../../wire/edns.ts";
 import { Flag, Rcode } from "../../wire/header.ts";
 import { decodeMessage, type Message } from "../../wire/message.ts";
 import { type Name, nameFromText } from "../../wire/name.ts";
 import { dataToText } from "../../wire/presentation.ts";
-import { addressData } from "../../wire/rdata.ts";
+import { pointerName } from "../../wire/rdata.ts";
 import { encodeSubnet } from "../../wire/subnet.ts";
 import { absolute } from "../../wire/text/words.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import { serverToAsk, withTransport } from "../server.ts";
 import { questionFrom } from "../question.ts";
+import { exchangeWithRetries, serverToAsk, withTransport } from "../server.ts";
 
 const TRIES_MS = [2000, 4000, 8000];
 const MAX_ALIASES = 16;
@@ -24,7 +24,7 @@ const NEW_GROUP = "\n";
 const ECHO_NAME = nameFromText("resolver.dnscrypt.info");
 const NONEXISTENT = nameFromText("nonexistent-zone.dnscrypt-test");
 const BADLY_SIGNED = nameFromText("dnssec-failed.org");
-/** Public, because resolvers keep private subnets to themselves. It is only ever data. */
+/** A public subnet, because resolvers do not pass private ones on. Nothing is sent to it. */
 const TEST_SUBNET = parseNetwork("93.184.216.0/24");
 
 export async function resolve(argument: string, configFile: () => string): Promise<void> {
@@ -43,8 +43,8 @@ export async function resolve(argument: string, configFile: () => string): Promi
 async function describeResolver(transport: Transport, isOneServer: boolean): Promise<void> {
   const echoed = textsOf(await ask(transport, ECHO_NAME, RecordType.TXT, TEST_SUBNET)).join(" ");
   const egress = /Resolver IP: ([\da-f.:]+)/i.exec(echoed)?.[1];
-  const pointer = pointerName(egress ?? "");
-  const host = pointer && textsOf(await ask(transport, pointer, RecordType.PTR)).at(0);
+  const address = parseAddress(egress ?? "");
+  const host = address && textsOf(await ask(transport, nameFromText(pointerName(address)), RecordType.PTR)).at(0);
   show("Resolver", host ? `${egress} (${host})` : (egress ?? []));
   if (!isOneServer) return;
 
@@ -95,24 +95,15 @@ async function describeName(transport: Transport, asked: Name): Promise<void> {
 async function ask(transport: Transport, name: Name, type: RecordType, subnet?: Network): Promise<Message> {
   const bare = encodeQuery({ name, type, class: RecordClass.IN }, Flag.RecursionDesired, true);
   const query = subnet ? withOption(bare, OptionCode.ClientSubnet, encodeSubnet(subnet)) : bare;
-  let cause: unknown;
-  for (const timeoutMs of TRIES_MS) {
-    try {
-      return decodeMessage(await transport.exchange(query, timeoutMs));
-    } catch (error) {
-      cause = error;
-    }
+  try {
+    return decodeMessage(await exchangeWithRetries(transport, query, TRIES_MS));
+  } catch (cause) {
+    throw new Error(`no answer for ${absolute(name)}: ${messageOf(cause)}`, { cause });
   }
-  throw new Error(`no answer for ${absolute(name)}: ${messageOf(cause)}`, { cause });
 }
 
 function textsOf({ question, answers }: Message): string[] {
   return answers.filter(({ type }) => type === question.type).map(({ type, data }) => dataToText(type, data));
-}
-
-function pointerName(text: string): Name | undefined {
-  const address = parseAddress(text);
-  return address && nameFromText(reverseName(addressData(address).data));
 }
 
 function show(label: string, value: string | string[], before: string = ""): void {

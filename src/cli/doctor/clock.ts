@@ -1,10 +1,10 @@
 /** Certificates and signatures need the right time, and every query reads the clock. */
 import { dlopen } from "bun:ffi";
-import { type Finding, ok, unreadable, type CheckResult } from "./finding.ts";
 import type { Host } from "../../system/host.ts";
+import { type CheckResult, type Finding, ok, unreadable } from "./finding.ts";
 
 const TIMEX_BYTES = 208;
-/** What adjtimex(2) returns for a clock that nothing keeps in step. */
+/** What adjtimex(2) returns for a clock that is not synchronized. */
 const TIME_ERROR = 5;
 const SOURCES = "sys/devices/system/clocksource/clocksource0";
 const SLOW_SOURCES = ["hpet", "acpi_pm", "jiffies"];

@@ -1,24 +1,24 @@
 /** Whether validation can work: the root's keys come through the upstreams, match the anchors, and fit the clock. */
+import type { Config } from "../../config/schema.ts";
 import { type Anchor, Anchors } from "../../dnssec/anchors.ts";
 import { Budget } from "../../dnssec/budget.ts";
 import { dateOf, SignatureDates } from "../../dnssec/dates.ts";
 import { cutWith, readZoneKeys } from "../../dnssec/delegation.ts";
 import { findRRset, groupRecords } from "../../dnssec/rrset.ts";
 import { verifyRRset } from "../../dnssec/signatures.ts";
-import type { Config } from "../../config/schema.ts";
 import { Log } from "../../observe/log.ts";
 import { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import { isUsable } from "../../upstreams/pool/reply.ts";
-import { SIGNED_PROBE, signaturesIn, signedRootQuery } from "../../upstreams/pool/signature-probe.ts";
+import { signaturesIn, SIGNED_PROBE, signedRootQuery } from "../../upstreams/pool/signature-probe.ts";
 import type { Transport } from "../../upstreams/transport.ts";
 import type { Signature } from "../../wire/dnssec.ts";
 import { decodeMessage } from "../../wire/message.ts";
 import { ROOT } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
-import { type Finding, ok, type CheckResult } from "./finding.ts";
+import { type CheckResult, type Finding, ok } from "./finding.ts";
 
-/** What one server gave: the root zone's true signature of its SOA record, or the reason that there is none. */
+/** What one server gave: a valid signature of the root's SOA record, or the reason that there is none. */
 type Outcome = { signature: Signature; isCurrent: boolean } | { fault: string; fix: string };
 
 const OTHER_SERVER = "choose another server, or switch DNSSEC on in that one";
@@ -84,7 +84,7 @@ export class RootCheck {
     });
     if (!isUsable(keys)) throw new Error("it does not give the root zone's keys");
 
-    // Dates that have not been tested yet let a true signature of the root pass at any time.
+    // A new `SignatureDates` does not trust the clock yet, so the signature verifies whatever the date is.
     const dates = new SignatureDates(SignatureDates.allocate(), this.#clock, new Log(() => {}));
     const checks = { budget: new Budget(), dates, allowSha1: dnssec.allow_sha1 };
     const cut = cutWith(this.anchor.signers, ROOT, checks.allowSha1);

@@ -1,6 +1,6 @@
 /** The kernel settings that bear on DNS. docs/guides/tuning.md says how much is known about each. */
-import { type Finding, ok, unreadable, type CheckResult } from "./finding.ts";
 import type { Host } from "../../system/host.ts";
+import { type CheckResult, type Finding, ok, unreadable } from "./finding.ts";
 
 /** What a UDP listener asks for. The kernel silently grants no more than its maximum. */
 const WANTED_BUFFER_BYTES = 4 << 20;

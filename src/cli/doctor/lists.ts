@@ -2,11 +2,12 @@
 import { existsSync } from "node:fs";
 import { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
+import { dateOf } from "../../dnssec/dates.ts";
 import { listSpecs } from "../../policy/blocking/load.ts";
 import type { ListSpec } from "../../policy/lists/types.ts";
 import { lastConfirmed, lastFailure } from "../../runtime/main/refresh/download-state.ts";
 import { countRules } from "../update/list.ts";
-import { type Finding, ok, type CheckResult } from "./finding.ts";
+import { type CheckResult, type Finding, ok } from "./finding.ts";
 
 /** Leaves room for jitter and for the download itself. */
 const OVERDUE_PERIODS = 2;
@@ -35,7 +36,7 @@ function checkList(spec: ListSpec, url: URL, periodMs: number, schedules: string
   if (loaded === 0) return fault("problem", `${file} holds no rules`);
   const confirmed = lastConfirmed(file, url);
   if (confirmed === undefined) return fault("warning", `${loaded} rules, not downloaded from this url`);
-  const detail = `${loaded} rules, up to date at ${new Date(confirmed).toISOString().replace(/\.\d+/, "")}`;
+  const detail = `${loaded} rules, up to date at ${dateOf(Math.floor(confirmed / 1000))}`;
   if (failure !== undefined) return fault("warning", detail);
   return Date.now() - confirmed > OVERDUE_PERIODS * periodMs ? fault("warning", `${detail}, and overdue`) : ok(detail);
 }

@@ -1,11 +1,11 @@
 /** Who has port 53. */
 import { fixFor, overlap, ownersOf, type Socket, socketsOn } from "../../listeners/port-owner.ts";
+import type { Host } from "../../system/host.ts";
 import { type Endpoint, formatEndpoint } from "../../wire/address.ts";
 import { DNS_PORT } from "../../wire/ports.ts";
 import { type Finding, ok, unreadable } from "./finding.ts";
-import type { Host } from "../../system/host.ts";
 
-/** Without `listeners`, for want of a configuration, any address may be wanted. */
+/** If the configuration did not load there are no `listeners`, and every address is checked. */
 export function checkPort(host: Host, listeners: Endpoint[] = [{ host: "::", port: DNS_PORT }]): Finding {
   const check = `port ${DNS_PORT}`;
   if (host.text("proc/net/udp") === undefined) return { check, ...unreadable("proc/net/udp") };

@@ -17,9 +17,9 @@ import type { Transport } from "../../upstreams/transport.ts";
 import { Rcode, rcodeOf } from "../../wire/header.ts";
 import { withTransport } from "../server.ts";
 import { RootCheck } from "./dnssec.ts";
-import { type Finding, ok, type CheckResult } from "./finding.ts";
+import { type CheckResult, type Finding, ok } from "./finding.ts";
 
-/** The first pays for the connection, so the fastest is reported. */
+/** The first includes the time to connect, so the fastest is reported. */
 const PROBES = 3;
 const SERVERS_AT_ONCE = 32;
 const SLOW_MS = 200;
@@ -28,7 +28,7 @@ interface Upstream {
   server: Server;
   /** One that serves only some domains may well refuse a question about the root. */
   general: boolean;
-  /** Whether it is in a set whose answers are validated from the root, if any are. */
+  /** Whether its answers are validated from the root when validation is on. */
   needsSignatures: boolean;
 }
 

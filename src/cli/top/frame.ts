@@ -94,7 +94,7 @@ function label({ name, device }: TopEntry): string {
   return device === undefined ? name : `${device} ${name}`;
 }
 
-/** Exactly `width` characters, none of which can steer the terminal. */
+/** Exactly `width` characters, with control characters escaped. */
 function fit(text: string, width: number): string {
   const safe = printable(text).trimEnd();
   return safe.length > width ? `${safe.slice(0, Math.max(0, width - 1))}…` : safe.padEnd(width);

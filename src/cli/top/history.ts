@@ -4,7 +4,7 @@ import type { Stats } from "../../admin/api.ts";
 /** One for each column of a very wide terminal. */
 const MAX_SAMPLES = 500;
 
-/** A ratio of nothing is NaN. */
+/** A ratio is NaN for an interval without queries. */
 export interface Sample {
   rate: number;
   hitRatio: number;
@@ -29,21 +29,20 @@ const GAP: Sample = {
 
 export class History {
   readonly samples: Sample[];
+  #latestAtMs = performance.now();
 
   /** The first sample covers all the time since the resolver started. */
-  constructor(
-    public latest: Stats,
-    private latestAtMs: number = performance.now(),
-  ) {
+  constructor(public latest: Stats) {
     this.samples = [sampleOf(latest, undefined, latest.uptimeSeconds)];
   }
 
-  add(stats: Stats, atMs: number): void {
-    const seconds = (atMs - this.latestAtMs) / 1000;
+  add(stats: Stats): void {
+    const atMs = performance.now();
+    const seconds = (atMs - this.#latestAtMs) / 1000;
     const restarted = stats.uptimeSeconds < this.latest.uptimeSeconds || stats.queries < this.latest.queries;
     this.#push(restarted ? sampleOf(stats, undefined, stats.uptimeSeconds) : sampleOf(stats, this.latest, seconds));
     this.latest = stats;
-    this.latestAtMs = atMs;
+    this.#latestAtMs = atMs;
   }
 
   /** For an interval in which the resolver could not be reached. */
@@ -56,34 +55,24 @@ export class History {
   }
 }
 
+type Total = (stats: Stats) => number | undefined;
+
 function sampleOf(now: Stats, before: Stats | undefined, seconds: number): Sample {
-  const growth = (total: (stats: Stats) => number): number => Math.max(0, total(now) - (before ? total(before) : 0));
+  const growth = (total: Total): number => Math.max(0, (total(now) ?? 0) - ((before && total(before)) ?? 0));
   const queries = growth((stats) => stats.queries);
   const per = (part: number, whole: number): number => (whole === 0 ? NaN : part / whole);
-  const share = (outcome: string): number =>
-    per(
-      growth(({ outcomes }) => outcomes[outcome] ?? 0),
-      queries,
-    );
+  const share = (total: Total): number => per(growth(total), queries);
   const hits = growth(({ cache }) => cache.hits);
+  const sumMs = growth(({ latency }) => latency.sumMs);
   const timed = growth(({ latency }) => latency.counts.reduce((sum, count) => sum + count, 0));
   return {
     rate: queries / Math.max(1, seconds),
     hitRatio: per(hits, hits + growth(({ cache }) => cache.misses)),
-    blockedRatio: share("blocked"),
-    failedRatio: share("failed"),
-    secureRatio: per(
-      growth(({ dnssec }) => dnssec?.secure ?? 0),
-      queries,
-    ),
-    bogusRatio: per(
-      growth(({ dnssec }) => dnssec?.bogus ?? 0),
-      queries,
-    ),
-    latencyMs: per(
-      growth(({ latency }) => latency.sumMs),
-      timed,
-    ),
+    blockedRatio: share(({ outcomes }) => outcomes.blocked),
+    failedRatio: share(({ outcomes }) => outcomes.failed),
+    secureRatio: share(({ dnssec }) => dnssec?.secure),
+    bogusRatio: share(({ dnssec }) => dnssec?.bogus),
+    latencyMs: per(sumMs, timed),
     rttMs: new Map(now.upstreams.map(({ name, up, rttMs }) => [name, up ? (rttMs ?? NaN) : NaN])),
   };
 }

@@ -17,7 +17,7 @@ import { updateSource } from "./source.ts";
 
 export const DEFAULT_IDLE_TIMEOUT_SECONDS = 30;
 
-/** Updates each source and list in turn, whatever became of the others. */
+/** Updates each source and list in turn, even if some fail. */
 export async function* updateAll(
   config: Config,
   specs: ListSpec[],
@@ -29,7 +29,7 @@ export async function* updateAll(
     idleTimeoutSeconds,
   });
   const downloader = connect();
-  // A setting in error has fallen back to its default, which for a proxy is to go without.
+  // An invalid setting has its default value by now, so a misspelt proxy would mean a direct download.
   problems.throwIfAny();
   exitOnSignals();
   for (const [name, source] of Object.entries(config.sources)) {
@@ -43,11 +43,11 @@ export async function* updateAll(
   ) {
     makeStateDirectory(stateDirectory, userName && process.getuid?.() === 0 ? findUser(userName) : undefined);
   }
-  // Anew, since the sources may have brought the first upstreams.
+  // The routes are read again, since the sources may have added the first upstreams.
   yield* updateLists(connect(), config, specs);
 }
 
-/** Unlike death by a signal, an exit removes the drafts. */
+/** Exit handlers remove partial downloads, and do not run if a signal kills the process. */
 export function exitOnSignals(): void {
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
     process.once(signal, () => process.exit(128 + constants.signals[signal]));

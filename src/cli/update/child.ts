@@ -1,4 +1,4 @@
-/** What a serving resolver starts to download its lists. It is no command for people. */
+/** The child process that a serving resolver starts to download its lists. */
 import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { Problems } from "../../config/problems.ts";
@@ -18,7 +18,7 @@ export const command: Command = {
     exitOnSignals();
     // The parent is the same program, and sends this type.
     const [{ config, routing, specs }] = (await once(process, "message")) as [Order];
-    // If memory runs out, the kernel should end this process and not the server. A sandbox may forbid saying so.
+    // If memory runs out, the kernel should end this process and not the server. A sandbox may forbid the write.
     await writeFile("/proc/self/oom_score_adj", MAX_OOM_SCORE).catch(() => {});
     const dial = createDialer(config, routing, new Problems(""));
     for await (const outcome of updateLists(

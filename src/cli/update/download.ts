@@ -1,4 +1,4 @@
-/** One bounded HTTP GET. It uses `node:http`, since that runs over a connection of our own making. */
+/** One bounded HTTP GET. It uses `node:http`, since that accepts a connection that we dialled. */
 import { get, type IncomingMessage } from "node:http";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
@@ -25,7 +25,7 @@ export interface Download {
   label: string;
   /** After decompression. */
   maxBytes: number;
-  /** Those of the copy in hand. */
+  /** Those of the current file, for a conditional request. */
   validators?: Validators;
   write(chunk: Buffer): void;
 }

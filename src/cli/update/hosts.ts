@@ -3,7 +3,7 @@ import { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
 import { Log } from "../../observe/log.ts";
 import { Clock } from "../../system/clock.ts";
-import { type LookupServer, createLookup, findThrough } from "../../upstreams/bootstrap.ts";
+import { createLookup, findThrough, type LookupServer } from "../../upstreams/bootstrap.ts";
 import { loadServers } from "../../upstreams/catalog/servers.ts";
 import { Routes, type Routing } from "../../upstreams/routes.ts";
 import type { Server } from "../../upstreams/server.ts";
@@ -52,7 +52,7 @@ export function createHostLookup(config: Config, routing: Routing): (host: strin
       },
     }));
     return findThrough(asked, host, config, config.timeout).catch((error: Error) => {
-      // A name that the upstreams deny may be one of the resolver's own.
+      // A name that the upstreams do not know may be one of the resolver's local names.
       if (!answered || config.listen_addresses.length === 0) throw error;
       return lookupBy(ownListeners, host).catch(() => Promise.reject(error));
     });

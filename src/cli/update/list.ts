@@ -5,10 +5,10 @@ import { readList } from "../../policy/lists/read.ts";
 import { LineParser } from "../../policy/lists/syntax.ts";
 import type { ListReport, ListSpec } from "../../policy/lists/types.ts";
 import { recallValidators, rememberFailure, rememberValidators } from "../../runtime/main/refresh/download-state.ts";
-import { messageOf } from "../../system/errors.ts";
-import { type Downloader, download, showUrl } from "./download.ts";
 import { AtomicFile } from "../../system/atomic-file.ts";
+import { messageOf } from "../../system/errors.ts";
 import { chunksOf } from "../../system/files.ts";
+import { download, type Downloader, showUrl } from "./download.ts";
 
 /** Ten million names as hosts lines take about 300 MiB. */
 const MAX_BYTES = 512 << 20;
@@ -17,7 +17,7 @@ const SNIFFED_LINES = 100;
 /** Judged by content, since many lists are served as text/html. */
 const MARKUP = /^\s*<|(^|\n)[^#!\n]*<(!doctype|html|head|body)\b/i;
 
-/** Says what became of the list. Throws, with the old file in place, unless the download holds rules. */
+/** Returns the outcome in words. Throws, with the old file in place, unless the download holds rules. */
 export async function updateList(
   downloader: Downloader,
   spec: ListSpec,

@@ -1,14 +1,23 @@
 /** Refreshes a signed list of servers from its mirrors. */
 import { existsSync, rmSync, utimesSync } from "node:fs";
+import { dateOf } from "../../dnssec/dates.ts";
+import { replaceFile } from "../../system/atomic-file.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type MinisignKey, parseMinisignKey, verifyMinisign } from "../../upstreams/catalog/minisign.ts";
-import { MAX_LIST_BYTES, MAX_SIGNATURE_BYTES, mirrorsOf, parseSourceList } from "../../upstreams/catalog/source.ts";
-import { nextSignatureOf, readSigned, signatureOf } from "../../upstreams/catalog/source.ts";
-import type { SignedList, SourceSettings } from "../../upstreams/catalog/source.ts";
-import { type Downloader, download, parseUrl, showUrl } from "./download.ts";
-import { replaceFile } from "../../system/atomic-file.ts";
+import {
+  MAX_LIST_BYTES,
+  MAX_SIGNATURE_BYTES,
+  mirrorsOf,
+  nextSignatureOf,
+  parseSourceList,
+  readSigned,
+  signatureOf,
+  type SignedList,
+  type SourceSettings,
+} from "../../upstreams/catalog/source.ts";
+import { download, type Downloader, parseUrl, showUrl } from "./download.ts";
 
-/** Says what became of the list. Throws if no mirror had a good one. */
+/** Returns the outcome in words. Throws if no mirror had a good one. */
 export async function updateSource(downloader: Downloader, label: string, source: SourceSettings): Promise<string> {
   const file = source.cache_file;
   const signer = parseMinisignKey(source.minisign_key);
@@ -77,7 +86,8 @@ function commitSignature(file: string, signature: Buffer): void {
 /** Whoever runs a mirror can replay any list that was ever signed. */
 function refuseOlder(offered: number | undefined, current: number | undefined): void {
   if (current === undefined || (offered !== undefined && offered >= current)) return;
-  const date = (seconds: number): string => new Date(seconds * 1000).toISOString().replace(".000", "");
-  const cause = offered === undefined ? "has no signed timestamp, so may be" : `was signed at ${date(offered)}, so is`;
-  throw new Error(`it ${cause} older than the list in place (${date(current)}); remove that list to accept it`);
+
+  const cause =
+    offered === undefined ? "has no signed timestamp, so may be" : `was signed at ${dateOf(offered)}, so is`;
+  throw new Error(`it ${cause} older than the list in place (${dateOf(current)}); remove that list to accept it`);
 }

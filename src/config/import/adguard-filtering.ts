@@ -3,7 +3,8 @@ import { isIP } from "node:net";
 import { parseNetwork } from "../../wire/address.ts";
 import { parseMac } from "../devices.ts";
 import type { AdGuardUpstreams } from "./adguard-upstreams.ts";
-import { leaveOutInUse, listSource, literal, plainDomain } from "./common.ts";
+import { leaveOutInUse, listSource, plainDomain } from "./common.ts";
+import { hostIs } from "./conditions.ts";
 import { type TomlDraft, unlessEmpty } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
@@ -12,10 +13,10 @@ const WITHOUT_EQUIVALENT = {
   "AdGuard's online lookups are not made; add a list of such names": "parental_enabled safebrowsing_enabled",
 };
 /** They tune the features above, or AdGuard Home's own storage. */
-const OF_NO_EFFECT = `parental_block_host safebrowsing_block_host safebrowsing_cache_size safesearch_cache_size
+const IGNORED_KEYS = `parental_block_host safebrowsing_block_host safebrowsing_cache_size safesearch_cache_size
   parental_cache_size cache_time safe_fs_patterns max_http_size`.split(/\s+/);
 
-export function filteringOf(root: Setting): Setting {
+function filteringOf(root: Setting): Setting {
   return root.get("filtering", "dns");
 }
 
@@ -26,7 +27,7 @@ export function importFiltering(root: Setting, draft: TomlDraft, upstreams: AdGu
   const protects = protection.flag(true) || filtering.get("protection_disabled_until").given;
   if (!protects) protection.changed("it is off, so no group has any list or safe search");
   leaveOutInUse(filtering, { ...WITHOUT_EQUIVALENT, "the pause ends now": "protection_disabled_until" });
-  for (const key of OF_NO_EFFECT) filtering.get(key).skip();
+  for (const key of IGNORED_KEYS) filtering.get(key).skip();
   const policyOf = (owner: Setting): { lists: string[]; safe_search: true | undefined } => ({
     lists: owner.get("filtering_enabled").flag(owner === filtering) && protects ? lists : [],
     safe_search: (usesSafeSearch(owner) && protects) || undefined,
@@ -93,12 +94,9 @@ function selectorsOf(source: Setting): Record<"match" | "devices" | "ids", strin
 function importLists(root: Setting, draft: TomlDraft): string[] {
   const interval = filteringOf(root).get("filters_update_interval");
   if (interval.integer(24) === 0) interval.changed("lists are refreshed once a year");
-  const hours = interval.within(interval.integer(24) || HOURS_PER_YEAR, 1, HOURS_PER_YEAR);
+  const hours = interval.clamp(interval.integer(24) || HOURS_PER_YEAR, 1, HOURS_PER_YEAR);
   const names: string[] = [];
-  for (const [key, action] of [
-    ["filters", undefined],
-    ["whitelist_filters", "allow"],
-  ] as const) {
+  for (const [key, action] of Object.entries({ filters: undefined, whitelist_filters: "allow" })) {
     for (const filter of root.get(key).items()) {
       if (!filter.get("enabled").flag()) {
         filter.leaveOut("it is switched off");
@@ -147,9 +145,7 @@ export function importRewrites(root: Setting, draft: TomlDraft): void {
   /** Conditions for queries that go upstream in spite of a wider rewrite. */
   const exceptions: string[] = [];
   for (const [domain, entries] of [...byDomain].toSorted(([a], [b]) => rank(b) - rank(a))) {
-    const names = domain.startsWith("*.")
-      ? `host endsWith ${literal(`${domain.slice(1)}.`)}`
-      : `host == ${literal(domain)}`;
+    const names = hostIs(domain);
     const answers = entries.map((rewrite) => rewrite.get("answer").text().trim());
     const keptTypes: string[] = answers.filter((answer) => answer === "A" || answer === "AAAA");
     const targets = answers.filter((answer) => !keptTypes.includes(answer));

@@ -3,11 +3,12 @@ import { isIP } from "node:net";
 import { resolve } from "node:path";
 import { formatEndpoint, parseEndpoint, parseNetwork } from "../../wire/address.ts";
 import { readText } from "../problems.ts";
-import { milliseconds } from "./values.ts";
-import { leaveOutInUse, literal, plainDomain, reverseZones, underDomains } from "./common.ts";
+import { leaveOutInUse, plainDomain, reverseZones } from "./common.ts";
+import { hostIs, SINGLE_LABEL, underDomains } from "./conditions.ts";
 import { type TomlDraft, unlessEmpty } from "./draft.ts";
 import { SERVERS_HEADING, StaticServers } from "./servers.ts";
 import { Setting } from "./setting.ts";
+import { milliseconds } from "./values.ts";
 
 const FOR_DOMAINS = /^\[\/(.*)\/\](.*)$/;
 const DEFAULT_SERVERS = "#";
@@ -37,7 +38,7 @@ export class AdGuardUpstreams {
     if (word === "fastest_addr") mode.changed("the first answer wins; the addresses in it are not probed");
     this.draft.set(SERVERS_HEADING, {
       lb_strategy: word === "load_balance" ? undefined : "race",
-      timeout: timeout.within(milliseconds(timeout, "10s"), 10, 60_000),
+      timeout: timeout.clamp(milliseconds(timeout, "10s"), 10, 60_000),
       http3: this.dns.get("use_http3_upstreams").flag() || undefined,
     });
     this.dns.get("fastest_timeout").skip();
@@ -143,6 +144,6 @@ function depthOf(domain: string): number {
 
 function conditionFor(domains: string[]): string {
   const [first] = domains;
-  if (first === "") return String.raw`host matches '^[^.]+\.$'`;
-  return first.startsWith("*.") ? `host endsWith ${literal(`${first.slice(1)}.`)}` : underDomains(domains);
+  if (first === "") return SINGLE_LABEL;
+  return first.startsWith("*.") ? hostIs(first) : underDomains(domains);
 }

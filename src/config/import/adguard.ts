@@ -2,10 +2,11 @@
 import { parseNetwork } from "../../wire/address.ts";
 import { importBlockedReply, importFiltering, importRewrites } from "./adguard-filtering.ts";
 import { AdGuardUpstreams } from "./adguard-upstreams.ts";
-import { pathOf, seconds, YEAR } from "./values.ts";
-import { leaveOutInUse, listenAddresses, literal, literals, plainDomain } from "./common.ts";
-import { type TomlDraft, underDomain, unlessEmpty } from "./draft.ts";
+import { leaveOutInUse, listenAddresses, plainDomain } from "./common.ts";
+import { hostIs, literals, underDomain } from "./conditions.ts";
+import { type TomlDraft, unlessEmpty } from "./draft.ts";
 import type { Setting } from "./setting.ts";
+import { certificateOf, seconds, YEAR } from "./values.ts";
 
 /** They are asked in class CHAOS, which is always refused. */
 const STOCK_BLOCKED_HOSTS = ["version.bind", "id.server", "hostname.bind"];
@@ -61,7 +62,7 @@ function importListeners(root: Setting, draft: TomlDraft): void {
   if (!cert.given || !key.given) {
     return tls.leaveOut("save the certificate and key as files, and add [local_dot], [local_doh] or [local_doq]");
   }
-  const certificate = { cert_file: pathOf(cert), cert_key_file: pathOf(key) };
+  const certificate = certificateOf(cert, key);
   const ports = { local_dot: "port_dns_over_tls", local_doq: "port_dns_over_quic", local_doh: "port_https" };
   for (const [table, portKey] of Object.entries(ports)) {
     const listen_addresses = at(tls.get(portKey).integer());
@@ -102,8 +103,7 @@ function importAccess(dns: Setting, draft: TomlDraft): void {
       continue;
     }
     const domain = plainDomain(name);
-    const below = mark === "||" ? underDomain(domain) : `host endsWith ${literal(`.${domain}.`)}`;
-    const condition = mark === "" ? `host == ${literal(domain)}` : below;
+    const condition = mark === "||" ? underDomain(domain) : hostIs(mark + domain);
     draft.append("rule", "A disallowed domain", { condition, action: "silence" });
   }
 }
@@ -119,9 +119,9 @@ function importCache(dns: Setting, draft: TomlDraft): void {
   if (!dns.get("cache_enabled").flag(true) || bytes === 0) return draft.set("Cache", { cache: false });
   size.changed(`counts answers instead of bytes, at ${BYTES_PER_ANSWER} bytes each`);
   draft.set("Cache, with times in seconds", {
-    cache_size: size.within(Math.ceil(bytes / BYTES_PER_ANSWER), 1, 8_000_000),
-    cache_min_ttl: least.within(leastTtl, 0, YEAR),
-    cache_max_ttl: most.within(mostTtl, 0, YEAR) || YEAR,
+    cache_size: size.clamp(Math.ceil(bytes / BYTES_PER_ANSWER), 1, 8_000_000),
+    cache_min_ttl: least.clamp(leastTtl, 0, YEAR),
+    cache_max_ttl: most.clamp(mostTtl, 0, YEAR) || YEAR,
     cache_neg_min_ttl: 0,
     cache_serve_stale: optimistic.flag() ? stale : 0,
   });

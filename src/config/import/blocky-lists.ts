@@ -1,8 +1,9 @@
 /** Blocky's groups of lists, their schedules and the blocked reply. */
 import { isIP } from "node:net";
-import { milliseconds, pathOf, seconds, sourceKind, YEAR } from "./values.ts";
-import { type TomlDraft, unlessEmpty, type TomlValues } from "./draft.ts";
+import { setStateDir } from "./common.ts";
+import { type TomlDraft, type TomlValues, unlessEmpty } from "./draft.ts";
 import { type Setting, splitCommas } from "./setting.ts";
+import { milliseconds, pathOf, seconds, sourceKind, YEAR } from "./values.ts";
 
 export interface ListGroup {
   block: string[];
@@ -15,12 +16,9 @@ const DAY_MINUTES = 24 * 60;
 
 export function importLists(blocking: Setting, draft: TomlDraft): Map<string, ListGroup> {
   const groups = new Map<string, ListGroup>();
-  const loading = importLoading(blocking, draft);
-  const kinds = [
-    ["block", blocking.get("denylists", "blackLists")],
-    ["allow", blocking.get("allowlists", "whiteLists")],
-  ] as const;
-  for (const [action, lists] of kinds) {
+  const kinds = { block: blocking.get("denylists", "blackLists"), allow: blocking.get("allowlists", "whiteLists") };
+  const loading = importLoading(blocking, Object.values(kinds), draft);
+  for (const [action, lists] of Object.entries(kinds)) {
     for (const sources of lists.entries()) {
       groups.set(sources.name, {
         block: [],
@@ -44,26 +42,22 @@ export function importLists(blocking: Setting, draft: TomlDraft): Map<string, Li
 }
 
 /** The keys that every list with a URL gets. */
-function importLoading(blocking: Setting, draft: TomlDraft): TomlValues {
+function importLoading(blocking: Setting, kinds: Setting[], draft: TomlDraft): TomlValues {
   const period = blocking.get("loading.refreshPeriod", "refreshPeriod");
   const strategy = blocking.get("loading.strategy", "startStrategy");
   const failsOnError = strategy.choice({ blocking: false, fast: false, failonerror: true }, "blocking");
   const required = blocking.get("failStartOnListError").flag() || failsOnError;
   const periodMs = milliseconds(period, "4h");
-  const sources = [blocking.get("denylists", "blackLists"), blocking.get("allowlists", "whiteLists")]
-    .flatMap((lists) => lists.entries())
-    .flatMap((group) => group.items());
+  const sources = kinds.flatMap((lists) => lists.entries()).flatMap((group) => group.items());
   if (!sources.some((source) => sourceKind(source) === "url")) return {};
 
-  draft.set("Downloaded lists and the cache are kept here. Under systemd, use '/var/lib/resolver'", {
-    state_dir: "state",
-  });
+  setStateDir(draft);
   blocking.changed("downloads are kept in state_dir, beside resolver.toml; the server must be able to write there");
   if (required) strategy.toDo("the lists are required, so run `resolver lists update` before the first start");
   else if (strategy.word() === "blocking")
     strategy.changed("only the very first start serves before the lists have arrived");
   if (periodMs <= 0) period.changed("a start does not download a list again, so it is refreshed once a year");
-  const minutes = period.within(Math.round((periodMs > 0 ? periodMs / 1000 : YEAR) / 60), 1, YEAR / 60);
+  const minutes = period.clamp(Math.round((periodMs > 0 ? periodMs / 1000 : YEAR) / 60), 1, YEAR / 60);
   return { refresh: minutes % 60 === 0 ? `${minutes / 60}h` : `${minutes}m`, required: required || undefined };
 }
 

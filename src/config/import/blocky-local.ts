@@ -1,10 +1,12 @@
 /** Blocky's custom names and conditional forwarding, as rules and zones, so that the result is one file. */
-import { parseAddress, reverseName } from "../../wire/address.ts";
-import { addressData } from "../../wire/rdata.ts";
+import { parseAddress } from "../../wire/address.ts";
+import { pointerName } from "../../wire/rdata.ts";
 import type { BlockyUpstreams } from "./blocky-upstreams.ts";
-import { pathOf, seconds, sourceKind } from "./values.ts";
-import { type TomlDraft, underDomain, unlessEmpty } from "./draft.ts";
+import { plainDomain } from "./common.ts";
+import { hostIs, SINGLE_LABEL, underDomain } from "./conditions.ts";
+import type { TomlDraft } from "./draft.ts";
 import type { Setting } from "./setting.ts";
+import { pathOf, seconds, sourceKind } from "./values.ts";
 
 const NO_RECORD = /^\s*(\$TTL\s.*|;.*)?$/i;
 const ALIAS = /^(\S+)[ \t]+(?:IN[ \t]+)?(?:(\d+)[ \t]+)?(?:IN[ \t]+)?CNAME[ \t]+([\w.-]+)[ \t]*(?:;.*)?$/gim;
@@ -16,7 +18,7 @@ export function importLocalNames(root: Setting, draft: TomlDraft, upstreams: Blo
     const servers = upstreams.namesOf(entry);
     if (servers.length === 0) entry.changed("these names are refused, to keep them from the default servers");
     draft.append("rule", "Conditional forwarding", {
-      condition: entry.name === "." ? String.raw`host matches '^[^.]+\.$'` : underDomain(domainOf(entry)),
+      condition: entry.name === "." ? SINGLE_LABEL : underDomain(domainOf(entry)),
       action: servers.length > 0 ? `forward ${servers.join(" ")}` : "refuse",
     });
   }
@@ -32,14 +34,11 @@ export function importLocalNames(root: Setting, draft: TomlDraft, upstreams: Blo
       return [];
     });
   if (files.length === 0) return;
-  draft.set("Hosts files", {
-    hosts_files: unlessEmpty(files),
-    hosts_ttl: seconds(root.get("hostsFile.hostsTTL"), "1h"),
-  });
+  draft.set("Hosts files", { hosts_files: files, hosts_ttl: seconds(root.get("hostsFile.hostsTTL"), "1h") });
 }
 
 function domainOf({ name }: Setting): string {
-  return name.trim().toLowerCase().replace(/\.$/, "");
+  return plainDomain(name);
 }
 
 /** The first rule that matches wins, where in Blocky the closest entry does. */
@@ -88,11 +87,11 @@ interface CustomName {
 /** Blocky replaces a suffix before it looks in the mapping. So each entry is repeated under the suffixes that lead to it. */
 function rewrittenTo(entries: Setting[], rewrite: Setting): CustomName[] {
   return rewrite.entries().flatMap((rule) => {
-    const [from, to] = [domainOf(rule), rule.word().replace(/\.$/, "")];
+    const [from, to] = [domainOf(rule), plainDomain(rule.text())];
     return entries.flatMap((entry) => {
       const name = domainOf(entry);
       // The suffix itself is not rewritten, only the names below it.
-      if (`.${to}`.endsWith(`.${name}`)) return { entry, domain: from, names: belowDomain(from) };
+      if (`.${to}`.endsWith(`.${name}`)) return { entry, domain: from, names: hostIs(`*.${from}`) };
       if (!name.endsWith(`.${to}`)) return [];
       const domain = name.slice(0, -to.length) + from;
       return { entry, domain, names: underDomain(domain) };
@@ -100,12 +99,10 @@ function rewrittenTo(entries: Setting[], rewrite: Setting): CustomName[] {
   });
 }
 
-const belowDomain = (domain: string): string => `host endsWith '.${domain.replace(/['\\]/g, "\\$&")}.'`;
-
 function reverseOrigin(text: string, entry: Setting): string {
   const address = parseAddress(text);
   if (address === undefined) throw entry.error(`'${text}' is not an IP address`);
-  return reverseName(addressData(address).data);
+  return pointerName(address);
 }
 
 function importZone(zone: Setting, draft: TomlDraft): void {
@@ -129,7 +126,7 @@ function importZone(zone: Setting, draft: TomlDraft): void {
 
 /** No zone can have a CNAME at its apex (RFC 1034 §3.6.2), so that one becomes a rule. */
 function withoutApexAlias(origin: string, records: string, ttlLine: string, draft: TomlDraft): string {
-  const apex = origin.toLowerCase().replace(/\.$/, "");
+  const apex = plainDomain(origin);
   return records.replace(ALIAS, (line, owner: string, ttl: string | undefined, target: string, at: number) => {
     if (owner !== "@" && owner.toLowerCase() !== `${apex}.`) return line;
     const stated = ttl ?? [...(ttlLine + records.slice(0, at)).matchAll(/^\$TTL\s+(\d+)\s/gim)].at(-1)?.[1];

@@ -1,10 +1,10 @@
-/** Says why each of Blocky's settings that nothing has read is left out: it was not in use, or it is a loss. */
+/** Gives the reason for each Blocky setting that was not imported: it was not in use, or it has no equivalent. */
 import type { Setting } from "./setting.ts";
 
 /** Sections that do nothing unless their `enable` is set. */
 const SWITCHED = ["prometheus", "dns64", "rateLimit", "rebindingProtection", "http3"];
 
-const LOSSES: Record<string, string> = {
+const WITHOUT_EQUIVALENT: Record<string, string> = {
   "blocking.loading.downloads": "timeouts and retries of downloads are fixed",
   "blocking.downloadTimeout": "timeouts and retries of downloads are fixed",
   "blocking.downloadAttempts": "timeouts and retries of downloads are fixed",
@@ -42,6 +42,6 @@ export function explainUnread(root: Setting): void {
     for (const key of ["certFile", "keyFile"]) unused(root.get(key), "no TLS port is open");
   }
   if (!root.get("ports.http", "httpPort").given) root.get("prometheus").reportUnread("add [admin] to serve /metrics");
-  for (const [key, loss] of Object.entries(LOSSES)) root.get(key).reportUnread(loss);
+  for (const [key, reason] of Object.entries(WITHOUT_EQUIVALENT)) root.get(key).reportUnread(reason);
   root.reportUnread("has no equivalent, or is misspelt");
 }

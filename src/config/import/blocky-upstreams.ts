@@ -1,10 +1,10 @@
 /** Blocky's upstream addresses as `[static]` entries. */
 import { isIP } from "node:net";
 import { type Endpoint, formatEndpoint, parseEndpoint } from "../../wire/address.ts";
-import { milliseconds } from "./values.ts";
-import { type TomlDraft, unlessEmpty, type TomlValues } from "./draft.ts";
+import { type TomlDraft, type TomlValues, unlessEmpty } from "./draft.ts";
 import { stampOf } from "./servers.ts";
 import type { Setting } from "./setting.ts";
+import { milliseconds } from "./values.ts";
 
 interface Upstream extends Endpoint {
   scheme: keyof typeof PORTS;
@@ -45,7 +45,7 @@ export class BlockyUpstreams {
       server_names: this.#required(everyone),
       lb_strategy: choice,
       lb_race_size: choice === "race" ? 2 : undefined,
-      timeout: timeout.within(ATTEMPTS * milliseconds(timeout, "2s"), 10, 60_000),
+      timeout: timeout.clamp(ATTEMPTS * milliseconds(timeout, "2s"), 10, 60_000),
     });
     if (choice === "race") strategy.changed("the two fastest servers race, instead of two drawn at random");
     if (timeout.given)
@@ -119,14 +119,9 @@ export class BlockyUpstreams {
   }
 
   #bootstrapAddress(host: string): string | undefined {
-    const entries = this.root
-      .get("bootstrapDns")
-      .items()
-      .filter(({ isTable }) => isTable);
-    return entries
-      .find((entry) => parseUpstream(entry.get("upstream").text())?.host === host)
-      ?.get("ips")
-      .texts()[0];
+    const entries = this.root.get("bootstrapDns").items();
+    const entry = entries.find((each) => each.isTable && parseUpstream(each.get("upstream").text())?.host === host);
+    return entry?.get("ips").texts()[0];
   }
 }
 

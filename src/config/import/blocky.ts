@@ -6,9 +6,9 @@ import { importLists } from "./blocky-lists.ts";
 import { importLocalNames } from "./blocky-local.ts";
 import { explainUnread } from "./blocky-unread.ts";
 import { BlockyUpstreams } from "./blocky-upstreams.ts";
-import { milliseconds, pathOf, seconds, YEAR } from "./values.ts";
 import { type TomlDraft, unlessEmpty } from "./draft.ts";
 import type { Setting } from "./setting.ts";
+import { certificateOf, milliseconds, pathOf, seconds, YEAR } from "./values.ts";
 
 const DEFAULT_CACHE_ITEMS = 10_000;
 const LOG_LEVELS = { trace: 0, debug: 0, info: 2, warn: 3, warning: 3, error: 4, fatal: 4 };
@@ -57,7 +57,7 @@ function importListeners(root: Setting, draft: TomlDraft): void {
   dns.changed("only loopback and private networks are served; list any others in allowed_clients");
 
   const [cert, key] = [root.get("certFile"), root.get("keyFile")];
-  const certificate = cert.given && key.given ? { cert_file: pathOf(cert), cert_key_file: pathOf(key) } : undefined;
+  const certificate = cert.given && key.given ? certificateOf(cert, key) : undefined;
   const [tls, https] = [root.get("ports.tls", "tlsPort"), root.get("ports.https", "httpsPort")];
   if (certificate === undefined) {
     for (const port of [tls, https]) port.leaveOut("no self-signed certificate is made; set certFile and keyFile");
@@ -86,7 +86,7 @@ function importCache(caching: Setting, draft: TomlDraft): void {
   const [size, negative] = [caching.get("maxItemsCount"), caching.get("cacheTimeNegative")];
   const negativeTtl = milliseconds(negative, "30m") < 0 ? 0 : seconds(negative, "30m");
   draft.set("Cache, with times in seconds", {
-    cache_size: size.within(size.integer() || DEFAULT_CACHE_ITEMS, 1, 8_000_000),
+    cache_size: size.clamp(size.integer() || DEFAULT_CACHE_ITEMS, 1, 8_000_000),
     cache_min_ttl: seconds(caching.get("minTime"), "0"),
     cache_max_ttl: seconds(caching.get("maxTime"), "0") || YEAR,
     cache_neg_min_ttl: negativeTtl,
@@ -99,8 +99,8 @@ function importCache(caching: Setting, draft: TomlDraft): void {
   draft.set("Prefetching", {
     cache_prefetch: true,
     // Blocky wants more queries than this. The first is a miss, which leaves this many hits.
-    cache_prefetch_threshold: threshold.within(threshold.integer(5), 0, 255),
-    cache_prefetch_window: window.within(seconds(window, "2h"), 1, 30 * 86_400),
+    cache_prefetch_threshold: threshold.clamp(threshold.integer(5), 0, 255),
+    cache_prefetch_window: window.clamp(seconds(window, "2h"), 1, 30 * 86_400),
   });
   const tracked = caching.get("prefetchMaxItemsCount");
   if (tracked.integer() > 0) tracked.changed("every cached name is tracked, so cache_size is the bound");

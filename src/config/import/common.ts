@@ -1,24 +1,18 @@
 /** What several programs' settings have in common. */
-import { type Endpoint, formatEndpoint, isIPv4, isUnspecified, type Network } from "../../wire/address.ts";
-import { parseAddress, reverseName } from "../../wire/address.ts";
-import { addressData } from "../../wire/rdata.ts";
-import { type TomlDraft, underDomain, type TomlValues } from "./draft.ts";
+import {
+  type Endpoint,
+  formatEndpoint,
+  isIPv4,
+  isUnspecified,
+  type Network,
+  parseAddress,
+} from "../../wire/address.ts";
+import { pointerName } from "../../wire/rdata.ts";
+import type { TomlDraft, TomlValues } from "./draft.ts";
 import type { Setting } from "./setting.ts";
-
-/** More would come near the limit on operators in a condition. */
-const MAX_SPELT_DOMAINS = 50;
 
 export function plainDomain(text: string): string {
   return text.trim().toLowerCase().replace(/\.$/, "");
-}
-
-/** Text in a rule's condition. */
-export function literal(text: string): string {
-  return `'${text.replace(/['\\]/g, "\\$&")}'`;
-}
-
-export function literals(texts: string[]): string {
-  return `[${texts.map(literal).join(", ")}]`;
 }
 
 /** A wildcard address already covers others on its port, and `[::]` covers IPv4 too. */
@@ -37,7 +31,7 @@ function isIPv6({ host }: Endpoint): boolean {
   return host.includes(":");
 }
 
-/** Reports the settings that are switched on, given as paths under each reason. One that is off loses nothing. */
+/** `reasons` maps each reason to the paths that it explains. Only the settings that are switched on are reported. */
 export function leaveOutInUse(parent: Setting, reasons: Record<string, string>): void {
   for (const [reason, paths] of Object.entries(reasons)) {
     for (const setting of paths.split(/\s+/).map((path) => parent.get(path))) {
@@ -56,24 +50,21 @@ function isInUse(setting: Setting): boolean {
 /** Where a list is read from: a file, or a URL that is fetched every `refresh` into `state_dir`. */
 export function listSource(address: string, refresh: string, draft: TomlDraft): TomlValues {
   if (!/^https?:\/\//i.test(address)) return { files: [address.replace(/^file:\/\//, "")] };
-  draft.set("Downloaded lists and the cache are kept here. Under systemd, use '/var/lib/resolver'", {
-    state_dir: "state",
-  });
+  setStateDir(draft);
   return { url: address, refresh };
+}
+
+export function setStateDir(draft: TomlDraft): void {
+  const heading = "Downloaded lists and the cache are kept here. Under systemd, use '/var/lib/resolver'";
+  draft.set(heading, { state_dir: "state" });
 }
 
 /** The reverse zones that make up a network. Their borders fall between labels. */
 export function reverseZones({ address, bits }: Network): string[] {
-  const labels = reverseName(addressData(address).data).split(".");
+  const labels = pointerName(address).split(".");
   const [labelBits, radix] = isIPv4(address) ? [8, 10] : [4, 16];
   const hostBits = Math.min(128 - bits, (labels.length - 2) * labelBits - 1);
   const [first, ...rest] = labels.slice(Math.floor(hostBits / labelBits));
   const count = 2 ** (hostBits % labelBits);
   return Array.from({ length: count }, (_, at) => [(parseInt(first, radix) + at).toString(radix), ...rest].join("."));
-}
-
-/** A condition for several domains and their subdomains. */
-export function underDomains(domains: string[]): string {
-  if (domains.length <= MAX_SPELT_DOMAINS) return domains.map(underDomain).join(" or ");
-  return `host matches ${literal(`(^|[.])(${domains.map((domain) => domain.replaceAll(".", "[.]")).join("|")})[.]$`)}`;
 }

@@ -39,12 +39,6 @@ export class TomlDraft {
   }
 }
 
-/** A rule's condition for a domain and its subdomains. */
-export function underDomain(domain: string): string {
-  const escaped = domain.replace(/['\\]/g, "\\$&");
-  return `host == '${escaped}' or host endsWith '.${escaped}.'`;
-}
-
 export function unlessEmpty<T>(items: T[]): T[] | undefined {
   return items.length > 0 ? items : undefined;
 }

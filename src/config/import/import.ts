@@ -2,7 +2,6 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parse, TomlError } from "smol-toml";
-import * as v from "valibot";
 import { messageOf } from "../../system/errors.ts";
 import { tidyKeys } from "../keys.ts";
 import { Secrets } from "../load.ts";
@@ -17,8 +16,9 @@ import { mainFileOf, type Program, programOf } from "./recognize.ts";
 import { isTable, type Note, Setting } from "./setting.ts";
 import { readUnbound } from "./unbound-syntax.ts";
 import { fromUnbound } from "./unbound.ts";
+import * as v from "valibot";
 
-export interface Imported {
+interface Imported {
   toml: string;
   config: Config;
   notes: Note[];

@@ -28,18 +28,10 @@ export function recordsOf(zone: Setting): string {
   }
   const mailers = zone.get("mailer").items();
   const real = mailers.filter((mailer) => !mailer.get("nomailer").flag());
-  lines.push(
-    ...real.map((mailer) =>
-      line(mailer, "@", `MX ${mailer.get("priority").integer()} ${targetOf(mailer.get("host"))}`),
-    ),
-  );
+  for (const mailer of real)
+    lines.push(line(mailer, "@", `MX ${mailer.get("priority").integer()} ${targetOf(mailer.get("host"))}`));
   if (real.length === 0 && mailers.length > 0) lines.push(line(mailers[0], "@", "MX 0 ."));
-  lines.push(
-    ...zone
-      .get("record")
-      .items()
-      .flatMap((record) => linesOf(record, origin)),
-  );
+  for (const record of zone.get("record").items()) lines.push(...linesOf(record, origin));
   return lines.map((each) => `${each}\n`).join("");
 }
 
@@ -50,13 +42,8 @@ function linesOf(record: Setting, origin: string): string[] {
   if (service.given && !text.given && target.given !== record.get("noservice").flag()) {
     const [priority, weight] = ["priority", "weight"].map((key) => record.get(key).integer() || SRV_DEFAULT);
     const owner = `_${plainName(service)}._${record.get("proto").given ? plainName(record.get("proto")) : "tcp"}`;
-    return [
-      line(
-        record,
-        owner,
-        `SRV ${priority} ${weight} ${record.get("port").integer()} ${target.given ? targetOf(target) : "."}`,
-      ),
-    ];
+    const data = `${priority} ${weight} ${record.get("port").integer()} ${target.given ? targetOf(target) : "."}`;
+    return [line(record, owner, `SRV ${data}`)];
   }
   record.leaveOut("is incomplete, and KittenDNS skips it too");
   return [];

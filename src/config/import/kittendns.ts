@@ -2,7 +2,8 @@
 import { isIP } from "node:net";
 import { formatEndpoint, parseEndpoint } from "../../wire/address.ts";
 import { DNS_PORT } from "../../wire/ports.ts";
-import { type TomlDraft, underDomain } from "./draft.ts";
+import { underDomain } from "./conditions.ts";
+import type { TomlDraft } from "./draft.ts";
 import { originOf, recordsOf } from "./kittendns-records.ts";
 import type { Setting } from "./setting.ts";
 

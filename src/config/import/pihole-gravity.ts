@@ -35,16 +35,18 @@ export function importGravity(file: string, blocks: boolean, draft: TomlDraft, n
   if (!existsSync(file))
     return at("").toDo(`${file} is missing, so nothing is blocked; copy it there and import again`);
   const { adlists, domains, clients } = readGravity(file);
-  const isOn =
-    (table: string) =>
-    (row: Row): boolean => {
-      if (!row.enabled) at(` ${table} ${row.id}`).leaveOut("it is switched off");
-      else if (row.groups === null) at(` ${table} ${row.id}`).leaveOut("it is in no group that is switched on");
-      return Boolean(row.enabled) && row.groups !== null;
-    };
+  const isOn = (table: string, row: Row): boolean => {
+    if (!row.enabled) at(` ${table} ${row.id}`).leaveOut("it is switched off");
+    else if (row.groups === null) at(` ${table} ${row.id}`).leaveOut("it is in no group that is switched on");
+    return Boolean(row.enabled) && row.groups !== null;
+  };
   const lists = [
-    ...adlists.filter(isOn("adlist")).map((row) => writeAdlist(row, draft, at(` adlist ${row.id}`))),
-    ...writeDomains(domains.filter(isOn("domainlist")), draft, at),
+    ...adlists.filter((row) => isOn("adlist", row)).map((row) => writeAdlist(row, draft, at(` adlist ${row.id}`))),
+    ...writeDomains(
+      domains.filter((row) => isOn("domainlist", row)),
+      draft,
+      at,
+    ),
   ];
   const listsFor = (groups: string[]): string[] =>
     lists.filter((list) => blocks && list.groups.some((group) => groups.includes(group))).map(({ name }) => name);
@@ -113,12 +115,8 @@ function regexRule(text: string, place: Setting): string[] {
   const [, negation, types] = /^querytype=(!?)([\w,]+)$/i.exec(options.join(";")) ?? [];
   if (options.length === 0) return [`/${pattern}/`];
   if (types !== undefined) {
-    return [
-      `/${pattern}/$dnstype=${types
-        .split(",")
-        .map((type) => (negation ? `~${type}` : type))
-        .join("|")}`,
-    ];
+    const each = types.split(",").map((type) => (negation ? `~${type}` : type));
+    return [`/${pattern}/$dnstype=${each.join("|")}`];
   }
   place.leaveOut(`of a regex's options only querytype carries over; write a [[rule]] for ${text}`);
   return [];

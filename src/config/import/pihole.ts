@@ -1,10 +1,11 @@
 /** Pi-hole 6: pihole.toml, with the gravity.db beside it. Where its defaults differ from ours, they are written out. */
 import { isIP } from "node:net";
 import { basename, join } from "node:path";
-import { type Endpoint, parseAddress, parseNetwork, reverseName } from "../../wire/address.ts";
-import { addressData } from "../../wire/rdata.ts";
-import { leaveOutInUse, literal, literals, plainDomain, reverseZones, underDomains } from "./common.ts";
-import { type TomlDraft, underDomain } from "./draft.ts";
+import { type Endpoint, parseAddress, parseNetwork } from "../../wire/address.ts";
+import { pointerName } from "../../wire/rdata.ts";
+import { leaveOutInUse, plainDomain, reverseZones } from "./common.ts";
+import { hostIs, literal, literals, SINGLE_LABEL, underDomain, underDomains } from "./conditions.ts";
+import type { TomlDraft } from "./draft.ts";
 import { importGravity } from "./pihole-gravity.ts";
 import { StaticServers } from "./servers.ts";
 import { type Setting, splitCommas } from "./setting.ts";
@@ -17,10 +18,8 @@ export function fromPihole(root: Setting, draft: TomlDraft, folder: string): voi
   const servers = new StaticServers(draft);
   importListeners(dns, draft);
   const upstreams = dns.get("upstreams");
-  servers.setDefault(
-    upstreams,
-    upstreams.items().flatMap((item) => servers.addPlain(item, "udp", endpointOf(item.text()))),
-  );
+  const names = upstreams.items().flatMap((item) => servers.addPlain(item, "udp", endpointOf(item.text())));
+  servers.setDefault(upstreams, names);
   importHosts(dns, draft);
   importAliases(dns.get("cnameRecords"), draft);
   importSpecialDomains(dns, draft);
@@ -28,12 +27,8 @@ export function fromPihole(root: Setting, draft: TomlDraft, folder: string): voi
   importBlockedReply(dns, draft);
   const active = dns.get("blocking.active");
   if (!active.flag(true)) active.changed("it is off, so no group has any list");
-  importGravity(
-    join(folder, basename(root.get("files.gravity").text("gravity.db"))),
-    active.flag(true),
-    draft,
-    root.notes,
-  );
+  const gravity = join(folder, basename(root.get("files.gravity").text("gravity.db")));
+  importGravity(gravity, active.flag(true), draft, root.notes);
   importCache(dns, draft);
   importRateLimit(dns.get("rateLimit"), draft);
   if (dns.get("dnssec").flag()) draft.table(["dnssec"], { validate: true });
@@ -92,7 +87,7 @@ function importHosts(dns: Setting, draft: TomlDraft): void {
     }
     const names = written.flatMap((name) => (expands && !name.includes(".") ? [`${name}.${domain}`, name] : name));
     for (const name of names) addresses.getOrInsert(name, new Set()).add(ip);
-    pointers.getOrInsert(reverseName(addressData(address).data), names[0]);
+    pointers.getOrInsert(pointerName(address), names[0]);
   }
   for (const [name, ips] of addresses) {
     const action = `rewrite ${[...ips].join(" ")}`;
@@ -112,10 +107,7 @@ function importAliases(records: Setting, draft: TomlDraft): void {
     const target = fields.pop();
     if (fields.length === 0) record.leaveOut("expected an alias and its target");
     for (const alias of fields) {
-      const condition = alias.startsWith("*.")
-        ? `host endsWith ${literal(`${alias.slice(1)}.`)}`
-        : `host == ${literal(alias)}`;
-      draft.append("rule", "A local alias", { condition, action: `rewrite ${target}`, ttl });
+      draft.append("rule", "A local alias", { condition: hostIs(alias), action: `rewrite ${target}`, ttl });
     }
   }
 }
@@ -149,8 +141,7 @@ function importForwarding(dns: Setting, draft: TomlDraft, servers: StaticServers
     const names = servers.addPlain(entry, "udp", endpointOf(server));
     const conditions = [underDomains(reverseZones(network)), ...(domain ? [underDomain(plainDomain(domain))] : [])];
     // Pi-hole sends names without a dot there too.
-    if (!dns.get("domainNeeded").flag())
-      conditions.push(String.raw`host matches '^[^.]+\.$' and type in ['A', 'AAAA']`);
+    if (!dns.get("domainNeeded").flag()) conditions.push(`${SINGLE_LABEL} and type in ['A', 'AAAA']`);
     for (const condition of conditions) routes.getOrInsert(condition, []).push(...names);
   }
   for (const [condition, names] of routes) servers.forward(source, condition, names);
@@ -188,7 +179,7 @@ function importCache(dns: Setting, draft: TomlDraft): void {
   if (size.integer(10_000) === 0) return draft.set("Cache", { cache: false });
   if (stale >= 0) optimizer.changed("an expired answer is served only when upstreams are slow or fail");
   draft.set("Cache, with times in seconds", {
-    cache_size: size.within(size.integer(10_000), 1, 8_000_000),
+    cache_size: size.clamp(size.integer(10_000), 1, 8_000_000),
     cache_min_ttl: 0,
     cache_neg_min_ttl: 0,
     // 0 sets no bound, and a negative number switches it off.

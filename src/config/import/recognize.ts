@@ -57,7 +57,7 @@ export function programOf(file: string, written: string): Program {
   const other = OTHERS.find(([, sign]) => sign.test(text))?.[0];
   if (other !== undefined) throw new Error(`${file} looks like ${other}. ${READABLE}`);
   if (text.includes("\0")) throw new Error(`${file}: it is not UTF-8 text; save it as UTF-8`);
-  // These two say what is missing from a file that has too little to tell by.
+  // The content is not enough to tell, so go by the extension. Those two importers then say what is missing.
   if (/\.toml$/i.test(file)) return "KittenDNS";
   if (/\.ya?ml$/i.test(file)) return "Blocky";
   throw new Error(`${file} is of no kind that is known. ${READABLE}`);

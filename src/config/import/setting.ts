@@ -81,17 +81,17 @@ export class Setting {
     return Number(word);
   }
 
-  /** What a word stands for. */
+  /** Looks the value up in `meanings`, and fails if it is not there. */
   choice<T>(meanings: Record<string, T>, fallback: string): T {
     const word = this.word(fallback);
     if (!Object.hasOwn(meanings, word)) throw this.error(`expected one of ${Object.keys(meanings).join(", ")}`);
     return meanings[word];
   }
 
-  within(value: number, least: number, most: number): number {
-    const held = Math.min(Math.max(value, least), most);
-    if (held !== value) this.changed(`${value} is out of range, and became ${held}`);
-    return held;
+  clamp(value: number, least: number, most: number): number {
+    const clamped = Math.min(Math.max(value, least), most);
+    if (clamped !== value) this.changed(`${value} is out of range, and became ${clamped}`);
+    return clamped;
   }
 
   changed(text: string): void {
@@ -102,13 +102,13 @@ export class Setting {
     this.notes.push({ kind: "to do", key: this.key, text });
   }
 
-  /** Accounts for this setting and all below it. */
+  /** Reports it as left out, with everything below it. */
   leaveOut(text: string): void {
     this.skip();
     if (this.given) this.notes.push({ kind: "left out", key: this.key, text });
   }
 
-  /** For a setting that had no effect where it came from. */
+  /** Leaves it out without a note, because it had no effect in the other program. */
   skip(): void {
     this.#read = true;
   }

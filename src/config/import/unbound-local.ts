@@ -1,10 +1,11 @@
 /** Unbound's `local-zone` and `local-data`, as zones, rules and a list. The closest zone decides a name. */
-import { parseAddress, reverseName } from "../../wire/address.ts";
+import { parseAddress } from "../../wire/address.ts";
 import { NAMES_IN_DATA } from "../../wire/data-names.ts";
-import { addressData } from "../../wire/rdata.ts";
+import { pointerName } from "../../wire/rdata.ts";
 import { typeFromText } from "../../wire/types.ts";
-import { literal, literals, plainDomain } from "./common.ts";
-import { type TomlDraft, underDomain } from "./draft.ts";
+import { plainDomain } from "./common.ts";
+import { literal, literals, underDomain } from "./conditions.ts";
+import type { TomlDraft } from "./draft.ts";
 import type { Setting } from "./setting.ts";
 
 interface LocalRecord {
@@ -49,13 +50,8 @@ const BLOCK_FORMS: Record<string, string | undefined> = {
 };
 
 export function importLocalZones(server: Setting, draft: TomlDraft): void {
-  const zones = new Map(
-    server
-      .get("local-zone")
-      .items()
-      .flatMap(zoneOf)
-      .map((zone) => [zone.origin, zone]),
-  );
+  const written = server.get("local-zone").items().flatMap(zoneOf);
+  const zones = new Map(written.map((zone) => [zone.origin, zone]));
   const unzoned: LocalRecord[] = [];
   for (const record of recordsOf(server)) (closest(zones, record.owner)?.records ?? unzoned).push(record);
   for (const zone of zones.values()) simplify(zone);
@@ -83,17 +79,14 @@ function zoneOf(source: Setting): LocalZone[] {
 }
 
 function recordsOf(server: Setting): LocalRecord[] {
-  const pointers = server.get("local-data-ptr").items();
+  const [data, pointers] = [server.get("local-data").items(), server.get("local-data-ptr").items()];
   return [
-    ...server
-      .get("local-data")
-      .items()
-      .flatMap((source) => recordOf(source.text().trim(), source)),
+    ...data.flatMap((source) => recordOf(source.text().trim(), source)),
     ...pointers.flatMap((source) => {
       const [ip, ...rest] = source.text().trim().split(/\s+/);
       const address = parseAddress(ip);
       if (address === undefined) throw source.error("expected an IP address and a name");
-      return recordOf([reverseName(addressData(address).data), ...rest.toSpliced(-1, 0, "PTR")].join(" "), source);
+      return recordOf([pointerName(address), ...rest.toSpliced(-1, 0, "PTR")].join(" "), source);
     }),
   ];
 }
@@ -163,7 +156,7 @@ function writeZone(zone: LocalZone, draft: TomlDraft): void {
 /** Records that answer for their own name, and leave the names around it alone. */
 function writeNames(all: LocalRecord[], draft: TomlDraft, onlyTheirTypes: boolean): void {
   for (const [owner, records] of Map.groupBy(all, (record) => record.owner)) {
-    // A zone denies the names below it, and these have none.
+    // A zone would answer NXDOMAIN for the names below it. Service and reverse names have none, so they can be zones.
     if (/^_|^(\d+\.){4}in-addr\.arpa$|^([\da-f]\.){32}ip6\.arpa$/.test(owner)) {
       draft.append("zone", "A local name", { origin: owner, records: masterText(records) });
       continue;

@@ -1,13 +1,14 @@
 /** An Unbound that forwards. Where its defaults differ from ours, they are written out. */
 import { isIP } from "node:net";
 import { type Endpoint, formatEndpoint, networkOf, parseNetwork } from "../../wire/address.ts";
-import { pathOf, YEAR } from "./values.ts";
-import { leaveOutInUse, listenAddresses, literal, literals, plainDomain } from "./common.ts";
-import { type TomlDraft, underDomain, unlessEmpty } from "./draft.ts";
+import { leaveOutInUse, listenAddresses, plainDomain } from "./common.ts";
+import { literal, literals, underDomain } from "./conditions.ts";
+import { type TomlDraft, unlessEmpty } from "./draft.ts";
 import { stampOf, StaticServers } from "./servers.ts";
 import type { Setting } from "./setting.ts";
 import { importLocalZones } from "./unbound-local.ts";
 import { last } from "./unbound-syntax.ts";
+import { certificateOf, pathOf, YEAR } from "./values.ts";
 
 const ADDRESS = /^([^@#]+)(?:@(\d{1,5}))?(?:#(.+))?$/;
 const SYSTEM_BUNDLE = /\/(ca-certificates\.crt|ca-bundle(\.trust)?\.(crt|pem)|tls-ca-bundle\.pem|cert\.pem)$/;
@@ -64,10 +65,8 @@ function importListeners(server: Setting, draft: TomlDraft): void {
   const endpoints = (unlessEmpty(written) ?? hosts.map((host) => ({ host, port }))).filter(
     ({ host }) => hasIPv6 || isIP(host) === 4,
   );
-  const [cert, key] = [
-    last(server, "tls-service-pem", "ssl-service-pem"),
-    last(server, "tls-service-key", "ssl-service-key"),
-  ];
+  const cert = last(server, "tls-service-pem", "ssl-service-pem");
+  const key = last(server, "tls-service-key", "ssl-service-key");
   const ports = {
     local_dot: last(server, "tls-port", "ssl-port").integer(853),
     local_doh: last(server, "https-port").integer(443),
@@ -76,18 +75,13 @@ function importListeners(server: Setting, draft: TomlDraft): void {
   const threads = last(server, "num-threads");
   draft.set("Serving", {
     listen_addresses: listenAddresses(endpoints.filter(isPlain)),
-    workers: threads.given ? threads.within(threads.integer(), 1, 64) : undefined,
+    workers: threads.given ? threads.clamp(threads.integer(), 1, 64) : undefined,
   });
   for (const [table, tablePort] of Object.entries(ports)) {
     const own = endpoints.filter((endpoint) => !isPlain(endpoint) && endpoint.port === tablePort);
     if (own.length === 0) continue;
     const path = table === "local_doh" ? last(server, "http-endpoint").text("/dns-query") : undefined;
-    draft.table([table], {
-      listen_addresses: listenAddresses(own),
-      cert_file: pathOf(cert),
-      cert_key_file: pathOf(key),
-      path,
-    });
+    draft.table([table], { listen_addresses: listenAddresses(own), ...certificateOf(cert, key), path });
   }
 }
 
@@ -189,7 +183,7 @@ function serversOf(kind: string, zone: Setting, server: Setting, servers: Static
 function importCache(server: Setting, draft: TomlDraft): void {
   const seconds = (key: string, fallback: number): number => {
     const setting = last(server, key);
-    return setting.within(setting.integer(fallback), 0, YEAR);
+    return setting.clamp(setting.integer(fallback), 0, YEAR);
   };
   const [least, stale] = [seconds("cache-min-ttl", 0), seconds("serve-expired-ttl", 86_400) || YEAR];
   const mostNegative = seconds("cache-max-negative-ttl", 3600);

@@ -1,4 +1,4 @@
-/** Blocky's ways of writing times, paths and lists' sources. */
+/** How other programs write times, paths and the sources of lists. */
 import { isAbsolute } from "node:path";
 import type { Setting } from "./setting.ts";
 
@@ -18,13 +18,17 @@ export function milliseconds(setting: Setting, fallback: string): number {
 }
 
 export function seconds(setting: Setting, fallback: string): number {
-  return setting.within(Math.round(milliseconds(setting, fallback) / 1000), 0, YEAR);
+  return setting.clamp(Math.round(milliseconds(setting, fallback) / 1000), 0, YEAR);
 }
 
 export function pathOf(setting: Setting): string {
   const path = setting.text().replace(/^file:\/\//, "");
   if (!isAbsolute(path)) setting.changed("a relative path now starts from the folder of resolver.toml");
   return path;
+}
+
+export function certificateOf(cert: Setting, key: Setting): Record<"cert_file" | "cert_key_file", string> {
+  return { cert_file: pathOf(cert), cert_key_file: pathOf(key) };
 }
 
 export function sourceKind(source: Setting): "inline" | "url" | "file" {
