@@ -13,7 +13,7 @@ const MAKERS_FIELDS = [
   "clientId",
   "now",
   "lent",
-  "amidFlood",
+  "duringFlood",
   "keptAt",
   "depth",
   "trace",
@@ -52,6 +52,20 @@ test("nothing of one packet is left when the next has been read, whatever that h
     expect(reused.keep()).not.toBe(kept);
   });
   await fc.assert(property, { seed: 1, numRuns: 1000 });
+});
+
+test.each([
+  ["kept", (asked) => asked.keep()],
+  ["asked on its behalf", (asked) => asked.about(Uint8Array.of(0), 1)],
+])("a query that is %s has every field that its maker set, but none of the listener's", (_, derive) => {
+  const asked = parsed(sound);
+  asked.client.fill(7);
+  const own = ["packet", "client", "keptAt", "depth", "lent", "duringFlood"];
+  const carried = MAKERS_FIELDS.filter((field) => !own.includes(field));
+  for (const field of [...carried, "lent", "duringFlood"]) asked[field] = `the value of ${field}`;
+  const derived = derive(asked);
+  for (const field of [...carried, "client"]) expect(derived[field]).toEqual(asked[field]);
+  expect([derived.lent, derived.duringFlood]).toEqual([undefined, false]);
 });
 
 test("a kept query has every field of its packet", () => {

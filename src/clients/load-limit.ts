@@ -7,11 +7,11 @@ import { failure } from "../query/replies.ts";
 import { IntMap } from "../system/int-map.ts";
 import { formatAddress, isIPv4 } from "../wire/address.ts";
 import { ErrorCode } from "../wire/edns.ts";
-import { combine, PrefixHash } from "./abuse/prefix-hash.ts";
+import { combine, IPV6_CLIENT_BITS, PrefixHash } from "./prefix.ts";
 
 const OVERLOADED = { code: ErrorCode.Other, text: "too many queries are waiting" };
 /** An address's places while its worker is falling behind. Few clients but the one that floods hold as many. */
-const PLACES_AMID_FLOOD = 32;
+const PLACES_DURING_FLOOD = 32;
 
 /** The places that one holder has. */
 interface Holding {
@@ -76,14 +76,14 @@ export class LoadLimit {
   constructor(private readonly parts: LoadLimitParts) {
     this.#free = parts.capacity;
     this.#sets = new Shares(parts.routed ? 90 : 100);
-    this.#networkHash = new PrefixHash(parts.seed, 32, 64);
+    this.#networkHash = new PrefixHash(parts.seed, 32, IPV6_CLIENT_BITS);
     this.#addressHash = new PrefixHash(parts.seed, 32, 128);
   }
 
   /** A place for this query, if its client and its upstream set have room. */
-  take({ key, client, amidFlood }: Query): LoadSlot | undefined {
+  take({ key, client, duringFlood }: Query): LoadSlot | undefined {
     const addressInSet = this.#addressesInSet.of(combine(this.#addressHash.of(client), key.upstreamSet));
-    if (amidFlood && addressInSet.places >= PLACES_AMID_FLOOD) return undefined;
+    if (duringFlood && addressInSet.places >= PLACES_DURING_FLOOD) return undefined;
     const set = this.#sets.of(key.upstreamSet);
     const network = this.#networks.of(this.#networkHash.of(client));
     const networkInSet = isIPv4(client) ? undefined : this.#networksInSet.of(combine(network.holder, set.holder));

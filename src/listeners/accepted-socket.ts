@@ -2,7 +2,8 @@
 import type { Protocol } from "../query/query.ts";
 import type { Address } from "../wire/address.ts";
 import { StreamConnection } from "./connection.ts";
-import type { Connections, Occupant } from "./connections.ts";
+import type { OpenConnection } from "./connection-quota.ts";
+import type { Connections } from "./connections.ts";
 import type { ListenerContext } from "./listener.ts";
 import { ProxyHeader, readProxyHeader } from "./proxy-protocol.ts";
 
@@ -10,7 +11,7 @@ export type ClientSocket = Bun.Socket<AcceptedSocket | undefined>;
 /** What a listener does with the first bytes that are the client's own. */
 export type FirstBytesHandler = (accepted: AcceptedSocket, bytes: Uint8Array) => void;
 
-export class AcceptedSocket implements Occupant {
+export class AcceptedSocket implements OpenConnection {
   connection: StreamConnection | undefined;
   readonly #acceptedAt: number;
   /** As much as has arrived, for as long as it may be a PROXY header. */
@@ -76,7 +77,7 @@ export class AcceptedSocket implements Occupant {
   }
 }
 
-/** Passes a socket's events to its caller. */
+/** Passes a socket's events to its `AcceptedSocket`. */
 export const SOCKET_EVENTS: Bun.SocketHandler<AcceptedSocket | undefined> = {
   data: (socket, chunk) => socket.data?.onData(chunk),
   drain: (socket) => socket.data?.connection?.onDrain(),

@@ -93,9 +93,9 @@ export class UdpListener implements Listener, Readable {
     const query = this.#query;
     const count = this.#queries.receive();
     query.now = this.context.clock.seconds();
-    query.amidFlood = count === BATCH && this.#overflow.threatens(query.now);
+    query.duringFlood = count === BATCH && this.#overflow.threatens(query.now);
     for (let slot = 0; slot < count; slot++) this.#answer(this.#queries.read(slot, this.#peer));
-    query.amidFlood = false;
+    query.duringFlood = false;
     this.#replies.flush();
     return count;
   }

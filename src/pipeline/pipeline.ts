@@ -94,7 +94,7 @@ export class Pipeline implements Resolver {
       const answer = this.#answer(query, fault, undefined);
       if (!(answer instanceof Answer)) return this.#finishLater(query.keep(), answer);
       // Sending a failure costs more than all the rest, and that time is needed for other clients.
-      return this.#finish(query, query.amidFlood && answer.source === Source.Failed ? DROPPED : answer);
+      return this.#finish(query, query.duringFlood && answer.source === Source.Failed ? DROPPED : answer);
     } catch (error) {
       return this.#finish(query, this.#fault(query, error));
     }

@@ -49,6 +49,10 @@ export class Packet {
   }
 }
 
+export function packetOf(message: Uint8Array): Packet {
+  return new Packet(message.length).fill(message);
+}
+
 export function copyWords(from: Int32Array, fromAt: number, to: Int32Array, toAt: number, count: number): void {
   for (let i = 0; i < count; i++) to[toAt + i] = from[fromAt + i];
 }

@@ -21,7 +21,7 @@ import { stripTsig } from "../wire/tsig.ts";
 import { RecordType } from "../wire/types.ts";
 import { Answer } from "./answer.ts";
 import { QueryKey, Trait } from "./key.ts";
-import { copyWords, Packet } from "./packet.ts";
+import { copyWords, Packet, packetOf } from "./packet.ts";
 
 export type Protocol = "udp" | "tcp" | "tls" | "https" | "quic";
 
@@ -42,6 +42,8 @@ const NO_OPTIONS: readonly EdnsOption[] = [];
 /**
  * One client's query. A listener reuses the same object for every packet, so that a cache hit allocates nothing:
  * it is valid until `resolve` returns, and whatever needs it for longer takes `keep()`.
+ *
+ * A new field goes in `#copy`, and in `#clear` if it belongs to one packet. test/query.test.ts fails until it does.
  */
 export class Query {
   /** When it arrived, by `Clock.seconds()`. */
@@ -53,7 +55,7 @@ export class Query {
   /** A buffer that the listener lends for an immediate reply. */
   lent: Answer | undefined = undefined;
   /** Whether its socket is getting more queries than this worker can answer. */
-  amidFlood = false;
+  duringFlood = false;
 
   // These belong to one packet. They have no initial values here, since `#clear` gives them theirs before each.
   flags!: number;
@@ -70,7 +72,7 @@ export class Query {
   outsider!: boolean;
   /** The client's group, as an index. */
   group!: number;
-  /** Whether a rule has chosen its upstreams. The operator then knows the name, and guards against odd ones stand back. */
+  /** Whether a rule has chosen its upstreams. The guards against special-use names and private answers then skip it. */
   forwarded!: boolean;
   /** Whether an allow rule has matched, which exempts it from the block lists. */
   allowed!: boolean;
@@ -88,7 +90,7 @@ export class Query {
 
   #kept: Query | undefined = undefined;
   /** The query on whose behalf this one is asked. */
-  #asker: Query | undefined = undefined;
+  #parent: Query | undefined = undefined;
   #block: BlockReason | undefined = undefined;
   #labels: Labels | undefined = undefined;
   #labelsRead = false;
@@ -105,7 +107,11 @@ export class Query {
   /** A query of the resolver's own, for the answer that has this key. `subnet` takes the place of its scope. */
   static withKey(key: QueryKey, now: number, subnet?: Network): Query {
     const flags = key.has(Trait.CheckingDisabled) ? Flag.CheckingDisabled : 0;
-    const query = Query.#from(encodeQuery(key.question, flags, key.has(Trait.DnssecOk)), "tcp");
+    const wire = encodeQuery(key.question, flags, key.has(Trait.DnssecOk));
+    const query = new Query("tcp", packetOf(wire));
+    query.parse();
+    query.#kept = query;
+    query.keptAt = performance.now();
     query.key.upstreamSet = key.upstreamSet;
     query.subnet = subnet;
     if (subnet !== undefined) query.key.setSubnet(subnet, true);
@@ -113,40 +119,30 @@ export class Query {
     return query;
   }
 
-  static #from(wire: Uint8Array, protocol: Protocol, client?: Address): Query {
-    const query = new Query(protocol, new Packet(wire.length).fill(wire), client);
-    query.parse();
-    query.keptAt = performance.now();
-    return (query.#kept = query);
-  }
-
-  /** A query for another name or type, on this client's behalf and within this query's time. It is a kept one. */
+  /** A query for another name or type, on this client's behalf and within this query's time. It needs no `keep()`. */
   about(name: Name, type: number): Query {
     const wire = encodeQuery({ name, type, class: this.class }, this.flags, this.dnssecOk);
     // The client's own subnet, or its wish for none, holds for whatever is asked on its behalf.
     const subnet = this.option(OptionCode.ClientSubnet);
     const asked = subnet === undefined ? wire : withOption(wire, OptionCode.ClientSubnet, subnet);
-    const query = Query.#from(asked, this.protocol, this.client.slice());
-    query.now = this.now;
-    query.keptAt = this.keep().keptAt;
-    query.clientId = this.clientId;
+    const kept = this.keep();
+    const query = this.#copy(packetOf(asked));
+    query.parse();
+    query.#kept = query;
+    query.#parent = kept;
+    query.keptAt = kept.keptAt;
+    query.depth++;
+    // `parse` has reset what the stages decided about the old name. These decisions hold for the new one too.
     query.group = this.group;
     query.allowed = this.allowed;
     // Its answer becomes part of the client's, and so narrows the scope that is echoed.
     query.replyOptions = this.replyOptions;
-    query.depth = this.depth + 1;
-    query.#asker = this.keep();
-    query.trace = this.trace;
     return query;
   }
 
-  /** A signed query as it was before signing, not yet parsed. It owns its buffers. */
+  /** A signed query as it was before signing. It owns its buffers, and must be parsed before use. */
   withoutTsig(): Query {
-    const wire = stripTsig(this.packet.bytes, this.tsigAt);
-    const query = new Query(this.protocol, new Packet(wire.length).fill(wire), this.client.slice());
-    query.now = this.now;
-    query.clientId = this.clientId;
-    return query;
+    return this.#copy(packetOf(stripTsig(this.packet.bytes, this.tsigAt)));
   }
 
   /** Whether it has a header, and is not itself a reply. */
@@ -198,10 +194,10 @@ export class Query {
   /** To the client's own query, a name that was asked on its behalf is an alias. */
   noteBlock(block: BlockReason): void {
     (this.#kept ?? this).#block = block;
-    this.#asker?.noteBlock({ ...block, via: block.via ?? nameToText(this.packet.bytes, HEADER_BYTES) });
+    this.#parent?.noteBlock({ ...block, via: block.via ?? nameToText(this.packet.bytes, HEADER_BYTES) });
   }
 
-  /** The name, ready for lookups by suffix, or the root if there is none. It is worked out for the first that asks. */
+  /** The name, ready for lookups by suffix, or the root if there is none. It is computed on first use. */
   get labels(): Labels {
     const labels = (this.#labels ??= new Labels());
     if (this.#labelsRead) return labels;
@@ -211,7 +207,7 @@ export class Query {
     return labels;
   }
 
-  /** Forgets the last packet and reads this one. If it is no sound request, returns false and keeps what was sound. */
+  /** Forgets the last packet and reads this one. If it is malformed, returns false and keeps the fields read so far. */
   parse(): boolean {
     const { bytes, length } = this.packet;
     this.#clear();
@@ -236,6 +232,7 @@ export class Query {
     return true;
   }
 
+  /** The only place where fields are reset. */
   #clear(): void {
     this.flags = this.type = this.class = this.group = 0;
     this.questionEnd = HEADER_BYTES;
@@ -284,17 +281,23 @@ export class Query {
 
   /** A copy that outlives the listener's buffers. Every stage that asks gets the same one. */
   keep(): Query {
-    return (this.#kept ??= this.#copy());
+    return (this.#kept ??= this.#keptCopy());
   }
 
-  #copy(): Query {
+  #keptCopy(): Query {
     const packet = new Packet(this.packet.length);
     packet.length = this.packet.length;
     packet.copyFrom(this.packet, 0, packet.length);
-    const copy = new Query(this.protocol, packet, undefined, this.key.copy());
+    const copy = this.#copy(packet, this.key.copy());
+    copy.keptAt = performance.now();
+    return (copy.#kept = copy);
+  }
+
+  /** The only place where fields are copied. It leaves out `lent`, `duringFlood` and `keptAt`, which do not carry over. */
+  #copy(packet: Packet, key?: QueryKey): Query {
+    const copy = new Query(this.protocol, packet, undefined, key);
     copyWords(this.client, 0, copy.client, 0, ADDRESS_WORDS);
     copy.now = this.now;
-    copy.keptAt = performance.now();
     copy.flags = this.flags;
     copy.type = this.type;
     copy.class = this.class;
@@ -314,7 +317,6 @@ export class Query {
     copy.replyOptions = this.replyOptions;
     copy.depth = this.depth;
     copy.trace = this.trace;
-    copy.#kept = copy;
     return copy;
   }
 }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { Buckets, Rate } from "../../src/clients/abuse/buckets.ts";
-import { PrefixHash } from "../../src/clients/abuse/prefix-hash.ts";
+import { PrefixHash } from "../../src/clients/prefix.ts";
 import { Source } from "../../src/query/answer.ts";
 import { randomSeed } from "../../src/query/key.ts";
 import { parseAddress } from "../../src/wire/address.ts";

@@ -5,7 +5,7 @@ import { FILTER_ERRORS } from "../../dnssec/blocks.ts";
 import { dateOf, SignatureDates } from "../../dnssec/dates.ts";
 import { Log } from "../../observe/log.ts";
 import { type Answer, Security, Source } from "../../query/answer.ts";
-import { Packet } from "../../query/packet.ts";
+import { packetOf } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";
 import { allocateShared } from "../../runtime/common/shared.ts";
 import { validatorOf } from "../../runtime/common/validation.ts";
@@ -91,7 +91,7 @@ function withValidation(plan: Plan): Plan {
 
 function queryFor(question: Question, { routing }: Plan): Query {
   const wire = encodeQuery(question, Flag.RecursionDesired, true);
-  const query = new Query("tcp", new Packet(wire.length).fill(wire));
+  const query = new Query("tcp", packetOf(wire));
   query.parse();
   query.key.upstreamSet = new NameMap(routing.forwarded).closest(query.labels) ?? routing.defaultSet;
   return query.keep();

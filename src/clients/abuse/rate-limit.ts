@@ -13,7 +13,7 @@ import { Flag, Header, Rcode } from "../../wire/header.ts";
 import { NetworkMap } from "../networks.ts";
 import { Buckets, Rate } from "./buckets.ts";
 import type { AbuseMemory } from "./memory.ts";
-import { combine, PrefixHash } from "./prefix-hash.ts";
+import { combine, PrefixHash } from "../prefix.ts";
 import { RecentTime } from "./recent-time.ts";
 
 const LOG_INTERVAL_SECONDS = 60;

@@ -7,6 +7,7 @@ import { Descriptors } from "../../system/descriptors.ts";
 import { messageOf } from "../../system/errors.ts";
 import { descriptorLimit } from "../../system/libc.ts";
 import { type Endpoint, sameHost } from "../../wire/address.ts";
+import { ConnectionQuota } from "../connection-quota.ts";
 import {
   ARRIVAL_SIGNAL,
   holdBackHandshakes,
@@ -19,7 +20,7 @@ import {
 
 /** Of the descriptors that the process may open: how many past a limit may be waiting to be closed. */
 const MARGIN_SHARE = 1 / 32;
-/** How many may wait to be accepted. Fewer would make a fair burst repeat its handshakes for many seconds. */
+/** How many may wait to be accepted. Fewer would make an ordinary burst repeat its handshakes for many seconds. */
 const BACKLOG_SHARE = 1 / 8;
 const BACKLOG = { least: 8, most: 512 };
 /** About the most that Bun accepts. A count is due before the margin could be used up at this rate. */
@@ -104,13 +105,13 @@ export class HttpConnectionLimiter {
       signalArrivals(fd);
     });
     if (connections.length <= limit) return;
-    this.#actOn(byClaim(connections).slice(limit), shutDown);
+    this.#actOn(excessOf(connections, limit), shutDown);
     this.log.warn(`over ${limit} ${name} connections; closing some`);
     // No arrival will prompt the count that lets clients in again.
     if (crowded) this.#countSoon();
   }
 
-  /** Passes over any whose descriptor has come to stand for something else. */
+  /** Skips any whose descriptor has since been reused for another socket. */
   #actOn(found: Found[], act: (fd: number) => void): void {
     for (const { fd, socket } of found) {
       this.#descriptors.withDuplicate(fd, (duplicate) => {
@@ -124,13 +125,15 @@ function covers({ host, port }: Endpoint, local: Endpoint): boolean {
   return port === local.port && [local.host, "0.0.0.0", "::"].some((each) => sameHost(each, host.split("%")[0]));
 }
 
-/** Every client's first connection, then every client's second, and so on. Those that are closing come last. */
-function byClaim(connections: Found[]): Found[] {
-  const held = new Map<string | undefined, number>([[undefined, connections.length]]);
-  const ranked = connections.map((connection) => {
-    const nth = (held.get(connection.socket.holder) ?? 0) + 1;
-    held.set(connection.socket.holder, nth);
-    return { connection, nth };
-  });
-  return ranked.sort((a, b) => a.nth - b.nth).map(({ connection }) => connection);
+/** The connections past the limit: those that are closing anyway, then the latest of the clients that have the most. */
+function excessOf(connections: Found[], limit: number): Found[] {
+  const quota = new ConnectionQuota<Found>();
+  const excess: Found[] = [];
+  for (const connection of connections.toReversed()) {
+    if (connection.socket.client === undefined) excess.push(connection);
+    else quota.add(connection, connection.socket.client);
+  }
+  for (let next: Found | undefined; quota.size > limit && (next = quota.nextOfLargest()); quota.delete(next))
+    excess.push(next);
+  return excess.slice(0, connections.length - limit);
 }

@@ -1,9 +1,9 @@
 /** What the kernel tells of a TCP socket that Bun holds, and what it lets us do to one. */
 import { ptr } from "bun:ffi";
 import { constants } from "node:os";
+import { type ClientPrefix, prefixOf } from "../../clients/prefix.ts";
 import { libc } from "../../system/libc.ts";
 import { addressFromBytes, type Endpoint, formatAddress } from "../../wire/address.ts";
-import { holderOf } from "../holder.ts";
 import { peerOf, socketNameOf } from "../socket-names.ts";
 
 /** Says that an HTTP server has a new connection or listening socket. It is harmless where nobody listens for it. */
@@ -33,8 +33,8 @@ const DROP_ALL = new Uint16Array(new ArrayBuffer(8)).fill(BPF_RETURN_ZERO, 0, 1)
 export interface TcpSocket {
   local: Endpoint;
   listening: boolean;
-  /** Whose share it counts towards. A connection that is closing has none. */
-  holder: string | undefined;
+  /** A connection that is closing has none. */
+  client: ClientPrefix | undefined;
   peerPort: number | undefined;
 }
 
@@ -48,7 +48,7 @@ export function tcpSocketAt(fd: number): TcpSocket | undefined {
   return {
     local: { host: formatAddress(addressFromBytes(name.address)), port: name.port },
     listening: state[0] === State.Listen,
-    holder: peer && holderOf(addressFromBytes(peer.address)),
+    client: peer && prefixOf(addressFromBytes(peer.address)),
     peerPort: peer?.port,
   };
 }
@@ -58,7 +58,7 @@ export function shutDown(connection: number): void {
   libc.shutdown(connection, SHUT_RDWR);
 }
 
-/** Has the census take a new HTTP server in hand at once. */
+/** Makes the `HttpConnectionLimiter` limit a new HTTP server at once. */
 export function announceListener(): void {
   process.kill(process.pid, ARRIVAL_SIGNAL);
 }

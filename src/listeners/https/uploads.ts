@@ -1,18 +1,16 @@
 /** POST bodies that are still arriving. Each holds memory, so their number and their time are bounded. */
-import { type Address, isIPv4 } from "../../wire/address.ts";
+import { type ClientPrefix, prefixOf } from "../../clients/prefix.ts";
+import type { Address } from "../../wire/address.ts";
 import type { ListenerContext } from "../listener.ts";
 import { refusal, HttpStatus } from "./responses.ts";
 
 /** As many as one HTTP/2 connection has streams. */
 export const MAX_UPLOADS_PER_CLIENT = 256;
-/** Past this, the oldest makes way. No one client can get there. */
+/** Past this, the oldest is refused. One client alone cannot reach it. */
 const MAX_UPLOADS = 4 * MAX_UPLOADS_PER_CLIENT;
 
-/** An IPv4 address, or an IPv6 /64. */
-type Owner = number | string;
-
 interface Upload {
-  owner: Owner;
+  prefix: ClientPrefix;
   startedAt: number;
   settle: (response: Response | Promise<Response>) => void;
 }
@@ -20,7 +18,7 @@ interface Upload {
 export class Uploads {
   /** Oldest first. */
   readonly #open = new Set<Upload>();
-  readonly #counts = new Map<Owner, number>();
+  readonly #counts = new Map<ClientPrefix, number>();
 
   constructor(private readonly context: ListenerContext) {}
 
@@ -30,14 +28,14 @@ export class Uploads {
     client: Address,
     respond: (body: Uint8Array) => Response | Promise<Response>,
   ): Response | Promise<Response> {
-    const owner = isIPv4(client) ? client[3] : `${client[0]} ${client[1]}`;
-    const count = this.#counts.get(owner) ?? 0;
+    const prefix = prefixOf(client);
+    const count = this.#counts.get(prefix) ?? 0;
     if (count >= MAX_UPLOADS_PER_CLIENT) return refusal(HttpStatus.TooManyRequests);
-    this.#counts.set(owner, count + 1);
+    this.#counts.set(prefix, count + 1);
     if (this.#open.size >= MAX_UPLOADS) this.#refuse(this.#open.values().next().value, HttpStatus.RequestTimeout);
 
     const { promise, resolve, reject } = Promise.withResolvers<Response>();
-    const upload = { owner, startedAt: this.context.clock.now(), settle: resolve };
+    const upload = { prefix, startedAt: this.context.clock.now(), settle: resolve };
     this.#open.add(upload);
     request
       .bytes()
@@ -65,9 +63,9 @@ export class Uploads {
   /** Returns whether it was still open. */
   #forget(upload: Upload): boolean {
     if (!this.#open.delete(upload)) return false;
-    const count = this.#counts.get(upload.owner) ?? 0;
-    if (count > 1) this.#counts.set(upload.owner, count - 1);
-    else this.#counts.delete(upload.owner);
+    const count = this.#counts.get(upload.prefix) ?? 0;
+    if (count > 1) this.#counts.set(upload.prefix, count - 1);
+    else this.#counts.delete(upload.prefix);
     return true;
   }
 }

@@ -1,7 +1,7 @@
 /** One client's connection: a stream for each query and its reply (RFC 9250 §4.2). */
 import type { QuicSession, QuicStream } from "node:quic";
 import { Answer, Source } from "../../query/answer.ts";
-import { Packet } from "../../query/packet.ts";
+import { packetOf } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";
 import { closeSession, DoqError, resetStream } from "../../upstreams/quic/errors.ts";
 import { ignore } from "../../upstreams/quic/load.ts";
@@ -22,14 +22,14 @@ const TCP_KEEPALIVE = 11 as OptionCode;
 export class QuicConnection {
   /** When it last brought a whole query or was given a reply. */
   activeAt: number;
-  /** The streams on which it is the client's turn, to finish asking or to read, and since when. */
+  /** The streams that wait for the client to finish asking or to read, and since when. */
   readonly #awaited = new Map<QuicStream, number>();
   #unfinishedBytes = 0;
   #resolving = 0;
 
   constructor(
     readonly session: QuicSession,
-    readonly client: Address,
+    private readonly client: Address,
     private readonly clientId: string | undefined,
     private readonly context: ListenerContext,
   ) {
@@ -82,13 +82,13 @@ export class QuicConnection {
     }
     if (stream.destroyed) throw new Error("the stream was cancelled");
     if (message === undefined || message.length < HEADER_BYTES || readU16(message, 0) !== 0) return DoqError.Protocol;
-    const query = new Query("quic", new Packet(message.length).fill(message), this.client);
+    const query = new Query("quic", packetOf(message), this.client);
     return query.parse() && query.option(TCP_KEEPALIVE) !== undefined ? DoqError.Protocol : query;
   }
 
   async #answer(stream: QuicStream, query: Query): Promise<void> {
     const { pipeline, clock } = this.context;
-    // A cancelled stream frees its place at once, while its query goes on.
+    // A cancelled stream no longer counts against QUIC's limit, but its query is still being resolved.
     if (this.#resolving >= MAX_STREAMS) return resetStream(stream, DoqError.ExcessiveLoad);
     query.clientId = this.clientId;
     query.now = clock.seconds();

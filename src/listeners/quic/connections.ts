@@ -1,10 +1,11 @@
 /** A worker's QUIC connections, and who may have one. */
 import type { QuicEndpoint, QuicSession, SessionHandshakeInfo } from "node:quic";
+import { prefixOf } from "../../clients/prefix.ts";
 import { closeSession, DoqError } from "../../upstreams/quic/errors.ts";
 import { ignore } from "../../upstreams/quic/load.ts";
 import { type Address, parseAddress } from "../../wire/address.ts";
 import { clientIdIn } from "../client-id.ts";
-import { holderOf } from "../holder.ts";
+import { ConnectionQuota, idlest } from "../connection-quota.ts";
 import type { ListenerContext } from "../listener.ts";
 import { QuicConnection } from "./connection.ts";
 
@@ -12,8 +13,7 @@ import { QuicConnection } from "./connection.ts";
 const CLIENT_SHARE = 1 / 4;
 
 export class QuicConnections {
-  readonly #open = new Set<QuicConnection>();
-  readonly #byClient = new Map<string, Set<QuicConnection>>();
+  readonly #open = new ConnectionQuota<QuicConnection>();
 
   constructor(private readonly context: ListenerContext) {}
 
@@ -38,48 +38,36 @@ export class QuicConnections {
 
   closeIdle(): void {
     const idleSince = this.context.clock.now() - this.context.config.tcp_idle_timeout * 1000;
-    for (const connection of this.#open) connection.expire(idleSince);
+    for (const connection of this.#open.all()) connection.expire(idleSince);
   }
 
   /** Closes this endpoint's connections, each once its replies have gone out. */
   drain(endpoint: QuicEndpoint): void {
-    for (const { session } of this.#open) if (session.endpoint === endpoint) void session.close();
+    for (const { session } of this.#open.all()) if (session.endpoint === endpoint) void session.close();
   }
 
   #admit(session: QuicSession, { remote, servername }: SessionHandshakeInfo): QuicConnection | undefined {
     const client = parseAddress(remote.address);
     if (client === undefined || !this.#makeRoom(client)) return void closeSession(session, DoqError.ExcessiveLoad);
     const connection = new QuicConnection(session, client, clientIdIn(servername), this.context);
-    this.#open.add(connection);
-    this.#byClient.getOrInsertComputed(holderOf(client), () => new Set()).add(connection);
-    void session.closed.catch(ignore).then(() => this.#forget(connection));
+    this.#open.add(connection, prefixOf(client));
+    void session.closed.catch(ignore).then(() => this.#open.delete(connection));
     return connection;
   }
 
-  /** Past its share, a client's own idlest connection makes way. At the limit anyone's does, but not for an outsider. */
+  /** A client at its share loses its own idlest connection. At the limit any client does, but not to an outsider. */
   #makeRoom(client: Address): boolean {
     const { connectionLimit, pipeline } = this.context;
-    const own = this.#byClient.get(holderOf(client));
-    if (own !== undefined && own.size >= connectionLimit * CLIENT_SHARE) return this.#closeIdlest(own);
-    return this.#open.size < connectionLimit || (pipeline.admits(client) && this.#closeIdlest(this.#open));
+    const prefix = prefixOf(client);
+    if (this.#open.countOf(prefix) >= connectionLimit * CLIENT_SHARE) return this.#closeIdlest(this.#open.of(prefix));
+    return this.#open.size < connectionLimit || (pipeline.admits(client) && this.#closeIdlest(this.#open.all()));
   }
 
-  #closeIdlest(connections: Set<QuicConnection>): boolean {
-    let idlest: QuicConnection | undefined;
-    for (const connection of connections) {
-      if (connection.awaitsClient && connection.activeAt < (idlest?.activeAt ?? Infinity)) idlest = connection;
-    }
-    if (idlest === undefined) return false;
-    this.#forget(idlest);
-    closeSession(idlest.session, DoqError.ExcessiveLoad);
+  #closeIdlest(connections: Iterable<QuicConnection>): boolean {
+    const displaced = idlest(connections);
+    if (displaced === undefined) return false;
+    this.#open.delete(displaced);
+    closeSession(displaced.session, DoqError.ExcessiveLoad);
     return true;
-  }
-
-  #forget(connection: QuicConnection): void {
-    const holder = holderOf(connection.client);
-    const own = this.#byClient.get(holder);
-    own?.delete(connection);
-    if (own?.size === 0) this.#byClient.delete(holder);
-    this.#open.delete(connection);
   }
 }

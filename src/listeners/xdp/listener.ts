@@ -94,7 +94,7 @@ export class XdpListener implements Listener, Readable {
     const mtu = Math.min(this.#state.getInt32(QueueState.Mtu, true), FRAME_BYTES - Ethernet.Bytes);
     const count = receiver.take(BATCH);
     query.now = this.context.clock.seconds();
-    query.amidFlood = count === BATCH && this.#overflow.threatens(query.now);
+    query.duringFlood = count === BATCH && this.#overflow.threatens(query.now);
     for (let slot = 0; slot < count; slot++) {
       const frame = receiver.addressOf(slot);
       if (this.#frames.readQuery(frame, receiver.lengthOf(slot), this.#packet, this.#peer)) this.#answer(frame, mtu);

@@ -13,7 +13,7 @@ import { locateRule } from "../../policy/lists/locate.ts";
 import type { Match } from "../../policy/lists/types.ts";
 import { startPlugins } from "../../policy/plugins/start.ts";
 import { Answer, Source } from "../../query/answer.ts";
-import { Packet } from "../../query/packet.ts";
+import { packetOf } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";
 import { emptyAnswer } from "../../query/replies.ts";
 import type { Upstreams } from "../../query/resolver.ts";
@@ -51,7 +51,7 @@ export function fromCache(store: CacheStore, clock: Clock): AnswerSource {
     [0, Flag.CheckingDisabled].flatMap((flags) =>
       [false, true].map((dnssecOk) => {
         const wire = encodeQuery(key.question, flags, dnssecOk);
-        const variant = new Query("tcp", new Packet(wire.length).fill(wire));
+        const variant = new Query("tcp", packetOf(wire));
         variant.parse();
         variant.key.upstreamSet = key.upstreamSet;
         return variant;
@@ -141,7 +141,7 @@ export async function explain(
     log,
   });
   const wire = encodeQuery(question, Flag.RecursionDesired);
-  const query = new Query("tcp", new Packet(wire.length).fill(wire), asker.client);
+  const query = new Query("tcp", packetOf(wire), asker.client);
   query.clientId = asker.clientId;
   query.trace = note;
   const answer = await pipeline.resolve(query);

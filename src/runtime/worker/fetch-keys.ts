@@ -1,6 +1,6 @@
 /** A worker's part in following a rollover: the main thread has no upstreams of its own. */
 import { Source } from "../../query/answer.ts";
-import { Packet } from "../../query/packet.ts";
+import { packetOf } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";
 import { encodeQuery } from "../../wire/edns.ts";
 import { Flag } from "../../wire/header.ts";
@@ -19,7 +19,7 @@ export function fetchKeys(engine: Engine, zone: Name, avoid: string[]): Promise<
   const { routing, config } = engine.plan;
   const { clock } = engine.deadlines;
   const wire = encodeQuery({ name: zone, type: RecordType.DNSKEY, class: RecordClass.IN }, Flag.RecursionDesired);
-  const query = new Query("tcp", new Packet(wire.length).fill(wire));
+  const query = new Query("tcp", packetOf(wire));
   query.parse();
   query.now = clock.seconds();
   query.key.upstreamSet = new NameMap(routing.forwarded).closest(query.labels) ?? routing.defaultSet;

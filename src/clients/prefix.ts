@@ -1,9 +1,19 @@
-import type { HashSeed } from "../../query/key.ts";
-import { type Address, ADDRESS_WORDS, IPV4_MAPPED_BITS, isIPv4, prefixMask } from "../../wire/address.ts";
+/** Which addresses count as one client. */
+import type { HashSeed } from "../query/key.ts";
+import { type Address, ADDRESS_WORDS, IPV4_MAPPED_BITS, isIPv4, prefixMask } from "../wire/address.ts";
 
 const LAST_WORD = ADDRESS_WORDS - 1;
+/** The first two words of an address. One IPv6 host can use any address in its /64. */
+export const IPV6_CLIENT_BITS = 64;
 
-/** One number for all the addresses in a prefix. The seed is secret, so a client cannot pick another's number. */
+/** An IPv4 address or an IPv6 /64, as a key for a `Map`. */
+export type ClientPrefix = number | string;
+
+export function prefixOf(client: Address): ClientPrefix {
+  return isIPv4(client) ? client[LAST_WORD] : `${client[0]}:${client[1]}`;
+}
+
+/** Hashes a prefix of any length without allocating. The seed is secret, so a client cannot force a collision. */
 export class PrefixHash {
   readonly #ipv4Mask: number;
   readonly #ipv6Masks: Int32Array;
@@ -26,7 +36,7 @@ export class PrefixHash {
   }
 }
 
-/** Stirs a word into a hash. Different words give different results. */
+/** Mixes a word into a hash. Different words give different results. */
 export function combine(hash: number, word: number): number {
   let mixed = hash ^ word;
   mixed = Math.imul(mixed ^ (mixed >>> 16), 0x85ebca6b);
