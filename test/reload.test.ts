@@ -49,7 +49,7 @@ test("a key that needs a restart is named, the rest is taken, and a new worker g
   rewrite(resolver, "workers = 3\ncache_size = 9\nallowed_clients = ['127.0.0.9']");
   expect(await resolver.service.reload()).toEqual({ errors: [], needRestart: ["workers", "cache_size"] });
   expect(await rcodes(resolver, "example.com")).toEqual(["REFUSED"]);
-  await resolver.service.workers[0].kill();
+  await resolver.service.parts.pool.workers[0].kill();
   expect(await rcodes(resolver, "example.com")).toEqual(["REFUSED"]);
 });
 

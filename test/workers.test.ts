@@ -10,7 +10,7 @@ test("workers share one cache, which outlives them all", async () => {
   await using resolver = await resolverWith(undefined, "workers = 3");
   const askAll = () => Promise.all(times(30, (n) => resolver.ask("example.com", "A", { tcp: n % 2 === 0 })));
   await askAll();
-  await Promise.all(resolver.service.workers.map((worker) => worker.kill()));
+  await Promise.all(resolver.service.parts.pool.workers.map((worker) => worker.kill()));
   expect((await askAll()).map((reply) => reply.data)).toEqual(times(30, () => ["192.0.2.1"]));
   expect(resolver.upstream.requests).toHaveLength(1);
   await resolver.logged(/worker 3 died/);
@@ -21,7 +21,7 @@ test("a worker that dies during a miss leaves no claim on the name", async () =>
   const abandoned = Promise.allSettled(times(8, (n) => resolver.ask(`${n}.test`, "A", { wait: 300 })));
   await eventually(() => expect(resolver.upstream.requests).toHaveLength(8));
   resolver.upstream.script = ({ name }) => ({ answers: [a(name)] });
-  await Promise.all(resolver.service.workers.map((worker) => worker.kill()));
+  await Promise.all(resolver.service.parts.pool.workers.map((worker) => worker.kill()));
   for (let n = 0; n < 32; n++) expect((await resolver.ask(`${n % 8}.test`)).rcode).toBe("NOERROR");
   await abandoned;
 });
@@ -29,7 +29,7 @@ test("a worker that dies during a miss leaves no claim on the name", async () =>
 test("replacing workers leaks no descriptor", async () => {
   await using resolver = await resolverWith();
   const replace = async () => {
-    await resolver.service.workers[0].kill();
+    await resolver.service.parts.pool.workers[0].kill();
     await resolver.ask("example.com", "A", { tcp: true });
     return readdirSync("/proc/self/fd").length;
   };

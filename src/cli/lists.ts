@@ -5,7 +5,7 @@ import { printable } from "../observe/console.ts";
 import { listSpecs } from "../policy/blocking/load.ts";
 import { formatHint } from "../policy/lists/formats/guess.ts";
 import type { ListReport, ListSpec } from "../policy/lists/types.ts";
-import { compileOffThread } from "../runtime/main/plan/compile.ts";
+import { compileListsInThread } from "../runtime/main/plan/compile.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printError, printJson } from "./print.ts";
 import { DEFAULT_IDLE_TIMEOUT_SECONDS, updateAll } from "./update/all.ts";
@@ -73,7 +73,7 @@ async function show(configFile: string, options: { json?: boolean; skipped?: boo
   const config = loadConfig(problems);
   const specs = listSpecs(config, problems);
   problems.throwIfAny();
-  const { reports } = await compileOffThread(specs, Object.keys(config.schedules));
+  const { reports } = await compileListsInThread(specs, Object.keys(config.schedules));
   const lists = reports.map((report, at): Summary => ({ ...report, action: specs[at].action, files: specs[at].files }));
 
   if (options.json) printJson({ version: JSON_VERSION, lists });

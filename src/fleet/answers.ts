@@ -2,12 +2,12 @@ import { EntryWord, keyOf, moveToSet } from "../cache/entry.ts";
 import { oldRedisKeyPart } from "../cache/format-1.ts";
 import { TtlPolicy } from "../cache/lifetime.ts";
 import type { CacheStore } from "../cache/store.ts";
+import type { Policy } from "../pipeline/stages.ts";
 import type { QueryKey } from "../query/key.ts";
 import type { Clock } from "../system/clock.ts";
 import { Labels } from "../wire/labels.ts";
 import { NameMap } from "../wire/name-map.ts";
 import { type Name, nameToText } from "../wire/name.ts";
-import type { Policy } from "../pipeline/stages.ts";
 import { decodeAnswer, encodeAnswer, nameInAnswer } from "./answer-format.ts";
 import type { RedisConnection } from "./connection.ts";
 

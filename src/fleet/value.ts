@@ -1,6 +1,6 @@
 /** A value in Redis that changes only by compare-and-set: a hash of `digest` and `text`. */
-import { retryOnConflict, CONFLICT } from "./retry.ts";
 import type { RedisConnection } from "./connection.ts";
+import { CONFLICT, retryOnConflict } from "./retry.ts";
 
 const ABSENT = "";
 

@@ -42,8 +42,8 @@ test("listeners wait for their certificate alone, start with it, and keep it whe
   rmSync(resolver.folder.path("site.crt"));
   expect((await resolver.service.reload()).errors).toEqual([]);
   await resolver.logged(/site.crt is missing or empty; the old certificate/);
-  await Promise.all(resolver.service.workers.map((worker) => worker.kill()));
-  await eventually(() => expect(resolver.service.workers.every((worker) => worker.listening)).toBe(true));
+  await Promise.all(resolver.service.parts.pool.workers.map((worker) => worker.kill()));
+  await eventually(() => expect(resolver.service.parts.pool.workers.every((worker) => worker.listening)).toBe(true));
   await expectServed();
 });
 

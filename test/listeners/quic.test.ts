@@ -192,7 +192,7 @@ test("a replaced worker gets the port back", async () => {
   await using resolver = await serving();
   using before = await connectDoq(resolver.doq);
   await answers(before);
-  await resolver.service.workers[0].kill();
+  await resolver.service.parts.pool.workers[0].kill();
   expect(decode(await sendDoq(resolver.doq, query("a.example.com"))).data).toEqual(ANSWER);
 });
 

@@ -108,7 +108,7 @@ test("a replaced worker serves the same addresses", async () => {
   const { ca, cert, key } = testCertificates();
   const toml = `${ANY}\n[local_doq]\nlisten_addresses = ['[::]:853']\ncert_file = 'pair.pem'`;
   await using resolver = await resolverWith(undefined, toml, { files: { "pair.pem": cert + key, "ca.pem": ca } });
-  await resolver.service.workers[0].kill();
+  await resolver.service.parts.pool.workers[0].kill();
   expect(await dig("@10.9.8.7 a.test")).toBe(ADDRESS);
   await overDoq("10.0.1.53", resolver);
 });

@@ -2,7 +2,7 @@ import { afterAll, expect, test } from "bun:test";
 import { locateRule } from "../../src/policy/lists/locate.ts";
 import { ListMatcher } from "../../src/policy/lists/matcher.ts";
 import { parsePattern, PatternMap } from "../../src/policy/patterns.ts";
-import { compileOffThread } from "../../src/runtime/main/plan/compile.ts";
+import { compileListsInThread } from "../../src/runtime/main/plan/compile.ts";
 import { parseAddress } from "../../src/wire/address.ts";
 import { scratchFolder } from "../support/harness.ts";
 import { labelsOf, list, load, SCHEDULES } from "./support.ts";
@@ -113,7 +113,7 @@ test.each(["\n", "\r\n", "\r"])("a large file with a byte order mark and %j load
   const names = Array.from({ length: 20_000 }, (_, at) => `host${at}.test`);
   const file = fileOf(`\ufeff${names.join(end)}${end}${end}  Last.test `);
   const specs = [list([], { files: [file] })];
-  const compiled = await compileOffThread(specs, []);
+  const compiled = await compileListsInThread(specs, []);
   const selection = new ListMatcher(compiled).select(() => true);
   expect(compiled.reports[0]).toMatchObject({ loaded: 20_001, skipped: 0, errors: [] });
   expect(

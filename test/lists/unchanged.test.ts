@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { rmSync } from "node:fs";
-import { compileOffThread } from "../../src/runtime/main/plan/compile.ts";
+import { compileListsInThread } from "../../src/runtime/main/plan/compile.ts";
 import { loadPlan } from "../../src/runtime/main/plan/plan.ts";
 import { resolverWith } from "../support/resolver.ts";
 import { list } from "./support.ts";
@@ -21,9 +21,9 @@ test("lists are compiled again only if their content or their settings change", 
 
   const [spec] = running.listSpecs;
   for (const change of [{ exact: true }, { action: "allow" }, { name: "other" }, { rules: ["a.test"] }]) {
-    expect(await compileOffThread([{ ...spec, ...change }], [], running.lists)).not.toBe(running.lists);
+    expect(await compileListsInThread([{ ...spec, ...change }], [], running.lists)).not.toBe(running.lists);
   }
-  expect(await compileOffThread([spec], ["night"], running.lists)).not.toBe(running.lists);
+  expect(await compileListsInThread([spec], ["night"], running.lists)).not.toBe(running.lists);
 });
 
 test("a file that stays missing is unchanged, and a device never is", async () => {
@@ -31,14 +31,14 @@ test("a file that stays missing is unchanged, and a device never is", async () =
   const file = resolver.folder.write("late.txt", "");
   rmSync(file);
   const specs = [list(["a.test"], { files: [file] })];
-  const without = await compileOffThread(specs, []);
-  expect(await compileOffThread(specs, [], without)).toBe(without);
+  const without = await compileListsInThread(specs, []);
+  expect(await compileListsInThread(specs, [], without)).toBe(without);
   resolver.folder.write("late.txt", "b.test");
-  expect((await compileOffThread(specs, [], without)).reports[0].loaded).toBe(2);
+  expect((await compileListsInThread(specs, [], without)).reports[0].loaded).toBe(2);
 
   const device = [list([], { files: ["/dev/null"] })];
-  const first = await compileOffThread(device, []);
-  expect(await compileOffThread(device, [], first)).not.toBe(first);
+  const first = await compileListsInThread(device, []);
+  expect(await compileListsInThread(device, [], first)).not.toBe(first);
 });
 
 test("lists that a reload kept still block, and a later change of the same size is taken", async () => {

@@ -38,7 +38,7 @@ describe("rate limit", () => {
     await using resolver = await resolverWith(undefined, `workers = 2\n${TIGHT}`);
     const limited = await expectBurst(resolver);
     expect(limited[0]).toMatchObject({ flag_tc: true, rcode: "NOERROR", answers: [] });
-    expect(resolver.service.counters.total(Source.Limited)).toBe(limited.length);
+    expect(resolver.service.parts.counters.total(Source.Limited)).toBe(limited.length);
     await resolver.logged(/127.0.0.1 is over rate_limit/);
     expect(resolver.logs.filter((line) => line.includes("rate_limit")).length).toBeLessThanOrEqual(2);
     await expectBurst(resolver, { from: "127.0.0.2" });
@@ -64,7 +64,7 @@ describe("rate limit", () => {
     await using resolver = await resolverWith(undefined, TIGHT.replace("slip = 1", `slip = ${slip}`));
     const replies = await Promise.all(times(100, () => sendUdp(resolver.port, query("localhost"), { wait: 1500 })));
     expect(replies.filter((reply) => reply && decode(reply).flag_tc).length).toBeWithin(least, most + 1);
-    expect(resolver.service.counters.total(Source.Limited)).toBeGreaterThan(80);
+    expect(resolver.service.parts.counters.total(Source.Limited)).toBeGreaterThan(80);
   });
 
   test("exemptions, forwarders and prefixes", async () => {
@@ -152,7 +152,7 @@ describe("max_clients", () => {
       times(110, (n) => query(`r${n}.example.com`)),
       30,
     );
-    expect(resolver.service.counters.total(Source.Failed)).toBe(30);
+    expect(resolver.service.parts.counters.total(Source.Failed)).toBe(30);
     const other = resolver.ask(NAME, "A", { from: "127.0.0.2" });
     await eventually(() => expect(resolver.upstream.count(NAME)).toBeGreaterThan(0));
     resolver.upstream.script.open();
@@ -164,7 +164,7 @@ describe("max_clients", () => {
     const files = { f: `corp.example.com 127.0.0.1:${dead.port}` };
     await using resolver = await resolverWith(undefined, "max_clients = 100\nforwarding_rules = 'f'", { files });
     const stuck = times(110, (n) => resolver.ask("corp.example.com", "A", { from: `127.0.0.${1 + (n % clients)}` }));
-    await eventually(() => expect(resolver.service.counters.total(Source.Failed)).toBeGreaterThanOrEqual(20));
+    await eventually(() => expect(resolver.service.parts.counters.total(Source.Failed)).toBeGreaterThanOrEqual(20));
     expect((await resolver.ask(NAME)).rcode).toBe("NOERROR");
     dead.script.open();
     await Promise.all(stuck);

@@ -5,5 +5,5 @@ import { Service } from "../../src/runtime/main/service.ts";
 import { Clock } from "../../src/system/clock.ts";
 
 const service = await Service.start(await loadPlan("resolver.toml"), new Clock(), new Log(() => {}));
-await service.workers[0].kill();
+await service.parts.pool.workers[0].kill();
 console.log(`killed as uid ${process.getuid()}`);

@@ -100,7 +100,7 @@ test("SIGTERM lets the queries in flight finish", async () => {
 test("replaced workers take up the queues, and leak no descriptor", async () => {
   await using server = await inProcess(link, WORKERS);
   const replace = async () => {
-    await Promise.all(server.service.workers.map((worker) => worker.kill()));
+    await Promise.all(server.service.parts.pool.workers.map((worker) => worker.kill()));
     await server.untilOnXdp();
     return readdirSync("/proc/self/fd").length;
   };
@@ -187,7 +187,7 @@ test("a change to [xdp] waits for a restart", async () => {
   await using server = await inProcess(link);
   server.rewrite("# [xdp]");
   expect(await server.service.reload()).toEqual({ errors: [], needRestart: [expect.stringMatching(/^xdp/)] });
-  await server.service.workers[0].kill();
+  await server.service.parts.pool.workers[0].kill();
   await server.untilOnXdp();
 });
 

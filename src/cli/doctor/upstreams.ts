@@ -5,7 +5,7 @@ import type { Config } from "../../config/schema.ts";
 import type { Anchor } from "../../dnssec/anchors.ts";
 import { loadGroups } from "../../policy/blocking/load.ts";
 import { loadRules } from "../../policy/rules/load.ts";
-import { loadAnchors } from "../../runtime/main/plan/anchors.ts";
+import { loadAnchors } from "../../runtime/common/anchors.ts";
 import { savedPoints } from "../../runtime/main/rollover/file.ts";
 import { learnedAnchors } from "../../runtime/main/rollover/replan.ts";
 import { messageOf } from "../../system/errors.ts";

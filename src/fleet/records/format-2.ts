@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import type { Name } from "../../wire/name.ts";
 import { identityOf } from "../../zones/updates/records.ts";
-import { applyDelta, type Delta, emptyReplica, type Replica, replacedBy } from "./replica.ts";
+import { applyDelta, type Delta, emptyReplica, replacedBy, type Replica } from "./replica.ts";
 import { editIn, ROW, rowOf, SERIAL, VERSION } from "./rows.ts";
 
 const SERIAL_FIELD = "serial";

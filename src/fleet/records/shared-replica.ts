@@ -1,9 +1,9 @@
 import type { Log } from "../../observe/log.ts";
 import type { Name } from "../../wire/name.ts";
-import { retryOnConflict, CONFLICT } from "../retry.ts";
+import { CONFLICT, retryOnConflict } from "../retry.ts";
 import { checksumAfter, checksumOf, decodeDelta, decodeFormat2, encodeDelta } from "./format-2.ts";
 import { applyDelta, type Delta, deltaBetween, emptyReplica, isEmpty, joined, type Replica } from "./replica.ts";
-import { type Head, headAfter, type StoredFields, type StoredZone, hasChecksum } from "./stored-zone.ts";
+import { hasChecksum, type Head, headAfter, type StoredFields, type StoredZone } from "./stored-zone.ts";
 
 const FIELDS_PER_WRITE = 10_000;
 

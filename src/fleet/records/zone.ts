@@ -4,7 +4,7 @@ import type { DynamicZone } from "../../zones/updates/dynamic-zone.ts";
 import { type Edit, sameEdit } from "../../zones/updates/overlay.ts";
 import { isLater, nextSerial } from "../../zones/updates/records.ts";
 import type { ZoneData } from "../../zones/zone-data.ts";
-import { retryOnConflict, CONFLICT } from "../retry.ts";
+import { CONFLICT, retryOnConflict } from "../retry.ts";
 import type { RedisValue } from "../value.ts";
 import { Format1Sync } from "./format-1-sync.ts";
 import { decodeFormat1 } from "./format-1.ts";
@@ -12,12 +12,12 @@ import { checksumOf, decodeFormat2, encodeDelta } from "./format-2.ts";
 import {
   applyDelta,
   type Delta,
+  deltaOf,
   emptyReplica,
   idleWriters,
   oldestFirst,
   type Replica,
   type Version,
-  deltaOf,
 } from "./replica.ts";
 import { SharedReplica } from "./shared-replica.ts";
 import type { StoredZone } from "./stored-zone.ts";

@@ -3,8 +3,8 @@ import type { Clock } from "../../system/clock.ts";
 import type { Rcode } from "../../wire/header.ts";
 import { nameToText } from "../../wire/name.ts";
 import type { DynamicZone } from "../../zones/updates/dynamic-zone.ts";
-import type { Coordinator, ZoneUpdater } from "../../zones/updates/updater.ts";
 import type { UpdateRequest } from "../../zones/updates/request.ts";
+import type { Coordinator, ZoneUpdater } from "../../zones/updates/updater.ts";
 import type { Replica, Version } from "./replica.ts";
 import { savedReplica, SharedZone, type ZoneStorage } from "./zone.ts";
 

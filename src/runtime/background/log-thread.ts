@@ -1,6 +1,6 @@
 /** The entry point of the thread that writes the query logs. It carries out one order at a time. */
+import type { LogMessage, LogReport, LogRequest } from "../../observe/logs/thread.ts";
 import { LogWriter } from "../../observe/logs/writer.ts";
-import type { LogMessage, LogRequest, LogReport } from "../../observe/logs/thread.ts";
 import { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import { SerialQueue } from "../../system/serial-queue.ts";

@@ -1,4 +1,4 @@
-/** The ways in: which listeners the configuration asks for, and how a worker opens each. */
+/** The addresses that the configuration listens on, and which thread binds each. */
 import type { EncryptedListener } from "../../config/listeners.ts";
 import type { Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
@@ -10,16 +10,21 @@ export type ListenerKind = "udp" | "tcp" | "tls" | "https" | "quic";
 export interface ListenAddress {
   kind: ListenerKind;
   endpoint: Endpoint;
-  /** Whether an `https` door has a UDP socket too. */
+  /** Whether an `https` listener has a UDP socket too. */
   http3?: boolean;
-  /** The name of the wildcard door for which this one takes the datagrams to one of the host's addresses. */
+  /** If this is one of the host's addresses, bound beside a wildcard: the wildcard's `nameOf`. */
   wildcard?: string;
 }
 
-/** Why a door could not be opened. */
+export interface BoundAddress extends ListenAddress {
+  /** -1 if the worker must bind. */
+  fd: number;
+}
+
+/** Why a listener could not be opened. */
 export interface ListenFault {
   message: string;
-  /** Whether a wildcard door takes its clients meanwhile. */
+  /** Whether a wildcard listener takes its clients meanwhile. */
   isCovered: boolean;
 }
 
@@ -32,14 +37,14 @@ export const SETTINGS_OF: Partial<Record<ListenerKind, EncryptedListener>> = {
 const FIRST_UNPRIVILEGED_PORT = 1024;
 
 export function listenAddressesOf(config: Config): ListenAddress[] {
-  const doors = (kind: ListenerKind, endpoints: Endpoint[]): ListenAddress[] =>
+  const at = (kind: ListenerKind, endpoints: Endpoint[]): ListenAddress[] =>
     endpoints.map((endpoint) => ({ kind, endpoint }));
   return [
-    ...doors("udp", config.listen_addresses),
-    ...doors("tcp", config.listen_addresses),
-    ...doors("tls", config.local_dot.listen_addresses),
-    ...doors("https", config.local_doh.listen_addresses).map((door) => ({ ...door, http3: config.local_doh.http3 })),
-    ...doors("quic", config.local_doq.listen_addresses),
+    ...at("udp", config.listen_addresses),
+    ...at("tcp", config.listen_addresses),
+    ...at("tls", config.local_dot.listen_addresses),
+    ...at("https", config.local_doh.listen_addresses).map((address) => ({ ...address, http3: config.local_doh.http3 })),
+    ...at("quic", config.local_doq.listen_addresses),
   ];
 }
 
@@ -56,8 +61,8 @@ export function isWildcard({ endpoint: { host } }: ListenAddress): boolean {
   return sameHost(host, "0.0.0.0") || sameHost(host, "::");
 }
 
-export function takesDatagrams(door: ListenAddress): boolean {
-  return socketKindOf(door) === "udp" || door.http3 === true;
+export function takesDatagrams(address: ListenAddress): boolean {
+  return socketKindOf(address) === "udp" || address.http3 === true;
 }
 
 /** Bun's HTTP and QUIC servers cannot take over a descriptor, so for those a worker must bind. */
@@ -65,36 +70,35 @@ export function workerBinds({ kind }: ListenAddress): boolean {
   return kind === "https" || kind === "quic";
 }
 
-/** Whether `user_name` must wait until the workers have bound their ports, after which none can again. */
-export function bindsAsRoot(door: ListenAddress): boolean {
-  return workerBinds(door) && door.endpoint.port < FIRST_UNPRIVILEGED_PORT;
+/** Whether `user_name` must wait until the workers have bound this port. They cannot bind it again afterwards. */
+export function bindsAsRoot(address: ListenAddress): boolean {
+  return workerBinds(address) && address.endpoint.port < FIRST_UNPRIVILEGED_PORT;
 }
 
-/** Whether such a port may have to be bound long after the start, so that `user_name` must keep the right to. */
+/** Whether such a port may be bound long after the start, so that `user_name` must keep CAP_NET_BIND_SERVICE. */
 export function bindsLate(config: Config): boolean {
-  return listenAddressesOf(config).some((door) => {
-    const key = SETTINGS_OF[door.kind];
-    return bindsAsRoot(door) && key !== undefined && config[key].wait_for_certificate;
+  return listenAddressesOf(config).some((address) => {
+    const key = SETTINGS_OF[address.kind];
+    return bindsAsRoot(address) && key !== undefined && config[key].wait_for_certificate;
   });
 }
 
 export function checkListenAddresses(config: Config, problems: Problems): void {
-  const doors = listenAddressesOf(config);
   const taken = new Set<string>();
-  for (const door of doors) {
-    const key = SETTINGS_OF[door.kind];
-    const address = formatEndpoint(door.endpoint);
-    const socket = `${socketKindOf(door)} ${address}`;
-    if (taken.has(socket) && door.kind !== "tcp")
-      problems.error(key ?? "listen_addresses", `${address} is listed twice; remove one`);
+  for (const address of listenAddressesOf(config)) {
+    const key = SETTINGS_OF[address.kind];
+    const endpoint = formatEndpoint(address.endpoint);
+    const socket = `${socketKindOf(address)} ${endpoint}`;
+    if (taken.has(socket) && address.kind !== "tcp")
+      problems.error(key ?? "listen_addresses", `${endpoint} is listed twice; remove one`);
     taken.add(socket);
-    if (key === undefined || !config.user_name || !bindsAsRoot(door) || bindsLate(config)) continue;
+    if (key === undefined || !config.user_name || !bindsAsRoot(address) || bindsLate(config)) continue;
     const needs =
-      door.kind === "https" && config.local_doh.tls
+      address.kind === "https" && config.local_doh.tls
         ? "a renewed certificate or a replaced worker"
         : "a replaced worker";
     const fix = "start as that user with CAP_NET_BIND_SERVICE instead";
-    problems.warn(key, `${needs} needs a new bind on ${address}, which user_name forbids; ${fix}`);
+    problems.warn(key, `${needs} needs a new bind on ${endpoint}, which user_name forbids; ${fix}`);
   }
   if (config.local_doh.http3 && !config.local_doh.tls) problems.error("local_doh.http3", "needs tls; remove one");
 }

@@ -4,19 +4,18 @@ import type { Level } from "../../observe/log.ts";
 import type { TopCounts } from "../../observe/tops.ts";
 import type { DeviceView } from "../../policy/devices/view.ts";
 import type { Address } from "../../wire/address.ts";
-import type { UpdateRequest } from "../../zones/updates/request.ts";
-import type { ZoneDirectory } from "../../zones/directory.ts";
-import type { ZoneChange } from "../../zones/zone-data.ts";
 import type { Rcode } from "../../wire/header.ts";
 import type { Name } from "../../wire/name.ts";
-import type { Plan } from "../main/plan/plan.ts";
+import type { ZoneDirectory } from "../../zones/directory.ts";
+import type { UpdateRequest } from "../../zones/updates/request.ts";
+import type { ZoneChange } from "../../zones/zone-data.ts";
 import type { Decisions } from "../main/decisions.ts";
-import type { ListenFault } from "./listen-addresses.ts";
-import type { BoundAddress } from "../main/ports.ts";
+import type { Plan } from "../main/plan/plan.ts";
 import type { KeyReply } from "../worker/fetch-keys.ts";
+import type { BoundAddress, ListenFault } from "./listen-addresses.ts";
 import type { Shared } from "./shared.ts";
 
-/** Everything that a worker serves by. A reload replaces it whole. */
+/** Everything that a worker needs to serve. A reload replaces it whole. */
 export interface WorkerSetup extends Decisions {
   plan: Plan;
   shared: Shared;
@@ -31,16 +30,21 @@ export function forWorker(setup: WorkerSetup): WorkerSetup {
   return { ...setup, plan: { ...plan, config: { ...plan.config, zone: [] }, zones: [], files: new Map() } };
 }
 
+/** What can change without a reload. */
+export interface WorkerChange {
+  zone?: ZoneChange;
+  decisions?: Decisions;
+  devices?: Partial<DeviceView>;
+}
+
 /** A worker takes these in the order in which they were made. */
 export interface WorkerCalls {
   /** `number` counts from 1. A replacement takes the number of the worker that it replaces. */
   configure(number: number, setup: WorkerSetup): Promise<void>;
-  /** Gives what went wrong with the doors that could not be opened. */
-  listen(doors: BoundAddress[], queues: XdpQueue[]): Promise<ListenFault[]>;
-  changeZone(change: ZoneChange): Promise<void>;
-  setDevices(change: Partial<DeviceView>): Promise<void>;
-  setDecisions(decisions: Decisions): Promise<void>;
-  /** Shared memory that lists the descriptors which the thread has given to Bun. */
+  /** Gives what went wrong with the listeners that could not be opened. */
+  listen(addresses: BoundAddress[], queues: XdpQueue[]): Promise<ListenFault[]>;
+  change(change: WorkerChange): Promise<void>;
+  /** Shared memory that lists the listening sockets which Bun has adopted in this thread. */
   adoptedFds(): Int32Array;
   tops(): TopCounts | undefined;
   fetchKeys(zone: Name, avoid: string[]): Promise<KeyReply | undefined>;

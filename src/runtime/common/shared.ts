@@ -2,6 +2,7 @@
 import { Claims } from "../../cache/claims.ts";
 import { Failures } from "../../cache/failures.ts";
 import { type CacheMemory, CacheStore } from "../../cache/store.ts";
+import { type AbuseMemory, allocateAbuseMemory } from "../../clients/abuse/memory.ts";
 import { SignatureDates } from "../../dnssec/dates.ts";
 import { Flushes } from "../../dnssec/flushes.ts";
 import { Counters } from "../../observe/counters.ts";
@@ -9,11 +10,10 @@ import { listBlocksFor, type ListBlocksMemory } from "../../observe/list-blocks.
 import { allocateLogs, type LogMemory } from "../../observe/logs/memory.ts";
 import { recentFor, type RecentMemory } from "../../observe/recent/recent.ts";
 import type { CacheParts } from "../../pipeline/stages.ts";
-import { type AbuseMemory, allocateAbuseMemory } from "../../clients/abuse/memory.ts";
 import { OVERRIDE_LISTS } from "../../policy/blocking/override-rules.ts";
 import type { Clock } from "../../system/clock.ts";
-import { Lock } from "../../system/lock.ts";
 import { Heartbeat } from "../../system/heartbeat.ts";
+import { Lock } from "../../system/lock.ts";
 import { Health } from "../../upstreams/pool/health.ts";
 import type { Plan } from "../main/plan/plan.ts";
 
@@ -76,7 +76,7 @@ export function healthFor(plan: Plan, before: Plan, health: Shared["health"]): S
   );
 }
 
-/** Frees whatever a worker held when it died. */
+/** Frees the locks and claims that a worker held when it died. */
 export function releaseLocks(shared: Shared, worker: number): void {
   for (const { lock } of [shared.cache, shared.handovers, shared.links]) new Lock(lock).release(worker);
   new Claims(shared.claims, worker).releaseAll();

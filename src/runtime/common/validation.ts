@@ -16,9 +16,9 @@ import type { Deadlines } from "../../system/deadlines.ts";
 import type { Forwarder } from "../../upstreams/forwarder.ts";
 import { NameMap } from "../../wire/name-map.ts";
 import { Zones } from "../../zones/zones.ts";
-import { withOwnDomains } from "../main/plan/anchors.ts";
-import type { WorkerSetup } from "./messages.ts";
 import type { Plan } from "../main/plan/plan.ts";
+import { withOwnDomains } from "./anchors.ts";
+import type { WorkerSetup } from "./messages.ts";
 
 export interface ValidatingParts {
   /** The worker's. */

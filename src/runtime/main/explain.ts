@@ -30,9 +30,9 @@ import { absolute } from "../../wire/text/words.ts";
 import { typeToText } from "../../wire/types.ts";
 import { Zones } from "../../zones/zones.ts";
 import type { WorkerSetup } from "../common/messages.ts";
-import type { Plan } from "./plan/plan.ts";
 import { allocateShared, cachePartsOf } from "../common/shared.ts";
 import { validatorOf } from "../common/validation.ts";
+import type { Plan } from "./plan/plan.ts";
 
 const MAX_SERVERS_SHOWN = 6;
 const HOST_BITS = 128;

@@ -8,19 +8,15 @@ import { libc } from "../../system/libc.ts";
 import { getOption, IPV6_V6ONLY } from "../../system/socket-options.ts";
 import { type Endpoint, sameHost } from "../../wire/address.ts";
 import {
-  type ListenAddress,
+  type BoundAddress,
   isWildcard,
+  type ListenAddress,
   nameOf,
   socketKindOf,
   takesDatagrams,
   workerBinds,
 } from "../common/listen-addresses.ts";
 import type { Inheritance, InheritedSocket } from "./inherit.ts";
-
-export interface BoundAddress extends ListenAddress {
-  /** `UNBOUND` if the worker must bind. */
-  fd: number;
-}
 
 const UNBOUND = -1;
 const ANY_IPV4 = "0.0.0.0";
@@ -32,11 +28,11 @@ const FIXES: Record<string, string> = {
 };
 
 export class Ports {
-  /** By the door's name, with a descriptor for each worker unless they were inherited. */
-  readonly #bindings = new Map<string, { door: ListenAddress; fds: number[]; standing: boolean }>();
+  /** By `nameOf`, with a descriptor for each worker unless they were inherited. */
+  readonly #bindings = new Map<string, { address: ListenAddress; fds: number[]; standing: boolean }>();
   #unclaimed: InheritedSocket[];
   readonly #wildcards: ListenAddress[];
-  /** The doors that follow the host's addresses, with those that could not be bound. */
+  /** The names of the host's addresses under a wildcard, including those that could not be bound. */
   readonly #followed = new Set<string>();
 
   /** Takes what it inherits, binds the rest, or throws and holds none. */
@@ -46,16 +42,16 @@ export class Ports {
     private readonly workers: number,
     private readonly log: Log,
   ) {
-    const doors = withDualStack(configured);
+    const addresses = withDualStack(configured);
     this.#unclaimed = sockets;
-    this.#wildcards = doors.filter((door) => takesDatagrams(door) && isWildcard(door));
+    this.#wildcards = addresses.filter((address) => takesDatagrams(address) && isWildcard(address));
     try {
       // Shared sockets would silently split the port with another running copy. An unshared bind finds that out.
-      const foreign = doors.filter(
-        (door) => predecessor === undefined && !sockets.some((socket) => sameAddress(socket, door)),
+      const foreign = addresses.filter(
+        (address) => predecessor === undefined && !sockets.some((socket) => sameAddress(socket, address)),
       );
-      for (const door of foreign) libc.close(bindOrExplain(door, { shared: false }));
-      for (const door of doors) this.#bind(door, { shared: true });
+      for (const address of foreign) libc.close(bindOrExplain(address, { shared: false }));
+      for (const address of addresses) this.#bind(address, { shared: true });
       this.followAddresses();
       for (const socket of sockets)
         if (socket.standing && !this.#bindings.has(nameOf(socket))) this.#bind(socket, { shared: true });
@@ -74,27 +70,27 @@ export class Ports {
 
   /** An inherited IPv6 wildcard may carry IPv4 too. */
   get udpEndpoints(): Endpoint[] {
-    return [...this.#bindings.values()].flatMap(({ door, fds: [fd] }) => {
-      if (door.kind !== "udp") return [];
-      const isDualStack = isWildcard(door) && getOption(fd, IPV6_V6ONLY) === 0;
-      return isDualStack ? [door.endpoint, { ...door.endpoint, host: ANY_IPV4 }] : door.endpoint;
+    return [...this.#bindings.values()].flatMap(({ address, fds: [fd] }) => {
+      if (address.kind !== "udp") return [];
+      const isDualStack = isWildcard(address) && getOption(fd, IPV6_V6ONLY) === 0;
+      return isDualStack ? [address.endpoint, { ...address.endpoint, host: ANY_IPV4 }] : address.endpoint;
     });
   }
 
   /** Every descriptor, for a successor. */
-  get bequest(): InheritedSocket[] {
-    return [...this.#bindings.values()].flatMap(({ door, fds, standing }) =>
-      fds.map((fd) => ({ ...door, fd, standing })),
+  get sockets(): InheritedSocket[] {
+    return [...this.#bindings.values()].flatMap(({ address, fds, standing }) =>
+      fds.map((fd) => ({ ...address, fd, standing })),
     );
   }
 
   /** `worker` counts from 1. QUIC endpoints cannot share a port, so the first worker has them all. */
-  listenAddressesOf(worker: number): BoundAddress[] {
-    return [...this.#bindings.values()].flatMap(({ door, fds }) => {
-      if (workerBinds(door)) return door.kind !== "quic" || worker === 1 ? { ...door, fd: UNBOUND } : [];
-      // InheritedSocket sockets may be fewer or more than the workers. Each must have a reader, and each worker a socket.
+  addressesFor(worker: number): BoundAddress[] {
+    return [...this.#bindings.values()].flatMap(({ address, fds }) => {
+      if (workerBinds(address)) return address.kind !== "quic" || worker === 1 ? { ...address, fd: UNBOUND } : [];
+      // InheritedSocket sockets may be fewer or more than the workers. Every socket needs a worker, and every worker a socket.
       const turns = Math.min(fds.length, this.workers);
-      return fds.filter((_, index) => index % turns === (worker - 1) % turns).map((fd) => ({ ...door, fd }));
+      return fds.filter((_, index) => index % turns === (worker - 1) % turns).map((fd) => ({ ...address, fd }));
     });
   }
 
@@ -103,16 +99,16 @@ export class Ports {
    * than was asked, and plain DNS costs more. Returns whether the sockets changed.
    */
   followAddresses(): boolean {
-    const wanted = new Map(this.#wildcards.flatMap(atLocalAddresses).map((door) => [nameOf(door), door]));
+    const wanted = new Map(this.#wildcards.flatMap(atLocalAddresses).map((address) => [nameOf(address), address]));
     const gone = [...this.#followed].filter((name) => !wanted.has(name));
     const added = [...wanted].filter(([name]) => !this.#followed.has(name) && !this.#bindings.has(name));
     for (const name of gone) this.#unbind(name);
-    for (const [name, door] of added) {
+    for (const [name, address] of added) {
       try {
-        this.#bind(door, { shared: true, early: true });
+        this.#bind(address, { shared: true, early: true });
       } catch {
         this.#unbind(name);
-        this.log.info(`cannot bind the new address ${door.endpoint.host}, so the wildcard socket serves it`);
+        this.log.info(`cannot bind the new address ${address.endpoint.host}, so the wildcard socket serves it`);
       }
       this.#followed.add(name);
     }
@@ -123,13 +119,13 @@ export class Ports {
     for (const name of this.#bindings.keys()) this.#unbind(name);
   }
 
-  #bind(door: ListenAddress, options: BindOptions): void {
-    const inherited = this.#unclaimed.filter((socket) => sameAddress(socket, door));
+  #bind(address: ListenAddress, options: BindOptions): void {
+    const inherited = this.#unclaimed.filter((socket) => sameAddress(socket, address));
     this.#unclaimed = this.#unclaimed.filter((socket) => !inherited.includes(socket));
     const fds = inherited.map(({ fd }) => fd);
-    this.#bindings.set(nameOf(door), { door, fds, standing: inherited.some(({ standing }) => standing) });
-    if (inherited.length > 0 || workerBinds(door)) return;
-    while (fds.length < this.workers) fds.push(bindOrExplain(door, options));
+    this.#bindings.set(nameOf(address), { address, fds, standing: inherited.some(({ standing }) => standing) });
+    if (inherited.length > 0 || workerBinds(address)) return;
+    while (fds.length < this.workers) fds.push(bindOrExplain(address, options));
   }
 
   #unbind(name: string): void {
@@ -140,14 +136,16 @@ export class Ports {
   }
 }
 
-function bindOrExplain(door: ListenAddress, options: BindOptions): number {
+function bindOrExplain(address: ListenAddress, options: BindOptions): number {
   try {
-    return bindSocket(socketKindOf(door), door.endpoint, options);
+    return bindSocket(socketKindOf(address), address.endpoint, options);
   } catch (error) {
     const code = messageOf(error);
     const cause =
-      code === "EADDRINUSE" ? explainTakenPort(socketKindOf(door), door.endpoint, "listen_addresses") : FIXES[code];
-    throw new Error(`cannot listen on ${nameOf(door)}: ${cause ?? code}`, { cause: error });
+      code === "EADDRINUSE"
+        ? explainTakenPort(socketKindOf(address), address.endpoint, "listen_addresses")
+        : FIXES[code];
+    throw new Error(`cannot listen on ${nameOf(address)}: ${cause ?? code}`, { cause: error });
   }
 }
 
@@ -156,18 +154,20 @@ function sameAddress(a: ListenAddress, b: ListenAddress): boolean {
 }
 
 /** `[::]` covers IPv4 too, as it does in dnscrypt-proxy. Each family gets a socket of its own. */
-function withDualStack(doors: ListenAddress[]): ListenAddress[] {
-  const implied = doors.filter(isWildcard).map((door) => ({ ...door, endpoint: { ...door.endpoint, host: ANY_IPV4 } }));
-  return [...new Map([...doors, ...implied].map((door) => [nameOf(door), door])).values()];
+function withDualStack(addresses: ListenAddress[]): ListenAddress[] {
+  const implied = addresses
+    .filter(isWildcard)
+    .map((address) => ({ ...address, endpoint: { ...address.endpoint, host: ANY_IPV4 } }));
+  return [...new Map([...addresses, ...implied].map((address) => [nameOf(address), address])).values()];
 }
 
 /** Bun's QUIC cannot bind a link-local address. It need not: the kernel replies to a link-local client from one. */
-function atLocalAddresses(door: ListenAddress): ListenAddress[] {
-  const { host, port } = door.endpoint;
+function atLocalAddresses(address: ListenAddress): ListenAddress[] {
+  const { host, port } = address.endpoint;
   return Object.values(networkInterfaces())
     .flatMap((addresses) => addresses ?? [])
     .filter(({ family }) => (family === "IPv4") === (host === ANY_IPV4))
-    .filter(({ scopeid }) => !scopeid || !workerBinds(door))
-    .map(({ address, scopeid }) => (scopeid ? `${address}%${scopeid}` : address))
-    .map((local) => ({ ...door, endpoint: { host: local, port }, wildcard: nameOf(door) }));
+    .filter(({ scopeid }) => !scopeid || !workerBinds(address))
+    .map(({ address: local, scopeid }) => (scopeid ? `${local}%${scopeid}` : local))
+    .map((local) => ({ ...address, endpoint: { host: local, port }, wildcard: nameOf(address) }));
 }

@@ -1,4 +1,4 @@
-/** The serving process: its signals, and its word to systemd. */
+/** The serving process: its signals, and its notifications to systemd. */
 import type { Log } from "../../observe/log.ts";
 import { Source } from "../../query/answer.ts";
 import { Clock } from "../../system/clock.ts";
@@ -23,8 +23,8 @@ export async function runUntilStopped(load: () => Promise<Plan>, log: Log, onCar
     process.on(signal, () => void started.then((service) => action(service).catch(report)).catch(() => {}));
   };
   let handover: Promise<void> | undefined;
-  const succeed = async (bequest: HandoverState): Promise<void> => {
-    const successor = startSuccessor(bequest);
+  const succeed = async (state: HandoverState): Promise<void> => {
+    const successor = startSuccessor(state);
     log.notice(`handing over to process ${successor.pid}`);
     const fault = await watchSuccessor(successor, stopped);
     log.error(`SIGUSR2: the new process ${fault}; this one carries on`);
@@ -46,7 +46,7 @@ export async function runUntilStopped(load: () => Promise<Plan>, log: Log, onCar
   log.notice("draining");
   await service.drain();
   await service.stop();
-  const total = (source: Source): number => service.counters.total(source);
+  const total = (source: Source): number => service.parts.counters.total(source);
   log.notice(
     `stopped after ${total(Source.Cache)} cached, ${total(Source.Upstream)} forwarded and ${total(Source.Failed)} failed answers`,
   );

@@ -1,20 +1,23 @@
 import type { XdpQueue } from "../../listeners/xdp/listener.ts";
 import type { Log } from "../../observe/log.ts";
 import type { TopCounts } from "../../observe/tops.ts";
-import type { DeviceView } from "../../policy/devices/view.ts";
-import { messageOf } from "../../system/errors.ts";
 import { detachAdopted } from "../../system/adopted-sockets.ts";
+import { messageOf } from "../../system/errors.ts";
 import { Heartbeat } from "../../system/heartbeat.ts";
 import { startThread } from "../../system/threads.ts";
 import type { Name } from "../../wire/name.ts";
-import type { ZoneChange } from "../../zones/zone-data.ts";
 import { Calls, type Envelope } from "../common/calls.ts";
-import type { Decisions } from "./decisions.ts";
 import type { ListenFault } from "../common/listen-addresses.ts";
-import { forWorker, type MainCalls, type WorkerCalls, type WorkerSetup } from "../common/messages.ts";
-import type { Ports } from "./ports.ts";
-import type { KeyReply } from "../worker/fetch-keys.ts";
+import {
+  forWorker,
+  type MainCalls,
+  type WorkerCalls,
+  type WorkerChange,
+  type WorkerSetup,
+} from "../common/messages.ts";
 import { releaseLocks } from "../common/shared.ts";
+import type { KeyReply } from "../worker/fetch-keys.ts";
+import type { Ports } from "./ports.ts";
 
 /** Keeps a worker that dies at once, every time, from taking a whole core. */
 const MIN_LIFETIME_MS = 250;
@@ -35,9 +38,9 @@ export interface SupervisorParts {
 
 /** Keeps one worker running. Its sockets outlive it, so queries wait there for its replacement. */
 export class Supervisor {
-  /** What went wrong with the first worker's doors, once it is listening. It rejects if that worker cannot start. */
+  /** What went wrong with the first worker's listeners, once it is listening. It rejects if that worker cannot start. */
   readonly ready: Promise<ListenFault[]>;
-  /** Whether some door could not be opened. */
+  /** Whether some listener could not be opened. */
   hasListenFaults = false;
   restarts = 0;
   readonly #heartbeat: Heartbeat;
@@ -77,16 +80,8 @@ export class Supervisor {
     });
   }
 
-  changeZone(change: ZoneChange): Promise<void> {
-    return this.#bringUpToDate(this.#calls?.ask("changeZone", change));
-  }
-
-  setDecisions(decisions: Decisions): Promise<void> {
-    return this.#bringUpToDate(this.#calls?.ask("setDecisions", decisions));
-  }
-
-  setDevices(change: Partial<DeviceView>): Promise<void> {
-    return this.#bringUpToDate(this.#calls?.ask("setDevices", change));
+  change(change: WorkerChange): Promise<void> {
+    return this.#bringUpToDate(this.#calls?.ask("change", change));
   }
 
   async tops(): Promise<TopCounts | undefined> {
@@ -125,14 +120,11 @@ export class Supervisor {
     return this.kill();
   }
 
-  /** The XDP queues are dealt out to the workers in turn. */
+  /** The XDP queues are assigned to the workers round robin. */
   #sources(): Parameters<WorkerCalls["listen"]> {
     const { ports, xdpQueues, setup } = this.parts;
     const { workers } = setup().plan.config;
-    return [
-      ports.listenAddressesOf(this.number),
-      xdpQueues().filter((_, index) => index % workers === this.number - 1),
-    ];
+    return [ports.addressesFor(this.number), xdpQueues().filter((_, index) => index % workers === this.number - 1)];
   }
 
   /** A worker that cannot take a change is replaced, and its replacement starts with the change made. */
@@ -167,7 +159,7 @@ export class Supervisor {
     }
   }
 
-  /** Doors are tried again every second, so a fault is logged only when it is new. */
+  /** Listeners are tried again every second, so a fault is logged only when it is new. */
   #report(faults: ListenFault[]): void {
     this.hasListenFaults = faults.length > 0;
     for (const { message, isCovered } of faults) {
@@ -188,7 +180,7 @@ export class Supervisor {
     releaseLocks(this.parts.setup().shared, this.number);
     if (this.#stopping) return;
     this.parts.log.error(`worker ${this.number} died (${cause}); starting another`);
-    // A replacement serves at the doors that it can open. If it cannot start at all, its exit comes here in turn.
+    // A replacement serves on the listeners that it can open. If it cannot start at all, this runs again.
     const report = (faults: ListenFault[]): void => this.#report(faults);
     setTimeout(
       () => void this.#spawn().then(report, () => {}),

@@ -1,26 +1,29 @@
 import type { ServiceStatus } from "../../admin/control.ts";
 import type { TopCounts } from "../../observe/tops.ts";
 import { messageOf } from "../../system/errors.ts";
+import type { WorkerChange } from "../common/messages.ts";
 import { Supervisor, type SupervisorParts } from "./supervisor.ts";
 
-/** All the workers, and the sockets that they listen on. */
 export class WorkerPool {
   readonly workers: Supervisor[] = [];
 
   constructor(private readonly parts: SupervisorParts) {}
 
-  /** A resolver that is `succeeding` another goes on without a port that the other still holds, and keeps trying. */
-  async start(succeeding: boolean): Promise<void> {
+  /** A successor starts without any port that its predecessor still holds, and keeps trying to bind it. */
+  async start(isSuccessor: boolean): Promise<void> {
     const { workers } = this.parts.setup().plan.config;
     for (let number = 1; number <= workers; number++) this.workers.push(new Supervisor(number, this.parts));
     const faults = (await Promise.all(this.workers.map((worker) => worker.ready))).flat();
     const fault = faults.find(({ isCovered }) => !isCovered);
-    if (fault !== undefined && !succeeding) throw new Error(fault.message);
+    if (fault !== undefined && !isSuccessor) throw new Error(fault.message);
   }
 
   async each(action: (worker: Supervisor) => Promise<void>): Promise<void> {
     await Promise.all(this.workers.map(action));
   }
+
+  /** Resolves once every worker has the change. */
+  readonly change = (change: WorkerChange): Promise<void> => this.each((worker) => worker.change(change));
 
   get status(): Pick<ServiceStatus, "workers" | "workerRestarts"> {
     return {

@@ -19,9 +19,9 @@ import { Forwarder } from "../../upstreams/forwarder.ts";
 import { Zones } from "../../zones/zones.ts";
 import type { Calls } from "../common/calls.ts";
 import type { MainCalls, WorkerSetup } from "../common/messages.ts";
-import type { Plan } from "../main/plan/plan.ts";
 import { cachePartsOf } from "../common/shared.ts";
 import { validating } from "../common/validation.ts";
+import type { Plan } from "../main/plan/plan.ts";
 
 /** The worker that does the jobs that one can do for all. */
 const FIRST_WORKER = 1;

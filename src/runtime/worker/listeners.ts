@@ -1,5 +1,5 @@
 import { bindSocket } from "../../listeners/bind.ts";
-import type { TlsCertificate, Certificates } from "../../listeners/certificates.ts";
+import type { Certificates, TlsCertificate } from "../../listeners/certificates.ts";
 import { Connections } from "../../listeners/connections.ts";
 import type { Listener, ListenerContext } from "../../listeners/listener.ts";
 import { listenTcp } from "../../listeners/tcp.ts";
@@ -10,21 +10,24 @@ import { libc } from "../../system/libc.ts";
 import { scopeOf } from "../../system/sockaddr.ts";
 import { parseAddress } from "../../wire/address.ts";
 import {
-  type ListenFault,
-  type ListenerKind,
+  type BoundAddress,
   isWildcard,
+  type ListenerKind,
+  type ListenFault,
   nameOf,
   SETTINGS_OF,
   workerBinds,
 } from "../common/listen-addresses.ts";
-import type { BoundAddress } from "../main/ports.ts";
+
+interface OpenListener {
+  kind: ListenerKind;
+  listener: Listener;
+  certificate: TlsCertificate | undefined;
+}
 
 /** One worker's listeners. The encrypted kinds are loaded only if they are configured. */
 export class WorkerListeners {
-  readonly #open = new Map<
-    string,
-    { kind: ListenerKind; listener: Listener; certificate: TlsCertificate | undefined }
-  >();
+  readonly #open = new Map<string, OpenListener>();
   readonly #connections: Connections;
   readonly #xdp = new Map<number, Listener>();
   #udpSockets: BoundUdpListener[] = [];
@@ -37,32 +40,43 @@ export class WorkerListeners {
     this.#connections = new Connections(context);
   }
 
-  /** Listens at exactly these doors and queues from now on. Returns what went wrong with those that could not be opened. */
-  async listen(doors: BoundAddress[], queues: XdpQueue[]): Promise<ListenFault[]> {
-    // First, since its last replies may need the sockets.
+  /** Listens at exactly these addresses and queues from now on. Returns what went wrong with those that could not be opened. */
+  async listen(addresses: BoundAddress[], queues: XdpQueue[]): Promise<ListenFault[]> {
+    // XDP listeners close first, since their last replies may need the sockets.
     for (const [fd, listener] of this.#xdp) {
       if (!this.#closed && queues.some(({ socket }) => socket.fd === fd)) continue;
       listener.close();
       this.#xdp.delete(fd);
     }
-    const wanted = new Map((this.#closed ? [] : doors).map((door) => [`${nameOf(door)} ${door.fd}`, door]));
+    const wanted = new Map(
+      (this.#closed ? [] : addresses).map((address) => [`${nameOf(address)} ${address.fd}`, address]),
+    );
     for (const [name, { listener }] of this.#open) {
       if (wanted.has(name)) continue;
       listener.close(this.#closed);
       this.#open.delete(name);
     }
     const faults: ListenFault[] = [];
-    for (const [name, door] of wanted) {
-      if (workerBinds(door) && this.#waits(door.kind)) continue;
-      // While another process holds the wildcard, its addresses are that process's too.
-      if (workerBinds(door) && door.wildcard !== undefined && !this.#open.has(`${door.wildcard} ${door.fd}`)) continue;
-      const certificate = this.#certificateFor(door.kind);
+    for (const [name, address] of wanted) {
+      if (workerBinds(address) && this.#waits(address.kind)) continue;
+      // While another process holds the wildcard, binding an address under it would take that process's clients.
+      if (
+        workerBinds(address) &&
+        address.wildcard !== undefined &&
+        !this.#open.has(`${address.wildcard} ${address.fd}`)
+      )
+        continue;
+      const certificate = this.#certificateFor(address.kind);
       try {
         if (!this.#open.has(name))
-          this.#open.set(name, { kind: door.kind, certificate, listener: await this.#openListener(door, certificate) });
+          this.#open.set(name, {
+            kind: address.kind,
+            certificate,
+            listener: await this.#openListener(address, certificate),
+          });
       } catch (error) {
-        const message = `cannot listen on ${nameOf(door)}: ${messageOf(error)}`;
-        faults.push({ message, isCovered: door.wildcard !== undefined });
+        const message = `cannot listen on ${nameOf(address)}: ${messageOf(error)}`;
+        faults.push({ message, isCovered: address.wildcard !== undefined });
       }
     }
     if (queues.length > 0) await this.#readQueues(queues, wanted);
@@ -83,7 +97,7 @@ export class WorkerListeners {
     }
   }
 
-  /** For good: nothing is opened afterwards. */
+  /** Nothing is opened afterwards. */
   close(): void {
     this.#closed = true;
     void this.listen([], []);
@@ -95,9 +109,9 @@ export class WorkerListeners {
     for (const listener of this.#xdp.values()) listener.maintain?.();
   }
 
-  async #readQueues(queues: XdpQueue[], doors: Map<string, BoundAddress>): Promise<void> {
+  async #readQueues(queues: XdpQueue[], wanted: Map<string, BoundAddress>): Promise<void> {
     const { XdpListener } = await import("../../listeners/xdp/listener.ts");
-    this.#udpSockets = [...doors].flatMap(([name, { endpoint }]) => {
+    this.#udpSockets = [...wanted].flatMap(([name, { endpoint }]) => {
       const listener = this.#open.get(name)?.listener;
       const address = parseAddress(endpoint.host);
       if (!(listener instanceof UdpListener) || address === undefined) return [];
@@ -117,10 +131,10 @@ export class WorkerListeners {
     return key && this.certificates.byListener[key];
   }
 
-  async #openListener(door: BoundAddress, certificate: TlsCertificate | undefined): Promise<Listener> {
+  async #openListener(address: BoundAddress, certificate: TlsCertificate | undefined): Promise<Listener> {
     const { context } = this;
-    const { kind, endpoint, fd } = door;
-    const besideWildcard = door.wildcard !== undefined;
+    const { kind, endpoint, fd } = address;
+    const besideWildcard = address.wildcard !== undefined;
     if (kind === "udp") return UdpListener.open(fd, context.config.udp_batching, context);
     if (kind === "tcp") return listenTcp(fd, this.#connections, context);
     if (kind === "https")
@@ -130,9 +144,9 @@ export class WorkerListeners {
     if (kind === "tls" && (certificate !== undefined || this.#waits(kind)))
       return (await import("../../listeners/tls.ts")).listenTls(fd, certificate, this.#connections, context);
     if (certificate === undefined) throw new Error("it has no certificate");
-    // Sharing is for the host's addresses. An unshared bind first finds out whether another process has the port.
-    if (isWildcard(door)) libc.close(bindSocket("udp", endpoint, { shared: false }));
-    const shared = besideWildcard || isWildcard(door);
+    // The port is shared with our sockets for the host's addresses. An unshared bind first detects another process.
+    if (isWildcard(address)) libc.close(bindSocket("udp", endpoint, { shared: false }));
+    const shared = besideWildcard || isWildcard(address);
     return (await import("../../listeners/quic.ts")).listenQuic(endpoint, certificate, context, { shared });
   }
 }

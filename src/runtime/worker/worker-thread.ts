@@ -1,10 +1,11 @@
 /** The entry point of a worker thread. */
-import { messageOf } from "../../system/errors.ts";
-import { forgetAdopted, adoptedFds } from "../../system/adopted-sockets.ts";
 import { Level } from "../../observe/log.ts";
+import { adoptedFds, forgetAdopted } from "../../system/adopted-sockets.ts";
+import { messageOf } from "../../system/errors.ts";
 import { SerialQueue } from "../../system/serial-queue.ts";
 import { Calls, type Envelope } from "../common/calls.ts";
 import type { MainCalls, WorkerCalls } from "../common/messages.ts";
+import { fetchKeys } from "./fetch-keys.ts";
 import { ServingWorker } from "./worker.ts";
 
 declare const self: Worker;
@@ -18,13 +19,11 @@ const calls: WorkerCalls = {
       if (worker === undefined) worker = await ServingWorker.start(number, setup, main);
       else await worker.reconfigure(setup);
     }),
-  listen: (doors, queues) => queue.run(() => worker?.listeners.listen(doors, queues) ?? []),
-  changeZone: (change) => queue.run(() => worker?.changeZone(change)),
-  setDecisions: (decisions) => queue.run(() => worker?.setDecisions(decisions)),
-  setDevices: (change) => queue.run(() => worker?.setDevices(change)),
+  listen: (addresses, queues) => queue.run(() => worker?.listeners.listen(addresses, queues) ?? []),
+  change: (change) => queue.run(() => worker?.change(change)),
   adoptedFds: () => adoptedFds,
-  tops: () => worker?.tops(),
-  fetchKeys: async (zone, avoid) => worker?.fetchKeys(zone, avoid),
+  tops: () => worker?.engine.tops?.counts(),
+  fetchKeys: async (zone, avoid) => worker && fetchKeys(worker.engine, zone, avoid),
   drain: async () => worker?.drain(),
 };
 

@@ -1,23 +1,17 @@
 /** What one worker runs. Its listeners and their connections last; the engine behind them can be replaced. */
-import type { ListenerContext } from "../../listeners/listener.ts";
-import { type Level, Log } from "../../observe/log.ts";
-import type { TopCounts } from "../../observe/tops.ts";
-import type { DeviceView } from "../../policy/devices/view.ts";
-import type { CompiledLists } from "../../policy/lists/types.ts";
 import { NetworkSet } from "../../clients/networks.ts";
+import type { ListenerContext } from "../../listeners/listener.ts";
+import { Log } from "../../observe/log.ts";
+import type { CompiledLists } from "../../policy/lists/types.ts";
 import { busyLoop } from "../../system/busy-loop.ts";
 import { Clock } from "../../system/clock.ts";
 import { Heartbeat } from "../../system/heartbeat.ts";
 import { reclaimAfterReload } from "../../system/reclaim.ts";
-import type { Name } from "../../wire/name.ts";
 import { sizeOfTables } from "../../zones/directory.ts";
-import type { ZoneChange } from "../../zones/zone-data.ts";
 import type { Calls } from "../common/calls.ts";
-import type { Decisions } from "../main/decisions.ts";
 import { streamDescriptors } from "../common/descriptor-limits.ts";
+import type { MainCalls, WorkerChange, WorkerSetup } from "../common/messages.ts";
 import { buildEngine, capacityOf, type Engine, type EngineParts } from "./engine.ts";
-import type { MainCalls, WorkerSetup } from "../common/messages.ts";
-import { fetchKeys, type KeyReply } from "./fetch-keys.ts";
 import { WorkerListeners } from "./listeners.ts";
 
 const MAINTENANCE_MS = 200;
@@ -31,20 +25,19 @@ export class ServingWorker {
   readonly listeners: WorkerListeners;
   readonly #context: ListenerContext;
   readonly #heartbeat: Heartbeat;
-  #engine: Engine;
 
   static async start(number: number, setup: WorkerSetup, main: Calls<MainCalls>): Promise<ServingWorker> {
-    const parts = { number, main, log: logThrough(main, setup.plan.config.log_level) };
+    const log = new Log((level, message) => main.tell("log", level, message), setup.plan.config.log_level);
+    const parts = { number, main, log };
     return new ServingWorker(parts, setup, await buildEngine(setup, parts));
   }
 
   private constructor(
     private readonly parts: EngineParts,
     { shared }: WorkerSetup,
-    engine: Engine,
+    public engine: Engine,
   ) {
     const { number, log } = parts;
-    this.#engine = engine;
     this.#context = { ...listenerSettings(engine), clock: new Clock(shared.clock), log };
     this.listeners = new WorkerListeners(this.#context, engine.plan.certificates);
     this.#heartbeat = new Heartbeat(shared.heartbeats[number - 1]);
@@ -54,13 +47,13 @@ export class ServingWorker {
 
   /** Queries in flight finish on the engine that they began on. */
   async reconfigure(setup: WorkerSetup): Promise<void> {
-    const { forwarder, plan } = this.#engine;
-    const zoneBytes = sizeOfTables(this.#engine.zones.directory);
-    this.#engine = await buildEngine(setup, { ...this.parts, previous: this.#engine });
-    Object.assign(this.#context, listenerSettings(this.#engine));
+    const { forwarder, plan } = this.engine;
+    const zoneBytes = sizeOfTables(this.engine.zones.directory);
+    this.engine = await buildEngine(setup, { ...this.parts, previous: this.engine });
+    Object.assign(this.#context, listenerSettings(this.engine));
     this.#context.log.least = setup.plan.config.log_level;
     await this.listeners.renew(setup.plan.certificates);
-    if (forwarder !== this.#engine.forwarder) setTimeout(() => forwarder.close(), plan.config.timeout);
+    if (forwarder !== this.engine.forwarder) setTimeout(() => forwarder.close(), plan.config.timeout);
     // The old tables are freed only once every thread has collected its handle on them.
     const isWorthPause =
       (plan.lists?.fingerprint !== setup.plan.lists?.fingerprint && areLarge(plan.lists)) ||
@@ -68,34 +61,21 @@ export class ServingWorker {
     setImmediate(() => reclaimAfterReload(this.parts.number, { fully: isWorthPause }));
   }
 
-  changeZone(change: ZoneChange): void {
-    this.#engine.zones.change(change);
-  }
-
-  setDecisions({ paused, overrides }: Decisions): void {
-    this.#engine.paused.set(paused);
-    this.#engine.overrides.current = overrides;
-  }
-
-  setDevices(change: Partial<DeviceView>): void {
-    const { devices } = this.#engine;
-    devices.view = { ...devices.view, ...change };
-  }
-
-  tops(): TopCounts | undefined {
-    return this.#engine.tops?.counts();
-  }
-
-  fetchKeys(zone: Name, avoid: string[]): Promise<KeyReply | undefined> {
-    return fetchKeys(this.#engine, zone, avoid);
+  change({ zone, decisions, devices }: WorkerChange): void {
+    const engine = this.engine;
+    if (zone !== undefined) engine.zones.change(zone);
+    if (devices !== undefined) engine.devices.view = { ...engine.devices.view, ...devices };
+    if (decisions === undefined) return;
+    engine.paused.set(decisions.paused);
+    engine.overrides.current = decisions.overrides;
   }
 
   async drain(): Promise<void> {
-    const deadline = performance.now() + GRACE_MS + this.#engine.plan.config.timeout;
+    const deadline = performance.now() + GRACE_MS + this.engine.plan.config.timeout;
     this.listeners.close();
     await Bun.sleep(GRACE_MS);
     do await Bun.sleep(DRAIN_CHECK_MS);
-    while (this.#engine.pipeline.waiting > 0 && performance.now() < deadline);
+    while (this.engine.pipeline.waiting > 0 && performance.now() < deadline);
     // The last replies over UDP are still in their batch, and the thread is ended as soon as this returns.
     await new Promise<void>((resolve) => busyLoop.beforeWaiting(resolve));
   }
@@ -103,19 +83,15 @@ export class ServingWorker {
   #maintain(): void {
     this.#heartbeat.beat();
     this.#context.clock.maintain();
-    this.#engine.deadlines.maintain();
-    this.#engine.forwarder.maintain();
-    this.#engine.prefetcher?.maintain();
+    this.engine.deadlines.maintain();
+    this.engine.forwarder.maintain();
+    this.engine.prefetcher?.maintain();
     this.listeners.maintain();
   }
 }
 
 function areLarge(lists: CompiledLists | undefined): boolean {
   return lists !== undefined && lists.names.entries.byteLength + lists.networks.entries.byteLength > LARGE_TABLE_BYTES;
-}
-
-function logThrough(main: Calls<MainCalls>, least: Level): Log {
-  return new Log((level, message) => main.tell("log", level, message), least);
 }
 
 function listenerSettings({ plan, pipeline }: Engine): Omit<ListenerContext, "clock" | "log"> {

@@ -1,3 +1,4 @@
+import { valueAt } from "../../../clients/networks.ts";
 import type { Log } from "../../../observe/log.ts";
 import type { Policy } from "../../../pipeline/stages.ts";
 import { DeviceDirectory } from "../../../policy/devices/directory.ts";
@@ -7,10 +8,9 @@ import {
   type DeviceView,
   groupsByAddress,
   leaseNames,
-  UNIDENTIFIED,
   NO_DEVICES,
+  UNIDENTIFIED,
 } from "../../../policy/devices/view.ts";
-import { valueAt } from "../../../clients/networks.ts";
 import type { Clock } from "../../../system/clock.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { type Address, formatAddress } from "../../../wire/address.ts";

@@ -19,14 +19,12 @@ import { loopIn } from "../../../upstreams/loops.ts";
 import { Routes } from "../../../upstreams/routes.ts";
 import { loadKeys } from "../../../zones/updates/keys.ts";
 import type { ZoneData } from "../../../zones/zone-data.ts";
-import { loadAnchors, withOwnDomains } from "./anchors.ts";
-import { compileOffThread } from "./compile.ts";
+import { loadAnchors, withOwnDomains } from "../../common/anchors.ts";
 import { checkListenAddresses } from "../../common/listen-addresses.ts";
-import { compileLocalNames } from "./local-names.ts";
 import { findUser, mayRead, type User } from "../privileges.ts";
 import { listDates } from "../refresh/dates.ts";
 import { checkStateDirectory } from "../state.ts";
-import { compileZones } from "./zones.ts";
+import { compileListsInThread, compileLocalNames, compileZones } from "./compile.ts";
 
 /** Plain data, so that it can be sent to the workers. */
 export interface Plan extends Policy {
@@ -99,7 +97,7 @@ export async function loadLists(
   previous: CompiledLists | undefined,
 ): Promise<CompiledLists | undefined> {
   if (specs.length === 0) return undefined;
-  const lists = await compileOffThread(specs, Object.keys(config.schedules), previous);
+  const lists = await compileListsInThread(specs, Object.keys(config.schedules), previous);
   for (const { name, loaded, skipped, skips, errors } of lists.reports) {
     const key = Object.hasOwn(config.lists, name) ? `lists.${name}` : name;
     const fix = config.lists[name]?.url === undefined ? "" : "; `resolver lists update` downloads it";

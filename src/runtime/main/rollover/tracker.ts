@@ -16,8 +16,8 @@ import { messageOf } from "../../../system/errors.ts";
 import { decodeMessage } from "../../../wire/message.ts";
 import type { Name } from "../../../wire/name.ts";
 import { absolute } from "../../../wire/text/words.ts";
-import type { Plan } from "../plan/plan.ts";
 import type { KeyReply } from "../../worker/fetch-keys.ts";
+import type { Plan } from "../plan/plan.ts";
 import { TrustPointFile, type TrustPoints } from "./file.ts";
 import { withLearned } from "./replan.ts";
 

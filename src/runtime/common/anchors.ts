@@ -1,12 +1,12 @@
 /** The trust anchors, positive and negative, that a configuration gives. */
-import { type Problems, readText } from "../../../config/problems.ts";
-import type { Config } from "../../../config/schema.ts";
-import { readAnchors } from "../../../dnssec/anchor-file.ts";
-import { type Anchor, ROOT_ANCHOR } from "../../../dnssec/anchors.ts";
-import { PRIVATE_ZONES } from "../../../policy/local/reserved-domains.ts";
-import type { Routing } from "../../../upstreams/routes.ts";
-import { foldName } from "../../../wire/ancestry.ts";
-import { type Name, nameFromText, ROOT, sameName } from "../../../wire/name.ts";
+import { type Problems, readText } from "../../config/problems.ts";
+import type { Config } from "../../config/schema.ts";
+import { readAnchors } from "../../dnssec/anchor-file.ts";
+import { type Anchor, ROOT_ANCHOR } from "../../dnssec/anchors.ts";
+import { PRIVATE_ZONES } from "../../policy/local/reserved-domains.ts";
+import type { Routing } from "../../upstreams/routes.ts";
+import { foldName } from "../../wire/ancestry.ts";
+import { type Name, nameFromText, ROOT, sameName } from "../../wire/name.ts";
 
 /** The signed root denies these, though a router that is the upstream may well answer for them (RFC 6762 Appendix G). */
 const PRIVATE_DOMAINS = ["corp", "home", "internal", "intranet", "lan", "local", "localdomain", "private"];
