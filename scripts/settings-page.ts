@@ -8,14 +8,14 @@ type Entry = [key: string, shape: Shape];
 
 /** Each topic starts at this key of the schema, and has a heading and the pages that explain it. */
 const TOPICS: Partial<Record<keyof Config, [heading: string, ...pages: string[]]>> = {
-  listen_addresses: ["Serving", "configuration-file.md"],
+  listen_addresses: ["Serving", "serving.md"],
   static: ["Upstream servers", "upstream-servers.md"],
-  timeout: ["Choosing a server", "configuration-file.md"],
+  timeout: ["Choosing a server", "choosing-a-server.md"],
   forwarding_rules: ["Forwarding", "forwarding.md"],
   cert_ignore_timestamp: ["DNSCrypt upstreams", "dnscrypt-upstreams.md"],
   http3: ["TLS and proxies", "tls-upstreams.md"],
-  cache: ["Cache", "configuration-file.md"],
-  edns_client_subnet: ["Client subnet", "configuration-file.md"],
+  cache: ["Cache", "cache.md"],
+  edns_client_subnet: ["Client subnet", "client-subnet.md"],
   dnssec: ["DNSSEC", "dnssec.md"],
   blocked_query_response: ["Blocking", "blocking.md", "list-formats.md", "list-downloads.md"],
   schedules: ["Schedules", "blocking.md"],
@@ -36,8 +36,9 @@ const TOPICS: Partial<Record<keyof Config, [heading: string, ...pages: string[]]
   odoh_servers: ["Keys without effect", "dnscrypt-proxy-compatibility.md"],
 };
 
-const OPENING = `<!-- Written by scripts/settings-docs. Change the schema in src/config, not this file. -->
-# Settings
+const OPENING = `# Settings
+
+<!-- Written by scripts/settings-docs. Change the schema in src/config, not this file. -->
 
 Every key of the [configuration file](configuration-file.md), by topic. The keys directly under a topic are top-level keys: write them above the file's first \`[table]\`. \`NAME\` stands for a name of your choice, and a table in \`[[double brackets]]\` may be repeated. A \`network\` is an IP address, or a prefix such as \`'192.0.2.0/24'\`. A relative \`path\` starts from the file's directory. Some changes [need a restart](configuration-file.md#reload-or-restart).`;
 
