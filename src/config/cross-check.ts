@@ -1,10 +1,10 @@
-/** What the schema cannot see in one value alone. */
+/** Checks that involve several settings, and warnings about settings that have no effect. */
 import { isOpenWithoutLimit, OPEN_RESOLVER } from "./exposure.ts";
 import type { Problems } from "./problems.ts";
 import type { Config } from "./schema.ts";
 import { checkSecrets } from "./secrets.ts";
 
-/** dnscrypt-proxy's example file has these, so they show no wish of the operator's. */
+/** dnscrypt-proxy's example file has these, so most operators never chose them and get no warning. */
 const USUAL_LOAD_REDUCTION = 0.75;
 const USUAL_NETPROBE_SECONDS = 60;
 

@@ -1,4 +1,4 @@
-/** Whether a configuration makes an open resolver, which forgers use to flood others (RFC 5358). */
+/** Whether a configuration makes an open resolver, which attackers use to flood a forged address (RFC 5358). */
 import { IPV4_MAPPED_BITS, isIPv4, type Network } from "../wire/address.ts";
 import { isLoopback } from "./admin.ts";
 import type { Config } from "./schema.ts";
@@ -16,7 +16,7 @@ export function isOpenWithoutLimit(config: Config): boolean {
   if (config.rate_limit !== undefined || !config.allowed_clients.some(isEveryone)) return false;
   const encrypted = [config.local_doh, config.local_dot, config.local_doq].flatMap((each) => each.listen_addresses);
   const listeners = [...config.listen_addresses, ...encrypted];
-  // Without listeners of its own it has inherited sockets, and behind a proxy loopback is no shelter.
+  // Without listeners of its own it has inherited sockets, and a proxy can expose a loopback address.
   const isProxied = config.proxy_protocol_from.length + config.local_doh.trusted_proxies.length > 0;
   return listeners.length === 0 || isProxied || listeners.some(({ host }) => !isLoopback(host));
 }

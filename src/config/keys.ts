@@ -17,44 +17,45 @@ function isTable(value: unknown): value is Table {
 }
 
 /** It also reads the `secrets` that are given by a file or a variable. */
-export function tidyKeys(document: Table, directory: string, secrets: RegExp, problems: Problems): Table {
-  function tidy(shape: Shape, value: unknown, at: string): unknown {
+export function normalizeKeys(document: Table, directory: string, secrets: RegExp, problems: Problems): Table {
+  function normalize(shape: Shape, value: unknown, at: string): unknown {
     const { wrapped, item, value: named, entries } = shape;
-    if (wrapped) return tidy(wrapped, value, at);
+    if (wrapped) return normalize(wrapped, value, at);
     if (typeof value === "string" && value !== "") {
       if (shape.format === "path") return problems.dependsOn(resolve(directory, value));
       if (shape.format === "output path") return resolve(directory, value);
     }
-    if (item && Array.isArray(value)) return value.map((each, index) => tidy(item, each, `${at}[${index + 1}]`));
+    if (item && Array.isArray(value)) return value.map((each, index) => normalize(item, each, `${at}[${index + 1}]`));
     // The schema library would take [[a list]] for a table. A value that it refuses gets the right message.
     if ((named || entries) && typeof value === "object" && !isTable(value)) return null;
-    if (named && isTable(value)) return tidyNamed(named, value, at);
-    if (entries && isTable(value) && shape.type === "object") return tidyTable(entries, value, at);
+    if (named && isTable(value)) return normalizeNamed(named, value, at);
+    if (entries && isTable(value) && shape.type === "object") return normalizeTable(entries, value, at);
     return value;
   }
 
-  function tidyNamed(shape: Shape, tables: Table, at: string): Table {
-    const tidied = Object.entries(tables).map(([name, value]): [string, unknown] => {
+  function normalizeNamed(shape: Shape, tables: Table, at: string): Table {
+    const normalized = Object.entries(tables).map(([name, value]): [string, unknown] => {
       if (RESERVED_NAMES.includes(name)) problems.error(`${at}.${name}`, "this name is reserved; choose another");
-      return [name, tidy(shape, value, `${at}.${name}`)];
+      return [name, normalize(shape, value, `${at}.${name}`)];
     });
-    return Object.fromEntries<unknown>(tidied);
+    return Object.fromEntries<unknown>(normalized);
   }
 
-  function tidyTable(entries: Record<string, Shape>, table: Table, at: string): Table {
-    const tidied: Table = {};
+  function normalizeTable(entries: Record<string, Shape>, table: Table, at: string): Table {
+    const normalized: Table = {};
     for (const [written, value] of Object.entries(table)) {
       const key = written.toLowerCase();
       const here = at === "" ? written : `${at}.${written}`;
       if (!Object.hasOwn(entries, key)) problems.error(here, `unknown key${hintFor(key, Object.keys(entries))}`);
-      else if (Object.hasOwn(tidied, key)) problems.error(here, "is set twice, in different letter case; remove one");
-      else if (!meansUnset(here.toLowerCase(), value)) tidied[key] = tidy(entries[key], value, here);
+      else if (Object.hasOwn(normalized, key))
+        problems.error(here, "is set twice, in different letter case; remove one");
+      else if (!meansUnset(here.toLowerCase(), value)) normalized[key] = normalize(entries[key], value, here);
     }
-    supply(tidied, entries, at === "" ? "" : `${at.toLowerCase()}.`, secrets, problems);
-    return tidied;
+    supply(normalized, entries, at === "" ? "" : `${at.toLowerCase()}.`, secrets, problems);
+    return normalized;
   }
 
-  return tidyTable(configSchema.entries, document, "");
+  return normalizeTable(configSchema.entries, document, "");
 }
 
 function hintFor(key: string, known: string[]): string {

@@ -47,7 +47,7 @@ export function correctValues(document: Record<string, unknown>, problems: Probl
     const { minimum = -Infinity, maximum = Infinity } = rangeOf(configSchema.entries[key]);
     if (typeof given !== "number") continue;
     if (given > maximum) replace(key, maximum, "too high");
-    // With the least of these nothing would be answered, so the error stands.
+    // At their minimum almost nothing would be answered, so these two stay errors.
     else if (given < minimum && key !== "timeout" && key !== "max_clients") replace(key, minimum, "too low");
   }
   const { cert_refresh_delay: delay, lb_strategy: strategy, listen_addresses: addresses } = document;

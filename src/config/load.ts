@@ -6,7 +6,7 @@ import * as v from "valibot";
 import { messageOf } from "../system/errors.ts";
 import { crossCheck } from "./cross-check.ts";
 import { correctValues } from "./lenient.ts";
-import { tidyKeys } from "./keys.ts";
+import { normalizeKeys } from "./keys.ts";
 import { ConfigError, type Problems, readText } from "./problems.ts";
 import { type Config, configSchema } from "./schema.ts";
 
@@ -40,7 +40,7 @@ export function setFromCommandLine(settings: Record<string, unknown>): void {
  */
 export function loadConfig(problems: Problems, secrets: RegExp = Secrets.forUpstreams): Config {
   const file = problems.configFile;
-  const document = { ...commandLine, ...tidyKeys(readToml(file), dirname(resolve(file)), secrets, problems) };
+  const document = { ...commandLine, ...normalizeKeys(readToml(file), dirname(resolve(file)), secrets, problems) };
   correctValues(document, problems);
   let result = v.safeParse(configSchema, document);
   for (const issue of result.issues ?? []) problems.error(keyOf(issue), causeOf(issue));
@@ -55,7 +55,7 @@ export function loadConfig(problems: Problems, secrets: RegExp = Secrets.forUpst
   return result.output;
 }
 
-/** Not in a subfolder: one that root had made in `lists update` would be closed to the server's user. */
+/** Downloads go directly in `state_dir`: the server's user could not enter a subfolder that root had made. */
 function placeDownloads({ lists, state_dir: directory }: Config, problems: Problems): void {
   for (const [name, list] of Object.entries(lists)) {
     if (directory === undefined || list.url === undefined || list.files.length > 0) continue;

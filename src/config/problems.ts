@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { messageOf } from "../system/errors.ts";
 import { chunksOf, refuseUtf16 } from "../system/files.ts";
-import { versionOf } from "./watched.ts";
+import { versionOf } from "./file-version.ts";
 
 const MAX_TEXT_BYTES = 64 << 20;
 
@@ -24,7 +24,7 @@ export class Problems {
     this.dependsOn(configFile);
   }
 
-  /** Notes a file for `enable_hot_reload`. Those that settings name are noted without asking. */
+  /** Notes a file for `enable_hot_reload`. Loading does this for every `path` setting. */
   dependsOn(path: string): string {
     if (!this.files.has(path)) this.files.set(path, versionOf(path));
     return path;

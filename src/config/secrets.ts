@@ -1,9 +1,9 @@
-/** Secrets that are none: text that stands where one should have been put. No message here may quote a secret. */
+/** Finds placeholders that were left where a secret belongs. No message here may quote a secret. */
 import { unescape } from "node:querystring";
 import type { Problems } from "./problems.ts";
 import type { Config } from "./schema.ts";
 
-/** Most must be the whole text, since a random password can hold any few characters. */
+/** Template variables. Most must be the whole text, since a random password can hold any few characters. */
 const VARIABLES = [
   /\$\{[A-Za-z_]\w*(:?[-?=][^}]*)?\}/, // ${NAME} and ${NAME:-default}
   /^\$[A-Z_][A-Z\d_]+$/,
@@ -21,7 +21,7 @@ const INSTRUCTIONS = [
   /^(placeholder|x{8,}$)/,
 ];
 
-/** They look like real ones, and anyone can read them in the manual. */
+/** The manual's example secrets, which look real but are public. */
 const EXAMPLES = ["2b7e151628aed2a6abf7158809cf4f3c", "tablet-7f3k9q2x"];
 
 const NOT_EXPANDED = "is a variable that nothing has filled in, and the configuration expands none";
@@ -35,7 +35,7 @@ export function placeholderFault(secret: string): string | undefined {
   return INSTRUCTIONS.some((pattern) => pattern.test(letters)) ? "is a placeholder, which anyone can guess" : undefined;
 }
 
-/** The admin token and the TSIG keys are judged where they are loaded. */
+/** The admin token and the TSIG keys are checked where they are loaded. */
 export function checkSecrets(config: Config, problems: Problems): void {
   // Another server chose these passwords, so even `changeme` may be the right one.
   const urls = {

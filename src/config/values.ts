@@ -17,7 +17,7 @@ export interface Shape {
   default?: unknown;
   pipe?: readonly Shape[];
   requirement?: unknown;
-  /** Ours: see `about`, `withFormat` and `choice`. */
+  /** Not valibot's: these are added by `about`, `withFormat` and `choice`. */
   description?: string;
   format?: Format;
   words?: string[];
@@ -60,7 +60,7 @@ const notEmpty = v.nonEmpty<string, string>("expected a path");
 /** A path. Loading makes it absolute, starting from the configuration file's directory. */
 export const path = withFormat("path", v.pipe(v.string("expected the name of a file, in quotes"), notEmpty));
 
-/** A path that is written, not read, so a change to it is no reason to reload. */
+/** A path whose file is no reason to reload when it changes, such as one that is written. */
 export const outputPath = withFormat("output path", v.pipe(text, notEmpty));
 
 export function integer(least: number, most: number): Schema<number> {

@@ -4,7 +4,7 @@ import { statSync } from "node:fs";
 import { ENCRYPTED_LISTENERS, type EncryptedListener } from "../config/listeners.ts";
 import { type Problems, readText } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
-import { versionOf } from "../config/watched.ts";
+import { versionOf } from "../config/file-version.ts";
 
 const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
 

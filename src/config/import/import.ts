@@ -3,7 +3,7 @@ import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parse, TomlError } from "smol-toml";
 import { messageOf } from "../../system/errors.ts";
-import { tidyKeys } from "../keys.ts";
+import { normalizeKeys } from "../keys.ts";
 import { Secrets } from "../load.ts";
 import { Problems, readText } from "../problems.ts";
 import { type Config, configSchema } from "../schema.ts";
@@ -103,7 +103,7 @@ function lineOfYamlError(file: string): number | undefined {
 
 function check(toml: string, path: string): Config {
   const problems = new Problems(path);
-  const result = v.safeParse(configSchema, tidyKeys(parse(toml), ".", Secrets.forUpstreams, problems));
+  const result = v.safeParse(configSchema, normalizeKeys(parse(toml), ".", Secrets.forUpstreams, problems));
   for (const issue of result.issues ?? []) problems.error(`as ${v.getDotPath(issue)}`, issue.message);
   problems.throwIfAny();
   return v.parse(configSchema, parse(toml));

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { versionOf } from "../../config/watched.ts";
+import { versionOf } from "../../config/file-version.ts";
 import { messageOf } from "../../system/errors.ts";
 import { readBounded } from "../../system/files.ts";
 import { type Lease, parseLeases } from "./leases.ts";

@@ -1,6 +1,6 @@
 /** Tells whether lists have changed, at a small part of the cost of compiling them. */
 import { statSync } from "node:fs";
-import { versionOf } from "../../config/watched.ts";
+import { versionOf } from "../../config/file-version.ts";
 import { hasCode } from "../../system/errors.ts";
 import { chunksOf } from "../../system/files.ts";
 import { compileLists } from "./compiler.ts";

@@ -3,7 +3,7 @@ import type { ReloadOutcome } from "../../admin/control.ts";
 import { ENCRYPTED_LISTENERS } from "../../config/listeners.ts";
 import { ConfigError, Problems } from "../../config/problems.ts";
 import type { Config } from "../../config/schema.ts";
-import { versionOf } from "../../config/watched.ts";
+import { versionOf } from "../../config/file-version.ts";
 import { loadCertificates } from "../../listeners/certificates.ts";
 import type { Log } from "../../observe/log.ts";
 import { messageOf } from "../../system/errors.ts";

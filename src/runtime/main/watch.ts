@@ -1,4 +1,4 @@
-import { versionOf } from "../../config/watched.ts";
+import { versionOf } from "../../config/file-version.ts";
 
 /**
  * Notices changes by looking at what each path leads to, which catches renames and swapped links. A change counts

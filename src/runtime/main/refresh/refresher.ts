@@ -1,6 +1,6 @@
 /** Keeps the lists that have `refresh` up to date. */
 import type { ListDownload } from "../../../admin/control.ts";
-import { versionOf } from "../../../config/watched.ts";
+import { versionOf } from "../../../config/file-version.ts";
 import type { Log } from "../../../observe/log.ts";
 import type { ListSpec } from "../../../policy/lists/types.ts";
 import type { Clock } from "../../../system/clock.ts";
