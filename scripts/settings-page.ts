@@ -1,5 +1,4 @@
 /** Prints docs/reference/settings.md, from the configuration's schema. */
-import { basename } from "node:path";
 import { defaultOf, descriptionOf } from "../src/config/json-schema.ts";
 import { type Config, configSchema } from "../src/config/schema.ts";
 import { rangeOf, type Shape } from "../src/config/values.ts";
@@ -24,13 +23,13 @@ const TOPICS: Partial<Record<keyof Config, [heading: string, ...pages: string[]]
   captive_portals: ["Local names", "local-names.md"],
   block_ipv6: ["Filters", "filters.md"],
   local_dot: ["Encrypted listeners", "encrypted-listeners.md", "dot-listener.md", "doh-listener.md", "doq-listener.md"],
-  xdp: ["XDP", "../guides/xdp.md"],
+  xdp: ["XDP", "xdp.md", "../guides/xdp.md"],
   rate_limit: ["Abuse control", "abuse-control.md"],
   log_level: ["Logs", "logs.md"],
   admin: ["Admin API", "admin-api.md"],
   redis: ["Fleet", "fleet.md"],
   zone: ["Zones", "zones.md", "zone-files.md"],
-  keys: ["TSIG keys", "../guides/dynamic-updates.md"],
+  keys: ["TSIG keys", "dynamic-records.md", "../guides/dynamic-updates.md"],
   rule: ["Rules", "rules.md"],
   plugin: ["Plugins", "plugins.md"],
   odoh_servers: ["Keys without effect", "dnscrypt-proxy-compatibility.md"],
@@ -105,7 +104,7 @@ const contents = sections.map(({ heading }) => `[${heading}](#${heading.toLowerC
 const blocks = [OPENING, `Topics: ${contents.join(", ")}.`];
 for (const { heading, pages, entries } of sections) {
   const plain = entries.filter(([, shape]) => childrenOf(shape).length === 0);
-  blocks.push(`## ${heading}`, `See ${pages.map((page) => `[${basename(page)}](${page})`).join(", ")}.`);
+  blocks.push(`## ${heading}`, `See ${pages.map((page) => `[${page.replace("../", "")}](${page})`).join(", ")}.`);
   if (plain.length > 0) blocks.push(tableOf(plain));
   blocks.push(...entries.filter((entry) => !plain.includes(entry)).flatMap(tableSection));
 }
