@@ -8,7 +8,7 @@ import { nameFromText } from "../wire/name.ts";
 import { RecordClass, RecordType } from "../wire/types.ts";
 import type { Group } from "../clients/groups.ts";
 import type { PolicyContext } from "./context.ts";
-import { Alias } from "./rules/alias.ts";
+import { Alias } from "./alias.ts";
 
 /** Short, so that a device soon notices that it has changed its group. */
 const TTL = 60;

@@ -1,11 +1,15 @@
 /** Answers that the resolver makes itself. */
 import { messageOf } from "../system/errors.ts";
-import { writeU16 } from "../wire/bytes.ts";
+import { MalformedMessage, writeU16 } from "../wire/bytes.ts";
 import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import { Flag, Header, HEADER_BYTES, Rcode } from "../wire/header.ts";
 import { type MessageDraft, encodeMessage } from "../wire/message.ts";
 import { Answer, Security, Source } from "./answer.ts";
 import type { Query } from "./query.ts";
+
+export type Sections = Omit<MessageDraft, "question">;
+
+const UNUSABLE = { code: ErrorCode.Other, text: "the upstream's answer is malformed, or too large to rewrite" };
 
 /** The question, a response code and no records. */
 export function emptyAnswer(query: Query, rcode: Rcode, source: Source, error?: ExtendedError): Answer {
@@ -36,12 +40,17 @@ export function internalFailure(query: Query, error: unknown, log: { error(messa
   return failure(query, { code: ErrorCode.Other, text: "internal error" });
 }
 
-/** Encodes an answer to this query. It is the slow, general way; `Canned` is the fast one. */
-export function builtAnswer(
-  query: Query,
-  draft: Omit<MessageDraft, "question">,
-  source: Source,
-  error?: ExtendedError,
-): Answer {
+/** Encodes an answer to this query. It is the slow, general way; `AnswerTemplate` is the fast one. */
+export function builtAnswer(query: Query, draft: Sections, source: Source, error?: ExtendedError): Answer {
   return Answer.of(encodeMessage({ ...draft, question: query.key.question }), source, error);
+}
+
+/** Fails the query when the answer cannot be rewritten, so that it never goes out unfiltered. */
+export function rewritten(query: Query, rewrite: () => Answer): Answer {
+  try {
+    return rewrite();
+  } catch (error) {
+    if (error instanceof MalformedMessage) return failure(query, UNUSABLE);
+    throw error;
+  }
 }

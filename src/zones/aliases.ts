@@ -1,16 +1,15 @@
 /** Follows a zone's aliases, and joins them to what their targets give. */
-import { Answer, Source } from "../query/answer.ts";
+import { aliasAnswer, type AliasChain, chainOf, followAlias, lowestTtl } from "../query/alias.ts";
+import { type Answer, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
-import { builtAnswer, failure, sameError } from "../query/replies.ts";
+import { failure, type Sections } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
 import { ErrorCode } from "../wire/edns.ts";
-import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
-import { decodeMessage, type Message, type ResourceRecord } from "../wire/message.ts";
+import { Flag } from "../wire/header.ts";
+import type { ResourceRecord } from "../wire/message.ts";
 import { type Name, sameName } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
-import type { Sections } from "./prepared.ts";
-import { lowestTtl } from "./tree.ts";
-import { AUTHORITATIVE, isAddressType, type Zone } from "./zone.ts";
+import { isAddressType, type Zone } from "./zone.ts";
 
 export const MAX_HOPS = 10;
 const TOO_LONG = { code: ErrorCode.Other, text: "too many aliases" };
@@ -26,44 +25,26 @@ export function follow(query: Query, zone: Zone, links: ResourceRecord[], via: R
   if (trail.some((name) => sameName(name, target))) return failure(query, LOOP);
   if (trail.length > MAX_HOPS) return failure(query, TOO_LONG);
 
-  const hop = query.about(target, query.type);
-  trails.set(hop, trail);
-  const rest = via.resolve(hop);
-  return rest instanceof Answer ? join(query, zone, links, rest) : rest.then((late) => join(query, zone, links, late));
-}
-
-function join(query: Query, zone: Zone, links: ResourceRecord[], rest: Answer): Answer {
-  const { source, error } = rest;
-  if (source === Source.Dropped) return rest;
-  const rcode = rcodeOf(rest.bytes);
-  if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return sameError(query, rest);
-
-  const { flags, answers, authorities, additionals } = decodeMessage(rest.bytes, rest.length);
-  const chain = {
-    // AA speaks for the first name (RFC 6604 §2.1), and the response code for the last (§3).
-    flags: AUTHORITATIVE | (flags & (Flag.Truncated | Flag.RcodeMask)),
-    answers: [...links, ...answers.filter((record) => !links.some((link) => sameRecord(link, record)))],
-    authorities,
-    additionals,
+  const resolve = (hop: Query): Answer | PromiseLike<Answer> => {
+    trails.set(hop, trail);
+    return via.resolve(hop);
   };
-  // A local answer with neither addresses nor a denial leaves the client to go on from the last alias.
-  const ends =
-    source !== Source.Local ||
-    answers.some(({ type }) => type === query.type) ||
-    authorities.some(({ type }) => type === RecordType.SOA);
-  const blocked = source === Source.Blocked;
-  const sections =
-    zone.data.flatten && isAddressType(query.type) && ends ? flatten(query, zone, chain, blocked) : chain;
-  return builtAnswer(query, sections, blocked ? Source.Blocked : Source.Local, error);
-}
-
-/** A chain can pass one DNAME twice. */
-function sameRecord(a: ResourceRecord, b: ResourceRecord): boolean {
-  return a.type === b.type && sameName(a.name, b.name);
+  return followAlias(query, target, { resolve }, (kept, rest, found) => {
+    const chain = chainOf(links, rest);
+    // AA speaks for the first name (RFC 6604 §2.1).
+    chain.flags |= Flag.Authoritative;
+    // A local answer with neither addresses nor a denial leaves the client to go on from the last alias.
+    const ends =
+      found.source !== Source.Local ||
+      rest.answers.some(({ type }) => type === kept.type) ||
+      rest.authorities.some(({ type }) => type === RecordType.SOA);
+    const flattens = zone.data.flatten && isAddressType(kept.type) && ends;
+    return aliasAnswer(kept, flattens ? flatten(kept, zone, chain, found.source === Source.Blocked) : chain, found);
+  });
 }
 
 /** The last addresses under the name that was asked. That name exists, even if the target does not. */
-function flatten(query: Query, zone: Zone, chain: Omit<Message, "id" | "question">, blocked: boolean): Sections {
+function flatten(query: Query, zone: Zone, chain: AliasChain, blocked: boolean): Sections {
   const { name } = query.key;
   const flags = blocked ? chain.flags : chain.flags & ~Flag.RcodeMask;
   const addresses = chain.answers.filter(({ type }) => type === query.type);

@@ -1,4 +1,5 @@
 /** A zone's records by name and type: its table, under what updates have changed. Names are decoded as they are met. */
+import { lowestTtl } from "../query/alias.ts";
 import { isBelow, labelCount, wildcardOf } from "../wire/ancestry.ts";
 import { Labels } from "../wire/labels.ts";
 import type { ResourceRecord } from "../wire/message.ts";
@@ -163,8 +164,4 @@ export class Tree {
 export function ownedBy(name: Name, { records }: ZoneRrset): ResourceRecord[] {
   const ttl = lowestTtl(records);
   return records.map((record) => ({ ...record, name, ttl }));
-}
-
-export function lowestTtl(records: ResourceRecord[]): number {
-  return records.reduce((lowest, { ttl }) => Math.min(lowest, ttl), Infinity);
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
+import { NameRegex } from "../../src/policy/lists/expressions.ts";
 import { DottedName, Glob } from "../../src/policy/lists/glob.ts";
-import { Regex } from "../../src/policy/lists/regex.ts";
 import { labelsOf, list, load } from "./support.ts";
 
 const name = fc
@@ -80,7 +80,7 @@ test("ruling patterns out by their pairs of characters loses no match", async ()
   const globs = joined(["a", "ab", "1", ".", "*", "?", "[ab]", "[^a]"], 5);
   const property = fc.property(joined(pieces, 4), globs, names, (source, glob, names) => {
     const asRegex = glob.replaceAll(".", "\\.").replaceAll("?", ".").replaceAll("*", ".*");
-    const [regex, wildcard] = [new Regex(source), new Glob(glob)];
+    const [regex, wildcard] = [new NameRegex(source), new Glob(glob)];
     for (const name of names) {
       const dotted = new DottedName().read(labelsOf(name));
       expect(regex.matches(dotted)).toBe(new RegExp(source, "i").test(name));

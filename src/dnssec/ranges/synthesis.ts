@@ -1,6 +1,6 @@
 /** Runs the proofs of `denial.ts` over a zone's kept ranges, and makes an answer of the records that they use. */
 import { Answer, Security, Source } from "../../query/answer.ts";
-import { encodeRecord } from "../../query/canned.ts";
+import { encodeRecord } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer } from "../../query/replies.ts";
 import { ancestorOf, labelCount } from "../../wire/ancestry.ts";

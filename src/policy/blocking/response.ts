@@ -1,7 +1,7 @@
 import type { BlockAddresses, BlockForm } from "../../config/blocking.ts";
 import type { Config } from "../../config/schema.ts";
 import { type Answer, Source } from "../../query/answer.ts";
-import { Canned, type CannedParts } from "../../query/canned.ts";
+import { type AnswerTemplate, templateOf, type TemplateParts } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import { ADDRESS_WORDS, addressToBytes, setIPv4 } from "../../wire/address.ts";
 import { ErrorCode, type ExtendedError } from "../../wire/edns.ts";
@@ -21,14 +21,14 @@ const NULL_ADDRESSES: BlockAddresses = {
 
 /** One kind of blocked reply, with the extended errors that have gone with it. */
 class Reply {
-  readonly #canned: Canned;
+  readonly #template: AnswerTemplate;
   readonly #errors = new Map<string, ExtendedError>();
 
   constructor(
-    parts: Omit<CannedParts, "source">,
+    parts: Omit<TemplateParts, "source">,
     private readonly code: ErrorCode = ErrorCode.Filtered,
   ) {
-    this.#canned = new Canned({ ...parts, source: Source.Blocked });
+    this.#template = templateOf({ ...parts, source: Source.Blocked });
   }
 
   answer(query: Query, why: string): Answer {
@@ -37,7 +37,7 @@ class Reply {
       error = { code: this.code, text: why };
       if (this.#errors.size < MAX_REASONS) this.#errors.set(why, error);
     }
-    return this.#canned.answer(query, error);
+    return this.#template.answer(query, error);
   }
 }
 
@@ -68,7 +68,7 @@ export class BlockedResponse {
   }
 }
 
-function withoutAddress(form: BlockForm): Pick<CannedParts, "rcode" | "answers"> {
+function withoutAddress(form: BlockForm): Pick<TemplateParts, "rcode" | "answers"> {
   if (form === "refused") return { rcode: Rcode.Refused };
   if (form === "nxdomain") return { rcode: Rcode.NxDomain };
   // NXDOMAIN would contradict the addresses that the same name has (RFC 8020 §2).

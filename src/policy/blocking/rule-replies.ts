@@ -1,6 +1,6 @@
 /** Answers for the rules that bring their own: `$dnsrewrite`, RPZ actions and Pi-hole's `;reply=`. */
 import { type Answer, DROPPED, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { type AnswerTemplate, templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { ErrorCode } from "../../wire/edns.ts";
@@ -8,14 +8,14 @@ import { nameFromText } from "../../wire/name.ts";
 import { RecordClass } from "../../wire/types.ts";
 import { NODATA } from "../lists/replies.ts";
 import type { RuleReply } from "../lists/types.ts";
-import { Alias } from "../rules/alias.ts";
+import { Alias } from "../alias.ts";
 
 /** So that an answer fits in a message, however many rules add to it. */
 const MAX_RECORD_BYTES = 32_768;
 const RECORD_HEADER_BYTES = 12;
 
 export class RuleReplies {
-  readonly #codes = new Map<number, Canned>();
+  readonly #codes = new Map<number, AnswerTemplate>();
 
   constructor(
     private readonly ttl: number,
@@ -32,11 +32,10 @@ export class RuleReplies {
     if (sole?.kind === "drop") return DROPPED;
     if (sole?.kind === "alias") return new Alias(nameFromText(sole.target), ttl, this.restart).resolve(query);
     if (sole?.kind === "code") {
-      const canned = this.#codes.getOrInsertComputed(
-        sole.rcode,
-        (rcode) => new Canned({ source: Source.Blocked, ttl, rcode }),
+      const template = this.#codes.getOrInsertComputed(sole.rcode, (rcode) =>
+        templateOf({ source: Source.Blocked, ttl, rcode }),
       );
-      return canned.answer(query, { code: ErrorCode.Filtered, text: why });
+      return template.answer(query, { code: ErrorCode.Filtered, text: why });
     }
     const asked = records.filter(({ type }) => type === query.type && query.class === RecordClass.IN);
     let bytes = 0;
@@ -45,6 +44,6 @@ export class RuleReplies {
       .map(({ type, data }) => ({ type, data: Uint8Array.from(data) }));
     // `0.0.0.0` and `::` are how many lists say "blocked".
     const source = records.every(({ data }) => data.every((byte) => byte === 0)) ? Source.Blocked : Source.Local;
-    return new Canned({ source, ttl, answers }).answer(query);
+    return templateOf({ source, ttl, answers }).answer(query);
   }
 }

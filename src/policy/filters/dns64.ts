@@ -1,8 +1,8 @@
 /** IPv6 addresses for names that have only IPv4 ones (RFC 6147). */
 import { Answer, Security, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
-import { builtAnswer, emptyAnswer, sameError } from "../../query/replies.ts";
+import { builtAnswer, emptyAnswer, rewritten, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { filtered } from "../../query/stage.ts";
 import { type Deadlines, Timed } from "../../system/deadlines.ts";
@@ -17,7 +17,7 @@ import { NetworkSet } from "../../clients/networks.ts";
 import type { Nat64Prefixes } from "./nat64-prefixes.ts";
 import { embed, validatesItself, WELL_KNOWN_PREFIX } from "./nat64.ts";
 import { networks, PRIVATE_ADDRESSES } from "./private-addresses.ts";
-import { DENIAL_TTL, rewritten, coveredType } from "./rewriting.ts";
+import { DENIAL_TTL, coveredType } from "./rewriting.ts";
 
 /** §5.1.7: the longest TTL, when no SOA says how long the name goes without an AAAA record. */
 const DEFAULT_TTL = 600;
@@ -25,8 +25,8 @@ const DEFAULT_TTL = 600;
 const HEAD_START_SHARE = 1 / 3;
 /** The networks for documentation are left out, since the RFCs' own examples translate them. */
 const RESERVED_ADDRESSES = new NetworkSet(networks("192.0.0.0/24", "198.18.0.0/15", "224.0.0.0/3"));
-const NO_DATA = new Canned({ source: Source.Blocked, ttl: DENIAL_TTL });
-const NO_NAME = new Canned({ source: Source.Blocked, ttl: DENIAL_TTL, rcode: Rcode.NxDomain });
+const NO_DATA = templateOf({ source: Source.Blocked, ttl: DENIAL_TTL });
+const NO_NAME = templateOf({ source: Source.Blocked, ttl: DENIAL_TTL, rcode: Rcode.NxDomain });
 
 const records = new RecordCursor();
 

@@ -1,6 +1,6 @@
 import type { Answer } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
-import { builtAnswer } from "../../query/replies.ts";
+import { builtAnswer, rewritten } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { type AnswerFilter, filtered } from "../../query/stage.ts";
 import { RecordCursor } from "../../wire/cursor.ts";
@@ -8,7 +8,7 @@ import { Flag } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
 import { isServiceType, ParamCursor, SvcKey, withoutParams } from "../../wire/svcb.ts";
 import { RecordType } from "../../wire/types.ts";
-import { rewritten, coveredType } from "./rewriting.ts";
+import { coveredType } from "./rewriting.ts";
 
 const records = new RecordCursor();
 const params = new ParamCursor();

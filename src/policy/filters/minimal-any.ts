@@ -1,11 +1,11 @@
 import { type Answer, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { stringsData } from "../../wire/rdata.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 
-const HINFO = new Canned({
+const HINFO = templateOf({
   source: Source.Local,
   ttl: 3600,
   answers: [{ type: RecordType.HINFO, data: stringsData(["RFC8482", ""]) }],

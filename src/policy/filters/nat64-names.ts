@@ -1,27 +1,27 @@
 /** The names that a DNS64 server answers for: `ipv4only.arpa` (RFC 8880), and its addresses in reverse (RFC 6147 §5.3.1). */
+import { followAlias } from "../../query/alias.ts";
 import { type Answer, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { type AnswerTemplate, templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
-import { builtAnswer, sameError } from "../../query/replies.ts";
+import { builtAnswer } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { filtered } from "../../query/stage.ts";
 import { ADDRESS_WORDS, addressToBytes, IPV4_BYTES, reverseName } from "../../wire/address.ts";
 import { Flag, QUESTION_TAIL_BYTES, Rcode } from "../../wire/header.ts";
-import { decodeMessage } from "../../wire/message.ts";
+import type { Message } from "../../wire/message.ts";
 import { nameFromText, nameToText } from "../../wire/name.ts";
 import type { TypedData } from "../../wire/rdata.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import type { Nat64Prefixes } from "./nat64-prefixes.ts";
 import { embed, extract, IPV4_ONLY, validatesItself, WELL_KNOWN_ADDRESSES, WELL_KNOWN_PREFIX } from "./nat64.ts";
-import { DENIAL_TTL, rewritten } from "./rewriting.ts";
+import { DENIAL_TTL } from "./rewriting.ts";
 
 /** Clients learn the prefix from these answers, and should follow a change of it soon. */
 const TTL = 600;
-const canned = (answers: TypedData[]): Canned => new Canned({ source: Source.Local, ttl: TTL, answers });
-const IPV4_ONLY_ADDRESSES = canned(WELL_KNOWN_ADDRESSES.map((data) => ({ type: RecordType.A, data })));
-const IPV4_ONLY_POINTER = canned([{ type: RecordType.PTR, data: IPV4_ONLY }]);
-const NO_DATA = new Canned({ source: Source.Local, ttl: DENIAL_TTL });
-const NO_NAME = new Canned({ source: Source.Local, ttl: DENIAL_TTL, rcode: Rcode.NxDomain });
+const template = (answers: TypedData[]): AnswerTemplate => templateOf({ source: Source.Local, ttl: TTL, answers });
+const IPV4_ONLY_ADDRESSES = template(WELL_KNOWN_ADDRESSES.map((data) => ({ type: RecordType.A, data })));
+const IPV4_ONLY_POINTER = template([{ type: RecordType.PTR, data: IPV4_ONLY }]);
+const NO_DATA = templateOf({ source: Source.Local, ttl: DENIAL_TTL });
+const NO_NAME = templateOf({ source: Source.Local, ttl: DENIAL_TTL, rcode: Rcode.NxDomain });
 
 const IP6_ARPA = nameFromText("ip6.arpa");
 const NIBBLES = 32;
@@ -54,7 +54,7 @@ export class Nat64Names implements Resolver {
     return this.prefixes.whenKnown(query, (asked, prefixes) => {
       const addresses = prefixes.flatMap((prefix) => WELL_KNOWN_ADDRESSES.map((ipv4) => embed(prefix, ipv4)));
       const answers = addresses.map((data) => ({ type: RecordType.AAAA, data }));
-      return (answers.length === 0 ? NO_DATA : canned(answers)).answer(asked);
+      return (answers.length === 0 ? NO_DATA : template(answers)).answer(asked);
     });
   }
 
@@ -66,8 +66,7 @@ export class Nat64Names implements Resolver {
       const ipv4 = addressToBytes(address).slice(-IPV4_BYTES);
       asked.trace?.("dns64", `the address stands for ${ipv4.join(".")}, and has its name`);
       if (WELL_KNOWN_ADDRESSES.some((each) => Bun.deepEquals(each, ipv4))) return IPV4_ONLY_POINTER.answer(asked);
-      const found = this.restart.resolve(asked.about(nameFromText(reverseName(ipv4)), RecordType.PTR));
-      return filtered({ filterAnswer: (kept, answer) => rewritten(kept, () => aliasTo(kept, answer)) }, asked, found);
+      return followAlias(asked, nameFromText(reverseName(ipv4)), this.restart, aliasTo);
     });
   }
 }
@@ -88,11 +87,8 @@ function reversedAddress({ labels }: Query): Uint8Array | undefined {
 }
 
 /** The alias leads straight to the PTR records, and is made only if there are some. */
-function aliasTo(query: Query, answer: Answer): Answer {
-  const { source, error, rcode } = answer;
-  if (source === Source.Dropped) return answer;
-  if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return sameError(query, answer);
-  const pointers = decodeMessage(answer.bytes, answer.length).answers.filter(({ type }) => type === RecordType.PTR);
+function aliasTo(query: Query, { answers }: Message, { source, error, rcode }: Answer): Answer {
+  const pointers = answers.filter(({ type }) => type === RecordType.PTR);
   if (pointers.length === 0) return (rcode === Rcode.NxDomain ? NO_NAME : NO_DATA).answer(query).from(source, error);
   const [{ name, ttl }] = pointers;
   const alias = { ...query.key.question, type: RecordType.CNAME, ttl, data: name };

@@ -1,6 +1,6 @@
 import type { Config } from "../../config/schema.ts";
 import { type Answer, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { type AnswerFilter, filtered } from "../../query/stage.ts";
@@ -15,7 +15,7 @@ import { extract, WELL_KNOWN_PREFIX } from "./nat64.ts";
 import { PRIVATE_ADDRESSES } from "./private-addresses.ts";
 import { DENIAL_TTL } from "./rewriting.ts";
 
-const NO_DATA = new Canned({ source: Source.Blocked, ttl: DENIAL_TTL });
+const NO_DATA = templateOf({ source: Source.Blocked, ttl: DENIAL_TTL });
 const REBINDING = { code: ErrorCode.Blocked, text: "block_rebinding: a private or malformed address" };
 
 const records = new RecordCursor();

@@ -1,5 +1,5 @@
 import { type Answer, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { ErrorCode } from "../../wire/edns.ts";
@@ -7,7 +7,7 @@ import { typeToText } from "../../wire/types.ts";
 import { DENIAL_TTL } from "./rewriting.ts";
 
 /** Not NXDOMAIN, which would deny the name's other types too (RFC 8020). */
-const NO_DATA = new Canned({ source: Source.Local, ttl: DENIAL_TTL });
+const NO_DATA = templateOf({ source: Source.Local, ttl: DENIAL_TTL });
 const FILTERED = { code: ErrorCode.Filtered, text: "this query type is blocked" };
 
 /** `block_ipv6` and `blocked_query_types`. */

@@ -2,9 +2,9 @@
 import { messageOf } from "../../system/errors.ts";
 import { Labels } from "../../wire/labels.ts";
 import { MAX_NAME_BYTES } from "../../wire/name.ts";
+import { NameRegex } from "./expressions.ts";
 import { ListKey } from "./key.ts";
 import { readList } from "./read.ts";
-import { Regex } from "./regex.ts";
 import { LineParser } from "./syntax.ts";
 import { ListTableBuilder } from "./table-builder.ts";
 import {
@@ -128,7 +128,7 @@ class Compiler {
     if (this.#expressions.size === MAX_EXPRESSIONS) {
       throw new Error(`the lists have over ${MAX_EXPRESSIONS} wildcards and regexes`);
     }
-    const size = expression.kind === "regex" ? new Regex(expression.source).size : 0;
+    const size = expression.kind === "regex" ? new NameRegex(expression.source).regex.size : 0;
     if (size > MAX_REGEX_SIZE) throw new Error(`the regex compiles to over ${MAX_REGEX_SIZE} instructions`);
     if (this.#regexSize + size > MAX_TOTAL_REGEX_SIZE) {
       throw new Error(`the lists' regexes compile to over ${MAX_TOTAL_REGEX_SIZE} instructions in all`);

@@ -1,8 +1,8 @@
 /** Which wildcards and regexes a name matches. Trying them is slow, so each thread remembers the outcome by name. */
 import { readU32 } from "../../wire/bytes.ts";
 import type { Labels } from "../../wire/labels.ts";
-import { DottedName, Glob } from "./glob.ts";
-import { Regex } from "./regex.ts";
+import { Regex } from "../regex.ts";
+import { DottedName, Glob, pairsIn } from "./glob.ts";
 import type { Expression } from "./types.ts";
 
 const SLOTS = 1 << 17;
@@ -11,8 +11,24 @@ const MEMO_WORDS = 1 << 19;
 /** A record holds the name's length, the count of matches, the name in words of four bytes, then the matches. */
 const HEADER_WORDS = 2;
 
+/** A list's regex, which is searched only in names that have the character pairs of its literals. */
+export class NameRegex {
+  readonly regex: Regex;
+  readonly #pairs: number[];
+
+  constructor(source: string) {
+    // Names come in lower case, and ignoring case would hide the literals.
+    this.regex = new Regex(source, /[A-Z]/.test(source.replaceAll(/\\./g, "")));
+    this.#pairs = this.regex.required.flatMap((set) => (set.length === 1 ? pairsIn([...set[0]]) : []));
+  }
+
+  matches(name: DottedName): boolean {
+    return name.hasPairs(this.#pairs) && this.regex.matches(name.toString());
+  }
+}
+
 export class Expressions {
-  readonly #tests: { id: number; test: Glob | Regex }[];
+  readonly #tests: { id: number; test: Glob | NameRegex }[];
   readonly #dotted = new DottedName();
   /** Where records start; 0 for none. */
   readonly #slots = new Int32Array(SLOTS);
@@ -23,7 +39,9 @@ export class Expressions {
   constructor(expressions: Expression[]) {
     this.#tests = expressions.flatMap((expression, id) => {
       const tests =
-        expression.kind === "regex" ? [new Regex(expression.source)] : expression.globs.map((glob) => new Glob(glob));
+        expression.kind === "regex"
+          ? [new NameRegex(expression.source)]
+          : expression.globs.map((glob) => new Glob(glob));
       return tests.map((test) => ({ id, test }));
     });
   }

@@ -1,11 +1,10 @@
-import { Answer, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { aliasSource, followAlias, lowestTtl } from "../../query/alias.ts";
+import type { Answer } from "../../query/answer.ts";
+import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
-import { sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
-import { Rcode, rcodeOf } from "../../wire/header.ts";
+import type { Message } from "../../wire/message.ts";
 import { type Name, nameToText } from "../../wire/name.ts";
-import { locateRecords } from "../../wire/records.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { PatternMap } from "../patterns.ts";
 import type { Cloak } from "./cloak-rules.ts";
@@ -40,30 +39,16 @@ export class Cloaking implements Resolver {
       return rule.records.answer(query);
     }
     query.trace?.("cloaking", `${rule.at}: gives the addresses of ${nameToText(target)}`);
-    return this.#follow(query.keep(), target);
-  }
-
-  #follow(query: Query, target: Name): Answer | PromiseLike<Answer> {
-    const answer = this.restart.resolve(query.about(target, query.type));
-    return answer instanceof Answer ? this.#flatten(query, answer) : answer.then((late) => this.#flatten(query, late));
+    return followAlias(query, target, this.restart, this.#flatten);
   }
 
   /** The target's addresses under the name that was asked. That name exists, even if the target does not. */
-  #flatten(query: Query, answer: Answer): Answer {
-    const { bytes, length, error } = answer;
-    if (answer.source === Source.Dropped) return answer;
-    const rcode = rcodeOf(bytes);
-    if (rcode !== Rcode.NoError && rcode !== Rcode.NxDomain) return sameError(query, answer);
-    const records = locateRecords(bytes, length).filter(
-      ({ section, type }) => section === "answers" || type === RecordType.SOA,
-    );
-    const ttl = records.reduce((least, record) => Math.min(least, record.ttl), this.ttl);
-    const answers = records
-      .filter(({ type }) => type === query.type)
-      .map(({ type, dataAt, end }) => ({ type, data: bytes.subarray(dataAt, end) }));
-    const source = answer.source === Source.Blocked ? Source.Blocked : Source.Local;
-    return new Canned({ source, ttl, answers }).answer(query, error);
-  }
+  readonly #flatten = (query: Query, rest: Message, found: Answer): Answer => {
+    const soa = rest.authorities.filter(({ type }) => type === RecordType.SOA);
+    const ttl = Math.min(this.ttl, lowestTtl([...rest.answers, ...soa]));
+    const answers = rest.answers.filter(({ type }) => type === query.type);
+    return templateOf({ source: aliasSource(found), ttl, answers }).answer(query, found.error);
+  };
 }
 
 /** A cloak replaces a host, not the zone that it is in. */

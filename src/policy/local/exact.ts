@@ -1,5 +1,5 @@
 import { type Answer, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { type AnswerTemplate, templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { Flag } from "../../wire/header.ts";
@@ -8,6 +8,7 @@ import { NONE } from "../../zones/table/layout.ts";
 import { setAnswer } from "../../zones/table/reply.ts";
 import { RecordTable } from "../../zones/table/table.ts";
 import { type ExactTable, PlaceColumn } from "./exact-builder.ts";
+import { withAnyFirst } from "./records.ts";
 
 export function recordsIn({ bytes }: ExactTable): RecordTable {
   return new RecordTable(bytes.buffer);
@@ -16,7 +17,7 @@ export function recordsIn({ bytes }: ExactTable): RecordTable {
 /** Answers for the names in a table, and not for their subdomains. */
 export class ExactNames implements Resolver {
   readonly #table: RecordTable;
-  readonly #noData: Canned;
+  readonly #noData: AnswerTemplate;
 
   /** `placeOf` says where a name comes from, for a trace. */
   constructor(
@@ -26,7 +27,7 @@ export class ExactNames implements Resolver {
     private readonly placeOf: (name: number) => string = (name) => lineOf(names, name),
   ) {
     this.#table = recordsIn(names);
-    this.#noData = new Canned({ source: Source.Local, ttl: names.ttl });
+    this.#noData = templateOf({ source: Source.Local, ttl: names.ttl });
   }
 
   resolve(query: Query): Answer | PromiseLike<Answer> {
@@ -38,25 +39,11 @@ export class ExactNames implements Resolver {
     // RFC 8482 §4.1: one set is enough for ANY.
     const set = query.type === RecordType.ANY ? first : table.findSet(name, query.type);
     if (set === NONE) return this.#noData.answer(query);
-    const answer = setAnswer(query, Flag.Response, table, set);
-    const count = table.countOf(set);
-    if (count > 1) leadWithAny(answer, query.questionEnd, count);
-    return answer;
+    return withAnyFirst(query, setAnswer(query, Flag.Response, table, set));
   }
 }
 
 function lineOf({ files, places }: ExactTable, name: number): string {
   const row = name * PlaceColumn.Width;
   return `${files[places[row + PlaceColumn.File]]}: line ${places[row + PlaceColumn.Line]}`;
-}
-
-/** Clients take the first address, so one at random changes places with it. The records are all of one size. */
-function leadWithAny({ bytes, length }: Answer, first: number, count: number): void {
-  const size = (length - first) / count;
-  const distance = size * ((Math.random() * count) | 0);
-  for (let at = first; at < first + size; at++) {
-    const byte = bytes[at];
-    bytes[at] = bytes[at + distance];
-    bytes[at + distance] = byte;
-  }
 }

@@ -1,7 +1,7 @@
 /** NXDOMAIN denies every name below too (RFC 8020 §2), so the parents of the operator's own names must exist. */
 import type { Config } from "../../config/schema.ts";
 import { Answer, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { type AnswerFilter, filtered, type Stage } from "../../query/stage.ts";
@@ -21,7 +21,7 @@ import { recordsIn } from "./exact.ts";
 import type { LocalNames } from "./load.ts";
 import { LOOPBACK_REVERSE } from "./reserved-domains.ts";
 
-const NO_DATA = new Canned({ source: Source.Local, ttl: 60 });
+const NO_DATA = templateOf({ source: Source.Local, ttl: 60 });
 
 export interface NameSources {
   config: Config;

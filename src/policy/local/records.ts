@@ -1,15 +1,15 @@
 import { type Answer, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { type AnswerTemplate, templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
+import { readU16 } from "../../wire/bytes.ts";
+import { Header } from "../../wire/header.ts";
 import type { TypedData } from "../../wire/rdata.ts";
 import { RecordType } from "../../wire/types.ts";
 
-/** How many of a set's records take turns to come first. Each order is encoded and kept. */
-const MAX_ORDERS = 8;
-
-/** One name's records. Each type is encoded when it is first asked for, and the types that it lacks get NODATA. */
+/** One name's addresses, or its one PTR record. The types that it lacks get NODATA. */
 export class LocalRecords {
-  #orders: Map<number, Canned[]> | undefined = undefined;
+  /** By type, each encoded when it is first asked for. */
+  #templates: Map<number, AnswerTemplate> | undefined = undefined;
 
   constructor(
     private readonly records: TypedData[],
@@ -17,8 +17,8 @@ export class LocalRecords {
   ) {}
 
   answer(query: Query): Answer {
-    const orders = this.#ordersOf(this.#typeFor(query.type));
-    return orders[(Math.random() * orders.length) | 0].answer(query);
+    const type = this.#typeFor(query.type);
+    return withAnyFirst(query, (this.#templates?.get(type) ?? this.#encode(type)).answer(query));
   }
 
   /** All missing types count as one, so that a client cannot make a denial be kept for each. */
@@ -30,17 +30,25 @@ export class LocalRecords {
     return RecordType.NULL;
   }
 
-  #ordersOf(type: number): Canned[] {
-    const known = (this.#orders ??= new Map<number, Canned[]>());
-    if (!known.has(type)) known.set(type, this.#encode(type));
-    return known.get(type) ?? [];
+  #encode(type: number): AnswerTemplate {
+    const answers = this.records.filter((record) => record.type === type);
+    const template = templateOf({ source: Source.Local, ttl: this.ttl, answers });
+    (this.#templates ??= new Map()).set(type, template);
+    return template;
   }
+}
 
-  #encode(type: number): Canned[] {
-    const set = this.records.filter((record) => record.type === type);
-    return Array.from({ length: Math.min(set.length, MAX_ORDERS) || 1 }, (_, first) => {
-      const answers = [...set.slice(first), ...set.slice(0, first)];
-      return new Canned({ source: Source.Local, ttl: this.ttl, answers });
-    });
+/** Clients take the first address, so one at random changes places with it. The records are all of one size. */
+export function withAnyFirst({ questionEnd }: Query, answer: Answer): Answer {
+  const { bytes, length } = answer;
+  const count = readU16(bytes, Header.Answers);
+  if (count < 2) return answer;
+  const size = (length - questionEnd) / count;
+  const distance = size * ((Math.random() * count) | 0);
+  for (let at = questionEnd; at < questionEnd + size; at++) {
+    const byte = bytes[at];
+    bytes[at] = bytes[at + distance];
+    bytes[at + distance] = byte;
   }
+  return answer;
 }

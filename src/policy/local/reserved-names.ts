@@ -1,6 +1,6 @@
 import type { Config } from "../../config/schema.ts";
 import { type Answer, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { type AnswerTemplate, templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import { emptyAnswer } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
@@ -14,14 +14,14 @@ import { addressRecord } from "./fields.ts";
 
 /** Short, so that clients soon see a name that the operator adds. */
 const TTL = 60;
-const NO_SUCH_NAME = new Canned({ source: Source.Local, ttl: TTL, rcode: Rcode.NxDomain });
-const NO_DATA = new Canned({ source: Source.Local, ttl: TTL });
+const NO_SUCH_NAME = templateOf({ source: Source.Local, ttl: TTL, rcode: Rcode.NxDomain });
+const NO_DATA = templateOf({ source: Source.Local, ttl: TTL });
 const LOOPBACK = new LocalRecords(["127.0.0.1", "::1"].map(addressRecord), TTL);
 const LOCALHOST = new LocalRecords([{ type: RecordType.PTR, data: nameFromText("localhost") }], TTL);
 
 interface Treatment {
   stage: string;
-  reply: Canned | LocalRecords;
+  reply: AnswerTemplate | LocalRecords;
   /** Whether it holds against a forwarding rule. */
   beatsForwarding?: boolean;
   /** Whether the domain itself exists, as a delegation from its parent. */

@@ -1,25 +1,25 @@
 /** Checks what a hook returned, and makes the answer that it asks for. No answer made here has the AD flag. */
 import * as v from "valibot";
 import { integer } from "../../config/values.ts";
-import { Answer, Security, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { chainOf, followAlias } from "../../query/alias.ts";
+import { type Answer, Security, Source } from "../../query/answer.ts";
+import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer, emptyAnswer, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { ErrorCode } from "../../wire/edns.ts";
 import { Flag, Rcode } from "../../wire/header.ts";
-import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
+import { decodeMessage, type Message, type ResourceRecord } from "../../wire/message.ts";
 import { nameFromText, ROOT, sameName } from "../../wire/name.ts";
 import { dataFromText } from "../../wire/presentation.ts";
 import { MAX_TTL } from "../../wire/records.ts";
 import { isDataType, RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
-import { rewritten } from "../filters/rewriting.ts";
 import type { DnsRecord, Redirect, Verdict } from "./api.ts";
 
 const DEFAULT_TTL = 60;
 const DENIED = { code: ErrorCode.Blocked, text: "denied by a plugin" };
-const NO_DATA = new Canned({ source: Source.Local, ttl: DEFAULT_TTL });
-const NO_NAME = new Canned({ source: Source.Blocked, ttl: DEFAULT_TTL, rcode: Rcode.NxDomain });
+const NO_DATA = templateOf({ source: Source.Local, ttl: DEFAULT_TTL });
+const NO_NAME = templateOf({ source: Source.Blocked, ttl: DEFAULT_TTL, rcode: Rcode.NxDomain });
 
 const ttl = v.optional(integer(0, MAX_TTL));
 const records = v.array(v.strictObject({ name: v.optional(v.string()), type: v.string(), ttl, data: v.string() }));
@@ -59,7 +59,8 @@ export function applyVerdict(
     case "edit": {
       if (reply === undefined) throw new Error("only a post hook can edit; use the action 'answer'");
       const answers = verdict.records.map((record) => recordFrom(record, query));
-      return withAnswers(query, reply, () => answers);
+      if (reply.security === Security.Bogus) return sameError(query, reply);
+      return withAnswers(query, decodeMessage(reply.bytes, reply.length), answers, reply);
     }
   }
 }
@@ -84,23 +85,14 @@ function redirect(
   const alias = { name: query.key.name, type: RecordType.CNAME, class: RecordClass.IN, ttl, data: target };
   if (query.type === RecordType.CNAME)
     return builtAnswer(query, { flags: Flag.Response, answers: [alias] }, Source.Local);
-  const kept = query.keep();
-  const join = (found: Answer): Answer =>
-    found.source === Source.Dropped
-      ? found
-      : rewritten(kept, () => withAnswers(kept, found, (rest) => [alias, ...rest]));
-  const found = restart.resolve(kept.about(target, kept.type));
-  return found instanceof Answer ? join(found) : found.then(join);
+  const join = (kept: Query, rest: Message, found: Answer): Answer =>
+    withAnswers(kept, rest, chainOf([alias], rest).answers, found);
+  return followAlias(query, target, restart, join, true);
 }
 
-/** Keeps the response code, and the SOA record that lets a client cache a denial. */
-function withAnswers(query: Query, base: Answer, change: (answers: ResourceRecord[]) => ResourceRecord[]): Answer {
-  if (base.security === Security.Bogus) return sameError(query, base);
-  const { flags, answers, authorities } = decodeMessage(base.bytes, base.length);
-  const draft = {
-    flags: flags & ~Flag.AuthenticData,
-    answers: change(answers),
-    authorities: authorities.filter(({ type }) => type === RecordType.SOA),
-  };
-  return builtAnswer(query, draft, base.source, base.error);
+/** Keeps the response code, and the SOA record that lets a client cache a denial. `message` is `base`, decoded. */
+function withAnswers(query: Query, message: Message, answers: ResourceRecord[], base: Answer): Answer {
+  const flags = message.flags & ~Flag.AuthenticData;
+  const authorities = message.authorities.filter(({ type }) => type === RecordType.SOA);
+  return builtAnswer(query, { flags, answers, authorities }, base.source, base.error);
 }

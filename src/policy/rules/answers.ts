@@ -1,14 +1,13 @@
 /** An answer can hold records of other names than the one asked. The rules see each as if it had been asked for. */
 import { type Answer, Source } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
-import { builtAnswer } from "../../query/replies.ts";
+import { builtAnswer, rewritten } from "../../query/replies.ts";
 import { readU16 } from "../../wire/bytes.ts";
 import { RecordCursor } from "../../wire/cursor.ts";
 import { Header, HEADER_BYTES } from "../../wire/header.ts";
 import { decodeMessage } from "../../wire/message.ts";
 import { POINTER_TAG } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
-import { rewritten } from "../filters/rewriting.ts";
 import type { Subject } from "./evaluate.ts";
 import { denies, describeRule, hides, type Rule } from "./load.ts";
 import { RecordOwner } from "./owner.ts";

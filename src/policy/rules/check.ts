@@ -1,8 +1,8 @@
 /** Checks the names and types in a condition, so that none can fail on a query. */
 import { messageOf } from "../../system/errors.ts";
+import { Regex } from "../regex.ts";
 import { type Condition, operation, VARIABLES } from "./condition.ts";
 import { type Literal, membership, type Scope, search, checkHostPattern } from "./literals.ts";
-import { Pattern } from "./pattern.ts";
 import { ConditionError, hint, type Operation, parseCondition, type Syntax } from "./syntax.ts";
 
 /** As messages name them. */
@@ -10,6 +10,7 @@ type Type = "text" | "a number" | "true or false" | "a list";
 type Typed = [Condition, Type];
 
 const TRUTH = "true or false";
+const MAX_REGEX_SIZE = 2000;
 
 export function checkCondition(text: string, scope: Scope): Condition {
   return expect(parseCondition(text), TRUTH, scope);
@@ -119,7 +120,7 @@ function checkPattern(left: Syntax, right: Syntax, scope: Scope): Condition {
     throw new ConditionError(right.at, "expected a regular expression in quotes");
   }
   try {
-    void new Pattern(right.value);
+    if (new Regex(right.value).size > MAX_REGEX_SIZE) throw new Error("the pattern is too large; split it");
   } catch (error) {
     throw new ConditionError(right.at, messageOf(error));
   }

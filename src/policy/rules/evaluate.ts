@@ -6,9 +6,9 @@ import { NameMap } from "../../wire/name-map.ts";
 import type { Name } from "../../wire/name.ts";
 import { typeToText } from "../../wire/types.ts";
 import { NetworkMap, NetworkSet } from "../../clients/networks.ts";
+import { Regex } from "../regex.ts";
 import type { Condition, PlainOperator, Search, Variable } from "./condition.ts";
 import { HostText, Needle } from "./host-text.ts";
-import { Pattern } from "./pattern.ts";
 import type { Scalar } from "./syntax.ts";
 
 type Value = Scalar | Value[];
@@ -54,12 +54,8 @@ export class Evaluator {
         const { types } = condition;
         return (query) => types.includes(query.type);
       }
-      case "matches": {
-        const pattern = new Pattern(condition.pattern);
-        if (isHost(condition.subject)) return (query) => pattern.matchesHost(this.host(query));
-        const subject = this.compile(condition.subject);
-        return (query) => pattern.matches(String(subject(query)));
-      }
+      case "matches":
+        return this.#matches(condition.subject, new Regex(condition.pattern));
       case "operation":
         return this.#operation(condition.operator, condition.operands);
     }
@@ -91,83 +87,51 @@ export class Evaluator {
     return (query) => this.host(query).contains(needle);
   }
 
+  #matches(subject: Condition, regex: Regex): Evaluate {
+    if (isHost(subject)) {
+      const required = regex.required.map((set) => set.map((text) => new Needle(text)));
+      return (query) => this.host(query).containsOneOfEach(required) && regex.matches(this.host(query).toString());
+    }
+    const text = this.compile(subject);
+    return (query) => regex.matches(String(text(query)));
+  }
+
   #operation(operator: PlainOperator, operands: Condition[]): Evaluate {
     if (operator === "len" && isHost(operands[0])) return (query) => this.host(query).length;
     if (operator === "list" && operands.every((item) => item.kind === "literal")) {
       const values = operands.map(({ value }) => value);
       return () => values;
     }
-    return OPERATIONS[operator](operands.map((operand) => this.compile(operand)));
+    return operationOn(
+      operator,
+      operands.map((operand) => this.compile(operand)),
+    );
   }
 }
 
-const OPERATIONS: Record<PlainOperator, (operands: Evaluate[]) => Evaluate> = {
-  and:
-    ([a, b]) =>
-    (query) =>
-      a(query) && b(query),
-  or:
-    ([a, b]) =>
-    (query) =>
-      a(query) || b(query),
-  not:
-    ([a]) =>
-    (query) =>
-      !a(query),
-  "?":
-    ([test, a, b]) =>
-    (query) =>
-      test(query) ? a(query) : b(query),
-  "==":
-    ([a, b]) =>
-    (query) =>
-      a(query) === b(query),
-  "<":
-    ([a, b]) =>
-    (query) =>
-      a(query) < b(query),
-  ">":
-    ([a, b]) =>
-    (query) =>
-      a(query) > b(query),
-  "<=":
-    ([a, b]) =>
-    (query) =>
-      a(query) <= b(query),
-  ">=":
-    ([a, b]) =>
-    (query) =>
-      a(query) >= b(query),
-  "+":
-    ([a, b]) =>
-    (query) =>
-      add(a(query), b(query)),
-  "-":
-    ([a, b]) =>
-    (query) =>
-      Number(a(query)) - Number(b(query)),
-  in:
-    ([a, list]) =>
-    (query) =>
-      has(list(query), a(query)),
-  contains:
-    ([a, b]) =>
-    (query) =>
-      String(a(query)).includes(String(b(query))),
-  startsWith:
-    ([a, b]) =>
-    (query) =>
-      String(a(query)).startsWith(String(b(query))),
-  endsWith:
-    ([a, b]) =>
-    (query) =>
-      String(a(query)).endsWith(String(b(query))),
-  len:
-    ([a]) =>
-    (query) =>
-      lengthOf(a(query)),
-  list: (items) => (query) => items.map((item) => item(query)),
-};
+function operationOn(operator: PlainOperator, operands: Evaluate[]): Evaluate {
+  const [a, b, c] = operands;
+  const operations: Record<PlainOperator, Evaluate> = {
+    and: (query) => a(query) && b(query),
+    or: (query) => a(query) || b(query),
+    not: (query) => !a(query),
+    "?": (query) => (a(query) ? b(query) : c(query)),
+    "==": (query) => a(query) === b(query),
+    "<": (query) => a(query) < b(query),
+    ">": (query) => a(query) > b(query),
+    "<=": (query) => a(query) <= b(query),
+    ">=": (query) => a(query) >= b(query),
+    "+": (query) => add(a(query), b(query)),
+    "-": (query) => Number(a(query)) - Number(b(query)),
+    in: (query) => has(b(query), a(query)),
+    contains: (query) => String(a(query)).includes(String(b(query))),
+    startsWith: (query) => String(a(query)).startsWith(String(b(query))),
+    endsWith: (query) => String(a(query)).endsWith(String(b(query))),
+    len: (query) => lengthOf(a(query)),
+    list: (query) => operands.map((item) => item(query)),
+  };
+  return operations[operator];
+}
 
 function add(a: Value, b: Value): Value {
   return typeof a === "number" ? a + Number(b) : String(a) + String(b);

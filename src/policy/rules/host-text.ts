@@ -87,6 +87,15 @@ export class HostText {
     return false;
   }
 
+  containsOneOfEach(sets: Needle[][]): boolean {
+    for (let set = 0; set < sets.length; set++) {
+      let at = 0;
+      while (at < sets[set].length && !this.contains(sets[set][at])) at++;
+      if (at === sets[set].length) return false;
+    }
+    return true;
+  }
+
   toString(): string {
     return this.#bytes.toString("latin1", 0, this.#length);
   }

@@ -1,7 +1,7 @@
 /** `[[rule]]`: the first rule whose condition holds decides what becomes of a query. */
 import { Throttle } from "../../observe/throttle.ts";
 import { type Answer, DROPPED, Source } from "../../query/answer.ts";
-import { Canned } from "../../query/canned.ts";
+import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import { emptyAnswer } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
@@ -14,7 +14,7 @@ import { RecordClass, typeToText } from "../../wire/types.ts";
 import type { Group } from "../../clients/groups.ts";
 import type { PolicyContext } from "../context.ts";
 import { LocalRecords } from "../local/records.ts";
-import { Alias } from "./alias.ts";
+import { Alias } from "../alias.ts";
 import { AnswerRules, NO_RULE } from "./answers.ts";
 import { type Evaluate, Evaluator, type Subject } from "./evaluate.ts";
 import { describeRule, hides, type Rule } from "./load.ts";
@@ -112,7 +112,7 @@ class Rules implements Resolver, AnswerFilter {
       }
       default: {
         const rcode = action.kind === "nxdomain" ? Rcode.NxDomain : Rcode.NoError;
-        const denial = new Canned({ source: Source.Blocked, ttl: action.ttl, rcode });
+        const denial = templateOf({ source: Source.Blocked, ttl: action.ttl, rcode });
         const inspect = action.kind === "inspect" ? this.#inspector(key) : undefined;
         return (query) => {
           inspect?.(query);

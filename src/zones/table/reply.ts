@@ -1,8 +1,9 @@
 /** Answers straight from a table's bytes, so that a hit takes no memory however many names are asked for. */
 import { type Answer, Source } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
+import { startAnswer } from "../../query/template.ts";
 import { writeU16 } from "../../wire/bytes.ts";
-import { Header, HEADER_BYTES } from "../../wire/header.ts";
+import { HEADER_BYTES } from "../../wire/header.ts";
 import { POINTER_TAG } from "../../wire/name.ts";
 import { RecordClass } from "../../wire/types.ts";
 import { recordEnd, SetField } from "./layout.ts";
@@ -24,13 +25,8 @@ export function setAnswer(query: Query, flags: number, table: RecordTable, set: 
   const count = table.countOf(set);
   const start = set + SetField.Records;
   const end = table.endOf(set);
-  const answer = query.replyBuffer(query.questionEnd + count * Head.Bytes + end - start).from(Source.Local);
+  const answer = startAnswer(query, count * Head.Bytes + end - start, flags, count).from(Source.Local);
   const { bytes } = answer;
-  answer.copyFrom(query.packet, 0, query.questionEnd);
-  for (let at = 0; at < HEADER_BYTES; at++) bytes[at] = 0;
-  writeU16(bytes, Header.Flags, flags);
-  writeU16(bytes, Header.Questions, 1);
-  writeU16(bytes, Header.Answers, count);
   let at = query.questionEnd;
   for (let record = start; record < end;) {
     const next = recordEnd(from, record);
@@ -40,6 +36,5 @@ export function setAnswer(query: Query, flags: number, table: RecordTable, set: 
     at = copyBytes(from, record, next, bytes, at + Head.Bytes);
     record = next;
   }
-  answer.length = at;
   return answer;
 }
