@@ -11,7 +11,7 @@ import { BATCH, MAX_DATAGRAM_BYTES } from "../system/datagrams.ts";
 import { messageOf } from "../system/errors.ts";
 import { checked, libc } from "../system/libc.ts";
 import { trackAdopted, type AdoptedSocket } from "../system/adopted-sockets.ts";
-import { type Wait, whenReadable } from "../system/readable.ts";
+import { readWhenReadable, type Wait } from "../system/readable.ts";
 import { scopeOf } from "../system/sockaddr.ts";
 import { ADDRESS_WORDS, parseAddress } from "../wire/address.ts";
 import type { Listener, ListenerContext } from "./listener.ts";
@@ -124,18 +124,10 @@ export class UdpListener implements Listener, Readable {
   }
 
   async #adopt(): Promise<void> {
-    if (this.#isWildcard) this.#wait = await whenReadable(this.fd, this.#onReadable);
+    if (this.#isWildcard) this.#wait = readWhenReadable(this.fd, this, this.batching);
     else await this.#openSocket();
     if (this.#closed || this.#isBusy) this.#setAside();
   }
-
-  readonly #onReadable = (): void => {
-    this.#wait = undefined;
-    if (this.#closed || this.#isBusy) return;
-    const count = this.readBatch();
-    if (this.batching) for (let read = 0; read < count; read++) busyLoop.noteDatagram();
-    this.#resume();
-  };
 
   async #openSocket(): Promise<void> {
     const socket: Bun.udp.SocketHandler<"buffer"> = {

@@ -2,6 +2,7 @@
  * Waits for a socket without reading from it, for which Bun has no call. Bun is given an `epoll` descriptor as if it
  * were a connection. That turns readable when the socket does, and since it cannot be read, Bun closes it and says so.
  */
+import { busyLoop, type Readable } from "./busy-loop.ts";
 import { checked, lastError, libc } from "./libc.ts";
 
 const CLOEXEC = 0o2000000;
@@ -12,8 +13,35 @@ export interface Wait {
   close(): void;
 }
 
+/**
+ * Reads a batch each time that `fd` has one, until the wait is closed. With `batching`, the datagrams count towards
+ * starting the busy loop. While there is no descriptor to wait with, it reads on a timer.
+ */
+export function readWhenReadable(fd: number, socket: Readable, batching: boolean): Wait {
+  let current: Wait | undefined;
+  let closed = false;
+  const read = (): void => {
+    if (closed) return;
+    const count = socket.readBatch();
+    if (batching) for (let each = 0; each < count; each++) busyLoop.noteDatagram();
+    wait();
+  };
+  const wait = (): void =>
+    void whenReadable(fd, read).then(
+      (next) => (closed ? next.close() : void (current = next)),
+      () => setTimeout(read),
+    );
+  wait();
+  return {
+    close() {
+      closed = true;
+      current?.close();
+    },
+  };
+}
+
 /** Calls back once: when `fd` has something to read, or when the wait is closed. */
-export async function whenReadable(fd: number, onEnd: () => void): Promise<Wait> {
+async function whenReadable(fd: number, onEnd: () => void): Promise<Wait> {
   const epoll = checked(libc.epoll_create1(CLOEXEC));
   if (libc.epoll_ctl(epoll, EPOLL_CTL_ADD, fd, Int32Array.of(EPOLLIN, 0, 0)) < 0) {
     const error = lastError();

@@ -5,7 +5,7 @@ import { Query } from "../../query/query.ts";
 import { busyLoop, type Readable } from "../../system/busy-loop.ts";
 import { BATCH, MAX_DATAGRAM_BYTES } from "../../system/datagrams.ts";
 import { replyingFrom } from "../../system/pktinfo.ts";
-import { type Wait, whenReadable } from "../../system/readable.ts";
+import { readWhenReadable, type Wait } from "../../system/readable.ts";
 import { type Address, ADDRESS_WORDS, addressToBytes, isIPv4, setIPv4 } from "../../wire/address.ts";
 import type { Listener, ListenerContext } from "../listener.ts";
 import { UdpPeer } from "../udp-batch.ts";
@@ -46,9 +46,6 @@ export class XdpListener implements Listener, Readable {
   readonly #peer = new UdpPeer();
   readonly #local = new UdpPeer();
   #wait: Wait | undefined;
-  #isWaiting = false;
-  #isBusy = false;
-  #closed = false;
 
   constructor(
     { socket, state, interfaceIndex }: XdpQueue,
@@ -63,28 +60,26 @@ export class XdpListener implements Listener, Readable {
     this.#overflow = new Overflow(this.#receiver.measure);
     this.#peer.scope = interfaceIndex;
     this.#state.setUint32(QueueState.IsRead, 1, true);
+    this.onBusy(false);
     if (context.config.udp_batching) busyLoop.watch(this.#fd, this);
-    this.#waitForFrames();
   }
 
   /** New queries go to the sockets, and those in the ring are answered. */
   close(): void {
     this.#state.setUint32(QueueState.IsRead, 0, true);
-    this.#closed = true;
     this.#wait?.close();
     busyLoop.unwatch(this.#fd, this);
     this.#readAll();
   }
 
-  /** Sends what the card could not take before. It also reads, in case there was no descriptor to wait with. */
+  /** Sends what the card could not take before. */
   maintain(): void {
     this.#readAll();
-    this.#waitForFrames();
   }
 
   onBusy(isBusy: boolean): void {
-    this.#isBusy = isBusy;
-    this.#waitForFrames();
+    this.#wait?.close();
+    this.#wait = isBusy ? undefined : readWhenReadable(this.#fd, this, this.context.config.udp_batching);
   }
 
   readBatch(): number {
@@ -146,21 +141,4 @@ export class XdpListener implements Listener, Readable {
     if (length > 0) transmitter.add(length);
     return length > 0;
   }
-
-  #waitForFrames(): void {
-    if (this.#closed || this.#isBusy || this.#isWaiting) return;
-    this.#isWaiting = true;
-    whenReadable(this.#fd, this.#onReadable).then(
-      (wait) => (this.#closed ? wait.close() : void (this.#wait = wait)),
-      () => (this.#isWaiting = false),
-    );
-  }
-
-  readonly #onReadable = (): void => {
-    this.#isWaiting = false;
-    if (this.#closed || this.#isBusy) return;
-    const count = this.readBatch();
-    if (this.context.config.udp_batching) for (let read = 0; read < count; read++) busyLoop.noteDatagram();
-    this.#waitForFrames();
-  };
 }
