@@ -96,8 +96,6 @@ export interface RecentQueries {
   missed: boolean;
 }
 
-export type { Latency };
-
 export interface UpstreamStats {
   name: string;
   up: boolean;

@@ -34,8 +34,7 @@ export async function recentQueries(control: Control, request: RecentRequest): P
     if (!isFromClient(client)) return undefined;
     return { time: new Date(entry.unixMs).toISOString(), ...queryFields(entry, client, devices?.labelOf(client)) };
   };
-  const { items, cursor, missed } = selectRecent(memory, pick, limit, after);
-  return { queries: items, cursor, missed };
+  return selectRecent(memory, pick, limit, after);
 }
 
 /** It goes by the client as it is shown, or a filter would tell which address lies behind an encrypted one. */

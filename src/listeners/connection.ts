@@ -3,7 +3,7 @@ import { Answer, Source } from "../query/answer.ts";
 import { Packet } from "../query/packet.ts";
 import { type Protocol, Query } from "../query/query.ts";
 import type { Address } from "../wire/address.ts";
-import { wordsFor } from "../wire/bytes.ts";
+import { WORD_BYTES, wordsFor } from "../wire/bytes.ts";
 import { FrameReader, LENGTH_PREFIX_BYTES } from "../wire/framing.ts";
 import { MAX_MESSAGE_BYTES } from "../wire/header.ts";
 import type { ListenerContext } from "./listener.ts";
@@ -12,7 +12,6 @@ import type { ListenerContext } from "./listener.ts";
 const MAX_PIPELINED = 128;
 /** Replies are gathered up to about this size, and written with one call. */
 const WRITE_BYTES = 16_384;
-const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
 // A thread serves one connection at a time, so all its connections share these.
 const packet = new Packet(MAX_MESSAGE_BYTES);

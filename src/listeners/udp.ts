@@ -66,9 +66,9 @@ export class UdpListener implements Listener, Readable {
   ) {
     const { isWildcard } = prepareUdp(fd);
     this.#isWildcard = isWildcard;
-    this.#queries = new QueryBatch(fd, isWildcard);
-    this.#replies = new ReplyBatch(fd, isWildcard);
-    this.#lateReplies = new ReplyBatch(fd, isWildcard);
+    this.#queries = new QueryBatch(fd, isWildcard, Packet);
+    this.#replies = new ReplyBatch(fd, isWildcard, Answer);
+    this.#lateReplies = new ReplyBatch(fd, isWildcard, Answer);
     this.#overflow = new Overflow(measureSocket(fd));
   }
 

@@ -10,7 +10,6 @@ import type { Observer } from "./observer.ts";
 const BUCKET_BITS = 7;
 const WAYS = 8;
 const SLOTS = WAYS << BUCKET_BITS;
-const NO_SLOT = -1;
 /** A worker reports more than is shown, since the workers' rankings differ. */
 const REPORTED = 100;
 const SHOWN = 25;
@@ -25,80 +24,60 @@ export interface TopEntry {
 export type TopCounts = Record<"names" | "blocked" | "clients", TopEntry[]>;
 
 /**
- * Misra and Gries's frequent items, in buckets: a newcomer wears down the weakest holder, and takes its slot when
- * nothing is left of it. A count runs from when its key took the slot, so a flood of one-off keys inflates none.
+ * Misra and Gries's frequent items, in buckets. A new key lowers the weight of its bucket's lightest key, and takes
+ * that slot at zero. A count runs from when its key took the slot, so a flood of one-off keys inflates none.
  */
-class Frequent {
+class FrequentKeys<Key extends Uint8Array | Int32Array> {
   readonly #hashes = new Int32Array(SLOTS);
-  readonly #strengths = new Float64Array(SLOTS);
+  readonly #weights = new Float64Array(SLOTS);
   readonly #counts = new Float64Array(SLOTS);
 
-  /** Returns the slot that the key has just taken, if it has: the caller keeps the keys. */
-  add(hash: number): number {
+  /** `keys` has room for one key in each slot. */
+  constructor(
+    private readonly keys: Key,
+    private readonly toText: (key: Key) => string,
+  ) {}
+
+  add(hash: number, key: Key): void {
     const first = (Math.imul(hash, SPREAD) >>> (32 - BUCKET_BITS)) * WAYS;
-    let weakest = first;
+    let lightest = first;
     for (let slot = first; slot < first + WAYS; slot++) {
       if (this.#hashes[slot] === hash && this.#counts[slot] > 0) {
-        this.#strengths[slot]++;
+        this.#weights[slot]++;
         this.#counts[slot]++;
-        return NO_SLOT;
+        return;
       }
-      if (this.#strengths[slot] < this.#strengths[weakest]) weakest = slot;
+      if (this.#weights[slot] < this.#weights[lightest]) lightest = slot;
     }
-    if (--this.#strengths[weakest] > 0) return NO_SLOT;
-    this.#hashes[weakest] = hash;
-    this.#strengths[weakest] = this.#counts[weakest] = 1;
-    return weakest;
+    if (--this.#weights[lightest] > 0) return;
+    this.#hashes[lightest] = hash;
+    this.#weights[lightest] = this.#counts[lightest] = 1;
+    this.keys.set(key, lightest * (this.keys.length / SLOTS));
   }
 
-  busiest(nameIn: (slot: number) => string): TopEntry[] {
+  busiest(): TopEntry[] {
+    const size = this.keys.length / SLOTS;
+    // `subarray` gives the same kind of array.
+    const nameIn = (slot: number): string => this.toText(this.keys.subarray(slot * size, (slot + 1) * size) as Key);
     const counts = this.#counts;
     const slots = [...counts.keys()].filter((slot) => counts[slot] > 0).toSorted((a, b) => counts[b] - counts[a]);
     return slots.slice(0, REPORTED).map((slot) => ({ name: nameIn(slot), count: counts[slot] }));
   }
 }
 
-class FrequentNames {
-  readonly #frequent = new Frequent();
-  readonly #names = new Uint8Array(SLOTS * MAX_NAME_BYTES);
-
-  add({ labels }: Query): void {
-    const slot = this.#frequent.add(labels.hashes[0]);
-    if (slot !== NO_SLOT) this.#names.set(labels.bytes, slot * MAX_NAME_BYTES);
-  }
-
-  busiest(): TopEntry[] {
-    return this.#frequent.busiest((slot) => nameToText(this.#names.subarray(slot * MAX_NAME_BYTES)));
-  }
-}
-
-class FrequentClients {
-  readonly #frequent = new Frequent();
-  readonly #addresses = new Int32Array(SLOTS * ADDRESS_WORDS);
-
-  add({ client }: Query): void {
-    let hash = 0;
-    for (let word = 0; word < ADDRESS_WORDS; word++) hash = Math.imul(hash ^ (hash >>> 15) ^ client[word], SPREAD);
-    const slot = this.#frequent.add(hash);
-    if (slot !== NO_SLOT) this.#addresses.set(client, slot * ADDRESS_WORDS);
-  }
-
-  busiest(): TopEntry[] {
-    return this.#frequent.busiest((slot) =>
-      formatAddress(this.#addresses.subarray(slot * ADDRESS_WORDS, (slot + 1) * ADDRESS_WORDS)),
-    );
-  }
-}
-
 export class Tops implements Observer {
-  readonly #names = new FrequentNames();
-  readonly #blocked = new FrequentNames();
-  readonly #clients = new FrequentClients();
+  readonly #names = new FrequentKeys<Uint8Array>(new Uint8Array(SLOTS * MAX_NAME_BYTES), nameToText);
+  readonly #blocked = new FrequentKeys<Uint8Array>(new Uint8Array(SLOTS * MAX_NAME_BYTES), nameToText);
+  readonly #clients = new FrequentKeys<Int32Array>(new Int32Array(SLOTS * ADDRESS_WORDS), formatAddress);
 
   answered(query: Query, { source }: Answer): void {
-    this.#clients.add(query);
+    const { client } = query;
+    let hash = 0;
+    for (let word = 0; word < ADDRESS_WORDS; word++) hash = Math.imul(hash ^ (hash >>> 15) ^ client[word], SPREAD);
+    this.#clients.add(hash, client);
     if (source === Source.Dropped || source === Source.Rejected || !query.hasQuestion) return;
-    (source === Source.Blocked ? this.#blocked : this.#names).add(query);
+    const { hashes, bytes } = query.labels;
+    (source === Source.Blocked ? this.#blocked : this.#names).add(hashes[0], bytes);
   }
 
   counts(): TopCounts {

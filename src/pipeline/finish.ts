@@ -60,7 +60,8 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   for (let at = 0; at < replyOptions.length; at++) optBytes += optionBytes(replyOptions[at].data);
   const cookie = ifFits(settings.cookies?.replyTo(query), limit - query.questionEnd - optBytes);
   optBytes += optionBytes(cookie);
-  const length = terse ? query.questionEnd : fittedLength(query, answer, limit - optBytes);
+  let length = terse ? query.questionEnd : answer.length;
+  if (!terse && length > limit - optBytes) length = shortenedLength(query, answer, limit - optBytes);
   // An extended error never displaces a record (RFC 8914 §3).
   const explained = hasEdns && settings.extended_errors ? answer.error : undefined;
   const error = ifFits(explained && encodeExtendedError(explained), limit - length - optBytes);
@@ -140,10 +141,6 @@ function replyFlags(query: Query, reply: Answer): number {
 /** Byte for byte, since some clients vary the case to detect spoofing. The type and class are equal already. */
 function echoQuestion(query: Query, reply: Answer): void {
   reply.copyFrom(query.packet, HEADER_BYTES, Math.max(HEADER_BYTES, query.questionEnd - QUESTION_TAIL_BYTES));
-}
-
-function fittedLength(query: Query, answer: Answer, room: number): number {
-  return answer.length <= room ? answer.length : shortenedLength(query, answer, room);
 }
 
 /** What the client did not ask for can go unannounced (RFC 2181 §9). If that is not enough, only the question is left. */

@@ -11,7 +11,7 @@ import { NetworkMap, NetworkSet } from "../clients/networks.ts";
 import { Answer, DROPPED, Source } from "../query/answer.ts";
 import { PendingAnswer, type AnswerWaiter } from "../query/pending-answer.ts";
 import type { Query } from "../query/query.ts";
-import { emptyAnswer, internalFailure } from "../query/replies.ts";
+import { emptyAnswer, internalFailure, refused } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Address } from "../wire/address.ts";
@@ -108,7 +108,7 @@ export class Pipeline implements Resolver {
   #refuseDenied(query: Query): Answer {
     query.outsider = true;
     query.trace?.("access", "the client is in denied_clients");
-    return this.#finish(query, emptyAnswer(query, Rcode.Refused, Source.Rejected));
+    return this.#finish(query, refused(query));
   }
 
   /** Whether the query cannot have been sent in another's name. */
@@ -157,8 +157,7 @@ export class Pipeline implements Resolver {
     if (key !== undefined) {
       if (isUpdate(query)) return answerUpdate(query, key, this.parts.submitUpdate);
       // Keys belong to the local zones. Past those lies the cache, which a signed query must not use.
-      if (this.parts.zones.closest(query.labels) === undefined)
-        return emptyAnswer(query, Rcode.Refused, Source.Rejected);
+      if (this.parts.zones.closest(query.labels) === undefined) return refused(query);
     }
     if (query.outsider) return this.#publicZones.resolve(query);
     query.trace?.("group", this.#groupNames[query.group]);
@@ -181,9 +180,7 @@ export class Pipeline implements Resolver {
     const bare = fault === Rcode.FormErr && query.questionless && (query.flags & Flag.OpcodeMask) === Opcode.Query;
     const rcode = bare && this.#cookies !== undefined ? this.#cookies.verdict(query) : fault;
     if (rcode === fault) return emptyAnswer(query, fault, Source.Rejected);
-    return query.outsider
-      ? emptyAnswer(query, Rcode.Refused, Source.Rejected)
-      : emptyAnswer(query, rcode, Source.Local);
+    return query.outsider ? refused(query) : emptyAnswer(query, rcode, Source.Local);
   }
 
   #finishLater(query: Query, answer: PromiseLike<Answer>): PendingAnswer {

@@ -2,15 +2,13 @@
 import { parentsStage } from "../policy/local/parents.ts";
 import { denies } from "../policy/rules/load.ts";
 import { rulesStage } from "../policy/rules/stage.ts";
-import { Source } from "../query/answer.ts";
-import { emptyAnswer } from "../query/replies.ts";
+import { refused } from "../query/replies.ts";
 import type { Resolver } from "../query/resolver.ts";
 import { chain } from "../query/stage.ts";
-import { Rcode } from "../wire/header.ts";
 import { Authority } from "../zones/authority.ts";
 import type { Policy, StageParts } from "./stages.ts";
 
-const REFUSAL: Resolver = { resolve: (query) => emptyAnswer(query, Rcode.Refused, Source.Rejected) };
+const REFUSAL: Resolver = { resolve: refused };
 
 export function buildPublicStages(
   { config, groups, rules }: Policy,

@@ -1,6 +1,5 @@
-import { wordsFor } from "../wire/bytes.ts";
+import { WORD_BYTES, wordsFor } from "../wire/bytes.ts";
 
-const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 /** A miss makes a few packets of up to this size. An `ArrayBuffer` or a view costs more than copying one by bytes. */
 const MAX_SMALL_BYTES = 512;
 

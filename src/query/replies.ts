@@ -23,6 +23,11 @@ export function emptyAnswer(query: Query, rcode: Rcode, source: Source, error?: 
   return answer;
 }
 
+/** For a client or a request that is not allowed. */
+export function refused(query: Query): Answer {
+  return emptyAnswer(query, Rcode.Refused, Source.Rejected);
+}
+
 export function failure(query: Query, error: ExtendedError): Answer {
   return emptyAnswer(query, Rcode.ServFail, Source.Failed, error);
 }

@@ -20,6 +20,8 @@ export function writeU32(bytes: Uint8Array, at: number, value: number): void {
   bytes[at + 3] = value;
 }
 
+export const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
+
 /** How many 32-bit words it takes to hold this many bytes. */
 export function wordsFor(bytes: number): number {
   return (bytes + 3) >> 2;

@@ -4,6 +4,7 @@ import { NetworkSet } from "../../clients/networks.ts";
 import { Answer } from "../../query/answer.ts";
 import { Packet } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";
+import { rememberLast } from "../../system/remember-last.ts";
 import { type Address, parseAddress } from "../../wire/address.ts";
 import { HEADER_BYTES, MAX_MESSAGE_BYTES } from "../../wire/header.ts";
 import type { ListenerContext } from "../listener.ts";
@@ -26,7 +27,7 @@ query.lent = new Answer(MAX_MESSAGE_BYTES);
 
 export class DohHandler {
   readonly #uploads: Uploads;
-  readonly #addressOf = rememberLast((text) => parseAddress(text));
+  readonly #addressOf = rememberLast((text: string) => parseAddress(text));
   #site: Site;
 
   constructor(private readonly context: ListenerContext) {
@@ -99,13 +100,7 @@ interface Site {
 function siteOf(config: Config): Site {
   const { path, trusted_proxies } = config.local_doh;
   const proxies = new NetworkSet(trusted_proxies);
-  return { config, proxies, targetOf: rememberLast((location) => targetOf(location, path)) };
-}
-
-/** Requests come in runs, from one client and to one URL. */
-function rememberLast<Value>(read: (text: string) => Value): (text: string) => Value {
-  let last = { text: "", value: read("") };
-  return (text) => (text === last.text ? last : (last = { text, value: read(text) })).value;
+  return { config, proxies, targetOf: rememberLast((location: string) => targetOf(location, path)) };
 }
 
 function isDnsMessage(contentType: string | null): boolean {

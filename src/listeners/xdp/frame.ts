@@ -2,13 +2,13 @@
 import type { Packet } from "../../query/packet.ts";
 import { randomU16 } from "../../system/random.ts";
 import { ADDRESS_WORDS, isIPv4, setIPv4 } from "../../wire/address.ts";
+import { WORD_BYTES } from "../../wire/bytes.ts";
 import type { UdpPeer } from "../udp-batch.ts";
 import { CHECKSUM_MODULUS, Ethernet, IPv4, IPv6, type IpVersion, swapped, Udp, V4, V6 } from "./headers.ts";
 import { IPV4_FRAGMENT_MASK, IPV4_WITHOUT_OPTIONS, IPV6_VERSION, UDP_PROTOCOL } from "./headers.ts";
 
 const HOP_LIMIT = 64;
 const MAC_BYTES = 6;
-const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
 /** Checksums do not depend on byte order (RFC 1071 §2), so they are summed as this machine reads. */
 const LITTLE_ENDIAN = true;

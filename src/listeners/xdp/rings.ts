@@ -3,6 +3,7 @@
  * another carries on where that one stopped, and no frame is lost with it.
  */
 import { libc } from "../../system/libc.ts";
+import { WORD_BYTES } from "../../wire/bytes.ts";
 import type { Backlog } from "../udp-overflow.ts";
 import { bufferOf } from "./memory.ts";
 import { FRAME_BYTES, RECEIVE_FRAMES, type RingLayout, TRANSMIT_FRAMES, XDP_STATISTICS } from "./socket.ts";
@@ -10,7 +11,6 @@ import type { XdpSocket } from "./socket.ts";
 
 const MSG_DONTWAIT = 0x40;
 const NEEDS_WAKEUP = 1;
-const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
 /** `struct xdp_desc`, in 32-bit words. A frame's address is its offset among the frames, so it fits the low one. */
 const enum Descriptor {

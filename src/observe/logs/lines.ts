@@ -1,5 +1,6 @@
 /** Records as lines of text. TSV and LTSV have dnscrypt-proxy's columns and labels. */
 import type { LogFormat } from "../../config/logs.ts";
+import { rememberLast } from "../../system/remember-last.ts";
 import { localTime } from "../console.ts";
 import { aliasOrAddress, queryFields, typeName } from "./fields.ts";
 import type { LogEntry } from "./record.ts";
@@ -44,13 +45,5 @@ function escaped(text: string): string {
   return JSON.stringify(text).slice(1, -1);
 }
 
-const timestamp = oncePerSecond((unixMs) => `[${localTime(unixMs)}]`);
-const isoTime = oncePerSecond((unixMs) => new Date(unixMs).toISOString().replace(".000", ""));
-
-function oncePerSecond(format: (unixMs: number) => string): (seconds: number) => string {
-  let last = { seconds: -1, text: "" };
-  return (seconds) => {
-    if (seconds !== last.seconds) last = { seconds, text: format(seconds * 1000) };
-    return last.text;
-  };
-}
+const timestamp = rememberLast((seconds: number) => `[${localTime(seconds * 1000)}]`);
+const isoTime = rememberLast((seconds: number) => new Date(seconds * 1000).toISOString().replace(".000", ""));

@@ -3,11 +3,10 @@ import type { Security, Source } from "../../query/answer.ts";
 import { copyWords } from "../../query/packet.ts";
 import type { Query } from "../../query/query.ts";
 import { type Address, ADDRESS_WORDS } from "../../wire/address.ts";
-import { wordsFor } from "../../wire/bytes.ts";
+import { WORD_BYTES, wordsFor } from "../../wire/bytes.ts";
 import { HEADER_BYTES, QUESTION_TAIL_BYTES } from "../../wire/header.ts";
 import { nameToText } from "../../wire/name.ts";
 
-const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 /** The longest name fits with every byte escaped. */
 const MAX_TEXT_BYTES = 1024;
 /** Every text fits at its longest. */
@@ -19,6 +18,11 @@ export const NO_RCODE = -1;
 export interface RecordBuffer {
   readonly words: Int32Array;
   readonly bytes: Buffer;
+}
+
+export function newRecordBuffer(size: number): RecordBuffer {
+  const words = new Int32Array(size);
+  return { words, bytes: Buffer.from(words.buffer) };
 }
 
 /** The logs that a record is for, as bits. */
@@ -109,8 +113,8 @@ export function writeText({ words, bytes }: RecordBuffer, at: number, text: stri
 
 /** What `writeText` writes, for a text that is written so often that it is better copied. */
 export function encodeText(text: string): Int32Array {
-  const words = new Int32Array(1 + wordsFor(MAX_TEXT_BYTES));
-  return words.slice(0, writeText({ words, bytes: Buffer.from(words.buffer) }, 0, text));
+  const buffer = newRecordBuffer(1 + wordsFor(MAX_TEXT_BYTES));
+  return buffer.words.slice(0, writeText(buffer, 0, text));
 }
 
 export function readEntry({ words, bytes }: RecordBuffer, at: number): LogEntry {

@@ -1,7 +1,7 @@
 /** A queue of records from one worker to the log thread. Neither side ever waits for the other. */
+import { WORD_BYTES } from "../../wire/bytes.ts";
 import { MAX_RECORD_WORDS } from "./record.ts";
 
-const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 /** 2 MiB, or some 20,000 queries. */
 const RING_WORDS = 1 << 19;
 

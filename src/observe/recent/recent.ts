@@ -13,7 +13,7 @@ export interface RecentMemory {
 
 export interface Selected<Item> {
   /** Oldest first. */
-  items: Item[];
+  queries: Item[];
   /** Where the next reading starts. */
   cursor: string;
   /** Whether some of the queries since the given cursor were not looked at. */
@@ -40,16 +40,16 @@ export function selectRecent<Item>(
   const walks = memory.rings.map(
     (ring, worker) => new Walk(new RecentRing(ring), id === memory.id ? Number(seen[worker]) : NOTHING),
   );
-  const items: Item[] = [];
-  for (let left = memory.queries; left > 0 && items.length < limit; left--) {
+  const queries: Item[] = [];
+  for (let left = memory.queries; left > 0 && queries.length < limit; left--) {
     const walk = walks.reduce((latest, each) => (each.unixMs > latest.unixMs ? each : latest));
     const entry = walk.take();
     if (entry === undefined) break;
     const item = pick(entry);
-    if (item !== undefined) items.push(item);
+    if (item !== undefined) queries.push(item);
   }
   return {
-    items: items.toReversed(),
+    queries: queries.toReversed(),
     cursor: [memory.id, ...walks.map(({ start }) => start)].join("."),
     missed: after !== undefined && walks.some(({ isComplete }) => !isComplete),
   };

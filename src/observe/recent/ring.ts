@@ -3,9 +3,9 @@
  * newest, and checks after each copy that the writer has not come round meanwhile.
  */
 import { copyWords } from "../../query/packet.ts";
-import { type LogEntry, MAX_RECORD_WORDS, readEntry, type RecordBuffer } from "../logs/record.ts";
+import { WORD_BYTES } from "../../wire/bytes.ts";
+import { type LogEntry, MAX_RECORD_WORDS, newRecordBuffer, readEntry, type RecordBuffer } from "../logs/record.ts";
 
-const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 /** A usual record fits in this. With longer ones, fewer queries are kept. */
 const WORDS_PER_QUERY = 48;
 /** A position counts words across laps, and wraps here. */
@@ -75,7 +75,7 @@ export class RecentRing implements RecordBuffer {
   read(position: number): { entry: LogEntry; previous: number } | undefined {
     if (position === NOTHING) return undefined;
     const at = position & (this.#lap - 1);
-    const copy = (scratch ??= newSpace());
+    const copy = (scratch ??= newRecordBuffer(MAX_WORDS));
     copyWords(this.words, at, copy.words, 0, Math.min(this.words[at + Link.Length], MAX_WORDS));
     if (((this.newest - position) & POSITION_MASK) + WRITER_WORDS > this.#lap) return undefined;
     return { entry: readEntry(copy, Link.Record), previous: copy.words[Link.Previous] };
@@ -83,8 +83,3 @@ export class RecentRing implements RecordBuffer {
 }
 
 let scratch: RecordBuffer | undefined;
-
-function newSpace(): RecordBuffer {
-  const words = new Int32Array(MAX_WORDS);
-  return { words, bytes: Buffer.from(words.buffer) };
-}
