@@ -53,7 +53,7 @@ export interface ServiceStatus {
   serving: boolean;
 }
 
-/** How a list with `refresh` is faring. */
+/** The state of the downloads of a list with `refresh`. */
 export interface ListDownload {
   name: string;
   /** Since the last download that succeeded. */

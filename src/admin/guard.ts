@@ -1,4 +1,4 @@
-/** Who may ask. A browser on a trusted machine is the threat: any page that it shows can send requests here. */
+/** Access checks. A browser on a trusted machine is the threat: any page that it shows can send requests here. */
 import { timingSafeEqual } from "node:crypto";
 import { isIP } from "node:net";
 import { parseEndpoint } from "../wire/address.ts";

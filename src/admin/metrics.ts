@@ -104,7 +104,7 @@ function certificateMetric({ byListener, waiting }: Certificates): string {
     { listener },
     Date.parse(new X509Certificate(cert).validTo) / 1000,
   ]);
-  // As good as expired, so that one alert covers both.
+  // A missing certificate shows as expired, so that one alert covers both.
   for (const listener of waiting) expiries.push([{ listener }, 0]);
   return gauge(
     "certificate_expiry_timestamp_seconds",

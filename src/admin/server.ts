@@ -28,8 +28,8 @@ function faultAt(endpoint: Endpoint, error: unknown): string {
   return `admin.listen_address: cannot listen on ${formatEndpoint(endpoint)}: ${cause}`;
 }
 
-/** While `succeeding`, the process that is being replaced holds the port, and this waits for it in the background. */
-export function startAdmin(control: Control, succeeding: boolean): { close(): void } {
+/** In a takeover, the process that is being replaced holds the port, and this waits for it in the background. */
+export function startAdmin(control: Control, isTakeover: boolean): { close(): void } {
   const endpoint = control.policy().config.admin?.listen_address;
   let server: Server | undefined;
   let retry: Timer | undefined;
@@ -39,7 +39,7 @@ export function startAdmin(control: Control, succeeding: boolean): { close(): vo
       announceListener();
       control.log.notice(`admin API at http://${formatEndpoint(at)}`);
     } catch (error) {
-      if (!succeeding) throw new Error(faultAt(at, error), { cause: error });
+      if (!isTakeover) throw new Error(faultAt(at, error), { cause: error });
       if (tries === TRIES_BEFORE_ERROR) control.log.error(`${faultAt(at, error)}; still trying`);
       retry = setTimeout(bind, RETRY_MS, at, tries + 1);
     }

@@ -10,43 +10,43 @@ import { ErrorCode } from "../wire/edns.ts";
 import { combine, IPV6_CLIENT_BITS, PrefixHash } from "./prefix.ts";
 
 const OVERLOADED = { code: ErrorCode.Other, text: "too many queries are waiting" };
-/** An address's places while its worker is falling behind. Few clients but the one that floods hold as many. */
-const PLACES_DURING_FLOOD = 32;
+/** How many queries of one address may wait while its worker is falling behind. Few ordinary clients need more. */
+const SLOTS_DURING_FLOOD = 32;
 
-/** The places that one holder has. */
-interface Holding {
-  readonly holder: number;
-  places: number;
+/** How many slots one upstream set, network or address has taken. */
+interface SlotCount {
+  readonly key: number;
+  slots: number;
 }
 
-/** The places that the holders of one kind have. Each may fill only a part of what the others leave. */
-class Shares {
-  readonly #holdings = new IntMap<Holding>();
+/** Counts slots by key. One key may take only `percent` of the slots that the other keys have not taken. */
+class SlotCounts {
+  readonly #counts = new IntMap<SlotCount>();
 
   constructor(private readonly percent: number) {}
 
-  of(holder: number): Holding {
-    return this.#holdings.get(holder) ?? { holder, places: 0 };
+  of(key: number): SlotCount {
+    return this.#counts.get(key) ?? { key, slots: 0 };
   }
 
-  /** How many of the `free` places this holder may still take. */
-  room({ places }: Holding, free: number): number {
-    return free <= 0 ? 0 : Math.max(1, (((free + places) * this.percent) / 100) | 0) - places;
+  /** How many of the `free` slots this key may still take. */
+  room({ slots }: SlotCount, free: number): number {
+    return free <= 0 ? 0 : Math.max(1, (((free + slots) * this.percent) / 100) | 0) - slots;
   }
 
-  add(holding: Holding, places: number): void {
-    if (holding.places === 0) this.#holdings.set(holding.holder, holding);
-    if ((holding.places += places) === 0) this.#holdings.delete(holding.holder);
+  add(count: SlotCount, slots: number): void {
+    if (count.slots === 0) this.#counts.set(count.key, count);
+    if ((count.slots += slots) === 0) this.#counts.delete(count.key);
   }
 }
 
-/** What one waiting query holds. */
+/** The counts that one waiting query is part of. */
 export interface LoadSlot {
-  readonly set: Holding;
-  readonly network: Holding;
+  readonly set: SlotCount;
+  readonly network: SlotCount;
   /** An IPv4 address is a network by itself. */
-  readonly networkInSet: Holding | undefined;
-  readonly addressInSet: Holding;
+  readonly networkInSet: SlotCount | undefined;
+  readonly addressInSet: SlotCount;
 }
 
 export interface LoadLimitParts {
@@ -58,16 +58,16 @@ export interface LoadLimitParts {
 }
 
 /**
- * The door to the slow path. It bounds the queries that wait, and turns the rest away at once. Places are shared
+ * Bounds the queries that wait for upstreams, and fails the rest at once. Each takes a slot. Slots are divided
  * among upstream sets, a set's among networks, and a network's among addresses. So a client that waits on a dead set
- * still reaches the others, and neither one host of an IPv6 network nor one that hops addresses shuts anyone out.
+ * still reaches the others, and neither one host of an IPv6 network nor one that changes address shuts anyone out.
  */
 export class LoadLimit {
-  readonly #sets: Shares;
-  readonly #networksInSet = new Shares(95);
-  readonly #addressesInSet = new Shares(80);
+  readonly #sets: SlotCounts;
+  readonly #networksInSet = new SlotCounts(95);
+  readonly #addressesInSet = new SlotCounts(80);
   /** Over all sets, or a client could take its part of each in turn. */
-  readonly #networks = new Shares(95);
+  readonly #networks = new SlotCounts(95);
   readonly #networkHash: PrefixHash;
   readonly #addressHash: PrefixHash;
   #free: number;
@@ -75,33 +75,33 @@ export class LoadLimit {
 
   constructor(private readonly parts: LoadLimitParts) {
     this.#free = parts.capacity;
-    this.#sets = new Shares(parts.routed ? 90 : 100);
+    this.#sets = new SlotCounts(parts.routed ? 90 : 100);
     this.#networkHash = new PrefixHash(parts.seed, 32, IPV6_CLIENT_BITS);
     this.#addressHash = new PrefixHash(parts.seed, 32, 128);
   }
 
-  /** A place for this query, if its client and its upstream set have room. */
+  /** A slot for this query, if its client and its upstream set have room. */
   take({ key, client, duringFlood }: Query): LoadSlot | undefined {
     const addressInSet = this.#addressesInSet.of(combine(this.#addressHash.of(client), key.upstreamSet));
-    if (duringFlood && addressInSet.places >= PLACES_DURING_FLOOD) return undefined;
+    if (duringFlood && addressInSet.slots >= SLOTS_DURING_FLOOD) return undefined;
     const set = this.#sets.of(key.upstreamSet);
     const network = this.#networks.of(this.#networkHash.of(client));
-    const networkInSet = isIPv4(client) ? undefined : this.#networksInSet.of(combine(network.holder, set.holder));
+    const networkInSet = isIPv4(client) ? undefined : this.#networksInSet.of(combine(network.key, set.key));
 
     const setRoom = this.#sets.room(set, this.#free);
     const networkRoom = networkInSet === undefined ? setRoom : this.#networksInSet.room(networkInSet, setRoom);
     if (this.#addressesInSet.room(addressInSet, networkRoom) <= 0 || this.#networks.room(network, this.#free) <= 0)
       return undefined;
-    const place = { set, network, networkInSet, addressInSet };
-    this.#hold(place, 1);
-    return place;
+    const slot = { set, network, networkInSet, addressInSet };
+    this.#add(slot, 1);
+    return slot;
   }
 
-  give(place: LoadSlot): void {
-    this.#hold(place, -1);
+  release(slot: LoadSlot): void {
+    this.#add(slot, -1);
   }
 
-  /** The answer for a query that got no place. */
+  /** The answer for a query that got no slot. */
   turnAway(query: Query): Answer {
     if (this.#throttle.admits(query.now)) {
       this.parts.log.warn(
@@ -113,11 +113,11 @@ export class LoadLimit {
     return failure(query, OVERLOADED);
   }
 
-  #hold(place: LoadSlot, count: number): void {
+  #add(slot: LoadSlot, count: number): void {
     this.#free -= count;
-    this.#sets.add(place.set, count);
-    this.#networks.add(place.network, count);
-    if (place.networkInSet !== undefined) this.#networksInSet.add(place.networkInSet, count);
-    this.#addressesInSet.add(place.addressInSet, count);
+    this.#sets.add(slot.set, count);
+    this.#networks.add(slot.network, count);
+    if (slot.networkInSet !== undefined) this.#networksInSet.add(slot.networkInSet, count);
+    this.#addressesInSet.add(slot.addressInSet, count);
   }
 }

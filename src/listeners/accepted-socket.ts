@@ -1,4 +1,4 @@
-/** An accepted socket on its way to being a `StreamConnection`: first the PROXY header, then the TLS handshake, if it has them. */
+/** An accepted socket before and after it becomes a `StreamConnection`. A PROXY header and a TLS handshake may come first. */
 import type { Protocol } from "../query/query.ts";
 import type { Address } from "../wire/address.ts";
 import { StreamConnection } from "./connection.ts";
@@ -14,7 +14,7 @@ export type FirstBytesHandler = (accepted: AcceptedSocket, bytes: Uint8Array) =>
 export class AcceptedSocket implements OpenConnection {
   connection: StreamConnection | undefined;
   readonly #acceptedAt: number;
-  /** As much as has arrived, for as long as it may be a PROXY header. */
+  /** The bytes received so far, while they may still be a PROXY header. */
   #header: Uint8Array | undefined;
 
   constructor(

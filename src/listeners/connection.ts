@@ -43,7 +43,7 @@ export class StreamConnection {
     this.activeAt = context.clock.now();
   }
 
-  /** Whether the next move is the client's. */
+  /** Whether it waits for the client to send or read, rather than for an answer. */
   get awaitsClient(): boolean {
     return this.#waiting === 0 || this.#unsent !== undefined;
   }

@@ -23,7 +23,7 @@ export interface PortOwner {
   pid: string;
 }
 
-/** The addresses of systemd-resolved's stub, which give it away even to a user who cannot see its process. */
+/** The addresses of systemd-resolved's stub, which identify it even if its process cannot be seen. */
 const STUB_ADDRESSES = ["127.0.0.53", "127.0.0.54"];
 const STUB_FIX = "set DNSStubListener=no in /etc/systemd/resolved.conf, then: systemctl restart systemd-resolved";
 

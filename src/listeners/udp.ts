@@ -39,22 +39,22 @@ export class UdpListener implements Listener, Readable {
   readonly #peer = new UdpPeer();
   readonly #queries: QueryBatch;
   readonly #replies: ReplyBatch;
-  /** Apart, since one can fall due while a buffer of the others is on loan. */
+  /** A separate batch, since a late reply can be ready while a buffer of `#replies` is lent to a query. */
   readonly #lateReplies: ReplyBatch;
   readonly #overflow: Overflow;
   readonly #isWildcard: boolean;
   #socket: Bun.udp.Socket<"buffer"> | undefined;
   #adopted: AdoptedSocket | undefined;
-  /** What a wildcard has in place of Bun's socket. */
+  /** A wildcard uses this in place of Bun's socket. */
   #wait: Wait | undefined;
   #isBusy = false;
   #closed = false;
-  #silenced = false;
+  #dropsReplies = false;
 
-  /** `fd` is a bound socket. It stays its owner's, who must keep it open while replies are owed. */
+  /** `fd` is a bound socket. The caller still owns it, and must keep it open while replies are owed. */
   static async open(fd: number, batching: boolean, context: ListenerContext): Promise<UdpListener> {
     const listener = new UdpListener(fd, batching, context);
-    await listener.#adopt();
+    await listener.#startReading();
     if (batching) busyLoop.watch(fd, listener);
     return listener;
   }
@@ -74,8 +74,8 @@ export class UdpListener implements Listener, Readable {
 
   close(draining: boolean = false): void {
     this.#closed = true;
-    this.#silenced = !draining;
-    this.#setAside();
+    this.#dropsReplies = !draining;
+    this.#stopReading();
     busyLoop.unwatch(this.fd, this);
   }
 
@@ -85,7 +85,7 @@ export class UdpListener implements Listener, Readable {
    */
   onBusy(isBusy: boolean): void {
     this.#isBusy = isBusy;
-    if (isBusy) this.#setAside();
+    if (isBusy) this.#stopReading();
     else this.#resume();
   }
 
@@ -108,7 +108,7 @@ export class UdpListener implements Listener, Readable {
     else void reply.then((late) => waiting.onAnswer(late));
   }
 
-  #setAside(): void {
+  #stopReading(): void {
     this.#adopted?.close();
     this.#wait?.close();
     this.#socket = this.#adopted = this.#wait = undefined;
@@ -117,16 +117,16 @@ export class UdpListener implements Listener, Readable {
   /** If there is no descriptor for Bun's socket, the queue is read on a timer until there is. */
   #resume(): void {
     if (this.#closed || this.#isBusy || (this.#socket ?? this.#wait) !== undefined) return;
-    this.#adopt().catch(() => {
+    this.#startReading().catch(() => {
       if (!this.#closed) this.readBatch();
       setTimeout(() => this.#resume());
     });
   }
 
-  async #adopt(): Promise<void> {
+  async #startReading(): Promise<void> {
     if (this.#isWildcard) this.#wait = readWhenReadable(this.fd, this, this.batching);
     else await this.#openSocket();
-    if (this.#closed || this.#isBusy) this.#setAside();
+    if (this.#closed || this.#isBusy) this.#stopReading();
   }
 
   async #openSocket(): Promise<void> {
@@ -168,7 +168,7 @@ export class UdpListener implements Listener, Readable {
   };
 
   #send(peer: UdpPeer, reply: Answer, batch: ReplyBatch): void {
-    if (reply.source === Source.Dropped || this.#silenced) return;
+    if (reply.source === Source.Dropped || this.#dropsReplies) return;
     // A wildcard has no socket of Bun's, nor has a closed listener that still owes replies. XDP gives no `host`.
     if (this.batching || this.#socket === undefined || peer.host === "") return batch.add(reply, peer);
     try {

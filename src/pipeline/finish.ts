@@ -52,16 +52,16 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
   const isUdp = query.protocol === "udp";
   const size = (isUdp ? Math.min(query.udpSize, settings.max_udp_size) : MAX_MESSAGE_BYTES) - reserved;
   // The address may be forged, so a refusal is no larger than the query. Its question and echoed options always fit.
-  const terse = isUdp && isRefusal(answer);
-  const limit = terse ? Math.min(size, query.packet.length) : size;
+  const questionOnly = isUdp && isRefusal(answer);
+  const limit = questionOnly ? Math.min(size, query.packet.length) : size;
 
   const { hasEdns, replyOptions } = query;
   let optBytes = hasEdns ? Opt.Options : 0;
   for (let at = 0; at < replyOptions.length; at++) optBytes += optionBytes(replyOptions[at].data);
   const cookie = ifFits(settings.cookies?.replyTo(query), limit - query.questionEnd - optBytes);
   optBytes += optionBytes(cookie);
-  let length = terse ? query.questionEnd : answer.length;
-  if (!terse && length > limit - optBytes) length = shortenedLength(query, answer, limit - optBytes);
+  let length = questionOnly ? query.questionEnd : answer.length;
+  if (!questionOnly && length > limit - optBytes) length = shortenedLength(query, answer, limit - optBytes);
   // An extended error never displaces a record (RFC 8914 §3).
   const explained = hasEdns && settings.extended_errors ? answer.error : undefined;
   const error = ifFits(explained && encodeExtendedError(explained), limit - length - optBytes);
@@ -78,14 +78,14 @@ export function finish(query: Query, answer: Answer, settings: FinishSettings, r
     reply.extendedRcode = answer.extendedRcode;
     reply.security = answer.security;
   }
-  if (terse) bytes.fill(0, Header.Answers, HEADER_BYTES);
+  if (questionOnly) bytes.fill(0, Header.Answers, HEADER_BYTES);
   else if (length < answer.length) dropCutRecords(bytes, query.questionEnd, length);
   reply.length = length;
 
   writeU16(bytes, Header.Id, readU16(query.packet.bytes, Header.Id));
   writeU16(bytes, Header.Flags, replyFlags(query, reply));
   echoQuestion(query, reply);
-  // Only here are the bytes this client's own, and read by no further stage.
+  // Earlier stages share an answer's bytes between clients, so it is shuffled only here.
   if (settings.cache_rotate && reply.isRemote && (query.type === RecordType.A || query.type === RecordType.AAAA))
     shuffleAddresses(bytes, query.questionEnd, query.type);
   if (hasEdns) {
@@ -106,7 +106,7 @@ function isRefusal({ source, bytes }: Answer): boolean {
   return source === Source.Rejected || source === Source.Limited || rcodeOf(bytes) === Rcode.Refused;
 }
 
-/** RFC 5001 §2.2. A client that is turned away is not told. */
+/** RFC 5001 §2.2. A refusal carries no NSID. */
 function wantsNsid(query: Query, answer: Answer): boolean {
   return query.optionAt(OptionCode.Nsid) !== NO_OPTION && !isRefusal(answer);
 }
@@ -143,7 +143,7 @@ function echoQuestion(query: Query, reply: Answer): void {
   reply.copyFrom(query.packet, HEADER_BYTES, Math.max(HEADER_BYTES, query.questionEnd - QUESTION_TAIL_BYTES));
 }
 
-/** What the client did not ask for can go unannounced (RFC 2181 §9). If that is not enough, only the question is left. */
+/** Optional records can be cut without setting TC (RFC 2181 §9). If that is not enough, only the question is left. */
 function shortenedLength(query: Query, answer: Answer, room: number): number {
   const records = locateRecords(answer.bytes, answer.length);
   if (hasInDomainGlue(answer.bytes, records)) return query.questionEnd; // RFC 9471 §3.1

@@ -43,14 +43,14 @@ export class Misses implements Resolver {
   resolve(query: Query): Answer | PromiseLike<Answer> {
     const { limit, cachePolicy, failures, store } = this.parts;
     const stale = cachePolicy.stale(query);
-    const place = limit.take(query);
-    if (place === undefined) return stale ?? limit.turnAway(query);
+    const slot = limit.take(query);
+    if (slot === undefined) return stale ?? limit.turnAway(query);
 
     const hash = query.key.hash(store.seed);
     const earlier = this.#find(query, hash);
     const miss = earlier ?? new Miss(this.parts, this.#inFlight, query.keep(), hash);
     const waits = stale === undefined || !failures.failedWithin(hash, FAILURE_RECHECK_SECONDS);
-    const client = miss.join(place, stale);
+    const client = miss.join(slot, stale);
     if (earlier === undefined) miss.start();
     return waits ? (client.answer ?? client) : stale;
   }
@@ -69,10 +69,10 @@ export class Misses implements Resolver {
   }
 }
 
-/** One of a list. */
+/** A node in the linked list of a miss's clients. */
 class WaitingClient extends PendingAnswer {
   constructor(
-    readonly place: LoadSlot,
+    readonly slot: LoadSlot,
     readonly next: WaitingClient | undefined,
   ) {
     super();
@@ -85,8 +85,8 @@ class Miss extends Timed implements Asker {
   #clients: WaitingClient | undefined = undefined;
   #stale: Answer | undefined = undefined;
   #isOverdue = false;
-  /** A query that has spent its time waiting for something else fails for no fault of the name's. */
-  #hasFairChance = false;
+  /** Whether over half of the timeout was left for the exchange. Otherwise a failure is not cached. */
+  #hadEnoughTime = false;
 
   constructor(
     private readonly parts: MissParts,
@@ -98,9 +98,9 @@ class Miss extends Timed implements Asker {
     this.#mayCache = parts.cachePolicy.covers(query);
   }
 
-  join(place: LoadSlot, stale: Answer | undefined): PendingAnswer {
+  join(slot: LoadSlot, stale: Answer | undefined): PendingAnswer {
     const { deadlines, config } = this.parts;
-    const client = (this.#clients = new WaitingClient(place, this.#clients));
+    const client = (this.#clients = new WaitingClient(slot, this.#clients));
     if (stale === undefined) return client;
     if (this.#isOverdue) client.give(stale);
     if (this.#stale === undefined) deadlines.set(this, deadlines.clock.now() + Math.min(STALE_WAIT_MS, config.timeout));
@@ -139,7 +139,7 @@ class Miss extends Timed implements Asker {
     if (config.cache && failures.failedWithin(this.hash, config.cache_failure_ttl))
       return this.#wake(failure(this.query, failures.wasBogus(this.hash) ? CACHED_BOGUS : CACHED_ERROR));
     const leftMs = config.timeout - (performance.now() - this.query.keptAt);
-    this.#hasFairChance = leftMs > config.timeout / 2;
+    this.#hadEnoughTime = leftMs > config.timeout / 2;
     try {
       upstreams.ask(this, deadlines.clock.now() + leftMs);
     } catch (error) {
@@ -147,12 +147,12 @@ class Miss extends Timed implements Asker {
     }
   }
 
-  /** The upstreams have had their say. A reply has been read by now, and its server's health noted. */
+  /** Called with the upstreams' answer or failure, after the server's health has been noted. */
   settle(answer: Answer): void {
     const { config, failures, cachePolicy, log } = this.parts;
     const failed = answer.source === Source.Failed;
     try {
-      if (config.cache && this.#hasFairChance) failures.note(this.hash, failed, isDnssecError(answer.error));
+      if (config.cache && this.#hadEnoughTime) failures.note(this.hash, failed, isDnssecError(answer.error));
       if (this.#mayCache && !failed) cachePolicy.store(this.query, answer);
     } catch (error) {
       return this.#wake(internalFailure(this.query, error, log));
@@ -165,7 +165,7 @@ class Miss extends Timed implements Asker {
     if (this.inFlight.get(this.hash) === this) this.inFlight.delete(this.hash);
     if (this.#mayCache) claims?.release(this.hash);
     deadlines.clear(this);
-    for (let client = this.#clients; client !== undefined; client = client.next) limit.give(client.place);
+    for (let client = this.#clients; client !== undefined; client = client.next) limit.release(client.slot);
     this.#answerClients(answer.source === Source.Failed ? (this.#stale ?? answer) : answer);
     this.#clients = undefined;
   }

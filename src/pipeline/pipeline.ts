@@ -111,7 +111,7 @@ export class Pipeline implements Resolver {
     return this.#finish(query, refused(query));
   }
 
-  /** Whether the query cannot have been sent in another's name. */
+  /** Whether the source address cannot have been forged. */
   #isProven(query: Query): boolean {
     return query.protocol !== "udp" || (this.#cookies?.provesAddress(query) ?? false);
   }
@@ -126,7 +126,7 @@ export class Pipeline implements Resolver {
     return reply;
   }
 
-  /** A known client ID chooses the group, then the device, then the address. Returns whether the client is a newcomer. */
+  /** A known client ID chooses the group, then the device, then the address. Returns whether the client is a new device. */
   #identify(query: Query): boolean {
     const named = query.clientId === undefined ? undefined : this.#groups.indexOfId(query.clientId);
     query.outsider = !this.#allowed.has(query.client) && !(named !== undefined && this.#roaming[named]);
@@ -141,17 +141,18 @@ export class Pipeline implements Resolver {
     const fault = checkQuery(query, this.#cookies, true);
     const verdict = this.#verifier.verify(signed, query);
     const { signer } = verdict;
-    const seal = (answer: Answer): Answer =>
+    const finishAndSign = (answer: Answer): Answer =>
       signReply(query, this.#finish(query.keep(), answer, signer?.bytes), signer);
-    if (verdict.key === undefined) return Promise.resolve(seal(emptyAnswer(query, verdict.rcode, Source.Rejected)));
+    if (verdict.key === undefined)
+      return Promise.resolve(finishAndSign(emptyAnswer(query, verdict.rcode, Source.Rejected)));
     return Promise.try(() => this.#answer(query, fault, verdict.key))
-      .then(seal)
-      .catch((error: unknown) => seal(this.#fault(query, error)));
+      .then(finishAndSign)
+      .catch((error: unknown) => finishAndSign(this.#fault(query, error)));
   }
 
   /** `key` is the one that signed the query. */
   #answer(query: Query, fault: Rcode, key: TsigKey | undefined): Answer | PromiseLike<Answer> {
-    const isNewcomer = this.#identify(query);
+    const isNewDevice = this.#identify(query);
     if (query.outsider) query.trace?.("access", "the client is not in allowed_clients");
     if (fault !== Rcode.NoError) return this.#reject(query, fault);
     if (key !== undefined) {
@@ -161,11 +162,11 @@ export class Pipeline implements Resolver {
     }
     if (query.outsider) return this.#publicZones.resolve(query);
     query.trace?.("group", this.#groupNames[query.group]);
-    return isNewcomer ? this.#resolveNewcomer(query) : this.parts.stages.resolve(query);
+    return isNewDevice ? this.#resolveNewDevice(query) : this.parts.stages.resolve(query);
   }
 
   /** A device's first query from an address waits for its group, or the device would keep an answer meant for others. */
-  #resolveNewcomer(query: Query): Answer | PromiseLike<Answer> {
+  #resolveNewDevice(query: Query): Answer | PromiseLike<Answer> {
     const traced = this.#devices.trace(query.client);
     if (traced === undefined) return this.parts.stages.resolve(query);
     const kept = query.keep();
@@ -178,7 +179,7 @@ export class Pipeline implements Resolver {
   /** A query with no question is malformed, unless it asks for a cookie (RFC 7873 §5.4). */
   #reject(query: Query, fault: Rcode): Answer {
     const bare = fault === Rcode.FormErr && query.questionless && (query.flags & Flag.OpcodeMask) === Opcode.Query;
-    const rcode = bare && this.#cookies !== undefined ? this.#cookies.verdict(query) : fault;
+    const rcode = bare && this.#cookies !== undefined ? this.#cookies.rcodeForCookieQuery(query) : fault;
     if (rcode === fault) return emptyAnswer(query, fault, Source.Rejected);
     return query.outsider ? refused(query) : emptyAnswer(query, rcode, Source.Local);
   }

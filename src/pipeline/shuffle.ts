@@ -10,7 +10,7 @@ const dataOffsets = new Uint16Array(Math.ceil(MAX_MESSAGE_BYTES / (Field.Data + 
 
 /**
  * Shuffles the answer's first set of `type`, A or AAAA, in place. Only the addresses move, so aliases keep their order
- * and compression pointers stay right. Taking turns would give one order to a client that asks in step with them.
+ * and compression pointers stay right. Round robin could give a client that asks regularly the same order each time.
  */
 export function shuffleAddresses(message: Uint8Array, questionEnd: number, type: number): void {
   let count = 0;

@@ -113,7 +113,7 @@ export function buildStages(policy: Policy, parts: StageParts): Stages {
       zoneStage(parts.zones, restart, config, hasPublicParent),
       ...localStages(context, localNames, dns64.names, parts.devices),
       typeFilterStage(context),
-      // Before the cache, so that a new rule beats an old answer. On the way back it judges aliases and addresses.
+      // Before the cache, so that a new rule beats an old answer. On the way back it checks aliases and addresses.
       blockingStage(context, groups, lists, { ...parts, generation }),
       // After blocking, so that a list still wins.
       safeSearchStage(context, groups),

@@ -34,7 +34,7 @@ export enum Security {
 }
 
 /**
- * A reply in the making: a whole message with the query's question and no OPT record. The pipeline's last step
+ * A reply before it is finished: a whole message with the query's question and no OPT record. The pipeline's last step
  * fits it to the client. Several queries may share one answer, so a stage makes a new one rather than edit it.
  */
 export class Answer extends Packet {
@@ -60,7 +60,7 @@ export class Answer extends Packet {
     return new Answer(message.length).fill(message).from(source, error);
   }
 
-  /** In memory of its own, since a listener takes back the buffer that it lent. */
+  /** The copy has its own memory, since a listener takes back the buffer that it lent. */
   copy(): Answer {
     const copy = Answer.of(this.message, this.source, this.error);
     copy.security = this.security;

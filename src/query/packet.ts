@@ -3,7 +3,7 @@ import { WORD_BYTES, wordsFor } from "../wire/bytes.ts";
 /** A miss makes a few packets of up to this size. An `ArrayBuffer` or a view costs more than copying one by bytes. */
 const MAX_SMALL_BYTES = 512;
 
-/** Room for one message, seen as bytes and as words: copying by words needs no call and no new view. */
+/** A buffer for one message, seen as bytes and as words: copying by words needs no call and no new view. */
 export class Packet {
   readonly bytes: Uint8Array;
   length = 0;

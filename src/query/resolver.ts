@@ -7,9 +7,9 @@ export interface Resolver {
   resolve(query: Query): Answer | PromiseLike<Answer>;
 }
 
-/** A question for the upstreams, and who hears the outcome. */
+/** A query for the upstreams, with the callback for its answer. */
 export interface Asker {
-  /** A kept one. */
+  /** From `keep()`, so it outlives the listener's buffers. */
   readonly query: Query;
   /** Whether it validates, and so needs signatures and the upstream's own checking off (RFC 6840 §5.9). */
   readonly wantsProofs?: boolean;
@@ -19,7 +19,7 @@ export interface Asker {
   settle(answer: Answer): void;
 }
 
-/** The very error that an asker gets when it avoids every server. */
+/** The error for an asker whose `avoid` lists every server. It is compared by identity. */
 export const NO_OTHER_SERVER: ExtendedError = {
   code: ErrorCode.NoReachableAuthority,
   text: "no other upstream is left",

@@ -14,7 +14,7 @@ export interface AnswerFilter {
   filterAnswer(query: Query, answer: Answer): Answer | PromiseLike<Answer>;
 }
 
-/** Judges an answer now or, with a kept query, when it comes. */
+/** Filters an answer now or, with a kept query, when it comes. */
 export function filtered(
   filter: AnswerFilter,
   query: Query,

@@ -45,7 +45,7 @@ export class Buckets {
     return true;
   }
 
-  /** A new key always gets a full bucket, in place of the one nearest to full. So a flooder's is the last to go. */
+  /** A new key always gets a full bucket, in place of the one nearest to full. So a flooding client's is evicted last. */
   #find(key: number): number {
     const slots = this.#slots;
     const first = (key & (SETS - 1)) * SET_SIZE;

@@ -1,4 +1,4 @@
-/** Server cookies (RFC 7873), laid out so that other makes of server can share a secret (RFC 9018 §4). */
+/** Server cookies (RFC 7873), laid out so that other implementations can share a secret (RFC 9018 §4). */
 import type { Query } from "../../query/query.ts";
 import type { Clock } from "../../system/clock.ts";
 import { ADDRESS_WORDS, isIPv4 } from "../../wire/address.ts";
@@ -17,7 +17,7 @@ const enum Cookie {
 
 const VERSION = 1;
 const CLIENT_BYTES = 8;
-/** RFC 7873 §4: with a server cookie of any make. */
+/** RFC 7873 §4: with a server cookie from any implementation. */
 const MIN_FULL_BYTES = 16;
 const MAX_FULL_BYTES = 40;
 /** RFC 9018 §4.3. */
@@ -49,7 +49,7 @@ export class Cookies {
   }
 
   /** The response code for a query that has no question, and asks only for a cookie (RFC 7873 §5.4). */
-  verdict(query: Query): Rcode {
+  rcodeForCookieQuery(query: Query): Rcode {
     const at = query.optionAt(OptionCode.Cookie);
     if (at === NO_OPTION || this.isMalformed(query)) return Rcode.FormErr;
     const isFirst = optionLength(query.packet.bytes, at) === CLIENT_BYTES;

@@ -83,16 +83,16 @@ export class RateLimit {
     return this.#take(this.#clients, key, client, now);
   }
 
-  /** Nobody is turned away by an old reading of the clock. */
+  /** Reads the clock afresh before it refuses, since the rough time may be too early. */
   #take(buckets: Buckets, key: number, rate: Rate, roughMs: number): boolean {
     return buckets.take(key, rate, roughMs) || buckets.take(key, rate, this.#time.exactly());
   }
 
-  /** What a query gets that was not admitted. */
+  /** The answer for a query over the limit. */
   turnAway(query: Query): Answer {
     this.#report(query);
     if (query.protocol !== "udp") return emptyAnswer(query, Rcode.Refused, Source.Limited, LIMITED);
-    // By chance rather than in turn, or a forger could time a flood to take every one.
+    // Truncated replies go out at random. Were it every nth, a forger could time a flood to get them all.
     if (Math.random() >= this.#slipChance) return DROPPED;
     const answer = emptyAnswer(query, Rcode.NoError, Source.Limited);
     writeU16(answer.bytes, Header.Flags, Flag.Response | Flag.Truncated);

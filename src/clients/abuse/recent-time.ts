@@ -3,7 +3,7 @@ import type { Clock } from "../../system/clock.ts";
 const BUSY_GAP_MS = 1;
 const MAX_REUSES = 15;
 
-/** Reading the clock costs more than all the rest of the rate limit, so queries in a rush share a reading. */
+/** Reading the clock costs more than all the rest of the rate limit, so queries that arrive together share a reading. */
 export class RecentTime {
   #ms = 0;
   #second = 0;

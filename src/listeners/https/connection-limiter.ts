@@ -34,7 +34,7 @@ export interface HttpQuota {
   limit: number;
 }
 
-interface Found {
+interface FoundSocket {
   fd: number;
   socket: TcpSocket;
 }
@@ -43,7 +43,7 @@ export class HttpConnectionLimiter {
   readonly #descriptors = new Descriptors();
   readonly #margin = Math.ceil(descriptorLimit() * MARGIN_SHARE);
   #due: Timer | undefined;
-  #last: { descriptors: number; listeners: Found[] } = { descriptors: 0, listeners: [] };
+  #last: { descriptors: number; listeners: FoundSocket[] } = { descriptors: 0, listeners: [] };
 
   /** `undefined` if there is nothing to count, or no way to. */
   static start(quotas: () => HttpQuota[], log: Log): HttpConnectionLimiter | undefined {
@@ -91,16 +91,16 @@ export class HttpConnectionLimiter {
     this.#due ??= setTimeout(() => this.count(), Math.min(this.#margin / ACCEPTS_PER_MS, MAX_DELAY_MS));
   };
 
-  #enforce({ name, limit }: HttpQuota, found: Found[]): void {
+  #enforce({ name, limit }: HttpQuota, found: FoundSocket[]): void {
     const listeners = found.filter(({ socket }) => socket.listening);
     this.#last.listeners.push(...listeners);
     const connections = found.filter(({ socket }) => !socket.listening);
-    const crowded = connections.length > limit + this.#margin;
+    const isOverMargin = connections.length > limit + this.#margin;
     // Bun accepts all that waits, even once handshakes are held back.
     const room = Math.min(limit + this.#margin - connections.length, descriptorLimit() * BACKLOG_SHARE);
     const backlog = Math.min(Math.max(Math.floor(room / listeners.length), BACKLOG.least), BACKLOG.most);
     this.#actOn(listeners, (fd) => {
-      holdBackHandshakes(fd, crowded);
+      holdBackHandshakes(fd, isOverMargin);
       setBacklog(fd, backlog);
       signalArrivals(fd);
     });
@@ -108,11 +108,11 @@ export class HttpConnectionLimiter {
     this.#actOn(excessOf(connections, limit), shutDown);
     this.log.warn(`over ${limit} ${name} connections; closing some`);
     // No arrival will prompt the count that lets clients in again.
-    if (crowded) this.#countSoon();
+    if (isOverMargin) this.#countSoon();
   }
 
   /** Skips any whose descriptor has since been reused for another socket. */
-  #actOn(found: Found[], act: (fd: number) => void): void {
+  #actOn(found: FoundSocket[], act: (fd: number) => void): void {
     for (const { fd, socket } of found) {
       this.#descriptors.withDuplicate(fd, (duplicate) => {
         if (Bun.deepEquals(tcpSocketAt(duplicate), socket)) act(duplicate);
@@ -126,14 +126,14 @@ function covers({ host, port }: Endpoint, local: Endpoint): boolean {
 }
 
 /** The connections past the limit: those that are closing anyway, then the latest of the clients that have the most. */
-function excessOf(connections: Found[], limit: number): Found[] {
-  const quota = new ConnectionQuota<Found>();
-  const excess: Found[] = [];
+function excessOf(connections: FoundSocket[], limit: number): FoundSocket[] {
+  const quota = new ConnectionQuota<FoundSocket>();
+  const excess: FoundSocket[] = [];
   for (const connection of connections.toReversed()) {
     if (connection.socket.client === undefined) excess.push(connection);
     else quota.add(connection, connection.socket.client);
   }
-  for (let next: Found | undefined; quota.size > limit && (next = quota.nextOfLargest()); quota.delete(next))
+  for (let next: FoundSocket | undefined; quota.size > limit && (next = quota.nextOfLargest()); quota.delete(next))
     excess.push(next);
   return excess.slice(0, connections.length - limit);
 }

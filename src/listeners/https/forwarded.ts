@@ -3,7 +3,7 @@ import { type Address, parseAddress, parseEndpoint } from "../../wire/address.ts
 
 /**
  * The client that an `X-Forwarded-For` header names: the last hop that is no trusted proxy, since whatever comes
- * before it is that client's own word. `undefined` if a hop on the way there is not an address.
+ * before it was written by that client. `undefined` if a hop on the way there is not an address.
  */
 export function forwardedClient(header: string, trusted: NetworkSet): Address | undefined {
   let client: Address | undefined;

@@ -36,11 +36,11 @@ export function listenHttps(
       idleTimeout: bunTimeout(context.config.tcp_idle_timeout),
       maxRequestBodySize: MAX_MESSAGE_BYTES,
       development: false,
-      // Servers with no ID are never taken for one another.
+      // Without an ID, Bun never treats a new server as a reload of an old one.
       id: null,
       fetch(request, reached) {
         const response = handler.respond(request, reached);
-        return reached === server ? response : asLast(response);
+        return reached === server ? response : withConnectionClose(response);
       },
       error(error) {
         context.log.error(`a DoH request failed: ${messageOf(error)}`);
@@ -75,7 +75,7 @@ export function listenHttps(
   };
 }
 
-async function asLast(pending: Response | Promise<Response>): Promise<Response> {
+async function withConnectionClose(pending: Response | Promise<Response>): Promise<Response> {
   const response = await pending;
   response.headers.set("connection", "close");
   return response;

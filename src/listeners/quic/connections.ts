@@ -1,4 +1,4 @@
-/** A worker's QUIC connections, and who may have one. */
+/** A worker's QUIC connections, and which is closed when there are too many. */
 import type { QuicEndpoint, QuicSession, SessionHandshakeInfo } from "node:quic";
 import { prefixOf } from "../../clients/prefix.ts";
 import { closeSession, DoqError } from "../../upstreams/quic/errors.ts";

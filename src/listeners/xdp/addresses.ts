@@ -48,14 +48,14 @@ export function addressesFor(card: Card, listening: Endpoint[]): { destinations:
   }
 
   const sources: Entries = new Map();
-  const judge = (networks: Network[], verdict: FilterAction): void => {
-    for (const network of networks) sources.set(sourceKey(network).toHex(), verdict);
+  const setAction = (networks: Network[], action: FilterAction): void => {
+    for (const network of networks) sources.set(sourceKey(network).toHex(), action);
   };
   const subnets = networksIn(own.map(({ cidr }) => cidr));
   // A client of another interface is forged or has another way back. The kernel's `rp_filter` decides which.
-  judge(subnets, FilterAction.Pass);
-  judge(networksIn(own.filter(({ isHere }) => isHere).map(({ cidr }) => cidr)), FilterAction.Take);
-  judge(networksIn([...NEVER_ON_THE_WIRE, ...own.map(({ address }) => address)]), FilterAction.Pass);
-  judge(subnets.flatMap(broadcastOf), FilterAction.Pass);
+  setAction(subnets, FilterAction.Pass);
+  setAction(networksIn(own.filter(({ isHere }) => isHere).map(({ cidr }) => cidr)), FilterAction.Take);
+  setAction(networksIn([...NEVER_ON_THE_WIRE, ...own.map(({ address }) => address)]), FilterAction.Pass);
+  setAction(subnets.flatMap(broadcastOf), FilterAction.Pass);
   return { destinations, sources };
 }

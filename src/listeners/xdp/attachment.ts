@@ -1,4 +1,4 @@
-/** The filter, maps and sockets on one interface. All of it hangs on descriptors, so it ends with the process. */
+/** The filter, maps and sockets on one interface. Only descriptors keep them, so they end with the process. */
 import { libc } from "../../system/libc.ts";
 import type { Endpoint } from "../../wire/address.ts";
 import { addressesFor, type Entries } from "./addresses.ts";
@@ -79,7 +79,7 @@ function attachInBestMode(program: number, { index }: Card): { link: number; mod
 }
 
 function update(map: number, old: Entries, wanted: Entries): void {
-  for (const [key, verdict] of wanted)
-    if (old.get(key) !== verdict) setEntry(map, Uint8Array.fromHex(key), Uint8Array.of(verdict));
+  for (const [key, action] of wanted)
+    if (old.get(key) !== action) setEntry(map, Uint8Array.fromHex(key), Uint8Array.of(action));
   for (const key of old.keys()) if (!wanted.has(key)) deleteEntry(map, Uint8Array.fromHex(key));
 }

@@ -40,7 +40,7 @@ export function faultOf(error: unknown): Fault {
   return BY_ERROR[code] ?? { detail: `the kernel refused with ${code}`, fix: "it needs Linux 6.1 or later" };
 }
 
-/** What can be told without trying. */
+/** The faults that show without an attempt to attach. */
 export function faultIn(name: string, cards: Card[]): Fault | undefined {
   const card = cards.find((each) => each.name === name);
   const usable = cards.filter(({ mac }) => mac !== undefined).map((each) => each.name);

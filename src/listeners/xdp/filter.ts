@@ -129,8 +129,8 @@ function wordsOf(bytes: number): number[] {
 }
 
 /**
- * A sender on the same machine leaves the checksum to a card that the frame never meets, and writes only the sum of the
- * pseudo-header. Only the kernel knows whether that is so.
+ * A sender on the same machine writes only the sum of the pseudo-header, and leaves the rest to checksum offload, which
+ * never happens. Only the kernel can tell such a frame from a damaged one, so it gets them.
  */
 function checksumIsFinished({ source, addressBytes, udp }: IpVersion): Code {
   return [

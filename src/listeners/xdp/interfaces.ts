@@ -10,7 +10,7 @@ import type { XdpQueue } from "./listener.ts";
 /** The kernel frees a closed socket's queue and locked memory a little later. */
 const RELEASE = { errors: ["EBUSY", "ENOBUFS"], tries: 40, pauseMs: 50 };
 
-/** It passes, so the next round tries again. */
+/** This error is temporary, so the next round tries again. */
 const OUT_OF_DESCRIPTORS = "EMFILE";
 
 export interface XdpParts {

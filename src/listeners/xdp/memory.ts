@@ -19,7 +19,7 @@ export type Region = Pick<Mapping, "address" | "bytes">;
 export function mapMemory(bytes: number, fd: number = -1, offset: number = 0): Mapping {
   const flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
   const address = checked(Number(libc.mmap(0, bytes, READ_WRITE, flags, fd, offset)));
-  // Untouched pages take its place, so that a worker which was given up for stuck cannot crash on waking.
+  // Untouched pages take its place, so that a stuck worker that was replaced cannot crash if it runs again.
   const release = (): void =>
     void libc.mmap(address, bytes, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   return { address, bytes, [Symbol.dispose]: release };

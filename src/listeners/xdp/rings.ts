@@ -85,7 +85,7 @@ export class Receiver {
     this.#fill = new Ring(socket.fill);
   }
 
-  /** Takes up to `most` frames, for good: a query that stops this worker must not stop the next one too. */
+  /** Takes up to `most` frames before they are answered, so that a query that kills this worker cannot kill the next. */
   take(most: number): number {
     const first = (this.#first = this.#receive.consumer);
     const count = Math.min(most, (this.#receive.producer - first) | 0);

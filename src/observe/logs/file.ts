@@ -32,7 +32,7 @@ export class LogFile {
   #backlog: string[] = [];
   #backlogBytes = 0;
   /** Whether the last write ended within a line. */
-  #torn = false;
+  #endsMidLine = false;
   #closed = false;
   #writing: Promise<void> | undefined;
   readonly #tidying = new SerialQueue();
@@ -103,7 +103,7 @@ export class LogFile {
       this.#backlogBytes = 0;
       try {
         // A line that a full disk cut short must not spoil the next one.
-        if (this.#torn) await this.#writeSome(Buffer.of(NEWLINE));
+        if (this.#endsMidLine) await this.#writeSome(Buffer.of(NEWLINE));
         while (rest.length > 0 && !this.#closed) rest = rest.subarray(await this.#writeSome(rest));
       } catch (error) {
         this.parts.warn(`cannot write to ${this.path}: ${messageOf(error)}`);
@@ -121,7 +121,7 @@ export class LogFile {
     try {
       const { bytesWritten } = await write(fd, lines, 0, length);
       this.#size += bytesWritten;
-      this.#torn = lines[bytesWritten - 1] !== NEWLINE;
+      this.#endsMidLine = lines[bytesWritten - 1] !== NEWLINE;
       return bytesWritten;
     } catch (error) {
       if (!hasCode(error, "EAGAIN")) throw error;

@@ -1,4 +1,4 @@
-/** A worker's part in the logs and the recent queries: it copies a few words into a ring, and others do the rest. */
+/** A worker's part in the logs and the recent queries: it copies a few words into a ring, and other threads format them. */
 import type { Config } from "../../config/schema.ts";
 import { type Answer, Source } from "../../query/answer.ts";
 import { copyWords } from "../../query/packet.ts";
@@ -52,7 +52,7 @@ export class Recorder implements Observer {
   readonly #groups: Int32Array[];
   readonly #clock: Clock;
   /** Whether a block is recorded with its list and rule. */
-  readonly #tellsWhy: boolean;
+  readonly #recordsBlockReason: boolean;
   readonly #limited = new Throttle(MAX_LIMITED_PER_SECOND);
 
   constructor(
@@ -65,7 +65,7 @@ export class Recorder implements Observer {
     this.#ignored = config.query_log.ignored_qtypes;
     this.#groups = groups.map(({ name }) => encodeText(name));
     this.#clock = clock;
-    this.#tellsWhy = recent !== undefined || settings?.queries?.format === "json";
+    this.#recordsBlockReason = recent !== undefined || settings?.queries?.format === "json";
   }
 
   answered(query: Query, reply: Answer): void {
@@ -78,7 +78,7 @@ export class Recorder implements Observer {
     if (logs !== 0) this.#log(logs, query, reply, source);
   }
 
-  /** dnscrypt-proxy's formats have no word for it, and leave it out. */
+  /** dnscrypt-proxy's formats have no outcome for a limited query, so only the JSON log shows it. */
   limited(query: Query, reply: Answer): void {
     if (!query.hasQuestion || !this.#limited.admits(query.now)) return;
     this.#remember(query, reply, Source.Limited);
@@ -89,7 +89,7 @@ export class Recorder implements Observer {
   /** `via` is the alias target or the address that matched, if it was not the query's own name. */
   readonly onMatch = (query: Query, match: ListMatch, via: string | undefined): void => {
     const { list } = match;
-    if (this.#tellsWhy && match.action === "block") query.noteBlock({ list, rule: match.rule(), via });
+    if (this.#recordsBlockReason && match.action === "block") query.noteBlock({ list, rule: match.rule(), via });
     if (!this.settings?.lists.has(list)) return;
     const ring = this.#ring;
     const at = ring.reserve();
@@ -117,8 +117,8 @@ export class Recorder implements Observer {
   }
 
   /** Returns where the record ends. */
-  #write(space: RecordBuffer, at: number, logs: number, query: Query, reply: Answer, source: Source): number {
-    const { words } = space;
+  #write(buffer: RecordBuffer, at: number, logs: number, query: Query, reply: Answer, source: Source): number {
+    const { words } = buffer;
     words[at + Word.Outcome] = outcomeOf(query, reply);
     words[at + Word.Source] = source;
     words[at + Word.Rcode] = reply.length === 0 ? NO_RCODE : reply.rcode;
@@ -126,7 +126,7 @@ export class Recorder implements Observer {
     words[at + Word.Security] = reply.security;
     words[at + Word.DurationMs] = query.keptAt === 0 ? 0 : performance.now() - query.keptAt;
     const group = this.#groups[query.group];
-    let end = writeQuery(space, at, logs, query, this.#clock.wall());
+    let end = writeQuery(buffer, at, logs, query, this.#clock.wall());
     copyWords(group, 0, words, end, group.length);
     end += group.length;
     // An ordinary hit has no other text.
@@ -135,12 +135,12 @@ export class Recorder implements Observer {
     if (isPlain) return end;
     // A block on the way to an upstream's answer, as of one of DNS64's two questions, did not decide it.
     const block = reply.isRemote ? undefined : query.block;
-    end = writeText(space, end, reply.server);
-    end = writeText(space, end, reply.relay);
-    end = writeText(space, end, reply.error?.text);
-    end = writeText(space, end, block?.list);
-    end = writeText(space, end, block?.rule);
-    return writeText(space, end, block?.via);
+    end = writeText(buffer, end, reply.server);
+    end = writeText(buffer, end, reply.relay);
+    end = writeText(buffer, end, reply.error?.text);
+    end = writeText(buffer, end, block?.list);
+    end = writeText(buffer, end, block?.rule);
+    return writeText(buffer, end, block?.via);
   }
 }
 

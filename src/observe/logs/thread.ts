@@ -1,4 +1,4 @@
-/** The main thread's hold on the log thread, which runs only while a log is on. */
+/** Starts, configures and stops the log thread from the main thread. It runs only while a log is on. */
 import type { Config } from "../../config/schema.ts";
 import type { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";

@@ -73,14 +73,14 @@ export class LogWriter {
   }
 
   #drain(): void {
-    for (const ring of this.#rings) ring.drain((at) => this.#file(readEntry(ring, at)));
+    for (const ring of this.#rings) ring.drain((at) => this.#addLines(readEntry(ring, at)));
     for (const file of this.#files.values()) void file.flush();
     const { dropped, warn } = this.#parts;
     if (dropped.total > this.#reported) warn("log lines are being dropped: they come faster than they can be written");
     this.#reported = dropped.total;
   }
 
-  #file(entry: LogEntry): number {
+  #addLines(entry: LogEntry): number {
     if (entry.logs & LogBit.Queries) this.#add(this.#settings?.queries, queryLine, entry);
     if (entry.logs & LogBit.Nx) this.#add(this.#settings?.nx, nxLine, entry);
     if (entry.logs & LogBit.List) this.#add(this.#settings?.lists.get(entry.texts[0]), matchLine, entry);
