@@ -7,17 +7,17 @@ import type { CacheStore } from "./store.ts";
 
 /** Removes every answer for these domains and their subdomains, and returns how many there were. */
 export function flushDomains(store: CacheStore, domains: Name[]): number {
-  const doomed = new NameMap(domains.map((domain) => [domain, true] as const));
+  const flushed = new NameMap(domains.map((domain) => [domain, true] as const));
   const labels = new Labels();
-  return flushWhere(store, (name) => doomed.closest(labels.read(name)) === true);
+  return flushWhere(store, (name) => flushed.closest(labels.read(name)) === true);
 }
 
 /** `storedAt` is by `clock.seconds()`. */
-export function flushWhere(store: CacheStore, isDoomed: (name: Name, storedAt: number) => boolean): number {
+export function flushWhere(store: CacheStore, matches: (name: Name, storedAt: number) => boolean): number {
   let count = 0;
   for (const entry of store.entries()) {
     const key = keyOf(entry);
-    if (!isDoomed(key.name, entry[EntryWord.StoredAt])) continue;
+    if (!matches(key.name, entry[EntryWord.StoredAt])) continue;
     store.delete(key);
     count++;
   }

@@ -139,7 +139,7 @@ export class CacheIndex {
   }
 
   /** It also forgets the hits of a name that has been idle too long. */
-  meets(slot: number, { hits, seconds, now }: Demand): boolean {
+  isInDemand(slot: number, { hits, seconds, now }: Demand): boolean {
     const usage = this.#words[slot + USAGE];
     if (hitsIn(usage) === 0 && hits > 0) return false;
     if (idleSeconds(usage, now) <= seconds) return hitsIn(usage) >= hits;

@@ -19,7 +19,7 @@ const PROBATION_SHARE = 0.1;
 /** Wherever an empty ring's cursors stand, the largest entry fits before or after them. */
 const MIN_RING_WORDS = RING_HEADER_WORDS + 2 * (MAX_ENTRY_WORDS + 1);
 /** How many used entries one insertion may move out of eviction's way, which keeps it constant-time. */
-const MAX_REPRIEVES = 32;
+const MAX_REINSERTIONS = 32;
 const READ_ATTEMPTS = 3;
 /** All the buckets of a cache of the default size. */
 const COUNTED_BUCKETS = 16_384;
@@ -47,7 +47,7 @@ export class CacheStore {
   readonly #words: Int32Array;
   readonly #probation: EntryRing;
   readonly #main: EntryRing;
-  #reprieves = 0;
+  #reinsertionsLeft = 0;
   #movingWords = 0;
 
   /** The kernel backs these pages only as they are written. */
@@ -117,7 +117,7 @@ export class CacheStore {
       const current = this.#find(key, hash);
       const known = current === NO_SLOT ? this.#slots.pointingTo(hash, GONE) : current;
       const admitted = known !== NO_SLOT || this.#main.vacancy(entry[EntryWord.Size]) !== NO_ROOM;
-      this.#reprieves = MAX_REPRIEVES;
+      this.#reinsertionsLeft = MAX_REINSERTIONS;
       this.#movingWords = 0;
       const at = this.#append(admitted ? this.#main : this.#probation, entry, 0);
       this.#slots.setLocation(known === NO_SLOT ? this.#slots.take(hash, now) : known, at);
@@ -168,7 +168,7 @@ export class CacheStore {
     for (let slot = this.#slots.firstSlot(bucket); slot < this.#slots.endSlot(bucket); slot += SLOT_WORDS) {
       if (this.#slots.hashAt(slot) === 0) return;
       const at = this.#slots.location(slot);
-      if (at === GONE || !this.#slots.meets(slot, wanted)) continue;
+      if (at === GONE || !this.#slots.isInDemand(slot, wanted)) continue;
       const due = wanted.isDue(this.#words[at + EntryWord.StoredAt], this.#words[at + EntryWord.ExpiresAt]);
       const entry = due ? this.#copy(slot) : undefined;
       if (entry !== undefined) visit(entry);
@@ -229,12 +229,12 @@ export class CacheStore {
     const size = this.#words[at + EntryWord.Size];
     const movingAt = this.#movingWords;
     const fits = movingAt + size <= moving.length;
-    const reprieved = current && fits && this.#slots.spendCredit(slot) && this.#reprieves-- > 0;
-    if (reprieved) copyWords(this.#words, at, moving, movingAt, size);
+    const reinserts = current && fits && this.#slots.spendCredit(slot) && this.#reinsertionsLeft-- > 0;
+    if (reinserts) copyWords(this.#words, at, moving, movingAt, size);
     if (current) this.#slots.setLocation(slot, GONE);
     this.#slots.advanceVersion(hash);
     ring.dropOldest();
-    if (!reprieved) return;
+    if (!reinserts) return;
     this.#movingWords += size;
     this.#slots.setLocation(slot, this.#append(this.#main, moving, movingAt));
     this.#movingWords = movingAt;

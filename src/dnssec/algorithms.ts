@@ -1,7 +1,7 @@
 /** The signature algorithms and DS digests that this resolver knows. A zone that uses only others is insecure. */
 import { createPublicKey, hash, type KeyObject, verify, type webcrypto } from "node:crypto";
 import { copyOf, readU16 } from "../wire/bytes.ts";
-import { type DnsKey, Dnskey } from "../wire/dnssec.ts";
+import { type DelegationSigner, type DnsKey, Dnskey } from "../wire/dnssec.ts";
 import type { Name } from "../wire/name.ts";
 
 /** RFC 3110 §2 and RFC 5702 §2. A longer key would only be a way to waste our time. */
@@ -71,6 +71,16 @@ export function supportsDigest(digestType: number): boolean {
 /** RFC 4034 §5.1.4. `zone` is in lower case, and the digest type is a supported one. */
 export function digestOf(zone: Name, key: DnsKey, digestType: number): Uint8Array {
   return hash(DIGESTS.get(digestType) ?? "", Buffer.concat([zone, key.data]), "buffer");
+}
+
+/** Whether a DS record is this key's. */
+export function isDigestOf(
+  { keyTag, algorithm, digestType, digest }: DelegationSigner,
+  zone: Name,
+  key: DnsKey,
+): boolean {
+  if (keyTag !== key.tag || algorithm !== key.algorithm || !supportsDigest(digestType)) return false;
+  return Buffer.compare(digestOf(zone, key, digestType), digest) === 0;
 }
 
 /** A malformed key or signature verifies nothing. */

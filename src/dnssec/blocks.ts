@@ -42,7 +42,7 @@ export function blockIn(
 }
 
 /** Whether what looked like a block says what a validated reply says, and so had only lost its signatures. */
-export function isTrueAfterAll({ reply }: UpstreamBlock, validated: Message): boolean {
+export function matchesValidated({ reply }: UpstreamBlock, validated: Message): boolean {
   const isValidated = (record: ResourceRecord): boolean =>
     record.type === RecordType.RRSIG || validated.answers.some((each) => sameRecord(each, record));
   return (
@@ -57,11 +57,11 @@ export function isUnsigned({ answers, authorities }: Message): boolean {
 function certaintyOf(reply: Message): UpstreamBlock["certainty"] {
   // This is how Quad9 marks its blocks.
   if (rcodeIn(reply) === Rcode.NxDomain && (reply.flags & Flag.RecursionAvailable) === 0) return "certain";
-  return isMadeUpDenial(reply) || reply.answers.some(isSubstitute) ? "likely" : "possible";
+  return isForgedDenial(reply) || reply.answers.some(isSubstitute) ? "likely" : "possible";
 }
 
 /** A real one has its zone's SOA record, and a name that has such a record exists. */
-function isMadeUpDenial(reply: Message): boolean {
+function isForgedDenial(reply: Message): boolean {
   const soa = reply.authorities.find(({ type }) => type === RecordType.SOA);
   if (rcodeIn(reply) !== Rcode.NxDomain) return soa === undefined && !hasData(reply);
   return soa === undefined || (reply.answers.length === 0 && sameName(soa.name, reply.question.name));

@@ -63,7 +63,7 @@ export class SignatureDates {
     if (state < 0) return;
     // A clock that needs the whole tolerance here would fail in zones that were signed more recently.
     const isAhead = ((signature.inception - this.#now) | 0) > MIN_EARLY_SECONDS;
-    if (isAhead || this.secondsLeft(signature) < 0) this.#doubtClock(signature);
+    if (isAhead || this.secondsLeft(signature) < 0) this.#startGrace(signature);
     // The root's keys are signed for weeks at a time, and say less about the date than its other records.
     else if (signature.typeCovered !== RecordType.DNSKEY) this.#confirmClock(state);
   }
@@ -79,7 +79,7 @@ export class SignatureDates {
       this.log.notice("the clock now agrees with the root zone, so DNSSEC dates are checked");
   }
 
-  #doubtClock({ inception }: Signature): void {
+  #startGrace({ inception }: Signature): void {
     if (!this.#change(UNTESTED, this.clock.seconds() + GRACE_SECONDS)) return;
     this.log.warn(
       `this host's clock says ${dateOf(this.#now)}, but the root zone was signed on ${dateOf(inception)}; ` +

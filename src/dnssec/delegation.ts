@@ -12,9 +12,9 @@ import { ErrorCode } from "../wire/edns.ts";
 import type { Message } from "../wire/message.ts";
 import { type Name, nameToText } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
-import { digestOf, DigestType, supportsAlgorithm, supportsDigest } from "./algorithms.ts";
+import { DigestType, isDigestOf, supportsAlgorithm, supportsDigest } from "./algorithms.ts";
 import { Cut, cutUnderWildcard, cutWithoutDs } from "./denial.ts";
-import { Bogus, UnprovenCut, zoneError } from "./failures.ts";
+import { bogusZone, UnprovenCut, zoneError } from "./failures.ts";
 import type { InsecureZone, LinkWithTtl, NoCut, SecureZone } from "./link.ts";
 import { unproven, verifyProofs } from "./proofs.ts";
 import { findRRset, groupRecords, type RRset } from "./rrset.ts";
@@ -75,15 +75,11 @@ export function cutWith(all: DelegationSigner[], zone: Name, allowSha1: boolean)
   // RFC 4509 §3: SHA-1 is ignored beside anything better.
   const strong = usable.filter(({ digestType }) => digestType !== DigestType.Sha1);
   if (usable.length > 0) return { kind: "signed cut", signers: strong.length > 0 ? strong : usable };
-  const reason =
+  const [code, cause] =
     known.length > 0
-      ? zoneError(ErrorCode.UnsupportedDsDigest, zone, `DS digest type ${known[0].digestType} is not supported`)
-      : zoneError(
-          ErrorCode.UnsupportedDnskeyAlgorithm,
-          zone,
-          `algorithm ${all.at(0)?.algorithm ?? 0} is not validated`,
-        );
-  return { kind: "insecure", reason };
+      ? [ErrorCode.UnsupportedDsDigest, `DS digest type ${known[0].digestType} is not supported`]
+      : [ErrorCode.UnsupportedDnskeyAlgorithm, `algorithm ${all.at(0)?.algorithm ?? 0} is not validated`];
+  return { kind: "insecure", reason: zoneError(code, zone, cause) };
 }
 
 /** Reads the reply to `name DNSKEY`. A key that the parent vouches for must have signed the set. Throws `Bogus`. */
@@ -94,16 +90,13 @@ export function readZoneKeys(
   checks: VerifyContext,
 ): LinkWithTtl<SecureZone> {
   const rrset = findRRset(groupRecords(reply.answers), name, RecordType.DNSKEY);
-  if (rrset === undefined) throw new Bogus(zoneError(ErrorCode.DnskeyMissing, name, "it has no DNSKEY record"));
-  if (rrset.records.length > MAX_ZONE_KEYS)
-    throw new Bogus(zoneError(ErrorCode.DnssecBogus, name, `it has over ${MAX_ZONE_KEYS} keys`));
+  if (rrset === undefined) throw bogusZone(name, "it has no DNSKEY record", ErrorCode.DnskeyMissing);
+  if (rrset.records.length > MAX_ZONE_KEYS) throw bogusZone(name, `it has over ${MAX_ZONE_KEYS} keys`);
   const published = rrset.records.flatMap(({ data }) => readKey(data) ?? []);
-  const vouched = keysMatching(cut.signers, published, name);
-  if (!vouched.some(isZoneKey))
-    throw new Bogus(
-      zoneError(ErrorCode.NoZoneKeyBitSet, name, `key ${vouched[0].tag} is not a zone key, or is revoked`),
-    );
-  verifyUnexpanded(rrset, { name, keys: vouched.filter(isZoneKey) }, checks);
+  const matching = keysMatching(cut.signers, published, name);
+  if (!matching.some(isZoneKey))
+    throw bogusZone(name, `key ${matching[0].tag} is not a zone key, or is revoked`, ErrorCode.NoZoneKeyBitSet);
+  verifyUnexpanded(rrset, { name, keys: matching.filter(isZoneKey) }, checks);
   const keys = published.filter((key) => isZoneKey(key) && supportsAlgorithm(key.algorithm, checks.allowSha1));
   return { link: { kind: "secure", name, keys }, ttl: rrset.ttl };
 }
@@ -112,17 +105,16 @@ export function readZoneKeys(
 function keysMatching(signers: DelegationSigner[], keys: DnsKey[], zone: Name): DnsKey[] {
   const matching = new Set<DnsKey>();
   let failures = 0;
-  for (const { keyTag, algorithm, digestType, digest } of signers) {
+  for (const signer of signers) {
     for (const key of keys) {
-      if (key.tag !== keyTag || key.algorithm !== algorithm || matching.has(key)) continue;
-      if (Buffer.compare(digestOf(zone, key, digestType), digest) === 0) matching.add(key);
-      else if (++failures > MAX_DIGEST_FAILURES)
-        throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone, "too many of its keys have the same tag"));
+      if (key.tag !== signer.keyTag || key.algorithm !== signer.algorithm || matching.has(key)) continue;
+      if (isDigestOf(signer, zone, key)) matching.add(key);
+      else if (++failures > MAX_DIGEST_FAILURES) throw bogusZone(zone, "too many of its keys have the same tag");
     }
   }
   if (matching.size > 0) return [...matching];
   const tags = [...new Set(signers.map(({ keyTag }) => keyTag))].join(" or ");
-  throw new Bogus(zoneError(ErrorCode.DnskeyMissing, zone, `no DNSKEY matches the DS record for key ${tags}`));
+  throw bogusZone(zone, `no DNSKEY matches the DS record for key ${tags}`, ErrorCode.DnskeyMissing);
 }
 
 /** RFC 4034 §2.1.1, RFC 5011 §2.1. */
@@ -132,5 +124,5 @@ function isZoneKey({ flags }: DnsKey): boolean {
 
 function verifyUnexpanded(rrset: RRset, zone: TrustedKeys, checks: VerifyContext): void {
   if (wildcardParent(rrset, verifyRRset(rrset, zone, checks)) !== undefined)
-    throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, `${rrset.label} comes from a wildcard`));
+    throw bogusZone(zone.name, `${rrset.label} comes from a wildcard`);
 }

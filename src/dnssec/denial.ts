@@ -5,9 +5,7 @@ import { type Name, ROOT, sameName } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
 import { type Existence, type Gap, isDelegation } from "./existence.ts";
 
-/** In a type bitmap, it says that the name does not exist (RFC 9824 §2). */
-const NXNAME = 128;
-const OF_THE_PROOF_ITSELF = [RecordType.RRSIG, RecordType.NSEC, NXNAME];
+const PROOF_TYPES = [RecordType.RRSIG, RecordType.NSEC, RecordType.NXNAME];
 
 export const enum Proof {
   Missing,
@@ -44,7 +42,7 @@ function lacks(types: TypeBitmap, name: Name, type: number): boolean {
   if (hasType(types, type) || hasType(types, RecordType.CNAME)) return false;
   // At a zone cut the parent speaks for DS, and the child for all else (RFC 6840 §4.1).
   if (type === RecordType.DS) return !hasType(types, RecordType.SOA) || sameName(name, ROOT);
-  if (type === RecordType.ANY) return typesIn(types).every((each) => OF_THE_PROOF_ITSELF.includes(each));
+  if (type === RecordType.ANY) return typesIn(types).every((each) => PROOF_TYPES.includes(each));
   return !isDelegation(types);
 }
 
@@ -61,7 +59,7 @@ function gapUnder(parent: Name, existence: Existence, name: Name): Gap | undefin
 /** A zone that signs on demand says NXDOMAIN as NODATA with a mark (RFC 9824 §3.1). */
 export function isCompactDenial(existence: Existence, name: Name): boolean {
   const types = existence.typesAt(name);
-  return types !== undefined && hasType(types, NXNAME);
+  return types !== undefined && hasType(types, RecordType.NXNAME);
 }
 
 export const enum Cut {

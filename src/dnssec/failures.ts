@@ -35,3 +35,7 @@ export class Unanswered extends Error {
 export function zoneError(code: ErrorCode, zone: Name, cause: string): ExtendedError {
   return { code, text: `${zone.length === 1 ? "the root zone" : `zone ${nameToText(zone)}`}: ${cause}` };
 }
+
+export function bogusZone(zone: Name, cause: string, code: ErrorCode = ErrorCode.DnssecBogus): Bogus {
+  return new Bogus(zoneError(code, zone, cause));
+}

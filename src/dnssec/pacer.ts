@@ -19,12 +19,12 @@ export class Pacer {
   readonly #costly: Turn[] = [];
   #spentMs = 0;
   #workedUntil = 0;
-  #isResting = false;
+  #isYielding = false;
 
   constructor(private readonly clock: Clock) {}
 
   run<Result>(budget: Budget, work: () => Result): Result | Promise<Result> {
-    if (!this.#isResting) return this.#timed(budget, work);
+    if (!this.#isYielding) return this.#timed(budget, work);
     const isCostly = budget.spentMs >= COSTLY_MS;
     const queue = isCostly ? this.#costly : this.#ordinary;
     const dueAt = this.clock.now() + (isCostly ? MAX_OVERTAKING_MS : 0);
@@ -44,15 +44,15 @@ export class Pacer {
       const ms = this.#workedUntil - startedAt;
       budget.spentMs += ms;
       this.#spentMs += ms;
-      this.#isResting = this.#spentMs >= SLICE_MS;
-      if (this.#isResting) setImmediate(this.#resume);
+      this.#isYielding = this.#spentMs >= SLICE_MS;
+      if (this.#isYielding) setImmediate(this.#resume);
     }
   }
 
   readonly #resume = (): void => {
     this.#spentMs = 0;
-    this.#isResting = false;
-    while (!this.#isResting) {
+    this.#isYielding = false;
+    while (!this.#isYielding) {
       const next = (firstDueAt(this.#costly) < firstDueAt(this.#ordinary) ? this.#costly : this.#ordinary).shift();
       if (next === undefined) return;
       next.start();

@@ -6,7 +6,7 @@ import { type Name, sameName } from "../wire/name.ts";
 import { MAX_TTL } from "../wire/records.ts";
 import { RecordType } from "../wire/types.ts";
 import type { Existence } from "./existence.ts";
-import { Bogus, zoneError } from "./failures.ts";
+import { Bogus, bogusZone, zoneError } from "./failures.ts";
 import { NsecExistence } from "./nsec.ts";
 import { MAX_ITERATIONS, Nsec3Existence } from "./nsec3.ts";
 import type { RRset } from "./rrset.ts";
@@ -35,7 +35,7 @@ export function proofsSignedBy(zone: Name, authorities: RRset[]): RRset[] {
 export function verifyProofs(authorities: RRset[], zone: TrustedKeys, checks: VerifyContext): VerifiedProofs {
   const candidates = proofsSignedBy(zone.name, authorities);
   if (candidates.reduce((sum, { records }) => sum + records.length, 0) > MAX_PROOF_RECORDS)
-    throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, "the reply has too many NSEC or NSEC3 records"));
+    throw bogusZone(zone.name, "the reply has too many NSEC or NSEC3 records");
   // A wildcard's own NSEC record, under another name, proves nothing about that name.
   const rrsets = candidates.filter((rrset) => wildcardParent(rrset, verifyRRset(rrset, zone, checks)) === undefined);
   const ttl = rrsets.reduce((least, rrset) => Math.min(least, rrset.ttl), MAX_TTL);
@@ -67,9 +67,6 @@ function readProofs(rrsets: RRset[], zone: Name): { plain: Nsec[]; hashed: Nsec3
 }
 
 export function unproven(zone: Name, { rrsets }: VerifiedProofs, claim: string): Bogus {
-  return new Bogus(
-    rrsets.length === 0
-      ? zoneError(ErrorCode.NsecMissing, zone, `no signed NSEC or NSEC3 record proves that ${claim}`)
-      : zoneError(ErrorCode.DnssecBogus, zone, `the NSEC or NSEC3 records do not prove that ${claim}`),
-  );
+  if (rrsets.length > 0) return bogusZone(zone, `the NSEC or NSEC3 records do not prove that ${claim}`);
+  return bogusZone(zone, `no signed NSEC or NSEC3 record proves that ${claim}`, ErrorCode.NsecMissing);
 }

@@ -1,7 +1,7 @@
 /** The bogus replies to one question, and who is to blame for them: the zone, a filter, or a server that strips. */
 import type { Answer } from "../query/answer.ts";
 import type { Message } from "../wire/message.ts";
-import { type UpstreamBlock, blockIn, isTrueAfterAll, isUnsigned } from "./blocks.ts";
+import { type UpstreamBlock, blockIn, matchesValidated, isUnsigned } from "./blocks.ts";
 import { Bogus, FinalBogus, OverBudget, Unanswered } from "./failures.ts";
 
 /** How many servers may give a bogus reply before it is the zone that is blamed. Those that strip do not count. */
@@ -50,39 +50,39 @@ export class Rejections {
     const unsigned = reply !== undefined && isUnsigned(reply);
     const strips = unsigned ? this.traits.strips(server) : Promise.resolve(false);
     this.#all.push({ server, fault, isUnsigned: unsigned, block, strips });
-    if (this.#all.length >= MAX_SERVERS && (await this.#credible()).length >= MAX_SERVERS)
-      throw await this.verdict({ allReplied: true });
+    if (this.#all.length >= MAX_SERVERS && (await this.#fromNonStripping()).length >= MAX_SERVERS)
+      throw await this.finalError({ allReplied: true });
   }
 
   /** Throws if passing on this validated reply would undo an earlier server's block. */
   async upholdBlocks(validated: Message): Promise<void> {
     if (!this.blocksHold) return;
     for (const { block, strips } of this.#all)
-      if (block !== undefined && !isTrueAfterAll(block, validated) && !(await strips))
+      if (block !== undefined && !matchesValidated(block, validated) && !(await strips))
         throw new FinalBogus(block.reason);
   }
 
   /** How the question ends without a sound reply. Only `Bogus` is held against the zone. */
-  async verdict({ allReplied }: { allReplied: boolean }): Promise<Bogus | Unanswered> {
-    const credible = await this.#credible();
-    if (credible.length === 0) {
+  async finalError({ allReplied }: { allReplied: boolean }): Promise<Bogus | Unanswered> {
+    const counted = await this.#fromNonStripping();
+    if (counted.length === 0) {
       const [{ server, fault }] = this.#all;
       const text = `upstream ${server} strips DNSSEC signatures (${fault.reason.text})`;
       return new Unanswered({ code: fault.reason.code, text });
     }
-    const telling =
-      credible.find(({ block }) => block !== undefined && block.certainty !== "possible") ??
-      credible.find((each) => !each.isUnsigned) ??
-      credible.find(({ block }) => block === undefined) ??
-      credible[0];
-    const reason = telling.block?.reason ?? telling.fault.reason;
+    const clearest =
+      counted.find(({ block }) => block !== undefined && block.certainty !== "possible") ??
+      counted.find((each) => !each.isUnsigned) ??
+      counted.find(({ block }) => block === undefined) ??
+      counted[0];
+    const reason = clearest.block?.reason ?? clearest.fault.reason;
     // The server that did not reply may have had the signatures. But no stale answer may take a block's place.
-    const isOpen = telling.isUnsigned && !allReplied && !(this.blocksHold && telling.block !== undefined);
+    const isOpen = clearest.isUnsigned && !allReplied && !(this.blocksHold && clearest.block !== undefined);
     if (isOpen) return new Unanswered(reason);
-    return telling.block === undefined ? telling.fault : new Bogus(reason);
+    return clearest.block === undefined ? clearest.fault : new Bogus(reason);
   }
 
-  async #credible(): Promise<Rejection[]> {
+  async #fromNonStripping(): Promise<Rejection[]> {
     const strips = await Promise.all(this.#all.map((each) => each.strips));
     return this.#all.filter((_, index) => !strips[index]);
   }

@@ -8,7 +8,7 @@ import { MAX_NAME_BYTES, type Name, nameToText, readName, sameName } from "../wi
 import { RecordClass, RecordType, typeToText } from "../wire/types.ts";
 import type { TrustChain } from "./chain.ts";
 import { isCompactDenial, Proof, proveNoData, proveNoName, proveWildcardApplies } from "./denial.ts";
-import { Bogus, FinalBogus, zoneError } from "./failures.ts";
+import { Bogus, bogusZone, FinalBogus } from "./failures.ts";
 import type { SecureZone } from "./link.ts";
 import { type VerifiedProofs, proofsSignedBy, unproven, verifyProofs } from "./proofs.ts";
 import { findRRset, groupRecords, RRset } from "./rrset.ts";
@@ -17,29 +17,21 @@ import type { Validation } from "./validation.ts";
 
 const MAX_ALIASES = 32;
 
-/** What is left of a reply that is not bogus. */
-export interface ValidatedReply {
-  /** Whether every part is. The weakest decides. */
-  isSecure: boolean;
-  /** Why a part that is signed could not be checked. */
-  reason: ExtendedError | undefined;
-  rcode: Rcode;
-  /** Whether a NODATA proof says that the name does not exist. */
-  isCompactDenial: boolean;
-  answers: RRset[];
-  /** The SOA record and the proofs. */
-  authorities: Set<RRset>;
-  /** The verified records, if it ends in a denial by a secure zone. */
-  denial?: { zone: Name; soa: RRset; proofs: VerifiedProofs };
-}
+/** What is left of a reply that is not bogus: the validator's public fields. */
+export type ValidatedReply = Pick<ReplyValidator, keyof ReplyValidator>;
 
-export class ReplyValidator implements ValidatedReply {
+export class ReplyValidator {
+  /** True only if every part of the reply is secure. */
   isSecure = true;
+  /** Why a part that is signed could not be checked. */
   reason: ExtendedError | undefined = undefined;
   rcode: Rcode;
+  /** Whether a NODATA proof says that the name does not exist. */
   isCompactDenial = false;
-  denial: ValidatedReply["denial"] = undefined;
+  /** The verified records, if it ends in a denial by a secure zone. */
+  denial: { zone: Name; soa: RRset; proofs: VerifiedProofs } | undefined = undefined;
   readonly answers: RRset[] = [];
+  /** The SOA record and the proofs. */
   readonly authorities = new Set<RRset>();
   readonly #givenAnswers: RRset[];
   readonly #givenAuthorities: RRset[];
@@ -170,8 +162,7 @@ export class ReplyValidator implements ValidatedReply {
 
   #proveDenial(name: Name, zone: SecureZone, proofs: VerifiedProofs): void {
     const { existence } = proofs;
-    if (this.rcode === Rcode.YxDomain)
-      throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, "YXDOMAIN came without a DNAME record"));
+    if (this.rcode === Rcode.YxDomain) throw bogusZone(zone.name, "YXDOMAIN came without a DNAME record");
     const deniesName = this.rcode === Rcode.NxDomain;
     let proof = deniesName ? proveNoName(existence, name) : proveNoData(existence, name, this.#type);
     // Some servers say NXDOMAIN of an empty non-terminal. The signed proof knows better than the unsigned code.

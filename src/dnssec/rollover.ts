@@ -4,7 +4,7 @@ import { type DelegationSigner, type DnsKey, Dnskey, KeyFlag, readKey, type Sign
 import type { Message } from "../wire/message.ts";
 import type { Name } from "../wire/name.ts";
 import { RecordType } from "../wire/types.ts";
-import { digestOf, DigestType, supportsAlgorithm, supportsDigest } from "./algorithms.ts";
+import { DigestType, isDigestOf, supportsAlgorithm } from "./algorithms.ts";
 import { type Anchor, signerOf } from "./anchors.ts";
 import { Bogus } from "./failures.ts";
 import { findRRset, groupRecords, type RRset } from "./rrset.ts";
@@ -47,18 +47,18 @@ export function pointFor({ name, signers }: Anchor, known: TrustPoint | undefine
   const isKnown = (signer: DelegationSigner): boolean =>
     known !== undefined &&
     (known.stated.some(({ digest }) => Buffer.compare(digest, signer.digest) === 0) ||
-      known.trusted.some((key) => names(signer, name, key)));
+      known.trusted.some((key) => isDigestOf(signer, name, key)));
   if (known !== undefined && signers.some(isKnown)) return { ...known, stated: signers };
   return { stated: signers, pending: [], trusted: [], revoked: known?.revoked ?? [] };
 }
 
 /** The stated keys and the learned ones, less those revoked. */
 export function signersOf(zone: Name, { stated, trusted, revoked }: TrustPoint): DelegationSigner[] {
-  const learned = trusted.filter((key) => !stated.some((signer) => names(signer, zone, key)));
+  const learned = trusted.filter((key) => !stated.some((signer) => isDigestOf(signer, zone, key)));
   // Beside a better digest, stated keys that have only SHA-1 would be ignored (RFC 4509 §3).
   const isSha1 = stated.every(({ digestType }) => digestType === DigestType.Sha1);
   const all = [...stated, ...learned.map((key) => signerOf(zone, key, isSha1 ? DigestType.Sha1 : DigestType.Sha256))];
-  return all.filter((signer) => !revoked.some((key) => names(signer, zone, key)));
+  return all.filter((signer) => !revoked.some((key) => isDigestOf(signer, zone, key)));
 }
 
 /** Takes in a reply to `zone DNSKEY`. `now` is by `Clock.seconds()`. */
@@ -77,7 +77,7 @@ export function observe(
   const point = withRevocations(zone, before, published, (key) => signatureBy(key, rrset, checks) !== undefined);
 
   const signers = signersOf(zone, point);
-  const isTrusted = (key: DnsKey): boolean => signers.some((signer) => names(signer, zone, key));
+  const isTrusted = (key: DnsKey): boolean => signers.some((signer) => isDigestOf(signer, zone, key));
   const current = published.filter(({ flags }) => !(flags & KeyFlag.Revoked));
   const vouchers = current.filter(isTrusted).filter((key) => signatureBy(key, rrset, checks) !== undefined);
   const signature = vouchers.length > 0 ? signatureBy(vouchers[0], rrset, checks) : undefined;
@@ -97,10 +97,10 @@ export function observe(
   const room = Math.max(0, MAX_LEARNED_KEYS - point.trusted.length);
   const pending = [...waiting, ...fresh.map((key) => ({ key, dueAt, vouchers }))].slice(0, room);
   const accepted = pending.filter((each) => each.dueAt <= now).map(({ key }) => key);
-  const halfLife = Math.min(originalTtl, checks.dates.secondsLeft(signature)) / 2;
+  const halfValidity = Math.min(originalTtl, checks.dates.secondsLeft(signature)) / 2;
   return {
     point: { ...point, pending: pending.filter((each) => each.dueAt > now), trusted: [...point.trusted, ...accepted] },
-    refreshSeconds: Math.max(MIN_REFRESH_SECONDS, Math.min(MAX_REFRESH_SECONDS, halfLife)),
+    refreshSeconds: Math.max(MIN_REFRESH_SECONDS, Math.min(MAX_REFRESH_SECONDS, halfValidity)),
   };
 }
 
@@ -116,11 +116,11 @@ function withRevocations(
   for (const marked of published.filter(({ flags }) => flags & KeyFlag.Revoked)) {
     const key = beforeRevocation(marked);
     const isTracked =
-      signers.some((signer) => names(signer, zone, key)) || point.pending.some((each) => isSameKey(each.key, key));
+      signers.some((signer) => isDigestOf(signer, zone, key)) || point.pending.some((each) => isSameKey(each.key, key));
     if (isTracked && !includes(revoked, key) && hasSigned(marked)) revoked.push(key);
   }
   const stands = (key: DnsKey): boolean => !includes(revoked, key);
-  const isStated = (key: DnsKey): boolean => point.stated.some((signer) => names(signer, zone, key));
+  const isStated = (key: DnsKey): boolean => point.stated.some((signer) => isDigestOf(signer, zone, key));
   return {
     stated: point.stated,
     // §2.2: a hold-down starts over once all the keys that began it are revoked.
@@ -144,11 +144,6 @@ function beforeRevocation(key: DnsKey): DnsKey {
   const data = Uint8Array.from(key.data);
   writeU16(data, Dnskey.Flags, key.flags & ~KeyFlag.Revoked);
   return readKey(data) ?? key;
-}
-
-function names({ keyTag, algorithm, digestType, digest }: DelegationSigner, zone: Name, key: DnsKey): boolean {
-  if (keyTag !== key.tag || algorithm !== key.algorithm || !supportsDigest(digestType)) return false;
-  return Buffer.compare(digestOf(zone, key, digestType), digest) === 0;
 }
 
 /** Whatever their flags, so that a revoked key cannot return under others. */

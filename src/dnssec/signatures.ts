@@ -7,7 +7,7 @@ import { type Name, nameToText, ROOT, sameName } from "../wire/name.ts";
 import { verifies } from "./algorithms.ts";
 import type { Budget } from "./budget.ts";
 import { dateOf, type SignatureDates } from "./dates.ts";
-import { Bogus, zoneError } from "./failures.ts";
+import { Bogus, bogusZone, zoneError } from "./failures.ts";
 import { type RRset, signedBytes } from "./rrset.ts";
 import { noteVerified, wasVerified } from "./verified.ts";
 import type { Watcher } from "./watcher.ts";
@@ -38,8 +38,7 @@ export function verifyRRset(rrset: RRset, zone: TrustedKeys, { budget, dates, wa
     if (!couldCover(signature, rrset, zone.name)) continue;
     for (const key of zone.keys) {
       if (key.tag !== signature.keyTag || key.algorithm !== signature.algorithm) continue;
-      if (++attempts > MAX_ATTEMPTS)
-        throw new Bogus(zoneError(ErrorCode.DnssecBogus, zone.name, `${rrset.label} has too many failing signatures`));
+      if (++attempts > MAX_ATTEMPTS) throw bogusZone(zone.name, `${rrset.label} has too many failing signatures`);
       const isCurrent = dates.secondsLeft(signature) >= 0 && !dates.isEarly(signature);
       if (!isCurrent && !dates.areIgnored && !(isRoot && dates.isClockUntested)) {
         fault ??= dateFault(signature, rrset, dates);

@@ -88,7 +88,7 @@ export class Validation implements VerifyContext, LinkScope {
       const answer = await next;
       if (answer.source === Source.Failed) {
         const allReplied = answer.error === NO_OTHER_SERVER;
-        throw (await rejections?.verdict({ allReplied })) ?? this.#unanswered(query, answer);
+        throw (await rejections?.finalError({ allReplied })) ?? this.#unanswered(query, answer);
       }
       let message: Message | undefined;
       let result: Result;

@@ -4,13 +4,15 @@ import type { Config } from "../config/schema.ts";
 import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
-import { addressFromBytes, type Endpoint, formatAddress, formatEndpoint } from "../wire/address.ts";
-import { encodeQuery } from "../wire/edns.ts";
-import { Flag, Rcode, rcodeOf } from "../wire/header.ts";
+import { addressFromBytes, formatAddress, formatEndpoint } from "../wire/address.ts";
+import { recursiveQuery } from "../wire/edns.ts";
+import { Rcode, rcodeOf } from "../wire/header.ts";
 import { decodeMessage } from "../wire/message.ts";
 import { nameFromText } from "../wire/name.ts";
-import { RecordClass, RecordType } from "../wire/types.ts";
+import { RecordType } from "../wire/types.ts";
+import { stagger } from "./net/stagger.ts";
 import { PlainTransport } from "./plain.ts";
+import type { PlainTarget } from "./server.ts";
 import type { HostLookup, Transport } from "./transport.ts";
 
 export type LookupSettings = Pick<
@@ -42,6 +44,15 @@ interface Source {
 
 export type LookupServer = Pick<Transport, "exchange"> & { name: string };
 
+export function bootstrapTargets({
+  bootstrap_resolvers,
+  fallback_resolvers,
+  force_tcp,
+}: LookupSettings): PlainTarget[] {
+  const endpoints = bootstrap_resolvers.length > 0 ? bootstrap_resolvers : fallback_resolvers;
+  return endpoints.map((endpoint) => ({ protocol: force_tcp ? "tcp" : "udp", endpoint }));
+}
+
 function familiesOf({ ipv4_servers, ipv6_servers }: LookupSettings): Family[] {
   return [...(ipv4_servers || !ipv6_servers ? [IPV4] : []), ...(ipv6_servers ? [IPV6] : [])];
 }
@@ -64,17 +75,17 @@ export async function findThrough(
 }
 
 export function createLookup(settings: LookupSettings, clock: Clock, log: Log): HostLookup {
-  const resolvers =
-    settings.bootstrap_resolvers.length > 0 ? settings.bootstrap_resolvers : settings.fallback_resolvers;
   const families = familiesOf(settings);
-  const sources = [...(settings.ignore_system_dns ? [] : [systemSource]), ...resolvers.map(plainSource)];
+  const sources = [
+    ...(settings.ignore_system_dns ? [] : [systemSource]),
+    ...bootstrapTargets(settings).map(plainSource),
+  ];
   /** Both are keyed by hosts from the configuration, which bounds them. */
   const known = new Map<string, { addresses: string[]; renewAt: number }>();
   const running = new Map<string, Promise<string[]>>();
 
-  function plainSource(endpoint: Endpoint): Source {
-    const name = formatEndpoint(endpoint);
-    const target = { protocol: settings.force_tcp ? "tcp" : "udp", endpoint } as const;
+  function plainSource(target: PlainTarget): Source {
+    const name = formatEndpoint(target.endpoint);
     const find: Source["find"] = async (host, family, timeoutMs) => {
       const transport = new PlainTransport(target, { name, settings, clock, log, lookup });
       return ask(transport, host, family, timeoutMs).finally(() => transport.close());
@@ -116,16 +127,20 @@ async function firstFound(sources: Source[], host: string, families: Family[], t
   if (sources.length === 0) throw new Error("set bootstrap_resolvers, or give the server a stamp with an address");
   const deadline = performance.now() + timeoutMs;
   const headStartMs = Math.min(MAX_HEAD_START_MS, timeoutMs / (2 * sources.length));
-  const attempts: Promise<Found[]>[] = [];
-  for (const source of sources) {
-    const attempt = findAll(source, host, families, Math.max(1, deadline - performance.now()), headStartMs);
-    attempts.push(attempt);
-    const found = await Promise.race([Promise.any(attempts), attempt, sleep(headStartMs)]).catch(() => undefined);
-    if (found) return found;
-  }
-  return Promise.any(attempts).catch(({ errors }: AggregateError) => {
-    throw new Error(errors.map((error, at) => `${sources[at].name}: ${messageOf(error)}`).join("; "));
-  });
+  const causes: string[] = [];
+  const attempts = sources.map(
+    (source, at) => () =>
+      findAll(source, host, families, Math.max(1, deadline - performance.now()), headStartMs).catch(
+        (error: unknown) => {
+          causes[at] = `${source.name}: ${messageOf(error)}`;
+          throw error;
+        },
+      ),
+  );
+  const finished = new AbortController();
+  return stagger(attempts, headStartMs, finished.signal)
+    .catch(() => Promise.reject(new Error(causes.join("; "))))
+    .finally(() => finished.abort());
 }
 
 /** Once one family has addresses, the other gets only `patienceMs` more: some resolvers drop AAAA queries. */
@@ -152,8 +167,7 @@ async function ask(
   { type, bytes }: Family,
   timeoutMs: number,
 ): Promise<Found[]> {
-  const query = encodeQuery({ name: nameFromText(host), type, class: RecordClass.IN }, Flag.RecursionDesired);
-  const reply = await transport.exchange(query, timeoutMs);
+  const reply = await transport.exchange(recursiveQuery(nameFromText(host), type), timeoutMs);
   if (rcodeOf(reply) !== Rcode.NoError) throw new Error(`answered ${Rcode[rcodeOf(reply)] ?? rcodeOf(reply)}`);
   return decodeMessage(reply)
     .answers.filter((record) => record.type === type && record.data.length === bytes)

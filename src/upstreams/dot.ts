@@ -5,7 +5,7 @@ import type { PooledConnection } from "./net/pooled-connection.ts";
 import { TcpTransport } from "./net/tcp.ts";
 import { KEEPALIVE_MS, PROBE_AFTER_MS } from "./net/keepalive.ts";
 import type { TlsTarget } from "./server.ts";
-import { addressOf } from "./tls/address.ts";
+import { addressToDial } from "./tls/address.ts";
 import { dialTls } from "./tls/connect.ts";
 import type { TransportContext } from "./transport.ts";
 
@@ -15,7 +15,7 @@ export class DotTransport extends TcpTransport {
 
   constructor(target: TlsTarget, { clock, lookup, log }: TransportContext<never>) {
     const dial = async ({ addressIndex, closed }: PooledConnection, timeoutMs: number): Promise<Duplex> =>
-      dialTls(target, await addressOf(target, lookup, addressIndex, timeoutMs), log)(["dot"], closed);
+      dialTls(target, await addressToDial(target, lookup, addressIndex, timeoutMs), log)(["dot"], closed);
     super(clock, dial, padQuery);
   }
 }

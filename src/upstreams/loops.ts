@@ -3,10 +3,9 @@ import { networkInterfaces } from "node:os";
 import type { Log } from "../observe/log.ts";
 import type { Query } from "../query/query.ts";
 import { type Endpoint, formatEndpoint, isUnspecified, parseAddress, sameHost } from "../wire/address.ts";
-import { encodeQuery } from "../wire/edns.ts";
-import { Flag } from "../wire/header.ts";
+import { recursiveQuery } from "../wire/edns.ts";
 import { nameFromText, nameToText } from "../wire/name.ts";
-import { RecordClass, RecordType } from "../wire/types.ts";
+import { RecordType } from "../wire/types.ts";
 import type { Server } from "./server.ts";
 
 /** A marked query goes to a server that is failing. If it arrives here, that server is part of a loop. */
@@ -24,8 +23,7 @@ export class LoopDetector {
   }
 
   markedQuery(server: Server): Uint8Array {
-    const question = { name: nameFromText(this.#markOf(server)), type: RecordType.TXT, class: RecordClass.IN };
-    return encodeQuery(question, Flag.RecursionDesired);
+    return recursiveQuery(nameFromText(this.#markOf(server)), RecordType.TXT);
   }
 
   cameBack(query: Query): boolean {

@@ -5,9 +5,8 @@ import { messageOf } from "../system/errors.ts";
 import { readBounded } from "../system/files.ts";
 import { type Endpoint, parseEndpoint } from "../wire/address.ts";
 import { DNS_PORT } from "../wire/ports.ts";
-import { plainServer } from "./plain-server.ts";
 import type { Pool } from "./pool/pool.ts";
-import type { Server } from "./server.ts";
+import { plainServer, type Server } from "./server.ts";
 
 const MAX_NAMESERVERS = 8;
 const MAX_FILE_BYTES = 1 << 20;

@@ -9,11 +9,11 @@ import { Labels } from "../wire/labels.ts";
 import { NameMap } from "../wire/name-map.ts";
 import { type Name, ROOT, sameName } from "../wire/name.ts";
 import { DNS_PORT } from "../wire/ports.ts";
+import { bootstrapTargets } from "./bootstrap.ts";
 import { proxyOf } from "./catalog/proxy.ts";
 import type { Servers } from "./catalog/servers.ts";
 import { numberOfSet, type Role } from "./identity.ts";
-import { plainServer } from "./plain-server.ts";
-import type { Server } from "./server.ts";
+import { plainServer, type Server } from "./server.ts";
 
 /** Servers that stand in for one another, by name, or the file that lists them. */
 export type ForwardingStep = string[] | { resolvConf: string };
@@ -125,13 +125,12 @@ export class Routes {
 
   #keyword(item: string, directory: string): ForwardingStep {
     const [, keyword, file] = /^([^:]*):?(.*)/.exec(item) ?? [];
-    const { bootstrap_resolvers, fallback_resolvers, force_tcp } = this.config;
     switch (keyword.toUpperCase()) {
       case "$BOOTSTRAP": {
-        const resolvers = bootstrap_resolvers.length > 0 ? bootstrap_resolvers : fallback_resolvers;
+        const resolvers = bootstrapTargets(this.config);
         if (resolvers.length === 0)
           this.problems.warn("bootstrap_resolvers", "is empty, so what is forwarded to $BOOTSTRAP fails; list some");
-        return this.#step(resolvers.map((endpoint) => plainServer({ protocol: force_tcp ? "tcp" : "udp", endpoint })));
+        return this.#step(resolvers.map(plainServer));
       }
       case "$RESOLVCONF":
         if (file === "") throw new Error("name the file, as in $RESOLVCONF:/etc/resolv.conf");

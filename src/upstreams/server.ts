@@ -1,5 +1,5 @@
 /** What the configuration says about an upstream server. Plain data, so that it can be sent to a worker. */
-import type { Endpoint } from "../wire/address.ts";
+import { type Endpoint, formatEndpoint } from "../wire/address.ts";
 
 export interface Server {
   name: string;
@@ -92,4 +92,10 @@ export interface QuicTarget extends TlsPeer {
 export interface Http3Target extends TlsPeer {
   protocol: "h3";
   path: string;
+}
+
+/** A server that is known by its address alone, and is named after it. */
+export function plainServer(target: PlainTarget): Server {
+  const name = `${target.protocol}://${formatEndpoint(target.endpoint)}${target.proxy ? " via proxy" : ""}`;
+  return { name, validates: false, target };
 }

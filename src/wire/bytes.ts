@@ -22,6 +22,12 @@ export function writeU32(bytes: Uint8Array, at: number, value: number): void {
 
 export const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
+export function numberBytes(value: number, bytes: number): Uint8Array {
+  const buffer = Buffer.alloc(bytes);
+  buffer.writeUIntBE(value, 0, bytes);
+  return buffer;
+}
+
 /** How many 32-bit words it takes to hold this many bytes. */
 export function wordsFor(bytes: number): number {
   return (bytes + 3) >> 2;

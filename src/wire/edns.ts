@@ -1,9 +1,10 @@
 /** The OPT record and its options (RFC 6891 §6.1). */
 import { readU16, writeU16 } from "./bytes.ts";
-import { Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "./header.ts";
+import { Flag, Header, HEADER_BYTES, QUESTION_TAIL_BYTES } from "./header.ts";
 import type { Question } from "./message.ts";
+import type { Name } from "./name.ts";
 import { Field, locateRecords, skipQuestion } from "./records.ts";
-import { RecordType } from "./types.ts";
+import { RecordClass, RecordType } from "./types.ts";
 
 /** What a client without EDNS takes over UDP, and the least that one with it may ask for. */
 export const CLASSIC_UDP_BYTES = 512;
@@ -121,7 +122,7 @@ export function optionLength(message: Uint8Array, at: number): number {
 }
 
 /** The offset after the option at `at`. */
-export function skipOption(message: Uint8Array, at: number): number {
+function skipOption(message: Uint8Array, at: number): number {
   return at + OPTION_HEADER_BYTES + optionLength(message, at);
 }
 
@@ -171,6 +172,11 @@ export function encodeQuery(question: Question, flags: number, dnssecOk: boolean
   writeU16(query, tailAt + Field.Class, question.class);
   appendOpt(query, tailAt + QUESTION_TAIL_BYTES, SAFE_UDP_BYTES, dnssecOk);
   return query;
+}
+
+/** A question of the resolver's own, in class IN and with RD set. */
+export function recursiveQuery(name: Name, type: number): Uint8Array {
+  return encodeQuery({ name, type, class: RecordClass.IN }, Flag.RecursionDesired);
 }
 
 /** A copy of a query that ends in an OPT record, padded to a multiple of `block` bytes (RFC 7830, RFC 8467 §4.1). */

@@ -49,7 +49,7 @@ export function decodeMessage(
   return message;
 }
 
-export function readRecord(bytes: Uint8Array, span: RecordSpan): ResourceRecord {
+function readRecord(bytes: Uint8Array, span: RecordSpan): ResourceRecord {
   const { type, ttl } = span;
   return { name: readName(bytes, span.start, span.end), type, class: span.class, ttl, data: readData(bytes, span) };
 }

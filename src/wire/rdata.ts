@@ -1,6 +1,6 @@
 /** Record data that the resolver makes itself. */
 import { type Address, addressToBytes, IPV4_BYTES, isIPv4, reverseName } from "./address.ts";
-import { copyOf, writeU32 } from "./bytes.ts";
+import { copyOf, numberBytes } from "./bytes.ts";
 import { type Name, nameFromText } from "./name.ts";
 import { RecordType } from "./types.ts";
 
@@ -9,7 +9,7 @@ export interface TypedData {
   data: Uint8Array;
 }
 
-const MAX_STRING_BYTES = 255; // RFC 1035 §3.3
+export const MAX_STRING_BYTES = 255; // RFC 1035 §3.3
 
 /** An A or an AAAA record's. */
 export function addressData(address: Address): TypedData {
@@ -34,9 +34,7 @@ export function stringsData(strings: (string | Uint8Array)[]): Uint8Array {
 
 /** The numbers are the serial, refresh, retry, expire and minimum. */
 export function soaData(primary: Name, mailbox: Name, numbers: number[]): Uint8Array {
-  const tail = new Uint8Array(4 * numbers.length);
-  numbers.forEach((number, index) => writeU32(tail, 4 * index, number));
-  return Buffer.concat([primary, mailbox, tail]);
+  return Buffer.concat([primary, mailbox, ...numbers.map((number) => numberBytes(number >>> 0, 4))]);
 }
 
 /** An SOA that belongs to no real zone, and only says how long a denial holds (RFC 6303 §3). */

@@ -1,6 +1,6 @@
 /** The data of SVCB and HTTPS records (RFC 9460 §2.2). */
 import { IPV4_BYTES, IPV6_BYTES } from "./address.ts";
-import { copyOf, readU16, writeU16 } from "./bytes.ts";
+import { copyOf, numberBytes, readU16 } from "./bytes.ts";
 import { MALFORMED, skipPlainName } from "./name.ts";
 import { RecordType } from "./types.ts";
 
@@ -72,18 +72,12 @@ export function withoutParams(data: Uint8Array, keys: ReadonlySet<number>): Uint
     if (keys.has(params.key)) continue;
     const value = copyOf(data, params.valueAt, params.end);
     const kept = params.key === SvcKey.Mandatory ? withoutKeys(value, keys) : value;
-    if (kept.length > 0 || params.key !== SvcKey.Mandatory) parts.push(paramHeader(params.key, kept.length), kept);
+    if (kept.length > 0 || params.key !== SvcKey.Mandatory)
+      parts.push(numberBytes(params.key, KEY_BYTES), numberBytes(kept.length, 2), kept);
   }
   return Buffer.concat(parts);
 }
 
 function withoutKeys(list: Uint8Array, keys: ReadonlySet<number>): Uint8Array {
   return list.filter((_, at) => !keys.has(readU16(list, at - (at % KEY_BYTES))));
-}
-
-function paramHeader(key: number, length: number): Uint8Array {
-  const header = new Uint8Array(PARAM_HEADER_BYTES);
-  writeU16(header, 0, key);
-  writeU16(header, KEY_BYTES, length);
-  return header;
 }

@@ -1,8 +1,9 @@
 /** Transaction signatures (RFC 8945): reading one from a request, checking it, and signing the reply. */
 import { createHmac, timingSafeEqual } from "node:crypto";
-import { copyOf, readU16, readU32, writeU16 } from "./bytes.ts";
+import { foldName } from "./ancestry.ts";
+import { copyOf, numberBytes, readU16, readU32, writeU16 } from "./bytes.ts";
 import { Header } from "./header.ts";
-import { foldByte, MALFORMED, type Name, nameToText, readName, skipName, skipPlainName } from "./name.ts";
+import { MALFORMED, type Name, nameToText, readName, skipName, skipPlainName } from "./name.ts";
 import { Field } from "./records.ts";
 import { RecordClass, RecordType } from "./types.ts";
 
@@ -66,8 +67,8 @@ export function readTsig(message: Uint8Array, start: number): Tsig | undefined {
   const tail = head + Head.Mac + readU16(message, head + Head.MacSize);
   if (tail + Tail.Other + readU16(message, tail + Tail.OtherSize) !== message.length) return;
   return {
-    keyName: readName(message, start).map(foldByte),
-    algorithm: copyOf(message, fields + Field.Data, head).map(foldByte),
+    keyName: foldName(readName(message, start)),
+    algorithm: foldName(message, fields + Field.Data, head),
     time: Buffer.from(copyOf(message, head + Head.Time, head + Head.Fudge)).readUIntBE(0, TIME_BYTES),
     fudge: readU16(message, head + Head.Fudge),
     mac: copyOf(message, head + Head.Mac, tail),
@@ -150,12 +151,5 @@ function sized(bytes: Uint8Array): Uint8Array {
   return Buffer.concat([u16(bytes.length), bytes]);
 }
 
-function u16(value: number): Uint8Array {
-  return Uint8Array.of(value >> 8, value);
-}
-
-function u48(value: number): Uint8Array {
-  const bytes = Buffer.alloc(TIME_BYTES);
-  bytes.writeUIntBE(value, 0, TIME_BYTES);
-  return bytes;
-}
+const u16 = (value: number): Uint8Array => numberBytes(value, 2);
+const u48 = (value: number): Uint8Array => numberBytes(value, TIME_BYTES);

@@ -107,7 +107,7 @@ export const enum RecordClass {
   Any = 255,
 }
 
-const FIRST_META_TYPE = 128;
+export const FIRST_META_TYPE = 128;
 const MAX_TYPE = 0xffff;
 const TYPES_BY_NAME = new Map(
   Object.entries(RecordType).flatMap(([name, type]) => (typeof type === "number" ? [[name, type] as const] : [])),

@@ -6,7 +6,7 @@ import { messageOf } from "../../system/errors.ts";
 import { createLookup } from "../../upstreams/bootstrap.ts";
 import { loadServers } from "../../upstreams/catalog/servers.ts";
 import type { HttpsTarget, TlsTarget } from "../../upstreams/server.ts";
-import { addressOf } from "../../upstreams/tls/address.ts";
+import { addressToDial } from "../../upstreams/tls/address.ts";
 import { dialTls } from "../../upstreams/tls/connect.ts";
 import { chainOf, isPinned, pinOf } from "../../upstreams/tls/pins.ts";
 import { print, warningLog } from "../print.ts";
@@ -20,7 +20,7 @@ export async function showCerts(configFile: string): Promise<void> {
   const lookup = createLookup(config, new Clock(), log);
 
   async function describe(target: HttpsTarget | TlsTarget): Promise<string[]> {
-    const address = await addressOf(target, lookup, 0, config.timeout);
+    const address = await addressToDial(target, lookup, 0, config.timeout);
     // Pins are ignored, since this is how outdated ones are found. The chain is still verified, and no query is sent.
     const dial = dialTls({ ...target, pins: [] }, address, log);
     const socket = await dial(

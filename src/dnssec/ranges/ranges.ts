@@ -5,7 +5,7 @@ import type { Clock } from "../../system/clock.ts";
 import { readU32 } from "../../wire/bytes.ts";
 import { type Name, sameName } from "../../wire/name.ts";
 import { SOA_MINIMUM_BYTES } from "../../wire/records.ts";
-import { RecordType } from "../../wire/types.ts";
+import { FIRST_META_TYPE, RecordType } from "../../wire/types.ts";
 import type { Flushes } from "../flushes.ts";
 import { type ValidatedReply, authorityNameOf } from "../reply-validator.ts";
 import type { RRset } from "../rrset.ts";
@@ -16,8 +16,6 @@ import { RangeTable } from "./table.ts";
 
 /** RFC 8198 §5.4. */
 const MAX_SECONDS = 10_800;
-/** From here to ANY, a type stands for others or for a transfer, and no bitmap lists it (RFC 6895 §3.1). */
-const FIRST_META_TYPE = 128;
 
 export interface RangesParts {
   /** Whether ranges may be used for a query, and kept from its answer. */
@@ -37,6 +35,7 @@ export class Ranges {
   deny(validation: Validation): Answer | undefined | Promise<Answer | undefined> {
     const { query, anchors, budget } = validation;
     const { type } = query;
+    // No bitmap lists a type that stands for others, or for a transfer (RFC 6895 §3.1).
     if (!this.#applyTo(validation) || (type >= FIRST_META_TYPE && type < RecordType.ANY)) return undefined;
     const { clock } = this.parts;
     const { name } = query.key;

@@ -27,33 +27,33 @@ export function synthesise(
   budget: Budget,
   now: number,
 ): Answer | undefined {
-  const evidence = new Evidence(zone, now);
+  const ranges = new UsedRanges(zone, now);
   const { hashing } = zone;
-  const existence = hashing === undefined ? new KeptNsec(evidence) : new KeptNsec3(evidence, hashing, budget);
+  const existence = hashing === undefined ? new CachedNsec(ranges) : new CachedNsec3(ranges, hashing, budget);
   // The records that deny a name deny all below it.
   const tried = hashing === undefined ? name : ancestorOf(name, labelCount(zone.name) + MAX_HASHED_LABELS);
-  if (proveNoName(existence, tried) === Proof.Complete) return denial(query, Rcode.NxDomain, evidence);
-  evidence.used.length = 0;
+  if (proveNoName(existence, tried) === Proof.Complete) return denial(query, Rcode.NxDomain, ranges);
+  ranges.used.length = 0;
   const hasNoData = tried.length === name.length && proveNoData(existence, name, query.type) === Proof.Complete;
-  return hasNoData ? denial(query, Rcode.NoError, evidence) : undefined;
+  return hasNoData ? denial(query, Rcode.NoError, ranges) : undefined;
 }
 
-function denial(query: Query, rcode: Rcode, evidence: Evidence): Answer {
-  const { zone, used, now } = evidence;
+function denial(query: Query, rcode: Rcode, ranges: UsedRanges): Answer {
+  const { zone, used, now } = ranges;
   const ttl = used.reduce((least, { expiresAt }) => Math.min(least, expiresAt), zone.soa.expiresAt) - now;
-  const answer = (query.dnssecOk ? withProofs : withSoa)(query, FLAGS | rcode, evidence, ttl);
+  const answer = (query.dnssecOk ? withProofs : withSoa)(query, FLAGS | rcode, ranges, ttl);
   answer.security = Security.Secure;
   answer.maxTtl = ttl;
   return answer;
 }
 
-function withProofs(query: Query, flags: number, { zone, used }: Evidence, ttl: number): Answer {
+function withProofs(query: Query, flags: number, { zone, used }: UsedRanges, ttl: number): Answer {
   const authorities = [zone.soa, ...used].flatMap(({ records }) => records.map((record) => ({ ...record, ttl })));
   return builtAnswer(query, { flags, authorities }, Source.Cache);
 }
 
 /** Most clients get this, and the general encoder would take a third of the time. */
-function withSoa({ packet, questionEnd }: Query, flags: number, { zone }: Evidence, ttl: number): Answer {
+function withSoa({ packet, questionEnd }: Query, flags: number, { zone }: UsedRanges, ttl: number): Answer {
   const soa = encodeRecord(zone.soa.records[0], ttl, questionEnd - QUESTION_TAIL_BYTES - zone.name.length);
   const answer = new Answer(questionEnd + soa.length).from(Source.Cache);
   const { bytes } = answer;
@@ -68,7 +68,7 @@ function withSoa({ packet, questionEnd }: Query, flags: number, { zone }: Eviden
 }
 
 /** The ranges that a proof has relied on. */
-class Evidence {
+class UsedRanges {
   readonly used: Range[] = [];
 
   constructor(
@@ -84,26 +84,26 @@ class Evidence {
   }
 }
 
-class KeptNsec extends NsecExistence {
-  constructor(private readonly evidence: Evidence) {
+class CachedNsec extends NsecExistence {
+  constructor(private readonly ranges: UsedRanges) {
     super([]);
   }
 
   protected override find(name: Name, shows: (record: Nsec) => boolean): Nsec | undefined {
-    return this.evidence.find(name, ({ nsec }) => nsec !== undefined && shows(nsec))?.nsec;
+    return this.ranges.find(name, ({ nsec }) => nsec !== undefined && shows(nsec))?.nsec;
   }
 }
 
-class KeptNsec3 extends Nsec3Existence {
+class CachedNsec3 extends Nsec3Existence {
   constructor(
-    private readonly evidence: Evidence,
+    private readonly ranges: UsedRanges,
     hashing: Nsec3,
     budget: Budget,
   ) {
-    super(evidence.zone.name, [hashing], budget);
+    super(ranges.zone.name, [hashing], budget);
   }
 
   protected override find(hash: Uint8Array, shows: (record: Nsec3) => boolean): Nsec3 | undefined {
-    return this.evidence.find(hash, ({ nsec3 }) => nsec3 !== undefined && shows(nsec3))?.nsec3;
+    return this.ranges.find(hash, ({ nsec3 }) => nsec3 !== undefined && shows(nsec3))?.nsec3;
   }
 }

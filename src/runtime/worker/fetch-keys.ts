@@ -2,11 +2,10 @@
 import { Source } from "../../query/answer.ts";
 import { packetOf } from "../../query/packet.ts";
 import { Query } from "../../query/query.ts";
-import { encodeQuery } from "../../wire/edns.ts";
-import { Flag } from "../../wire/header.ts";
+import { recursiveQuery } from "../../wire/edns.ts";
 import { NameMap } from "../../wire/name-map.ts";
 import type { Name } from "../../wire/name.ts";
-import { RecordClass, RecordType } from "../../wire/types.ts";
+import { RecordType } from "../../wire/types.ts";
 import type { Engine } from "./engine.ts";
 
 export interface KeyReply {
@@ -18,7 +17,7 @@ export interface KeyReply {
 export function fetchKeys(engine: Engine, zone: Name, avoid: string[]): Promise<KeyReply | undefined> {
   const { routing, config } = engine.plan;
   const { clock } = engine.deadlines;
-  const wire = encodeQuery({ name: zone, type: RecordType.DNSKEY, class: RecordClass.IN }, Flag.RecursionDesired);
+  const wire = recursiveQuery(zone, RecordType.DNSKEY);
   const query = new Query("tcp", packetOf(wire));
   query.parse();
   query.now = clock.seconds();

@@ -4,7 +4,7 @@ import { writeU16 } from "../../wire/bytes.ts";
 import { isReplyTo } from "../../wire/records.ts";
 import { UdpExchange } from "../net/udp-socket.ts";
 import { CLIENT_NONCE_BYTES } from "./box.ts";
-import type { Carrier } from "./path-selector.ts";
+import type { Path } from "./path.ts";
 import type { Sealer } from "./session.ts";
 
 export const MAX_CONNECTIONS = 512;
@@ -25,7 +25,7 @@ export class Attempt extends UdpExchange {
 
   constructor(
     private readonly sender: Sender,
-    readonly carrier: Carrier,
+    readonly path: Path,
     readonly protocol: "udp" | "tcp",
     private readonly sealer: Sealer,
     readonly size: number,
@@ -36,13 +36,13 @@ export class Attempt extends UdpExchange {
   }
 
   start(): void {
-    if (this.protocol === "udp") this.carrier.udp.send(this);
+    if (this.protocol === "udp") this.path.udp.send(this);
     else this.#askOverTcp().catch((error: Error) => this.fail(error));
   }
 
   encode(datagram: Uint8Array): number {
     writeU16(this.#nonce, 0, this.tag);
-    return this.carrier.path.writeDatagram(datagram, this.#seal());
+    return this.path.writeDatagram(datagram, this.#seal());
   }
 
   accept(packet: Uint8Array): boolean {
@@ -70,11 +70,13 @@ export class Attempt extends UdpExchange {
   }
 
   async #askOverTcp(): Promise<void> {
-    const { path, connections } = this.carrier;
+    const { connections } = this.path;
     if (connections.size >= MAX_CONNECTIONS) throw new Error("too many TCP connections are open");
     const connection = (this.#connection = new AbortController());
     connections.add(connection);
-    const packet = await path.askOverTcp(this.#seal(), connection.signal).finally(() => connections.delete(connection));
+    const packet = await this.path
+      .askOverTcp(this.#seal(), connection.signal)
+      .finally(() => connections.delete(connection));
     if (this.isOpen && !this.accept(packet)) throw new Error("the reply over TCP does not answer the query");
   }
 }

@@ -3,7 +3,8 @@ import type { Clock } from "../../system/clock.ts";
 import { isTruncated } from "../../wire/header.ts";
 import type { Exchange, Pending } from "../transport.ts";
 import { Attempt, MAX_CONNECTIONS, type Sender } from "./attempt.ts";
-import type { Carrier, PathSelector } from "./path-selector.ts";
+import type { PathSelector } from "./path-selector.ts";
+import type { Path } from "./path.ts";
 import type { SessionManager, SessionWaiter } from "./session-manager.ts";
 import { LEAST_UDP_BYTES, type Padding, UNFRAGMENTED_BYTES } from "./padding.ts";
 import type { Sealer, Session } from "./session.ts";
@@ -56,7 +57,7 @@ export class DnsCryptExchange implements Pending, Sender, SessionWaiter {
     const { current } = paths;
     const now = clock.now();
     const other = paths.spare(now) ?? current;
-    const { tcpOnly, isRelayed } = current.path;
+    const { tcpOnly, isRelayed } = current;
     // TCP loses nothing, but a relay goes on over UDP.
     if ((!this.#wasRepeated || isRelayed) && current.connections.size < MAX_CONNECTIONS_TO_REPEAT)
       this.#sendTcp(tcpOnly ? other : current, now);
@@ -77,53 +78,53 @@ export class DnsCryptExchange implements Pending, Sender, SessionWaiter {
 
   onReply(attempt: Attempt, reply: Uint8Array): void {
     const { sessions, paths, padding, clock } = this.server;
-    const { carrier, protocol, sentAt, size } = attempt;
+    const { path, protocol, sentAt, size } = attempt;
     const first = this.#attempts[0];
     const now = clock.now();
-    paths.replied(carrier, sentAt, now);
+    paths.replied(path, sentAt, now);
     if (protocol === "udp") {
-      carrier.udpReplies.replied(now - sentAt);
+      path.udpReplies.replied(now - sentAt);
       padding.answered(size, reply);
     }
     if (isTruncated(reply)) {
       if (protocol === "tcp") return this.fail(new Error("the answer was truncated even over TCP"));
       if (attempt === first) padding.truncated();
-      return this.#turnToTcp(carrier, new Error("the answer needs TCP, which failed"), MAX_ATTEMPTS_IF_TRUNCATED);
+      return this.#turnToTcp(path, new Error("the answer needs TCP, which failed"), MAX_ATTEMPTS_IF_TRUNCATED);
     }
     if (this.#wasRepeated && first.isOpen && first.protocol === "udp") padding.lost(first.size, reply, now);
     this.#end();
     sessions.noteSuccess();
-    this.exchange.succeed(reply, carrier.path.relayName);
+    this.exchange.succeed(reply, path.relayName);
   }
 
-  onError({ carrier, protocol }: Attempt, error: Error): void {
-    if (protocol === "udp") return this.#turnToTcp(carrier, error);
-    if (!this.#attempts.some((each) => each.isOpen && each.carrier === carrier)) carrier.replies.suspect();
+  onError({ path, protocol }: Attempt, error: Error): void {
+    if (protocol === "udp") return this.#turnToTcp(path, error);
+    if (!this.#attempts.some((each) => each.isOpen && each.path === path)) path.replies.suspect();
     this.#failIfLast(error);
   }
 
   /** Silence may be one lost datagram on a path that blocks TCP. So UDP goes on, and its first reply ends the doubt. */
-  #sendAlong(carrier: Carrier, now: number): void {
-    if (carrier.path.tcpOnly) return this.#sendTcp(carrier, now);
-    if (!carrier.udpReplies.isOverdue(now)) return this.#sendUdp(carrier, this.server.padding.wanted(now), now);
-    this.#sendTcp(carrier, now);
-    this.#sendUdp(carrier, LEAST_UDP_BYTES, now);
+  #sendAlong(path: Path, now: number): void {
+    if (path.tcpOnly) return this.#sendTcp(path, now);
+    if (!path.udpReplies.isOverdue(now)) return this.#sendUdp(path, this.server.padding.wanted(now), now);
+    this.#sendTcp(path, now);
+    this.#sendUdp(path, LEAST_UDP_BYTES, now);
   }
 
-  #sendUdp(carrier: Carrier, wanted: number, now: number): void {
+  #sendUdp(path: Path, wanted: number, now: number): void {
     const sealer = this.#sealer(MAX_ATTEMPTS);
     if (sealer === undefined) return;
     const size = this.server.padding.udpSize(wanted, this.query, sealer.shape);
-    if (size === undefined) return this.#turnToTcp(carrier, new Error("the query needs TCP, which failed"));
-    carrier.udpReplies.sent(now, this.exchange.timeoutMs);
-    this.#launch(new Attempt(this, carrier, "udp", sealer, size, now));
+    if (size === undefined) return this.#turnToTcp(path, new Error("the query needs TCP, which failed"));
+    path.udpReplies.sent(now, this.exchange.timeoutMs);
+    this.#launch(new Attempt(this, path, "udp", sealer, size, now));
   }
 
-  #sendTcp(carrier: Carrier, now: number, maxAttempts: number = MAX_ATTEMPTS): void {
+  #sendTcp(path: Path, now: number, maxAttempts: number = MAX_ATTEMPTS): void {
     const sealer = this.#sealer(maxAttempts);
     if (sealer === undefined) return;
-    const size = this.server.padding.tcpSize(carrier.path.isRelayed, this.query, sealer.shape);
-    this.#launch(new Attempt(this, carrier, "tcp", sealer, size, now));
+    const size = this.server.padding.tcpSize(path.isRelayed, this.query, sealer.shape);
+    this.#launch(new Attempt(this, path, "tcp", sealer, size, now));
   }
 
   /** Undefined when nothing more may be sent. */
@@ -134,13 +135,13 @@ export class DnsCryptExchange implements Pending, Sender, SessionWaiter {
 
   #launch(attempt: Attempt): void {
     this.#attempts.push(attempt);
-    attempt.carrier.replies.sent(attempt.sentAt, this.exchange.timeoutMs);
+    attempt.path.replies.sent(attempt.sentAt, this.exchange.timeoutMs);
     attempt.start();
   }
 
-  #turnToTcp(carrier: Carrier, cause: Error, maxAttempts: number = MAX_ATTEMPTS): void {
-    if (!this.#attempts.some((each) => each.isOpen && each.protocol === "tcp" && each.carrier === carrier))
-      this.#sendTcp(carrier, this.server.clock.now(), maxAttempts);
+  #turnToTcp(path: Path, cause: Error, maxAttempts: number = MAX_ATTEMPTS): void {
+    if (!this.#attempts.some((each) => each.isOpen && each.protocol === "tcp" && each.path === path))
+      this.#sendTcp(path, this.server.clock.now(), maxAttempts);
     this.#failIfLast(cause);
   }
 

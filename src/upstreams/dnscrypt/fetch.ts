@@ -1,11 +1,11 @@
 /** The query for a server's certificates, which is the only one that DNSCrypt sends in the clear. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { copyOf, writeU16 } from "../../wire/bytes.ts";
-import { encodeQuery, padQuery } from "../../wire/edns.ts";
-import { Flag, Header, isTruncated } from "../../wire/header.ts";
+import { padQuery, recursiveQuery } from "../../wire/edns.ts";
+import { Header, isTruncated } from "../../wire/header.ts";
 import { nameFromText } from "../../wire/name.ts";
 import { isReplyTo } from "../../wire/records.ts";
-import { RecordClass, RecordType } from "../../wire/types.ts";
+import { RecordType } from "../../wire/types.ts";
 import { OVERDUE_SHARE } from "../net/overdue.ts";
 import { UdpPool } from "../net/udp-pool.ts";
 import { UdpExchange } from "../net/udp-socket.ts";
@@ -13,7 +13,7 @@ import type { TransportContext } from "../transport.ts";
 import { type DnsCryptCertificate, readCertificates } from "./certificate.ts";
 import { Path } from "./path.ts";
 import { Construction, loadSodium, type Sodium } from "./sodium.ts";
-import { stagger } from "./stagger.ts";
+import { stagger } from "../net/stagger.ts";
 
 /** A server truncates a reply that is larger than the query. This holds seven classic certificates, unfragmented. */
 const SMALL_QUERY_BYTES = 1152;
@@ -23,7 +23,7 @@ const MAX_HEAD_START_MS = 500;
 
 export type FetchSettings = "timeout" | "force_tcp" | "pqdnscrypt" | "anonymized_dns";
 
-export interface Offer {
+export interface FetchedCertificates {
   sodium: Sodium;
   /** Verified, but for their dates. There is at least one. */
   certificates: DnsCryptCertificate[];
@@ -36,7 +36,7 @@ export async function fetchCertificates(
   paths: Path[],
   context: TransportContext<FetchSettings>,
   closing: AbortSignal,
-): Promise<Offer> {
+): Promise<FetchedCertificates> {
   const finished = new AbortController();
   const timer = setTimeout(() => finished.abort(new Error("timed out")), context.settings.timeout);
   try {
@@ -52,8 +52,8 @@ class EmptyReply extends Error {}
 class Fetch {
   readonly #headStartMs: number;
   /** The certificates of a truncated reply, which are offered only after the whole set has had its chance. */
-  readonly #partial = Promise.withResolvers<Offer>();
-  #lastResort: Offer | undefined;
+  readonly #partial = Promise.withResolvers<FetchedCertificates>();
+  #lastResort: FetchedCertificates | undefined;
 
   constructor(
     private readonly sodium: Sodium,
@@ -63,7 +63,7 @@ class Fetch {
     this.#headStartMs = Math.min(OVERDUE_SHARE * context.settings.timeout, MAX_HEAD_START_MS);
   }
 
-  async run(paths: Path[]): Promise<Offer> {
+  async run(paths: Path[]): Promise<FetchedCertificates> {
     const { timeout, anonymized_dns } = this.context.settings;
     const eachPath = paths.map((path) => () => this.#askAlong(path));
     const attempts = [() => stagger(eachPath, this.#headStartMs / 2, this.signal)];
@@ -76,18 +76,19 @@ class Fetch {
     }
   }
 
-  #askAroundRelay({ target }: Path): Promise<Offer> {
-    const { name, log, settings } = this.context;
+  #askAroundRelay({ target }: Path): Promise<FetchedCertificates> {
+    const { name, log, settings, clock } = this.context;
     if (this.#lastResort !== undefined) return this.#partial.promise;
     log.warn(`${name}: no relay gives its certificate, so it is asked directly (direct_cert_fallback)`);
-    return this.#askAlong(new Path(target, undefined, settings.force_tcp));
+    return this.#askAlong(new Path(target, undefined, settings.force_tcp, clock));
   }
 
   /** Over UDP, in fragments only at first, and then over TCP. */
-  #askAlong(path: Path): Promise<Offer> {
+  #askAlong(path: Path): Promise<FetchedCertificates> {
     const { fragmentsBlocked } = path.target;
     const relayedBytes = fragmentsBlocked ? SMALL_QUERY_BYTES : LARGE_QUERY_BYTES;
-    const overTcp = (): Promise<Offer> => this.#ask(path, "tcp", path.isRelayed ? relayedBytes : undefined);
+    const overTcp = (): Promise<FetchedCertificates> =>
+      this.#ask(path, "tcp", path.isRelayed ? relayedBytes : undefined);
     const sizes =
       this.context.settings.pqdnscrypt && !fragmentsBlocked
         ? [LARGE_QUERY_BYTES, SMALL_QUERY_BYTES]
@@ -104,30 +105,33 @@ class Fetch {
     });
   }
 
-  async #ask(path: Path, protocol: Offer["protocol"], bytes: number | undefined): Promise<Offer> {
+  async #ask(
+    path: Path,
+    protocol: FetchedCertificates["protocol"],
+    bytes: number | undefined,
+  ): Promise<FetchedCertificates> {
     const { providerName, providerKey, fragmentsBlocked } = path.target;
-    const question = { name: nameFromText(providerName), type: RecordType.TXT, class: RecordClass.IN };
-    const query = encodeQuery(question, Flag.RecursionDesired);
+    const query = recursiveQuery(nameFromText(providerName), RecordType.TXT);
     const padded = bytes === undefined ? query : padQuery(query, bytes);
     const reply = await (protocol === "udp" ? this.#overUdp(path, padded) : this.#overTcp(path, padded));
     // Most post-quantum queries need fragments or TCP, and a relay has no TCP towards the server.
     const postQuantum = this.context.settings.pqdnscrypt && !(path.target.relays?.length && fragmentsBlocked);
     const signed = readCertificates(this.sodium, reply, providerKey);
     const certificates = signed.filter(({ construction }) => postQuantum || construction !== Construction.XWing);
-    const offer = { sodium: this.sodium, certificates, path, protocol };
+    const fetched = { sodium: this.sodium, certificates, path, protocol };
     if (isTruncated(reply)) {
-      if (certificates.length > 0) this.#keepPartial(offer);
+      if (certificates.length > 0) this.#keepPartial(fetched);
       throw new Error("the reply was truncated, and no other way brought all of it");
     }
-    if (certificates.length > 0) return offer;
+    if (certificates.length > 0) return fetched;
     if (signed.length > 0)
       throw new Error("the server offers only post-quantum ones; see pqdnscrypt and fragments_blocked");
     throw new Error("the server offers none that is signed by the stamp's key");
   }
 
-  #keepPartial(offer: Offer): void {
-    this.#lastResort = offer;
-    const settle = (): void => this.#partial.resolve(offer);
+  #keepPartial(fetched: FetchedCertificates): void {
+    this.#lastResort = fetched;
+    const settle = (): void => this.#partial.resolve(fetched);
     sleep(this.#headStartMs, undefined, { signal: this.signal }).then(settle, settle);
   }
 

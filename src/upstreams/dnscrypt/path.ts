@@ -1,9 +1,13 @@
 import { on } from "node:events";
+import type { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import { addressToBytes, type Endpoint, formatEndpoint, parseAddress } from "../../wire/address.ts";
 import { frame, FrameReader } from "../../wire/framing.ts";
+import { OverdueDetector } from "../net/overdue.ts";
 import { dialVia } from "../net/proxy.ts";
+import { UdpPool } from "../net/udp-pool.ts";
 import type { DnsCryptTarget, Relay } from "../server.ts";
+import { ResponseAt } from "./box.ts";
 
 const RELAY_MAGIC = Buffer.from("ffffffffffffffff0000", "hex");
 
@@ -15,17 +19,24 @@ export class Path {
   readonly relayName: string | undefined;
   /** Goes before each packet, to tell the relay where it is going. Replies come back bare. */
   readonly header: Uint8Array;
+  readonly udp: UdpPool;
+  readonly connections = new Set<AbortController>();
+  /** Whether it has been answering at all, and whether over UDP. */
+  readonly replies = new OverdueDetector();
+  readonly udpReplies = new OverdueDetector();
 
   constructor(
     readonly target: DnsCryptTarget,
     relay: Relay | undefined,
     forceTcp: boolean,
+    clock: Clock,
   ) {
     this.firstHop = relay ?? target.endpoint;
     this.tcpOnly = forceTcp || target.proxy !== undefined;
     this.isRelayed = relay !== undefined;
     this.relayName = relay && (relay.name ?? formatEndpoint(relay));
     this.header = relay === undefined ? new Uint8Array(0) : relayHeader(target.endpoint);
+    this.udp = new UdpPool(this.firstHop, ResponseAt.Nonce, clock);
   }
 
   /** Writes the datagram that carries `packet`, and returns its length. */

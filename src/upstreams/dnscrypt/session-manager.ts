@@ -1,7 +1,7 @@
 import { messageOf } from "../../system/errors.ts";
 import type { TransportContext } from "../transport.ts";
 import { type DnsCryptCertificate, covers, newestFirst, outOfDateError } from "./certificate.ts";
-import type { Offer } from "./fetch.ts";
+import type { FetchedCertificates } from "./fetch.ts";
 import { PostQuantumSession } from "./post-quantum.ts";
 import { ClassicSession, type Session } from "./session.ts";
 import { Construction } from "./sodium.ts";
@@ -33,7 +33,7 @@ export class SessionManager {
   #closedBy: Error | undefined;
 
   constructor(
-    private readonly fetch: () => Promise<Offer>,
+    private readonly fetch: () => Promise<FetchedCertificates>,
     private readonly context: TransportContext<SessionSettings>,
   ) {
     this.#ignoresDates = context.settings.cert_ignore_timestamp;
@@ -101,7 +101,7 @@ export class SessionManager {
     }
   }
 
-  #adopt({ sodium, certificates }: Offer): Session {
+  #adopt({ sodium, certificates }: FetchedCertificates): Session {
     const { name, settings, clock, log } = this.context;
     const certificate = this.#choose(certificates);
     if (this.#session === undefined || !Bun.deepEquals(certificate, this.#session.certificate)) {

@@ -2,7 +2,7 @@ import type { DnsCryptTarget } from "../server.ts";
 import { type Exchange, type Pending, Transport, type TransportContext } from "../transport.ts";
 import { PathSelector } from "./path-selector.ts";
 import { DnsCryptExchange, type ServerState } from "./exchange.ts";
-import { type FetchSettings, fetchCertificates, type Offer } from "./fetch.ts";
+import { type FetchSettings, fetchCertificates, type FetchedCertificates } from "./fetch.ts";
 import { type SessionSettings, SessionManager } from "./session-manager.ts";
 import { Padding } from "./padding.ts";
 
@@ -44,11 +44,11 @@ export class DnsCryptTransport extends Transport {
     this.#server.paths.close(cause);
   }
 
-  async #fetch(): Promise<Offer> {
+  async #fetch(): Promise<FetchedCertificates> {
     const { paths, clock } = this.#server;
     const startedAt = clock.now();
-    const offer = await fetchCertificates(paths.pathsToTry(), this.context, this.#closing.signal);
-    paths.prefer(offer.path, offer.protocol, clock.now() - startedAt);
-    return offer;
+    const fetched = await fetchCertificates(paths.pathsToTry(), this.context, this.#closing.signal);
+    paths.prefer(fetched.path, fetched.protocol, clock.now() - startedAt);
+    return fetched;
   }
 }

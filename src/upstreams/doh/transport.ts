@@ -1,7 +1,7 @@
 /** DNS over HTTPS (RFC 8484), over TCP. */
 import type { Connector } from "../net/pooled-connection.ts";
 import type { HttpsTarget } from "../server.ts";
-import { addressOf } from "../tls/address.ts";
+import { addressToDial } from "../tls/address.ts";
 import { dialTls } from "../tls/connect.ts";
 import type { TransportContext } from "../transport.ts";
 import { fetchCanCarry, FetchConnection } from "./fetch-connection.ts";
@@ -31,13 +31,13 @@ export class DohTransport extends HttpTransport {
       // It opens more sockets by itself.
       maxCalls: Infinity,
       open: async ({ addressIndex, closed }, timeoutMs) =>
-        new FetchConnection(target, await addressOf(target, lookup, addressIndex, timeoutMs), closed, lacksHttp2),
+        new FetchConnection(target, await addressToDial(target, lookup, addressIndex, timeoutMs), closed, lacksHttp2),
       count: (change) => void (slotsTaken += change),
     };
     this.#viaSocket = {
       maxCalls: HTTP2_STREAMS,
       open: async ({ addressIndex, closed }, timeoutMs) => {
-        const address = await addressOf(target, lookup, addressIndex, timeoutMs);
+        const address = await addressToDial(target, lookup, addressIndex, timeoutMs);
         const { openSocketConnection } = await import("./socket-connection.ts");
         return openSocketConnection(target, dialTls(target, address, log), closed);
       },

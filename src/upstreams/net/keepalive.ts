@@ -1,18 +1,15 @@
 /** Keeping a TLS or QUIC connection open between queries, which spares the next one a handshake. */
-import { encodeQuery } from "../../wire/edns.ts";
-import { Flag, HEADER_BYTES } from "../../wire/header.ts";
+import { recursiveQuery } from "../../wire/edns.ts";
+import { HEADER_BYTES } from "../../wire/header.ts";
 import { ROOT } from "../../wire/name.ts";
-import { RecordClass, RecordType } from "../../wire/types.ts";
+import { RecordType } from "../../wire/types.ts";
 
 export const KEEPALIVE_MS = 300_000;
 /** Sooner than servers and NAT boxes drop an idle connection. */
 export const PROBE_AFTER_MS = 10_000;
 export const PROBE_TIMEOUT_MS = 4000;
 /** Every resolver has this in its cache, and it says nothing about our clients. */
-export const ROOT_QUERY: Uint8Array = encodeQuery(
-  { name: ROOT, type: RecordType.NS, class: RecordClass.IN },
-  Flag.RecursionDesired,
-);
+export const ROOT_QUERY: Uint8Array = recursiveQuery(ROOT, RecordType.NS);
 
 /** Being measured with a query for the root is no reason to keep a server's connection. */
 export function isProbe(query: Uint8Array): boolean {

@@ -1,7 +1,7 @@
 /** The one rule for when a connection or a path has been quiet for too long. */
 
 /** No reply is late before this, however near its server: a resolver takes as long over many a name. */
-export const MIN_OVERDUE_MS = 300;
+const MIN_OVERDUE_MS = 300;
 const OVERDUE_ROUND_TRIPS = 1.5;
 /** Before a round trip has been measured, there may be a handshake to wait for. */
 const UNMEASURED_OVERDUE_MS = 2000;
@@ -27,21 +27,19 @@ export function overdueAfterMs(roundTripMs: number, timeoutMs: number): number {
 /** Notices that nothing has arrived since a query that is now overdue was sent. Times are by `Clock.now()`. */
 export class OverdueDetector {
   #overdueAt = Infinity;
-
-  /** A new connection starts from what the last one measured. */
-  constructor(public roundTripMs: number = 0) {}
+  #roundTripMs = 0;
 
   isOverdue(now: number): boolean {
     return now >= this.#overdueAt;
   }
 
   sent(now: number, timeoutMs: number): void {
-    if (this.#overdueAt === Infinity) this.#overdueAt = now + overdueAfterMs(this.roundTripMs, timeoutMs);
+    if (this.#overdueAt === Infinity) this.#overdueAt = now + overdueAfterMs(this.#roundTripMs, timeoutMs);
   }
 
   /** A reply came, `elapsedMs` after its query. */
   replied(elapsedMs: number): void {
-    this.roundTripMs = nextRoundTrip(this.roundTripMs, Math.max(elapsedMs, Number.MIN_VALUE));
+    this.#roundTripMs = nextRoundTrip(this.#roundTripMs, Math.max(elapsedMs, Number.MIN_VALUE));
     this.#overdueAt = Infinity;
   }
 

@@ -6,19 +6,14 @@ import type { Config } from "../../config/schema.ts";
 import type { Log } from "../../observe/log.ts";
 import type { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
-import { encodeQuery } from "../../wire/edns.ts";
-import { Flag } from "../../wire/header.ts";
-import { ROOT } from "../../wire/name.ts";
-import { RecordClass, RecordType } from "../../wire/types.ts";
 import type { LoopDetector } from "../loops.ts";
+import { ROOT_QUERY } from "../net/keepalive.ts";
 import { overdueAfterMs } from "../net/overdue.ts";
 import { Throttled } from "../transport.ts";
 import { isUsable } from "./reply.ts";
 import type { SignatureProbe } from "./signature-probe.ts";
 import { isHealthy, type Upstream } from "./upstream.ts";
 
-/** Every resolver has this in its cache, and it says nothing about our clients. */
-const PROBE = encodeQuery({ name: ROOT, type: RecordType.NS, class: RecordClass.IN }, Flag.RecursionDesired);
 /** This many failures in a row bring the next probe forward. */
 const SUSPECT_FAILURES = 3;
 /** A server that is down is probed after a second, then ever more slowly, the more so the more others there are. */
@@ -31,13 +26,10 @@ const MAX_STANDBYS = 16;
 /** No query shows that a server which strips signatures has mended, either. */
 const STRIPPING_PAUSE_MS = 30_000;
 
-export interface Watched {
+interface Watch {
   upstream: Upstream;
   /** Whether it is measured at start and from time to time. If not, it is probed only when it seems to fail. */
   routinely: boolean;
-}
-
-interface Watch extends Watched {
   probing: boolean;
   probedAt: number;
   /** Probes failed in a row. */
@@ -62,7 +54,7 @@ export class Prober {
 
   constructor(private readonly parts: ProberParts) {}
 
-  watch(watched: Watched): void {
+  watch(watched: Pick<Watch, "upstream" | "routinely">): void {
     this.#watches.push({ ...watched, probing: false, probedAt: -Infinity, failures: 0 });
   }
 
@@ -153,7 +145,7 @@ export class Prober {
     const { timeout } = this.parts.settings;
     const repeatAfterMs = Math.min(overdueAfterMs(roundTripMs, timeout), timeout / 2);
     const startedAt = performance.now();
-    const reply = await transport.exchange(PROBE, timeout, repeatAfterMs);
+    const reply = await transport.exchange(ROOT_QUERY, timeout, repeatAfterMs);
     return { ms: performance.now() - startedAt, usable: isUsable(reply) };
   }
 }

@@ -2,7 +2,7 @@
 import { PooledTransport } from "../net/pooled-transport.ts";
 import type { Connector } from "../net/pooled-connection.ts";
 import type { QuicTarget } from "../server.ts";
-import { addressOf } from "../tls/address.ts";
+import { addressToDial } from "../tls/address.ts";
 import type { TransportContext } from "../transport.ts";
 import { quicLimit } from "./limits.ts";
 
@@ -20,7 +20,7 @@ export class QuicTransport extends PooledTransport {
         const limit = quicLimit(target);
         if (limit !== undefined) throw new Error(limit);
         const { openDoqConnection } = await import("./doq-connection.ts");
-        return openDoqConnection(target, await addressOf(target, lookup, addressIndex, timeoutMs), closed);
+        return openDoqConnection(target, await addressToDial(target, lookup, addressIndex, timeoutMs), closed);
       },
     };
   }

@@ -4,7 +4,7 @@ import { type HttpCall, HttpTransport } from "../doh/http.ts";
 import { Http3Slots } from "../doh/slots.ts";
 import type { Connector } from "../net/pooled-connection.ts";
 import type { Http3Target } from "../server.ts";
-import { addressOf } from "../tls/address.ts";
+import { addressToDial } from "../tls/address.ts";
 import type { TransportContext } from "../transport.ts";
 import { http3Limit } from "./limits.ts";
 
@@ -20,7 +20,7 @@ export class Http3Transport extends HttpTransport {
       open: async ({ addressIndex, closed }, timeoutMs) => {
         const limit = http3Limit(target);
         if (limit !== undefined) throw new Error(limit);
-        const address = await addressOf(target, context.lookup, addressIndex, timeoutMs);
+        const address = await addressToDial(target, context.lookup, addressIndex, timeoutMs);
         return new Http3Connection(target, address, closed, this.#slots);
       },
     };

@@ -3,7 +3,7 @@ import type { Proxy, TlsPeer } from "../server.ts";
 import type { HostLookup } from "../transport.ts";
 
 /** The IP address to dial, or the name for a proxy to look up. Each `turn` gives a host's next address. */
-export async function addressOf(
+export async function addressToDial(
   peer: TlsPeer & { proxy?: Proxy },
   lookup: HostLookup,
   addressIndex: number,

@@ -1,7 +1,8 @@
 /** The fields of DNSSEC's records (RFC 4034, RFC 5155). */
+import { numberBytes } from "../bytes.ts";
 import { typesIn } from "../dnssec.ts";
 import { typeFromText, typeToText } from "../types.ts";
-import { countedBytes, demand, digest, type TextField, hex, mnemonic, next, numberBytes, u32 } from "./fields.ts";
+import { countedBytes, demand, digest, type TextField, hex, mnemonic, next, u32 } from "./fields.ts";
 import { expected } from "./words.ts";
 
 /** IANA's names (RFC 4034 Appendix A.1), then BIND's where they differ. */

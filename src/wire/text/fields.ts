@@ -9,9 +9,9 @@ import {
   isIPv4,
   parseAddress,
 } from "../address.ts";
-import { copyOf, joined, MalformedMessage } from "../bytes.ts";
+import { copyOf, joined, MalformedMessage, numberBytes } from "../bytes.ts";
 import { type Name, skipPlainName } from "../name.ts";
-import { stringsData } from "../rdata.ts";
+import { MAX_STRING_BYTES, stringsData } from "../rdata.ts";
 import { absolute, bytesFrom, expected, latin1, nameFrom, numberFrom, quoted, secondsFrom } from "./words.ts";
 
 export interface TextField {
@@ -26,7 +26,6 @@ export interface TextField {
 /** Thrown by `print` for data that is sound, but of a version or a kind that only the generic form can show. */
 export class NoTextForm extends Error {}
 
-const MAX_STRING_BYTES = 255; // RFC 1035 §3.3
 const MAX_U32 = 0xffff_ffff;
 
 export class DataReader {
@@ -58,12 +57,6 @@ export class DataReader {
 
 export function demand(sound: boolean): void {
   if (!sound) throw new MalformedMessage("the data does not fit its type");
-}
-
-export function numberBytes(value: number, bytes: number): Uint8Array {
-  const buffer = Buffer.alloc(bytes);
-  buffer.writeUIntBE(value, 0, bytes);
-  return buffer;
 }
 
 export function countedBytes(bytes: Uint8Array): Uint8Array {

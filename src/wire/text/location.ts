@@ -1,5 +1,6 @@
 /** The data of a LOC record (RFC 1876 §2, §3). Lengths are in centimetres, and angles in thousandths of a second. */
-import { type DataReader, demand, type TextField, next, NoTextForm, numberBytes } from "./fields.ts";
+import { numberBytes } from "../bytes.ts";
+import { type DataReader, demand, type TextField, next, NoTextForm } from "./fields.ts";
 import { expected, numberFrom } from "./words.ts";
 
 interface Axis {

@@ -1,8 +1,9 @@
 /** Fields that hold prefixes, gateways and identifiers of hosts. */
 import { IPV4_BYTES, IPV6_BYTES } from "../address.ts";
+import { numberBytes } from "../bytes.ts";
 import { ROOT } from "../name.ts";
 import { base64, countedBytes, DataReader, demand, type TextField, hex, ipv4, ipv6 } from "./fields.ts";
-import { literalName, next, NoTextForm, numberBytes, u8 } from "./fields.ts";
+import { literalName, next, NoTextForm, u8 } from "./fields.ts";
 import { expected, numberFrom } from "./words.ts";
 
 /** Groups of hex digits, as in `00-00-5e-00-53-2a`. */

@@ -1,7 +1,8 @@
 /** The `key=value` parameters of SVCB and HTTPS records (RFC 9460 §2.1, §7, §8). */
+import { numberBytes } from "../bytes.ts";
 import { ROOT } from "../name.ts";
 import { SvcKey } from "../svcb.ts";
-import { base64, countedBytes, DataReader, demand, type TextField, ipv4, ipv6, numberBytes, u16 } from "./fields.ts";
+import { base64, countedBytes, DataReader, demand, type TextField, ipv4, ipv6, u16 } from "./fields.ts";
 import { bytesFrom, expected, isQuoted, latin1, quoted } from "./words.ts";
 
 /** A value's text has one character for each byte, and is already free of quotes and escapes. */
