@@ -1,4 +1,4 @@
-/** Tells workers that another is already asking the upstreams the same question. */
+/** Tells a worker that another is already asking the upstreams the same question. */
 
 const CLAIMS = 65_536;
 const FREE = 0;
@@ -22,7 +22,7 @@ export class Claims {
 
   /**
    * If another thread has claimed this hash, returns a promise that it has finished or `timeoutMs` has passed.
-   * Otherwise the caller goes ahead, and calls `release` when done. It does so unannounced if the place is taken.
+   * Otherwise the caller asks, and then calls `release`. If another hash has the place, no claim is recorded.
    */
   claim(hash: number, timeoutMs: number): Promise<unknown> | undefined {
     const place = placeOf(hash);

@@ -2,7 +2,7 @@
 import { wordsFor } from "../wire/bytes.ts";
 import type { ExtendedError } from "../wire/edns.ts";
 
-/** A longer text is cut. It is also the mask for the length. */
+/** A longer text is cut. This is also the mask for the length. */
 const MAX_TEXT_BYTES = 0xff;
 const CODE_SHIFT = 16;
 export const MAX_ERROR_WORDS = 1 + wordsFor(MAX_TEXT_BYTES);
@@ -13,16 +13,16 @@ const recent = Array.from<ExtendedError | undefined>({ length: 256 });
 
 const printable = (char: number): number => (char >= SPACE && char <= TILDE ? char : QUESTION_MARK);
 
-/** Words from a snapshot or from Redis may hold anything, so this is made printable too. */
+/** Words from a snapshot or from Redis may hold anything, so characters are made printable on reading too. */
 const charAt = (words: Int32Array, at: number, index: number): number =>
   printable((words[at + 1 + (index >> 2)] >> (8 * (index & 3))) & 0xff);
 
-/** The place after the error at `at`. */
+/** The index of the word after the error at `at`. */
 export function skipError(words: Int32Array, at: number): number {
   return at + 1 + wordsFor(words[at] & MAX_TEXT_BYTES);
 }
 
-/** Returns the place after it. */
+/** Returns the index of the word after the error. */
 export function writeError(words: Int32Array, at: number, { code, text }: ExtendedError): number {
   const length = Math.min(text.length, MAX_TEXT_BYTES);
   words[at] = (code << CODE_SHIFT) | length;

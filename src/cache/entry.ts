@@ -38,8 +38,8 @@ export const MAX_ENTRY_WORDS =
 const draft = new Int32Array(MAX_ENTRY_WORDS);
 
 /**
- * An entry, at the start of a buffer that the next call overwrites. The TTLs that will age are those of
- * `answer.records`, which `TtlPolicy.admit` sees to.
+ * Encodes an entry at the start of a buffer that the next call overwrites. Only the TTLs in `answer.records` will age,
+ * and `TtlPolicy.admit` fills that in.
  */
 export function draftEntry(key: QueryKey, answer: Answer, seconds: number, now: number): Int32Array {
   const { length, error, records, security } = answer;
@@ -57,7 +57,7 @@ export function draftEntry(key: QueryKey, answer: Answer, seconds: number, now: 
   return draft;
 }
 
-/** The same, in memory of its own. */
+/** As `draftEntry`, but the caller may keep the result. */
 export function encodeEntry(key: QueryKey, answer: Answer, seconds: number, now: number): Int32Array {
   const entry = draftEntry(key, answer, seconds, now);
   return entry.slice(0, entry[EntryWord.Size]);
@@ -67,7 +67,6 @@ export function keyOf(entry: Int32Array): QueryKey {
   return QueryKey.at(entry, EntryWord.Key, keyWordsIn(entry[EntryWord.Contents]));
 }
 
-/** Files an entry under another upstream set. */
 export function moveToSet(entry: Int32Array, upstreamSet: number): void {
   const key = keyOf(entry);
   key.upstreamSet = upstreamSet;
@@ -92,7 +91,7 @@ function offsetsAtIn(entry: Int32Array): number {
   return contents & HAS_ERROR ? skipError(entry, messageEnd) : messageEnd;
 }
 
-/** Whether words from outside have an entry's shape. */
+/** Whether words from a snapshot or from Redis have the layout of an entry. */
 export function isSound(entry: Int32Array): boolean {
   if (entry.length <= EntryWord.Key || entry.length > MAX_ENTRY_WORDS || entry[EntryWord.Size] !== entry.length)
     return false;

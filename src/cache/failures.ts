@@ -14,7 +14,7 @@ const enum Word {
   Count,
 }
 
-/** By the hashes of their keys, and shared by all workers. It is apart from the cache, so that a failure never displaces a stale answer. */
+/** Shared by all workers, by key hash. It is kept outside the cache, so that a failure never evicts a stale answer. */
 export class Failures {
   readonly #words: Int32Array;
 
@@ -40,7 +40,7 @@ export class Failures {
     return this.#words[at + Word.Hash] === hash && this.clock.seconds() - this.#words[at + Word.FailedAt] < seconds;
   }
 
-  /** For a hash that has failed. */
+  /** Meaningful only if `failedWithin` is true. */
   wasBogus(hash: number): boolean {
     return this.#words[placeOf(hash) + Word.Bogus] === 1;
   }

@@ -24,7 +24,7 @@ export function flushWhere(store: CacheStore, matches: (name: Name, storedAt: nu
   return count;
 }
 
-/** Forgets the chain of trust below a domain, and above it too, since a link there may be the one that was broken. */
+/** Forgets the chain of trust below a domain, and above it too, since the broken link may be there. */
 export function flushLinks(links: CacheStore, domain: Name): void {
   const folded = foldName(domain);
   for (const key of links.entries().map(keyOf)) {

@@ -16,12 +16,12 @@ export function setsByOldNumber({ sets, defaultSet, isValidated }: Routing): Map
   );
 }
 
-/** What stood for the default servers in a snapshot's header. */
+/** How a format 1 snapshot's header identifies the default servers. */
 export function oldFingerprint(routing: Routing): number {
   return Bun.hash.crc32(defaultNames(routing).toSorted().join()) | 0;
 }
 
-/** What stood for them in Redis's keys. */
+/** How format 1's keys in Redis identify the default servers. */
 export function oldRedisKeyPart(routing: Routing): string {
   return Bun.hash.xxHash64(JSON.stringify(defaultNames(routing).toSorted())).toString(16);
 }

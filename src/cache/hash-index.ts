@@ -6,13 +6,13 @@ const LOCATION = 1;
 const USAGE = 2;
 const MARK = 3;
 export const SLOT_WORDS = 4;
-/** The version takes a slot's room, which makes three processor cache lines. Slots fill from the front. */
+/** The version takes one slot's room, so a bucket is three processor cache lines. Slots fill from the front. */
 const BUCKET_WORDS = (1 + WAYS) * SLOT_WORDS;
 /** With eleven ways, about one entry in a thousand then finds its bucket full. */
 const ENTRIES_PER_BUCKET = 4;
 
 export const NO_SLOT = -1;
-/** The location of an entry that is gone. Its hash stays behind, so a name that returns is known as no one-off. */
+/** The location of an evicted entry. Its hash stays (S3-FIFO's ghost queue), so a returning name skips probation. */
 export const GONE = 0;
 
 /**
@@ -32,7 +32,7 @@ const usageOf = (credits: number, hits: number, now: number): number =>
 
 const markAt = (location: number, mark: number): number => mark ^ (Math.imul(location, 0x2c1b3c6d) << 1);
 
-/** What makes a name one in use: this many hits, with never more than `seconds` between them or since. */
+/** A name is in demand after this many hits, with never more than `seconds` between them or since. */
 export interface Demand {
   hits: number;
   seconds: number;
@@ -138,7 +138,7 @@ export class CacheIndex {
     if (next !== usage) this.#words[slot + USAGE] = next;
   }
 
-  /** It also forgets the hits of a name that has been idle too long. */
+  /** Also resets the hits of a name that has been idle too long. */
   isInDemand(slot: number, { hits, seconds, now }: Demand): boolean {
     const usage = this.#words[slot + USAGE];
     if (hitsIn(usage) === 0 && hits > 0) return false;
@@ -154,7 +154,7 @@ export class CacheIndex {
     return true;
   }
 
-  /** Credits count first, then recency: a name that has just left may be worth more than an old one never asked again. */
+  /** Credits count first, then recency, so a name just evicted may outrank an old one that was never asked again. */
   #worth(slot: number, now: number): number {
     if (this.#words[slot] === 0) return -Infinity;
     const usage = this.#words[slot + USAGE];

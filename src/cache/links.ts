@@ -1,4 +1,4 @@
-/** The chain of trust, as far as any worker has followed it. It has a store of its own, which is neither saved nor shared. */
+/** The chain of trust, shared by the workers. It has a store of its own, which goes to no snapshot and not to Redis. */
 import type { Flushes } from "../dnssec/flushes.ts";
 import type { TrustLink, LinkScope, LinkStore } from "../dnssec/link.ts";
 import { Answer, Security, Source } from "../query/answer.ts";

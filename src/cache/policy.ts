@@ -1,4 +1,4 @@
-/** What the cache keeps of an upstream's answer, and what it still has when that has expired. */
+/** Decides which upstream answers are cached and for how long, and when an expired one may be served. */
 import type { Config } from "../config/schema.ts";
 import { type Answer, Security, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
@@ -30,7 +30,7 @@ export class CachePolicy {
   readonly #ttls: TtlPolicy;
   readonly #forwardedTtls: TtlPolicy;
 
-  /** `groupSets` are the upstream sets of names that are not forwarded. A prefetch has only its set to tell by. */
+  /** `groupSets` are the upstream sets of names that are not forwarded. A prefetch's TTL limits go by its set alone. */
   constructor(
     private readonly config: Config,
     private readonly groupSets: number[],
@@ -59,7 +59,7 @@ export class CachePolicy {
     if (onStored !== undefined && this.#holdsElsewhere(answer)) onStored(encodeEntry(scoped, answer, seconds, now));
   }
 
-  /** A validation that failed or was cut short may be this host's own fault, such as its clock's. */
+  /** A failed or unfinished validation may be this host's fault, such as a wrong clock, so it is not shared. */
   #holdsElsewhere({ security }: Answer): boolean {
     return !this.config.dnssec.validate || security === Security.Secure || security === Security.Insecure;
   }

@@ -57,7 +57,7 @@ export class Prefetcher {
     const scope = key.subnet;
     const subnet = scope && refreshSubnet(scope, key.isExact, settings);
     if (!sets.has(key.upstreamSet) || (scope !== undefined && subnet === undefined)) return;
-    // Asked as of its expiry, the entry that is still cached does not count as an answer.
+    // The query is dated at the entry's expiry, so that the cached entry cannot answer it.
     const query = Query.withKey(key, Math.max(this.#second, entry[EntryWord.ExpiresAt]), subnet);
     if (failures.failedWithin(query.key.hash(store.seed), FAILURE_RECHECK_SECONDS)) return;
     if (misses.refresh(query)) this.#allowance--;

@@ -70,7 +70,7 @@ export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clo
   const now = clock.seconds();
   const elapsed = Math.floor(clock.wall() / 1000) - (60 * words[Head.SavedMinutes] + words[Head.SavedSeconds]);
   for (const entry of current) {
-    // With a clock that has gone back, nobody knows their age: they count as just expired.
+    // If the clock has gone back, their age is unknown, so they count as just expired.
     store.insert(shifted(entry, elapsed >= 0 ? now - elapsed : now - Math.max(0, entry[EntryWord.ExpiresAt])), now);
   }
   return { restored: current.length, leftOut: entries.length - current.length };

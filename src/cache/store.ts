@@ -24,7 +24,7 @@ const READ_ATTEMPTS = 3;
 /** All the buckets of a cache of the default size. */
 const COUNTED_BUCKETS = 16_384;
 
-/** Reprieved entries wait here while room is made for them, which may reprieve others: it is a stack. */
+/** A stack of entries waiting to be reinserted. Making room for one may evict others that must be reinserted too. */
 const moving = new Int32Array(2 * MAX_ENTRY_WORDS);
 
 export interface CacheMemory {
@@ -141,7 +141,7 @@ export class CacheStore {
     return this.#slots.buckets;
   }
 
-  /** Expired entries count too. Hashing fills the buckets evenly, so a large cache is judged by its first ones. */
+  /** Expired entries count too. Hashing fills buckets evenly, so a large cache is estimated from its first buckets. */
   countEntries(): number {
     const counted = Math.min(this.buckets, COUNTED_BUCKETS);
     let count = 0;
@@ -220,7 +220,7 @@ export class CacheStore {
     return at;
   }
 
-  /** Unlinks, warns readers, and only then frees: in this order a thread can die after any step. */
+  /** Unlinks, advances the version, and only then frees. In this order, a thread can die after any step. */
   #evictOldest(ring: EntryRing): void {
     const at = ring.oldest();
     const hash = this.#words[at + EntryWord.Hash];

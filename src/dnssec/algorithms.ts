@@ -4,9 +4,9 @@ import { copyOf, readU16 } from "../wire/bytes.ts";
 import { type DelegationSigner, type DnsKey, Dnskey } from "../wire/dnssec.ts";
 import type { Name } from "../wire/name.ts";
 
-/** RFC 3110 §2 and RFC 5702 §2. A longer key would only be a way to waste our time. */
+/** RFC 3110 §2 and RFC 5702 §2. A longer key would let a zone use up our processor time. */
 const MAX_RSA_MODULUS_BYTES = 512;
-/** No longer exponent verifies, and the key would stay in memory. */
+/** A key with a longer exponent never verifies, and would only take up memory. */
 const MAX_RSA_EXPONENT_BYTES = 8;
 const MAX_IMPORTED_KEYS = 4096;
 

@@ -17,7 +17,7 @@ const RECORD_TYPE = /^(DS|DNSKEY|RRSIG)$/i;
 const UNTRUSTED_BY_UNBOUND = /^.*;;state=[0145]\b.*$/gm;
 const EXAMPLE = "'example.com. DS 12345 13 2 DIGEST'";
 
-/** What is easily taken for such a file, and what to do about it. */
+/** Formats that operators mistake for this one, and the advice for each. */
 const OTHER_FORMATS: [RegExp, string][] = [
   [/\0/, "it is not UTF-8 text; save it as UTF-8"],
   [/^\s*</, `it is XML; write each KeyDigest as a record: '. DS KeyTag Algorithm DigestType Digest'`],

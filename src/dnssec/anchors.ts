@@ -1,4 +1,4 @@
-/** Where chains of trust begin. */
+/** Trust anchors. */
 import { parentOf } from "../wire/ancestry.ts";
 import type { DelegationSigner, DnsKey } from "../wire/dnssec.ts";
 import { Labels } from "../wire/labels.ts";
@@ -35,7 +35,7 @@ export function signerOf(zone: Name, key: DnsKey, digestType: DigestType = Diges
 /** Equal only for two resolvers that accept the same signatures. */
 export function fingerprintOf(anchors: Anchor[], allowSha1: boolean): string {
   const all = new Anchors(anchors);
-  // One that a later one replaces has no effect, nor has a negative one where nothing is validated anyway.
+  // An anchor has no effect if a later one replaces it, or if it is negative and nothing above it is validated.
   const inForce = new Map(anchors.map((anchor) => [anchor.name.toHex(), anchor]))
     .values()
     .filter(({ name, signers }) => signers.length > 0 || (!sameName(name, ROOT) && all.above(parentOf(name))));

@@ -1,4 +1,4 @@
-/** A filtering upstream cannot sign its blocks. They are bogus, but another server's answer would undo them. */
+/** A filtering upstream cannot sign its blocks, so they are bogus. Asking another server would unblock the name. */
 import type { Answer } from "../query/answer.ts";
 import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
 import { Flag, Rcode } from "../wire/header.ts";
@@ -22,7 +22,9 @@ export interface UpstreamBlock {
   reply: Message;
 }
 
-/** The block that a reply which failed with `fault` may be. `filters` is what the server says of itself. */
+/**
+ * The block that a reply may be, if it failed with `fault`. `filters` is whether the server's stamp says it filters.
+ */
 export function blockIn(
   reply: Message,
   answer: Answer,
@@ -60,7 +62,7 @@ function certaintyOf(reply: Message): UpstreamBlock["certainty"] {
   return isForgedDenial(reply) || reply.answers.some(isSubstitute) ? "likely" : "possible";
 }
 
-/** A real one has its zone's SOA record, and a name that has such a record exists. */
+/** A real denial carries its zone's SOA record, and a name that owns an SOA record cannot be NXDOMAIN. */
 function isForgedDenial(reply: Message): boolean {
   const soa = reply.authorities.find(({ type }) => type === RecordType.SOA);
   if (rcodeIn(reply) !== Rcode.NxDomain) return soa === undefined && !hasData(reply);

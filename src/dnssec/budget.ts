@@ -2,7 +2,7 @@ import { OverBudget } from "./failures.ts";
 
 /** Enough for a long chain of aliases, each in a zone of its own whose keys are not yet known. */
 const MAX_VERIFICATIONS = 64;
-/** A sound zone causes one only where two of its keys have the same tag. */
+/** A correct zone causes a failed check only if two of its keys have the same tag. */
 const MAX_FAILURES = 16;
 const MAX_HASHES = 128;
 /** A reverse name in ip6.arpa has 34 labels, and each may be a zone cut. */
@@ -10,7 +10,7 @@ const MAX_QUESTIONS = 64;
 
 /** The work that one client's query may cause, in all the zones and on all the servers that it involves. */
 export class Budget {
-  /** The processor time that it has taken. */
+  /** The processor time that the query has taken. */
   spentMs = 0;
   #verifications = 0;
   #failures = 0;

@@ -14,11 +14,11 @@ const MIN_LINK_SECONDS = 5;
 const MAX_LINK_SECONDS = 86_400;
 /** RFC 4035 §4.7. */
 const BOGUS_SECONDS = 60;
-/** Names of up to this many labels are asked about before their parents are known, if the data was signed or not. */
+/** Records for names of up to this many labels are fetched before the parent zone has been validated. */
 const EARLY_LABELS_IF_SIGNED = 4;
 const EARLY_LABELS_IF_UNSIGNED = 2;
 
-/** One way down, and whose it is. */
+/** The state of one walk from a trust anchor down to a name. */
 export interface ChainWalk {
   validation: Validation;
   anchor: Anchor;
@@ -32,7 +32,7 @@ export class TrustChain {
 
   constructor(private readonly store: LinkStore) {}
 
-  /** The standing of the zone that holds a name. The name is in lower case, and at or below the anchor. */
+  /** The trust in the zone that holds a name. The name is in lower case, and at or below the anchor. */
   trustAt(name: Name, walk: ChainWalk): Trust | Promise<Trust> {
     const { validation, anchor } = walk;
     const known = this.store.get(name, validation);
@@ -48,7 +48,7 @@ export class TrustChain {
       this.#pending.set(id, { trust: own, owner: validation });
       return own;
     }
-    // Another query's budget and deadline are not this one's.
+    // If the other query runs out of budget or time, this one tries again with its own.
     return Promise.all([shared.trust, above]).then(
       ([trust]) => trust,
       (error: unknown) =>

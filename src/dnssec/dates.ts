@@ -1,4 +1,4 @@
-/** Judges the dates in signatures, on a host whose clock may not have been set yet. */
+/** Checks the dates in signatures, on a host whose clock may not have been set yet. */
 import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
 import type { Signature } from "../wire/dnssec.ts";
@@ -8,15 +8,15 @@ import { RecordType } from "../wire/types.ts";
 const EARLY_SHARE = 0.1;
 const MIN_EARLY_SECONDS = 3600;
 const MAX_EARLY_SECONDS = 86_400;
-/** How long a wrong clock is put up with, so that the host can find its time server. */
+/** How long dates are ignored with a wrong clock, so that the host can look up its time server. */
 const GRACE_SECONDS = 3600;
-/** Otherwise the state is the end of the grace by `Clock.seconds()`, negated once the clock is known to be right. */
+/** Any other state is the end of the grace by `Clock.seconds()`, negated once the clock is known to be right. */
 const UNTESTED = 0;
 const RIGHT_FROM_THE_START = -1;
 
 /**
- * The root zone's signatures are always current. If a true one seems out of date before any has seemed current, it is
- * the clock that is wrong. Dates are then ignored until one does seem current, once, and for an hour at most.
+ * The root zone's signatures are always current. If a verified one seems out of date before any has seemed current, the
+ * clock is wrong. Dates are then ignored until one seems current: only once, and for an hour at most.
  */
 export class SignatureDates {
   readonly #state: Int32Array;
@@ -37,7 +37,7 @@ export class SignatureDates {
     return this.clock.seconds() < this.#state[0];
   }
 
-  /** Whether they have been at any moment from this one on, which is by `Clock.seconds()`. */
+  /** Whether dates were ignored at any time since `second`, which is by `Clock.seconds()`. */
   wereIgnoredSince(second: number): boolean {
     return second < Math.abs(this.#state[0]);
   }
@@ -57,7 +57,7 @@ export class SignatureDates {
     return life < 0 || ((inception - this.#now) | 0) > tolerance;
   }
 
-  /** Tests the clock by a signature that the root zone truly made. */
+  /** Tests the clock against a verified signature of the root zone. */
   compareWithRoot(signature: Signature): void {
     const state = this.#state[0];
     if (state < 0) return;
@@ -68,7 +68,7 @@ export class SignatureDates {
     else if (signature.typeCovered !== RecordType.DNSKEY) this.#confirmClock(state);
   }
 
-  /** Does without the grace. */
+  /** Takes the clock as right, so that dates are never ignored. */
   trustClock(): void {
     this.#change(UNTESTED, RIGHT_FROM_THE_START);
   }

@@ -1,4 +1,4 @@
-/** One step down the chain of trust: the parent's word on a name, and then that zone's keys (RFC 4035 §5.2). */
+/** One step down the chain of trust: a name's DS records in the parent, and then that zone's keys (RFC 4035 §5.2). */
 import { isBelow } from "../wire/ancestry.ts";
 import {
   type DelegationSigner,
@@ -20,12 +20,12 @@ import { unproven, verifyProofs } from "./proofs.ts";
 import { findRRset, groupRecords, type RRset } from "./rrset.ts";
 import { type VerifyContext, verifyRRset, wildcardParent, type TrustedKeys } from "./signatures.ts";
 
-/** Keys that have a DS record's tag and not its digest, in all. */
+/** How many keys may match a DS record's tag but not its digest. */
 const MAX_DIGEST_FAILURES = 4;
 /** A zone in the middle of changing both its algorithm and its provider has about eight. */
 const MAX_ZONE_KEYS = 64;
 
-/** The parent vouches for these keys, and we can check them. */
+/** The parent has DS records whose algorithm and digest we support. */
 export interface SignedCut {
   kind: "signed cut";
   signers: DelegationSigner[];
@@ -50,7 +50,7 @@ export function readDelegation(
   const alias =
     answers.find((each) => each.type === RecordType.DNAME && each.records.length > 0 && isBelow(name, each.name)) ??
     findRRset(answers, name, RecordType.CNAME);
-  // An alias is not a zone cut, but a wildcard's could have been put in the place of one.
+  // An alias is not a zone cut. But an attacker could replay a wildcard alias to hide one, so that needs a proof.
   const wildcard = alias && wildcardParent(alias, verifyRRset(alias, parent, checks));
   if (alias !== undefined && wildcard === undefined) return { link: { kind: "no cut" }, ttl: alias.ttl };
   const proofs = verifyProofs(groupRecords(reply.authorities), parent, checks);
@@ -82,7 +82,7 @@ export function cutWith(all: DelegationSigner[], zone: Name, allowSha1: boolean)
   return { kind: "insecure", reason: zoneError(code, zone, cause) };
 }
 
-/** Reads the reply to `name DNSKEY`. A key that the parent vouches for must have signed the set. Throws `Bogus`. */
+/** Reads the reply to `name DNSKEY`. A key that matches a DS record must have signed the set. Throws `Bogus`. */
 export function readZoneKeys(
   reply: Message,
   name: Name,
@@ -101,7 +101,7 @@ export function readZoneKeys(
   return { link: { kind: "secure", name, keys }, ttl: rrset.ttl };
 }
 
-/** At least one. */
+/** Throws `Bogus` if no key matches. */
 function keysMatching(signers: DelegationSigner[], keys: DnsKey[], zone: Name): DnsKey[] {
   const matching = new Set<DnsKey>();
   let failures = 0;

@@ -9,7 +9,7 @@ export class Bogus extends Error {
   }
 }
 
-/** It failed for a cause that asking another server the same question would not mend, or must not. */
+/** No other server is asked: that would not help, or would undo a block. */
 export class FinalBogus extends Bogus {}
 
 /**
@@ -18,7 +18,7 @@ export class FinalBogus extends Bogus {}
  */
 export class UnprovenCut extends Bogus {}
 
-/** The query has used up its allowance. That says nothing about the zone at which it happened. */
+/** The query has used up its budget. That says nothing about the zone at which it happened. */
 export class OverBudget extends FinalBogus {
   constructor(what: string) {
     super({ code: ErrorCode.DnssecBogus, text: `validating this answer takes too many ${what}` });

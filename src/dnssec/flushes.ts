@@ -15,7 +15,6 @@ export class Flushes {
     Atomics.add(this.#count, 0, 1);
   }
 
-  /** Whether there has been one since this object was last asked. */
   happenedSinceLastCall(): boolean {
     const seen = this.#seen;
     this.#seen = Atomics.load(this.#count, 0);

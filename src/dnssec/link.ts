@@ -1,4 +1,4 @@
-/** What is known about one name on the way down from a trust anchor. */
+/** A link in the chain of trust: what is known about one name between a trust anchor and the data. */
 import type { ExtendedError } from "../wire/edns.ts";
 import type { Name } from "../wire/name.ts";
 import type { TrustedKeys } from "./signatures.ts";
@@ -26,7 +26,6 @@ export interface NoCut {
 export type Trust = SecureZone | InsecureZone | BogusZone;
 export type TrustLink = Trust | NoCut;
 
-/** A link, and for how many seconds it holds. */
 export interface LinkWithTtl<Kind = TrustLink> {
   link: Kind;
   ttl: number;

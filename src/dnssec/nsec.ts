@@ -28,7 +28,7 @@ export class NsecExistence implements Existence {
     return { closestEncloser: before.length > after.length ? before : after, optOut: false };
   }
 
-  /** A record that shows something of a name. One who keeps them in order can search by that name. */
+  /** A record that passes `shows`. A subclass with sorted records searches by the name. */
   protected find(_name: Name, shows: (record: Nsec) => boolean): Nsec | undefined {
     return this.records.find(shows);
   }

@@ -45,7 +45,7 @@ export class Nsec3Existence implements Existence {
     return undefined;
   }
 
-  /** A record that shows something of a hash. One who keeps them in order can search by that hash. */
+  /** A record that passes `shows`. A subclass with sorted records searches by the hash. */
   protected find(_hash: Uint8Array, shows: (record: Nsec3) => boolean): Nsec3 | undefined {
     return this.#records.find(shows);
   }

@@ -5,7 +5,7 @@ import type { Budget } from "./budget.ts";
 const SLICE_MS = 1;
 /** An ordinary answer takes far less. A query that has taken more waits behind those that have not. */
 const COSTLY_MS = 1;
-/** But only behind those that come this soon after it, or a steady flow of them would keep it in memory for ever. */
+/** Cheap queries overtake a costly one for only this long, or a steady flow would keep it waiting for ever. */
 const MAX_OVERTAKING_MS = 250;
 
 interface Turn {
@@ -35,7 +35,7 @@ export class Pacer {
 
   #timed<Result>(budget: Budget, work: () => Result): Result {
     const startedAt = this.clock.now();
-    // Time that went to other things makes up for it, so light work never has to wait.
+    // Time since the last piece of work is credited, so light work never has to wait.
     this.#spentMs = Math.max(0, this.#spentMs - (startedAt - this.#workedUntil));
     try {
       return work();

@@ -1,4 +1,4 @@
-/** The bogus replies to one question, and who is to blame for them: the zone, a filter, or a server that strips. */
+/** Collects the bogus replies to one question, and finds the cause: the zone, a filter, or stripped signatures. */
 import type { Answer } from "../query/answer.ts";
 import type { Message } from "../wire/message.ts";
 import { type UpstreamBlock, blockIn, matchesValidated, isUnsigned } from "./blocks.ts";
@@ -26,8 +26,8 @@ export class Rejections {
   readonly #all: Rejection[] = [];
 
   /**
-   * Blocks hold only for the client's own question. Another server's DS or DNSKEY record undoes none: it shows
-   * whether the filter's answer can be passed on as unsigned.
+   * `blocksHold` is true only for the client's own question. Fetching DS or DNSKEY records from another server unblocks
+   * nothing: it only shows whether the filter's answer can be passed on as unsigned.
    */
   constructor(
     private readonly traits: ServerTraits,
@@ -62,7 +62,7 @@ export class Rejections {
         throw new FinalBogus(block.reason);
   }
 
-  /** How the question ends without a sound reply. Only `Bogus` is held against the zone. */
+  /** The error when no reply was valid. Only `Bogus` is cached as a fault of the zone. */
   async finalError({ allReplied }: { allReplied: boolean }): Promise<Bogus | Unanswered> {
     const counted = await this.#fromNonStripping();
     if (counted.length === 0) {
@@ -76,7 +76,8 @@ export class Rejections {
       counted.find(({ block }) => block === undefined) ??
       counted[0];
     const reason = clearest.block?.reason ?? clearest.fault.reason;
-    // The server that did not reply may have had the signatures. But no stale answer may take a block's place.
+    // A silent server may have had the signatures, so the outcome is open. A block stays bogus, or a stale answer would
+    // replace it.
     const isOpen = clearest.isUnsigned && !allReplied && !(this.blocksHold && clearest.block !== undefined);
     if (isOpen) return new Unanswered(reason);
     return clearest.block === undefined ? clearest.fault : new Bogus(reason);

@@ -1,4 +1,4 @@
-/** From what validation left of a reply to the answer for one kind of client (RFC 4035 §3.2). */
+/** Builds a client's answer from a validated reply (RFC 4035 §3.2). */
 import { Answer, Security, Source } from "../query/answer.ts";
 import type { Query } from "../query/query.ts";
 import { builtAnswer } from "../query/replies.ts";
@@ -17,7 +17,7 @@ export function render(query: Query, validated: ValidatedReply, reply: Answer, m
   const shown = [...validated.authorities].filter(({ type }) => dnssecOk || type === RecordType.SOA);
   const answers = recordsOf(validated.answers, dnssecOk);
   const authorities = recordsOf(shown, dnssecOk);
-  // RFC 9824 §5: a client that gets no proof has only the code to go by.
+  // RFC 9824 §5: a client that gets no proof needs NXDOMAIN to learn that the name does not exist.
   const rcode = validated.isCompactDenial && !dnssecOk ? Rcode.NxDomain : validated.rcode;
   const flags = (message.flags & ~(Flag.AuthenticData | Flag.RcodeMask)) | (isSecure ? Flag.AuthenticData : 0) | rcode;
 

@@ -1,4 +1,4 @@
-/** Follows a reply from the question through its aliases to the data or the denial, judging each in its own zone. */
+/** Follows a reply from the question through its aliases to the data or the denial, validating each in its zone. */
 import { foldName, isBelow, isWithin, parentOf } from "../wire/ancestry.ts";
 import { copyOf, MalformedMessage } from "../wire/bytes.ts";
 import { ErrorCode, type ExtendedError } from "../wire/edns.ts";
@@ -78,7 +78,7 @@ export class ReplyValidator {
     return undefined;
   }
 
-  /** One above the name's own anchor has no say over it. */
+  /** A DNAME above the name's trust anchor is ignored. */
   #dnameAbove(name: Name): RRset | undefined {
     const { anchors } = this.validation;
     return this.#givenAnswers.find(
@@ -165,7 +165,7 @@ export class ReplyValidator {
     if (this.rcode === Rcode.YxDomain) throw bogusZone(zone.name, "YXDOMAIN came without a DNAME record");
     const deniesName = this.rcode === Rcode.NxDomain;
     let proof = deniesName ? proveNoName(existence, name) : proveNoData(existence, name, this.#type);
-    // Some servers say NXDOMAIN of an empty non-terminal. The signed proof knows better than the unsigned code.
+    // Some servers say NXDOMAIN of an empty non-terminal. The proof is signed and the code is not, so the proof wins.
     if (deniesName && proof === Proof.Missing && proveNoData(existence, name, this.#type) === Proof.Complete) {
       this.rcode = Rcode.NoError;
       proof = Proof.Complete;
@@ -176,7 +176,7 @@ export class ReplyValidator {
     this.isCompactDenial = this.rcode === Rcode.NoError && isCompactDenial(existence, name);
   }
 
-  /** `dependent` holds no longer than they do (RFC 9077 §3). */
+  /** Also limits the TTL of `dependent` to that of the proofs (RFC 9077 §3). */
   #proofsOf(zone: SecureZone, dependent: RRset | undefined): VerifiedProofs {
     const proofs = this.#proofsByZone.getOrInsertComputed(zone.name.toHex(), () =>
       verifyProofs(this.#givenAuthorities, zone, this.validation),
@@ -193,7 +193,7 @@ export class ReplyValidator {
     this.reason ??= proofs.tooCostly;
   }
 
-  /** The zone whose keys must have signed what `holder` has, or none if that is provably unsigned. */
+  /** The zone whose keys must have signed the records of `authorityName`, or none if it is provably unsigned. */
   async #secureZone(authorityName: Name, signed: RRset | undefined): Promise<SecureZone | undefined> {
     const { validation } = this;
     const anchor = validation.anchors.above(authorityName);
@@ -215,7 +215,7 @@ export function authorityNameOf(name: Name, type: number): Name {
   return type === RecordType.DS ? parentOf(name) : name;
 }
 
-/** A signer's name is only a claim. It counts if it lies between the anchor and the records. */
+/** The signer's name is not yet verified. It is used only if it lies between the anchor and the records. */
 function closestSigner({ signatures }: RRset, authorityName: Name, anchor: Name | undefined): Name | undefined {
   let closest: Name | undefined;
   for (const { signer } of signatures) {

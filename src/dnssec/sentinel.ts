@@ -13,7 +13,7 @@ import type { Anchor } from "./anchors.ts";
 const SENTINEL = /^root-key-sentinel-(is|not)-ta-(\d{5})$/i;
 const LABEL_LENGTHS = ["root-key-sentinel-is-ta-00000".length, "root-key-sentinel-not-ta-00000".length];
 
-/** It stands behind the cache, whose keys change with the anchors, and so costs a hit nothing. */
+/** Runs only on a miss, so it costs a hit nothing. Cache keys change with the anchors, so no result goes stale. */
 export class Sentinel implements Upstreams {
   readonly #trustedTags: Set<number>;
 
@@ -35,7 +35,7 @@ export class Sentinel implements Upstreams {
     this.validator.ask({ query, settle }, deadline);
   }
 
-  /** What is so, if the name is a sentinel that says otherwise (§2.2). */
+  /** The text of the error, if the name is a sentinel whose claim is false (§2.2). */
   #contradiction({ type, packet: { bytes } }: Query): string | undefined {
     const length = bytes[HEADER_BYTES];
     if (!LABEL_LENGTHS.includes(length) || (type !== RecordType.A && type !== RecordType.AAAA)) return undefined;

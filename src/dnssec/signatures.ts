@@ -21,7 +21,6 @@ export interface TrustedKeys {
   keys: DnsKey[];
 }
 
-/** What checking takes besides the records. */
 export interface VerifyContext {
   budget: Budget;
   dates: SignatureDates;
@@ -88,7 +87,7 @@ function dateFault(signature: Signature, rrset: RRset, dates: SignatureDates): E
     : zoneError(ErrorCode.SignatureNotYetValid, signer, `${subject} is not valid until ${dateOf(inception)}`);
 }
 
-/** Why there was nothing to try. */
+/** The error when no signature matched any key. */
 function unverifiable(rrset: RRset, zone: Name): ExtendedError {
   const signature = rrset.signatures.find((each) => couldCover(each, rrset, zone));
   if (signature !== undefined) {

@@ -57,7 +57,7 @@ export class Validation implements VerifyContext, LinkScope {
     this.#startedAt = parts.clock.seconds();
   }
 
-  /** Once true it stays so, since what it has relied on by then was not checked in full. */
+  /** Stays true once it is, since earlier steps may have relied on signatures with unchecked dates. */
   get ignoresDates(): boolean {
     return this.dates.wereIgnoredSince(this.#startedAt);
   }
@@ -71,14 +71,14 @@ export class Validation implements VerifyContext, LinkScope {
     return { query, reply: this.#send(query, []) };
   }
 
-  /** It goes to the same servers, without a client subnet, and passes no rule, list or filter. */
+  /** Asks the same servers, without a client subnet, and bypassing rules, lists and filters. */
   askAbout(name: Name, type: number): SentQuery {
     const query = this.query.about(name, type);
     query.key.upstreamSet = this.upstreamSet;
     return this.ask(query);
   }
 
-  /** Gives what `judge` makes of the reply. If that is bogus, another server is asked. */
+  /** Returns what `check` makes of the reply. If it throws `Bogus`, another server is asked. */
   async checkReply<Result>(
     { query, reply }: SentQuery,
     check: (message: Message, answer: Answer) => Result | Promise<Result>,
@@ -108,7 +108,7 @@ export class Validation implements VerifyContext, LinkScope {
     throw new OverBudget("questions");
   }
 
-  /** For all that verifies or hashes. */
+  /** All verifying and hashing goes through here. */
   paced<Result>(work: () => Result): Result | Promise<Result> {
     return this.parts.pacer.run(this.budget, () => {
       if (this.parts.clock.now() > this.deadline) throw new Unanswered(OUT_OF_TIME);

@@ -20,9 +20,9 @@ import type { Ranges } from "./ranges/ranges.ts";
 import { render } from "./rendering.ts";
 import { OUT_OF_TIME, Validation, type ValidationParts } from "./validation.ts";
 
-/** The exchanges end at the deadline too, and know better what went wrong. */
+/** The exchanges end at the deadline too. The margin lets their more specific error come first. */
 const DEADLINE_MARGIN_MS = 20;
-/** Soon after the clock is set, nothing is left that was let through without it. */
+/** Short, so that answers with unchecked dates expire soon after the clock is set. */
 const UNDATED_TTL = 5;
 const UNDATED = { code: ErrorCode.Other, text: "DNSSEC dates are not checked, since this host's clock is wrong" };
 
@@ -94,7 +94,7 @@ export class Validator implements Upstreams {
     return answer;
   }
 
-  /** It counts as the upstream's word, so it is cached, and no stale answer takes its place. */
+  /** Marked as an upstream's answer, so that it is cached and no stale answer replaces it. */
   #bogusAnswer(query: Query, { reason }: Bogus): Answer {
     this.parts.log.info(`${nameToText(query.key.name)} ${typeToText(query.type)} failed validation: ${reason.text}`);
     const answer = emptyAnswer(query, Rcode.ServFail, Source.Upstream, reason);
@@ -129,7 +129,7 @@ class WaitingAsker extends Timed {
   }
 }
 
-/** AD is ours alone to give. */
+/** A validating resolver does not pass on an upstream's AD bit. */
 function withoutAd(answer: Answer): Answer {
   writeU16(answer.bytes, Header.Flags, flagsOf(answer.bytes) & ~Flag.AuthenticData);
   return answer;

@@ -1,4 +1,4 @@
-/** Signatures that have been found to hold. A zone's denials repeat the same few records, whatever name is asked. */
+/** A cache of verified signatures. A zone's denials repeat the same few records, whatever name is asked. */
 import { readU32 } from "../wire/bytes.ts";
 import type { DnsKey, Signature } from "../wire/dnssec.ts";
 import { RecordType } from "../wire/types.ts";
@@ -13,7 +13,7 @@ const IN_DENIALS = new Set<number>([RecordType.SOA, RecordType.NSEC, RecordType.
 /** All that a verification depended on. Dates, and trust in the key, are no part of it and are checked anew. */
 interface Verification {
   key: Uint8Array;
-  /** It has the set's type too. */
+  /** This includes the set's type. */
   signature: Uint8Array;
   owner: Uint8Array;
   data: Uint8Array;

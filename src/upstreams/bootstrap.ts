@@ -143,7 +143,7 @@ async function firstFound(sources: Source[], host: string, families: Family[], t
     .finally(() => finished.abort());
 }
 
-/** Once one family has addresses, the other gets only `patienceMs` more: some resolvers drop AAAA queries. */
+/** Once one family has addresses, the other gets only `graceMs` more, since some resolvers drop AAAA queries. */
 async function findAll(
   source: Source,
   host: string,

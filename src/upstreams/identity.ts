@@ -30,7 +30,7 @@ function identifyServers(servers: Server[], { lb_strategy }: Config): string[] {
   return lb_strategy === "ordered" ? identities : identities.toSorted();
 }
 
-/** Who answers, how that is proved, and who it takes us for. Tuning is left out. */
+/** The server's address, how it is authenticated, and our client certificate. Tuning is left out. */
 function identify(target: Target): unknown[] {
   const way = [target.protocol, formatEndpoint(target.endpoint), "proxy" in target && target.proxy !== undefined];
   if ("providerKey" in target)

@@ -14,7 +14,7 @@ const META_TTL = 86_400;
 
 type Asking = Pick<Asker, "query" | "wantsProofs">;
 
-/** Ever plainer ways to ask, for a server that dislikes what we add. */
+/** Forms of a query, from fullest to plainest, for servers that reject our additions. */
 export const enum QueryForm {
   Full,
   NoSubnet,

@@ -95,7 +95,7 @@ export class Routes {
       Array.isArray(step) ? step.flatMap((name) => servers.get(name) ?? []) : step,
     );
     let set = numberOfSet(resolved, role, this.config, this.trust);
-    // The same servers under other names are counted and logged under those, so they take the next number.
+    // The same servers under other names need a set of their own, for metrics and logs. It takes the next number.
     while (sets.has(set) && !Bun.deepEquals(sets.get(set), steps)) set = (set + 2) | 0;
     sets.set(set, steps);
     if (role !== "forwarded") this.routing.generalSets.add(set);
@@ -112,7 +112,7 @@ export class Routes {
       if (items.length === 0) throw new Error("expected a domain and its servers, such as 'lan 192.168.1.1'");
       const domain = domainFrom(written);
       const set = this.#setOf(items, sameName(domain, ROOT) ? "general" : "forwarded", dirname(file));
-      // The first line that matches wins. Without those that can never win, that is also the closest.
+      // The first matching line wins. Dropping lines that can never win makes that the closest match too.
       const covering = earlier.closest(new Labels().read(domain));
       if (covering !== undefined) {
         this.problems.warnings.push(`${at}: never applies, since '${covering}' comes first; move it above that line`);

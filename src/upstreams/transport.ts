@@ -4,23 +4,23 @@ import type { Clock } from "../system/clock.ts";
 import { copyOf } from "../wire/bytes.ts";
 import { withQuestion } from "../wire/records.ts";
 
-/** One query to one server, and who hears how it ends. At most one of its methods is called, perhaps at once. */
+/** One query to one server, and the callbacks for its end. At most one is called, perhaps at once. */
 export interface Exchange {
   /** From `encodeQuery`. Nobody changes it. */
   readonly query: Uint8Array;
   /** How long the caller means to wait. The caller keeps the time, and cancels. */
   readonly timeoutMs: number;
-  /** A whole reply that has passed `isReplyTo`, but for its ID. It is lent: the caller may edit it, and not keep it. */
+  /** A whole reply that has passed `isReplyTo`, except for its ID. The caller may edit it, but must not keep it. */
   succeed(reply: Uint8Array, relay?: string): void;
   /** With the cause in words. */
   fail(error: Error): void;
 }
 
-/** An exchange that has set out. Once it has ended, its methods do nothing. */
+/** An exchange that has been sent. Once it has ended, its methods do nothing. */
 export interface Pending {
   /** The reply is later than this server's round trips predict. Sends the query again, if that could help. */
   repeat(): void;
-  /** The caller has run out of time, and wants to hear no more. */
+  /** The caller has run out of time. No callback follows. */
   cancel(): void;
 }
 

@@ -99,7 +99,7 @@ export function appendOption(message: Uint8Array, optAt: number, code: OptionCod
   return at + data.length;
 }
 
-/** The same, for `length` bytes of padding (RFC 7830). */
+/** As `appendOption`, for `length` bytes of padding (RFC 7830). */
 export function appendPadding(message: Uint8Array, optAt: number, length: number): number {
   const at = openOption(message, optAt, OptionCode.Padding, length);
   message.fill(0, at, at + length);
@@ -142,7 +142,7 @@ export function locateOption(message: Uint8Array, optAt: number, code: OptionCod
   return NO_OPTION;
 }
 
-/** That option's data. */
+/** The data of the option that `locateOption` finds. */
 export function findOption(message: Uint8Array, optAt: number, code: OptionCode): Uint8Array | undefined {
   const at = locateOption(message, optAt, code);
   return at === NO_OPTION ? undefined : message.subarray(at + OPTION_HEADER_BYTES, skipOption(message, at));

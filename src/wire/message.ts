@@ -86,7 +86,7 @@ const labels = new Labels();
 
 class MessageWriter {
   length = HEADER_BYTES;
-  /** Where each was written, by its hash. */
+  /** The offset of each name suffix already written, by its hash. */
   readonly #suffixes = new Map<number, number>();
 
   question(question: Question): void {

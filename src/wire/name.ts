@@ -8,12 +8,12 @@ export const MAX_LABEL_BYTES = 63; // RFC 1035 §2.3.4
 export const MAX_NAME_BYTES = 255;
 export const POINTER_TAG = 0xc000; // RFC 1035 §4.1.4
 export const MAX_POINTER_TARGET = 0x3fff;
-/** A name has at most 127 labels, so no honest one needs more pointers than that. */
+/** A name has at most 127 labels, so a valid one needs no more pointers than that. */
 const MAX_POINTER_HOPS = 127;
 const POINTER_BYTE = POINTER_TAG >> 8;
 
 export const ROOT: Name = Uint8Array.of(0);
-/** What the `skip` functions return for bad input. They do not throw, since garbage must stay cheap. */
+/** What the `skip` functions return for bad input. Throwing would make a flood of garbage expensive. */
 export const MALFORMED = -1;
 
 const DOT = 0x2e;

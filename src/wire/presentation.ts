@@ -36,7 +36,7 @@ export function isValidData(type: number, data: Uint8Array): boolean {
 }
 
 /**
- * Whether stored data is safe to serve. A release took any bytes for a type that it had no layout for, so only what the
+ * Whether stored data is safe to serve. Earlier versions stored any bytes for a type without a layout, so only what the
  * resolver itself reads is checked: addresses, and the names that it follows or compresses.
  */
 export function isServableData(type: number, data: Uint8Array): boolean {

@@ -21,7 +21,7 @@ export interface ScopedSubnet extends Network {
   scopeBits: number;
 }
 
-/** The length of the prefix that holds a whole address family: the subnet that says nothing. */
+/** The length of the prefix that holds a whole address family, which is a /0 on the wire. */
 export function familyBits({ address }: Network): number {
   return isIPv4(address) ? IPV4_MAPPED_BITS : 0;
 }

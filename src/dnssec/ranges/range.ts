@@ -7,7 +7,7 @@ import { RecordType } from "../../wire/types.ts";
 import { MAX_ITERATIONS } from "../nsec3.ts";
 import type { RRset } from "../rrset.ts";
 
-/** Of a record's data and its signatures. Two by RSA-4096 keys fit. */
+/** The limit on a record's data and signatures together. Two RSA-4096 signatures fit. */
 const MAX_BYTES = 1536;
 /** A range is not used at the end of its life, so that prefetching reaches the upstream and renews it. */
 const USABLE_SHARE = 0.9;
@@ -64,7 +64,9 @@ function isMadeOnDemand({ next }: Nsec): boolean {
   return next[0] > 0 && next[next[0]] === 0;
 }
 
-/** The same for hashes (RFC 7129 Appendix B). A zone's only record leads to itself, and spans all others. */
+/**
+ * Whether an NSEC3 record was made on demand (RFC 7129 Appendix B). A zone's only record, leading to itself, is not.
+ */
 function isNarrow({ hash, nextHash }: Nsec3): boolean {
   return hash.findIndex((byte, at) => byte !== nextHash[at]) >= NARROW_HASH_PREFIX_BYTES;
 }

@@ -40,13 +40,13 @@ export class Ranges {
     const { clock } = this.parts;
     const { name } = query.key;
     const zone = this.#current().closest(validation.upstreamSet, authorityNameOf(name, type), clock.seconds());
-    // A zone has no say over a name that has another anchor, or a negative one.
+    // The ranges do not cover a name that has another anchor, or a negative one.
     if (zone === undefined || zone.anchor !== anchors.above(name)) return undefined;
     const attempt = (): Answer | undefined => synthesise(query, name, zone, budget, clock.seconds());
     return zone.hashing === undefined ? attempt() : Promise.try(() => validation.paced(attempt));
   }
 
-  /** A reply that was made for one client subnet says nothing to the others. */
+  /** A reply that is scoped to one client subnet may not hold for others, so it is not kept. */
   keep(validation: Validation, { denial, isSecure, isCompactDenial }: ValidatedReply, reply: Answer): void {
     if (denial === undefined || !isSecure || isCompactDenial || reply.scopeBits > 0) return;
     const { zone, proofs } = denial;

@@ -1,15 +1,15 @@
-/** One worker's ranges, by upstream set and zone. The zone that has gone unused the longest makes way. */
+/** One worker's ranges, by upstream set and zone. The least recently used zone is evicted. */
 import type { Name } from "../../wire/name.ts";
 import type { Anchor } from "../anchors.ts";
 import type { Range, SignedRecord } from "./range.ts";
 import { ZoneRanges } from "./zone.ts";
 
-/** Ranges and SOA records. It is several times what one zone may hold. */
+/** Counts ranges and SOA records. It is several times the limit for one zone. */
 export const MAX_RECORDS = 8192;
 const HEX_PER_BYTE = 2;
 
 /** What one validated denial adds. */
-export interface Addition {
+interface Addition {
   zone: Name;
   anchor: Anchor;
   soa: SignedRecord;
@@ -18,7 +18,7 @@ export interface Addition {
 }
 
 export class RangeTable {
-  /** In order of use. */
+  /** Least recently used first. */
   readonly #zones = new Map<string, ZoneRanges>();
   #newest: ZoneRanges | undefined = undefined;
   #size = 0;

@@ -39,7 +39,7 @@ export class ZoneRanges {
     return range !== undefined && now < range.usableUntil ? range : undefined;
   }
 
-  /** The ranges that it contradicts are from another version of the zone, and go. */
+  /** Removes the ranges that the new one contradicts, since they are from another version of the zone. */
   add(range: Range): void {
     const ranges = this.#ranges;
     let at = this.#countUpTo(range.start);
@@ -57,7 +57,7 @@ export class ZoneRanges {
     if (ranges.length > MAX_ZONE_RANGES) ranges.splice(Math.floor(Math.random() * ranges.length), 1);
   }
 
-  /** From its start to just before its end. The last range leads back to the first. */
+  /** Whether a position is at or after the start, and before the end. The last range wraps round to the first. */
   #holds({ start, end }: Range, position: Uint8Array): boolean {
     const isFromStart = this.#compare(start, position) <= 0;
     const isBeforeEnd = this.#compare(position, end) < 0;

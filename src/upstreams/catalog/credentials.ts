@@ -35,7 +35,7 @@ export function loadCredentials(catalog: Catalog, config: Config, problems: Prob
   return credentials;
 }
 
-/** What an entry trusts, and what it shows of itself. */
+/** An entry's trusted CAs and its client certificate. */
 export function credentialsFor({ name, ca }: CatalogEntry, credentials: Credentials): Pick<TlsPeer, "ca" | "identity"> {
   const { identity, extraCa } = credentials.get(name.toLowerCase()) ?? credentials.get(ANY) ?? {};
   return { identity, ca: extraCa === undefined ? ca : extraCa + (ca ?? rootCertificates.join("\n")) };

@@ -65,13 +65,13 @@ export function checkRoutes(catalog: Catalog, config: Config, problems: Problems
     if (via.length === 0) problems.error(KEY, `via is empty for '${name}'; give relay names, relay stamps or '*'`);
     for (const relay of via.filter((each) => fold(each) !== ANY)) {
       const found = lookUp(relay, catalog);
-      // A name may just have left its list, but a stamp is wrong for good.
+      // A name may have been dropped from its list, so it only warns. A bad stamp is always an error.
       if ("unusable" in found) problems[STAMP.test(relay) ? "error" : "warn"](KEY, `for '${name}': ${found.unusable}`);
     }
   }
 }
 
-/** It is an error when the likely meaning is a chosen server, which the misspelling would leave without a relay. */
+/** An error if the name looks like a misspelling of a chosen server, which would then be left without a relay. */
 function reportUnknownServer(name: string, catalog: Catalog, config: Config, problems: Problems): void {
   const servers = [...catalog.values()].filter((entry) => relaysOf(entry).length === 0);
   const near = nearestName(name, servers);

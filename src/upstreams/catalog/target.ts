@@ -60,7 +60,7 @@ function unlessLimited(target: Target & TlsPeer, limit: (peer: TlsPeer) => strin
   return refused === undefined ? target : { refused };
 }
 
-/** The upgrade is optional, so it gives way to anything that HTTP/3 could not honour. */
+/** The upgrade is optional, so it is skipped if HTTP/3 could not honour some other setting. */
 function withHttp3(target: HttpsTarget, config: Config): HttpsTarget {
   if (!config.http3 || target.proxy || tcpOnlyKeys(config).length > 0 || http3Limit(target) !== undefined)
     return target;

@@ -1,4 +1,4 @@
-/** `keepalive` and the `tls_*` settings, and a word for the servers that they cannot reach. */
+/** `keepalive` and the `tls_*` settings, and warnings about servers to which they do not apply. */
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Problems } from "../../config/problems.ts";

@@ -19,7 +19,7 @@ export type Usability =
   | { kind: "excluded" | "refused" | "unrouted"; reason: string }
   | { kind: "unlocatable"; host: string };
 
-/** An entry is one server: its first stamp that can be used. There is no verdict on an entry already in error. */
+/** An entry becomes one server, by its first usable stamp. An entry that is already in error gives `undefined`. */
 export class UsabilityCheck {
   readonly #options: TargetOptions;
   readonly #known = new Map<Variant, Usability>();

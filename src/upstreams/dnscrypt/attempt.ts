@@ -4,27 +4,20 @@ import { writeU16 } from "../../wire/bytes.ts";
 import { isReplyTo } from "../../wire/records.ts";
 import { UdpExchange } from "../net/udp-socket.ts";
 import { CLIENT_NONCE_BYTES } from "./box.ts";
+import type { DnsCryptExchange } from "./exchange.ts";
 import type { Path } from "./path.ts";
 import type { Sealer } from "./session.ts";
 
 export const MAX_CONNECTIONS = 512;
 
-/** Whom an attempt serves. At most one of its methods is called, and none after `withdraw`. */
-export interface Sender {
-  readonly query: Uint8Array;
-  /** `reply` is on loan. */
-  onReply(attempt: Attempt, reply: Uint8Array): void;
-  onError(attempt: Attempt, error: Error): void;
-}
-
-/** Over UDP, its tag starts the nonce. */
+/** Over UDP, the tag is the first two bytes of the nonce. After `withdraw`, the sender is told nothing. */
 export class Attempt extends UdpExchange {
   isOpen = true;
   readonly #nonce = new Uint8Array(CLIENT_NONCE_BYTES);
   #connection: AbortController | undefined = undefined;
 
   constructor(
-    private readonly sender: Sender,
+    private readonly sender: DnsCryptExchange,
     readonly path: Path,
     readonly protocol: "udp" | "tcp",
     private readonly sealer: Sealer,

@@ -1,7 +1,7 @@
 /**
  * Seals and opens whole packets in place, in libsodium's own memory. Its JavaScript wrappers allocate and copy each
- * argument, which adds about a quarter to the cost. Results are views of that memory, on loan until the same method
- * of any box is next called.
+ * argument, which adds about a quarter to the cost. Results are views of that memory, valid until the same method of
+ * any box is next called.
  */
 import { Construction, type Sodium } from "./sodium.ts";
 

@@ -1,11 +1,11 @@
-/** One query's way to a DNSCrypt server: which packets it is sent in, and what their fate teaches. */
+/** One query to a DNSCrypt server: its attempts over UDP and TCP, and how their outcomes tune later queries. */
 import type { Clock } from "../../system/clock.ts";
 import { isTruncated } from "../../wire/header.ts";
 import type { Exchange, Pending } from "../transport.ts";
-import { Attempt, MAX_CONNECTIONS, type Sender } from "./attempt.ts";
+import { Attempt, MAX_CONNECTIONS } from "./attempt.ts";
 import type { PathSelector } from "./path-selector.ts";
 import type { Path } from "./path.ts";
-import type { SessionManager, SessionWaiter } from "./session-manager.ts";
+import type { SessionManager } from "./session-manager.ts";
 import { LEAST_UDP_BYTES, type Padding, UNFRAGMENTED_BYTES } from "./padding.ts";
 import type { Sealer, Session } from "./session.ts";
 
@@ -13,7 +13,7 @@ import type { Sealer, Session } from "./session.ts";
 const MAX_ATTEMPTS = 5;
 /** Repeats must not use up the one attempt that can fetch a truncated answer. */
 const MAX_ATTEMPTS_IF_TRUNCATED = MAX_ATTEMPTS + 1;
-/** Slow names must leave connections for the answers that need one. */
+/** Repeats of slow queries must leave TCP connections free for truncated answers. */
 const MAX_CONNECTIONS_TO_REPEAT = MAX_CONNECTIONS / 2;
 
 /** What all the queries to one server share. */
@@ -24,7 +24,7 @@ export interface ServerState {
   readonly clock: Clock;
 }
 
-export class DnsCryptExchange implements Pending, Sender, SessionWaiter {
+export class DnsCryptExchange implements Pending {
   readonly query: Uint8Array;
   readonly #attempts: Attempt[] = [];
   /** Unset while it waits for a certificate, and again once it has ended. */
@@ -58,7 +58,7 @@ export class DnsCryptExchange implements Pending, Sender, SessionWaiter {
     const now = clock.now();
     const other = paths.spare(now) ?? current;
     const { tcpOnly, isRelayed } = current;
-    // TCP loses nothing, but a relay goes on over UDP.
+    // One TCP attempt is enough, except through a relay, which forwards over UDP and so may lose it.
     if ((!this.#wasRepeated || isRelayed) && current.connections.size < MAX_CONNECTIONS_TO_REPEAT)
       this.#sendTcp(tcpOnly ? other : current, now);
     this.#wasRepeated = true;
@@ -76,6 +76,7 @@ export class DnsCryptExchange implements Pending, Sender, SessionWaiter {
     this.exchange.fail(error);
   }
 
+  /** `reply` is valid only during this call. */
   onReply(attempt: Attempt, reply: Uint8Array): void {
     const { sessions, paths, padding, clock } = this.server;
     const { path, protocol, sentAt, size } = attempt;
@@ -103,7 +104,7 @@ export class DnsCryptExchange implements Pending, Sender, SessionWaiter {
     this.#failIfLast(error);
   }
 
-  /** Silence may be one lost datagram on a path that blocks TCP. So UDP goes on, and its first reply ends the doubt. */
+  /** When UDP is overdue, TCP is used too. UDP goes on, since TCP may be blocked and only one datagram lost. */
   #sendAlong(path: Path, now: number): void {
     if (path.tcpOnly) return this.#sendTcp(path, now);
     if (!path.udpReplies.isOverdue(now)) return this.#sendUdp(path, this.server.padding.wanted(now), now);

@@ -51,7 +51,7 @@ class EmptyReply extends Error {}
 
 class Fetch {
   readonly #headStartMs: number;
-  /** The certificates of a truncated reply, which are offered only after the whole set has had its chance. */
+  /** The certificates of a truncated reply. They are used only if the whole set does not arrive soon. */
   readonly #partial = Promise.withResolvers<FetchedCertificates>();
   #lastResort: FetchedCertificates | undefined;
 
@@ -83,7 +83,7 @@ class Fetch {
     return this.#askAlong(new Path(target, undefined, settings.force_tcp, clock));
   }
 
-  /** Over UDP, in fragments only at first, and then over TCP. */
+  /** Tries a large UDP query, which is fragmented, then a small one, and then TCP. */
   #askAlong(path: Path): Promise<FetchedCertificates> {
     const { fragmentsBlocked } = path.target;
     const relayedBytes = fragmentsBlocked ? SMALL_QUERY_BYTES : LARGE_QUERY_BYTES;

@@ -15,11 +15,11 @@ const MOST_RELAYED_BYTES = 4096;
 /** What dnsdist may add to an answer. It also covers a post-quantum server's ticket and its last block. */
 const MOST_RESPONSE_PADDING = 256;
 const SMALL_REPLIES_TO_SHRINK = 1000;
-/** One may be chance. */
+/** A single loss may be chance. */
 const LOSSES_TO_BLAME_FRAGMENTS = 2;
 const REMEMBER_LOSS_MS = 3_600_000;
 
-/** What a kind of query packet demands of its padding. */
+/** The padding rules for one kind of query packet. */
 export interface PacketShape {
   /** The bytes around the padded query. */
   overhead: number;
@@ -43,12 +43,12 @@ function sizeNear(wanted: number, query: Uint8Array, shape: PacketShape): number
   return Math.max(leastSize(query, shape), wanted - excess);
 }
 
-/** The sizes for one server, and what its replies and their absence have taught about them. */
+/** The packet sizes for one server, adjusted by its replies and losses. */
 export class Padding {
   /** Doubles when the server truncates, and halves after a long run of replies that did not need the room. */
   #size = LEAST_UDP_BYTES;
   #smallReplies = 0;
-  /** The room that a lost answer needed. */
+  /** A lower bound on the size, after an answer was lost for lack of room. */
   #floor = 0;
   #floorUntil = -Infinity;
   #largeLosses = 0;

@@ -3,11 +3,11 @@ import { randomU16 } from "../../system/random.ts";
 import type { DnsCryptTarget, Relay } from "../server.ts";
 import { Path } from "./path.ts";
 
-/** Drawn at random when a route has more. */
+/** If a route has more relays, this many are picked at random. */
 const MAX_RELAYS = 16;
 const RELAYS_PER_FETCH = 4;
 
-/** A path for each of a server's relays, or the direct one if it has none. One is in use while it answers. */
+/** A path for each of a server's relays, or the direct one if it has none. One stays in use while it answers. */
 export class PathSelector {
   current: Path;
   isClosed = false;
@@ -20,7 +20,7 @@ export class PathSelector {
     this.current = this.#all[0];
   }
 
-  /** Another relay to ask as well, if the one in use is silent. That may be the server's doing, so it stays in use. */
+  /** A second relay to ask while the current one is silent. The current one stays, since the server may be at fault. */
   spare(now: number): Path | undefined {
     return this.#all.length > 1 && this.current.replies.isOverdue(now) ? this.#nextSpare() : undefined;
   }
@@ -37,7 +37,7 @@ export class PathSelector {
     return [this.current, ...spares];
   }
 
-  /** Learns from how the certificates came. The direct fallback is not among these paths, so it is never chosen. */
+  /** Switches to the path that brought the certificates, unless it is the direct fallback. */
   prefer(path: Path, protocol: "udp" | "tcp", elapsedMs: number): void {
     if (!this.#all.includes(path)) return;
     this.current = path;

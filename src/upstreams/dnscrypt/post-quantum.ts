@@ -37,7 +37,7 @@ function keyHeader(header: Uint8Array, leastPadded: number, keyFor: KeyHeader["k
 export class PostQuantumSession implements Session {
   readonly #box: Box;
   readonly #full: KeyHeader;
-  /** A server that no longer knows a ticket says nothing. */
+  /** A server drops queries with a ticket that it no longer knows, so an overdue reply discards the ticket. */
   readonly #resumedReplies = new OverdueDetector();
   #resumed: KeyHeader | undefined;
   #ticketExpiresAt = 0;
@@ -86,7 +86,7 @@ export class PostQuantumSession implements Session {
     this.#dropTicket();
   }
 
-  /** `key` and `nonce` are those of the query that earned it. */
+  /** `key` and `nonce` are those of the query whose response carried the ticket. */
   #keepTicket({ ticket, lifetimeSeconds }: TicketGrant, key: Uint8Array, nonce: Uint8Array): void {
     const { clientMagic } = this.certificate;
     const secret = derive(key, [clientMagic, nonce], RESUME_SECRET_LABEL);

@@ -1,6 +1,7 @@
 import { messageOf } from "../../system/errors.ts";
 import type { TransportContext } from "../transport.ts";
 import { type DnsCryptCertificate, covers, newestFirst, outOfDateError } from "./certificate.ts";
+import type { DnsCryptExchange } from "./exchange.ts";
 import type { FetchedCertificates } from "./fetch.ts";
 import { PostQuantumSession } from "./post-quantum.ts";
 import { ClassicSession, type Session } from "./session.ts";
@@ -9,20 +10,14 @@ import { Construction } from "./sodium.ts";
 const FETCH_INTERVAL_MS = 1000;
 /** The pause after a failed refresh, and the shortest one as a certificate nears its end. */
 const RETRY_MS = 10_000;
-/** A server that has lost its key says nothing, so a run of failures is the only sign. */
+/** A server that has changed its key drops our queries, so a run of failures is the only sign. */
 const FAILURES_TO_REFRESH = 3;
 
 export type SessionSettings = "cert_refresh_delay" | "cert_ignore_timestamp" | "dnscrypt_ephemeral_keys";
 
-/** A query that needs a session. One of its methods is called, perhaps at once. */
-export interface SessionWaiter {
-  start(session: Session): void;
-  fail(error: Error): void;
-}
-
 /** Keeps a session with one server's current certificate. It does nothing until a session is first wanted. */
 export class SessionManager {
-  readonly #waiters = new Set<SessionWaiter>();
+  readonly #waiters = new Set<DnsCryptExchange>();
   #session: Session | undefined;
   #ignoresDates: boolean;
   #fetches = 0;
@@ -39,7 +34,8 @@ export class SessionManager {
     this.#ignoresDates = context.settings.cert_ignore_timestamp;
   }
 
-  serve(waiter: SessionWaiter): void {
+  /** Calls the waiter's `start` or its `fail`, perhaps at once. */
+  serve(waiter: DnsCryptExchange): void {
     if (this.#closedBy !== undefined) return waiter.fail(this.#closedBy);
     const session = this.#current();
     if (session !== undefined) return this.#start(waiter, session);
@@ -48,7 +44,7 @@ export class SessionManager {
     else waiter.fail(this.#lastError ?? new Error("no certificate is valid now"));
   }
 
-  forget(waiter: SessionWaiter): void {
+  forget(waiter: DnsCryptExchange): void {
     this.#waiters.delete(waiter);
   }
 
@@ -75,7 +71,7 @@ export class SessionManager {
     return covers(this.#session.certificate, this.context.clock.wall()) ? this.#session : undefined;
   }
 
-  #start(waiter: SessionWaiter, session: Session): void {
+  #start(waiter: DnsCryptExchange, session: Session): void {
     waiter.start(this.context.settings.dnscrypt_ephemeral_keys ? session.withNewKey() : session);
   }
 
@@ -134,8 +130,8 @@ export class SessionManager {
     if (this.#current() !== undefined) this.#refreshAt = clock.now() + RETRY_MS;
   }
 
-  /** Hearing of one query's end, a caller may send or cancel another. */
-  #release(action: (waiter: SessionWaiter) => void): void {
+  /** The set is copied, since a waiter's callback may send or cancel another query. */
+  #release(action: (waiter: DnsCryptExchange) => void): void {
     for (const waiter of Array.from(this.#waiters)) if (this.#waiters.delete(waiter)) action(waiter);
   }
 }

@@ -13,7 +13,7 @@ export interface Session {
   noteFailure?(): void;
 }
 
-/** `nonce` is the client's half. What these return is on loan, as from `Box`. */
+/** `nonce` is the client's half. Results are valid only until the next call, as with `Box`. */
 export interface Sealer {
   readonly shape: PacketShape;
   /** A packet of exactly `size` bytes, which must leave room for one byte of padding. */

@@ -9,9 +9,9 @@ import { authorityOf, Body, HEADERS, type HttpCall, type Method } from "./http.t
 
 /** A session closes only idle sockets, and one stays busy for a moment after its last request is aborted. */
 const SETTLE_MS = 250;
-/** Ends any socket that outlives that. One in use is probed sooner. */
+/** Closes any socket that is still open after that. A socket in use is probed sooner, and so stays. */
 const IDLE_SECONDS = 20;
-/** `fetch` tells no more than this. */
+/** `fetch` does not say which of the two causes it was. */
 const HANDSHAKE_FAILED = "the HTTP/3 handshake failed: the server is unreachable, or its certificate is not trusted";
 
 /** `fetch` hides its sockets and its handshakes, resumes sessions, and has no HTTP/2 through a proxy. */

@@ -34,7 +34,7 @@ export interface ResponseHeaders {
   get(name: "age" | "alt-svc" | "retry-after"): string | null | undefined;
 }
 
-/** What a server's responses have taught us, whichever version of HTTP they came by. */
+/** The method, `Alt-Svc` offer and pause of one server, whichever version of HTTP is used. */
 export abstract class HttpTransport extends PooledTransport {
   method: Method = "POST";
   /** Whether the server's latest `Alt-Svc` header offers HTTP/3 on the same port. */
@@ -101,7 +101,7 @@ export class HttpCall extends Call {
     return `${path}${path.includes("?") ? "&" : "?"}dns=${encoded}`;
   }
 
-  /** A pause may have begun while it waited for its turn. If so, this ends it. */
+  /** Ends the call if the server asked for a pause while the call was queued. */
   failIfPaused(): boolean {
     const { isPaused } = this.server;
     if (isPaused) this.fail(new Throttled(PAUSED));

@@ -17,10 +17,10 @@ let takenByAll = 0;
 /** The servers that have requests waiting, in the order of their turns. */
 const serversWaiting = new Set<Http3Slots>();
 
-/** One HTTP/3 server's share: no more than half of the thread's slots. */
+/** The `fetch` slots of one HTTP/3 server: no more than half of the thread's. */
 export class Http3Slots {
   readonly #threadSlots: number;
-  /** Bounded by the keeper, which limits its calls. */
+  /** Bounded by `PooledTransport`, which limits its calls. */
   readonly #waiting = new Set<() => Promise<void>>();
   #taken = 0;
 

@@ -1,4 +1,4 @@
-/** An exchange on kept connections, and each sending of its query. */
+/** A query on pooled connections. A `Call` is one sending of it, on one connection. */
 import { isTruncated } from "../../wire/header.ts";
 import { isReplyTo } from "../../wire/records.ts";
 import type { Exchange, Pending } from "../transport.ts";
@@ -7,12 +7,12 @@ import type { PooledConnection } from "./pooled-connection.ts";
 
 /** How often a query may be sent in all, when connections that worked keep closing or blocking under it. */
 export const MAX_SENDS = 8;
-/** The same, when the server turns it away unread. */
+/** The limit when the server refuses the query unread. */
 const MAX_REFUSED_SENDS = 3;
 
-/** An exchange may be out on several connections at once. The first reply wins. */
+/** A query may be waiting on several connections at once. The first reply wins. */
 export class PendingQuery implements Pending {
-  /** The newest of its calls, which leads to the others. */
+  /** The newest call. Each links to the one before it. */
   last: Call | undefined = undefined;
   sends = 0;
   isRepeated = false;
@@ -53,11 +53,11 @@ export class Call {
   readonly query: Uint8Array;
   readonly previous: Call | undefined;
   isWaiting = true;
-  /** Set by the link. The tag is random, so that it can serve as a message ID. */
+  /** Set by `PooledConnection`. The tag is random, so that it can serve as a message ID. */
   tag = 0;
   serial = 0;
   sentAt = 0;
-  /** Set by the connection, if the query can be taken back. */
+  /** Set by `ProtocolConnection`, if it can cancel the query. */
   stop: (() => void) | undefined = undefined;
 
   constructor(

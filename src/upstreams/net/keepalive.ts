@@ -8,10 +8,10 @@ export const KEEPALIVE_MS = 300_000;
 /** Sooner than servers and NAT boxes drop an idle connection. */
 export const PROBE_AFTER_MS = 10_000;
 export const PROBE_TIMEOUT_MS = 4000;
-/** Every resolver has this in its cache, and it says nothing about our clients. */
+/** The probe. Every resolver has the answer cached, and the question reveals nothing about our clients. */
 export const ROOT_QUERY: Uint8Array = recursiveQuery(ROOT, RecordType.NS);
 
-/** Being measured with a query for the root is no reason to keep a server's connection. */
+/** A probe does not count as use of the server, so it does not keep a connection open. */
 export function isProbe(query: Uint8Array): boolean {
   return query[HEADER_BYTES] === 0;
 }

@@ -1,11 +1,11 @@
 /** The one rule for when a connection or a path has been quiet for too long. */
 
-/** No reply is late before this, however near its server: a resolver takes as long over many a name. */
+/** No reply is overdue before this, however near the server, since a recursive lookup often takes this long. */
 const MIN_OVERDUE_MS = 300;
 const OVERDUE_ROUND_TRIPS = 1.5;
 /** Before a round trip has been measured, there may be a handshake to wait for. */
 const UNMEASURED_OVERDUE_MS = 2000;
-/** Under a half, so that a caller's second try already goes another way. */
+/** The share of the timeout after which a reply is overdue. Under half, so that a second try takes another way. */
 export const OVERDUE_SHARE = 0.4;
 /** How far one slow reply raises the estimate. */
 const RISE = 1.1;
@@ -43,7 +43,7 @@ export class OverdueDetector {
     this.#overdueAt = Infinity;
   }
 
-  /** For a sign of trouble other than time. */
+  /** Counts as overdue at once, such as after an error. */
   suspect(): void {
     this.#overdueAt = -Infinity;
   }

@@ -24,18 +24,17 @@ export interface Connector {
   readonly maxCalls: number;
   /** Whether a server may answer in order, so that a slow query holds up those behind it. */
   readonly mayAnswerInOrder?: boolean;
-  /** Everything that it opens must end when `link.closed` is aborted. */
+  /** Everything that it opens must end when `connection.closed` is aborted. */
   open(connection: PooledConnection, timeoutMs: number): ProtocolConnection | Promise<ProtocolConnection>;
-  /** Hears of each call that comes or goes. */
+  /** Called with 1 or -1 as each call starts or ends. */
   count?(change: number): void;
 }
 
-/** It falls due when a reply is overdue, and nothing has arrived since that query was sent. */
+/** Its timer fires when a reply is overdue, and nothing has arrived since that query was sent. */
 export class PooledConnection extends Timed {
   readonly calls = new IntMap<Call>();
-  /** Whether it has ever delivered a reply. */
   hasReplied = false;
-  /** A silent link gets no new calls, and closes with its last one, unless a reply comes first. */
+  /** A silent connection gets no new calls, and closes with its last one, unless a reply comes first. */
   isSilent = false;
   repliedAt: number;
   readonly #closer = new AbortController();
@@ -43,10 +42,9 @@ export class PooledConnection extends Timed {
   #protocol: ProtocolConnection | undefined;
   #dialMs = 0;
   #sent = 0;
-  /** The first call, once its caller has left. */
+  /** The first call, if it timed out before the connection had ever replied. */
   #abandoned: Call | undefined;
 
-  /** `turn` says which of the host's addresses to dial. */
   constructor(
     private readonly pool: PooledTransport,
     readonly connector: Connector,
@@ -95,7 +93,7 @@ export class PooledConnection extends Timed {
     }
   }
 
-  /** A connection that can tell says when its handshake is over. From then on, silence is judged sooner. */
+  /** Called when the handshake is over, by protocols that can tell. From then on, replies are overdue sooner. */
   connected(): void {
     const now = this.pool.deadlines.clock.now();
     this.#dialMs = Math.max(1, now - this.repliedAt);

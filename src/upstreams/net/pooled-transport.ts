@@ -6,21 +6,21 @@ import { Call, PendingQuery, MAX_SENDS } from "./call.ts";
 import { type Connector, PooledConnection } from "./pooled-connection.ts";
 import { isProbe, KEEPALIVE_MS, PROBE_AFTER_MS, PROBE_TIMEOUT_MS, ROOT_QUERY } from "./keepalive.ts";
 
-/** For each carrier. Repeats stop at half of it, so that they leave room for new queries. */
+/** For each connector. Repeats stop at half of this, so that they leave room for new queries. */
 const MAX_CONNECTIONS = 16;
 const MAX_CALLS = 4096;
 
 export abstract class PooledTransport extends Transport {
   readonly deadlines: Deadlines;
-  /** What its links have learnt: the round trip, or zero, and which of the host's addresses to dial. */
+  /** Shared by its connections: the round trip, or zero, and which of the host's addresses to dial. */
   roundTripMs = 0;
   addressIndex = 0;
-  /** A link that is quiet for `quietMs` is probed if the server was used within `warmMs`, and closed otherwise. */
+  /** After `idleMs`, a connection is probed if the server was used within `keepAliveMs`, and closed otherwise. */
   protected readonly idleMs: number = PROBE_AFTER_MS;
   protected readonly keepAliveMs: number = KEEPALIVE_MS;
   protected readonly closedMessage: string = "the transport is closed";
   protected calls = 0;
-  /** Oldest first. Replaced rather than changed, since links come and go while it is walked. */
+  /** Oldest first. The array is replaced, not changed, since connections open and close during a loop over it. */
   #connections: readonly PooledConnection[] = [];
   #keepAliveUntil = -Infinity;
   #isClosed = false;
@@ -30,7 +30,7 @@ export abstract class PooledTransport extends Transport {
     this.deadlines = new Deadlines(clock);
   }
 
-  /** How the next query is to travel. */
+  /** The connector for the next query. */
   protected abstract get connector(): Connector;
 
   send(exchange: Exchange): Pending {
@@ -61,7 +61,7 @@ export abstract class PooledTransport extends Transport {
     for (const connection of this.#connections) connection.lose(new Error(this.closedMessage));
   }
 
-  /** Sends a query, for the first time or again. A link that it has `alone` takes no others until it has answered. */
+  /** Sends a query, or sends it again. `alone` opens a connection that takes no others until it has answered. */
   dispatch(pending: PendingQuery, now: number = this.deadlines.clock.now(), alone: boolean = false): void {
     if (pending.isOver) return;
     const refusal = this.#isClosed ? new Error(this.closedMessage) : this.refusal(now);
@@ -74,13 +74,13 @@ export abstract class PooledTransport extends Transport {
     connection.send(pending.last, now);
   }
 
-  /** A connection loses no single query, so a repeat helps only if all of it is silent. */
+  /** A connection does not lose single queries, so a repeat helps only if the whole connection is silent. */
   repeat({ pending, connection }: Call): void {
     const now = this.deadlines.clock.now();
     if (now < connection.dueAt || pending.isRepeated || 2 * this.#connections.length >= MAX_CONNECTIONS) return;
     pending.isRepeated = true;
     this.#catchUp(now);
-    // If the link is not dead, this may be the query that has blocked it.
+    // The connection may be alive but blocked by this very query, which must then not block the next one too.
     if (pending.last?.connection === connection) this.dispatch(pending, now, connection.connector.mayAnswerInOrder);
   }
 
@@ -95,7 +95,7 @@ export abstract class PooledTransport extends Transport {
       const hasWay = this.#connections.length < MAX_CONNECTIONS || this.#ready(connection.connector) !== undefined;
       if (hasWay && call === pending.last && pending.sends < MAX_SENDS) this.dispatch(pending);
     }
-    // A probe is never slow, and nobody else repeats it.
+    // Servers have the probe's answer cached, so a late one means a dead connection. No caller would repeat it.
     for (const { query, pending } of waiting) if (connection.hasReplied && isProbe(query)) pending.repeat();
   }
 
@@ -121,13 +121,13 @@ export abstract class PooledTransport extends Transport {
     return new Error(`no reply within ${Math.round(timeoutMs)} ms`);
   }
 
-  /** The timer may be a moment late, and does not see the clock jump. */
+  /** Runs overdue timers now, since the real timer may be late and does not notice a jump of the clock. */
   #catchUp(now: number): void {
     for (const connection of this.#connections)
       if (!connection.isSilent && now >= connection.dueAt) return this.deadlines.maintain();
   }
 
-  /** The oldest link that works, so that one which was only slow is used again, and spare ones fall quiet. */
+  /** The oldest connection that works, so that one which was only slow is used again, and spare ones go idle. */
   #ready(connector: Connector): PooledConnection | undefined {
     for (const connection of this.#connections) {
       if (connection.connector === connector && !connection.isSilent && connection.isUsable && connection.hasRoom)
@@ -136,7 +136,7 @@ export abstract class PooledTransport extends Transport {
     return undefined;
   }
 
-  /** A new link, or at the limit the one with the fewest calls. */
+  /** A new connection or, at the limit, the one with the fewest calls. */
   #another(connector: Connector): PooledConnection {
     const usable = this.#connections.filter((connection) => connection.connector === connector && connection.isUsable);
     if (usable.length < MAX_CONNECTIONS) return this.#open(connector);

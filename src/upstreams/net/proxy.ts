@@ -51,7 +51,7 @@ export function dialVia(proxy: Proxy | undefined, endpoint: Endpoint): Dial {
   };
 }
 
-/** The talk with a proxy. No DNS or TLS server speaks first, so nothing that arrives during it belongs to the tunnel. */
+/** No DNS or TLS server speaks first, so nothing that arrives during the handshake belongs to the tunnel. */
 class ProxyHandshake {
   readonly #chunks: AsyncIterator<Buffer[]>;
   #unread = Buffer.alloc(0);

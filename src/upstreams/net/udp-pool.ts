@@ -34,7 +34,7 @@ export class UdpPool {
   }
 
   send(exchange: UdpExchange): void {
-    // A query that closing has failed is tried again, and nobody would close a socket that it opened.
+    // Closing fails the pending queries, and a retry of one must not open a socket that nobody would close.
     if (this.#isClosed) return exchange.fail(new Error(CLOSED));
     try {
       this.#socket().send(exchange);
@@ -67,7 +67,7 @@ export class UdpPool {
     return (this.#active[this.#slot] = new ConnectedUdpSocket(this.#server, this.tagAt, this.#open, this.clock.now()));
   }
 
-  /** A slot with no usable socket opens one at its next query, so it counts already. */
+  /** An empty slot counts as open, since its next query will open a socket. */
   #retire(socket: ConnectedUdpSocket): void {
     const vacant = ACTIVE_SOCKETS - this.#active.filter((active) => active?.isUsable).length;
     if (this.#open.size + vacant < MAX_SOCKETS) socket.retire();

@@ -20,7 +20,7 @@ export abstract class UdpExchange {
   /** Writes the datagram, marked with `tag`, and returns its length. `packet` has `MAX_DATAGRAM_BYTES`. */
   abstract encode(packet: Uint8Array): number;
 
-  /** Offers a datagram that bears the tag, on loan. False means that it is not the reply, and the wait goes on. */
+  /** Given each datagram with the tag, valid only during the call. Returns false to go on waiting. */
   abstract accept(datagram: Uint8Array): boolean;
 
   abstract fail(error: Error): void;
@@ -139,7 +139,7 @@ export class ConnectedUdpSocket implements Readable {
     this.#pending = new IntMap();
     this.#close();
     for (const exchange of unanswered) {
-      // Hearing of one failure, a caller may withdraw another exchange.
+      // An earlier exchange's callback may have withdrawn this one.
       if (exchange.socket !== this) continue;
       exchange.socket = undefined;
       exchange.fail(error);
@@ -169,7 +169,7 @@ export class ConnectedUdpSocket implements Readable {
     if (exchange?.accept(datagram) && exchange.socket === this) this.remove(exchange);
   }
 
-  /** Later, since a caller that hears of a failure may send again, into the batch that is being sent. */
+  /** Deferred, since a failure callback may send again, into the batch that is being sent. */
   #failUnlessBusy(): void {
     if (!isBusy()) queueMicrotask(this.#fail.bind(this, lastError()));
   }

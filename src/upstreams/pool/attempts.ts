@@ -56,7 +56,7 @@ export class Attempts extends Timed {
   #declines = NO_DECLINES;
   #isSettled = false;
   readonly #budgetMs: number;
-  /** Three things may fall due before the deadline: a hedge, the end of our patience, and a repeat. */
+  /** Three things may fall due before the deadline: a hedge, a failover to another server, and a repeat. */
   #hedgeAt = Infinity;
   #failoverAt = Infinity;
   #repeatAt = Infinity;
@@ -133,7 +133,7 @@ export class Attempts extends Timed {
     const { strategy, needs } = this.pool;
     const query = outgoingQuery(this.asker, needs.meta, form);
     const attempt = new Attempt(this, upstream, form, query, now, this.deadline - now);
-    // An empty array would grow by more than one.
+    // A literal holds exactly one element. Assigning into an empty array would allocate spare room.
     if (this.#attempts.length === 0) this.#attempts = [attempt];
     else this.#attempts[index] = attempt;
     health.used(now);
@@ -142,13 +142,13 @@ export class Attempts extends Timed {
     const othersLeft = this.#othersLeft(now);
     this.#failoverAt = othersLeft ? now + this.#failoverMs : Infinity;
     this.#hedgeAt = othersLeft && strategy.hedges !== undefined ? now + health.lateMs : Infinity;
-    // In a race, the others stand in for a lost packet.
+    // In a race, the other servers make up for a lost packet, so nothing is repeated.
     this.#repeatAt = othersLeft && strategy.parallel > 1 ? Infinity : now + this.#repeatMs(upstream);
     this.#schedule();
     attempt.pending = transport.send(attempt);
   }
 
-  /** A packet may have been lost. While other servers are left they are the better hope, so this happens once. */
+  /** Resends in case of packet loss. It happens only once while there are other servers left to ask. */
   #repeat(now: number): void {
     const attempt = leastFailing(this.#attempts.filter(isWaiting));
     this.#repeats++;
@@ -173,7 +173,7 @@ export class Attempts extends Timed {
     return this.#avoided.length === 0 ? this.#attempts.length < this.pool.size : this.#unasked(now).length > 0;
   }
 
-  /** An attempt that has lost goes on to its end, which tells of its server's health. */
+  /** An attempt that has lost the race runs to its end, so that its server's health is updated. */
   #schedule(): void {
     const { deadlines } = this.pool;
     if (!this.#attempts.some(isWaiting)) deadlines.clear(this);
@@ -201,13 +201,13 @@ export class Attempts extends Timed {
     health.answered(now - attempt.startedAt);
     if (attempt.form > health.formAt(now)) health.needs(attempt.form, now);
     if (this.#isSettled) return this.#schedule();
-    // One that was asked earlier and is still out has taken at least this long. Saying so now moves traffic sooner.
+    // A server that has not yet replied has taken at least this long. Recording that now moves traffic sooner.
     for (const other of this.#attempts) if (other.isWaiting) other.upstream.health.lostRace(now - other.startedAt);
     if (this.#declines.length === 0) this.#settle(answer);
     else void this.#settleAfterDeclines(attempt, answer, now);
   }
 
-  /** If it may be something that we added that the server dislikes, it is asked again without. */
+  /** If the server may have rejected one of our additions, it is asked again in a plainer form. */
   #onDecline(attempt: Attempt, answer: Answer, now: number): void {
     const { upstream } = attempt;
     attempt.isFinal = true;
@@ -220,7 +220,7 @@ export class Attempts extends Timed {
     this.#schedule();
   }
 
-  /** An answer beats a decline, unless that would undo a validating server's DNSSEC failure. */
+  /** An answer wins over another server's SERVFAIL or REFUSED, unless that was a DNSSEC validation failure. */
   async #settleAfterDeclines({ upstream, query }: Attempt, answer: Answer, now: number): Promise<void> {
     this.#isSettled = true;
     this.#schedule();
@@ -228,7 +228,7 @@ export class Attempts extends Timed {
     const validated = this.asker.wantsProofs || upstream.server.validates || flagsOf(answer.bytes) & Flag.AuthenticData;
     const timeoutMs = Math.max(MIN_ATTEMPT_MS, Math.min(this.deadline - now, this.#failoverMs));
     const bogus = validated ? undefined : await dnssecFailure(declines, query, timeoutMs);
-    // Only now is it clear that their failure was their own, and not the name's.
+    // Another server could answer, so the servers that declined were at fault, and not the name.
     if (bogus === undefined) for (const decline of declines) decline.upstream.health.sample(this.#budgetMs);
     this.#settle(bogus === undefined ? answer : failure(this.asker.query, bogus));
   }

@@ -10,14 +10,13 @@ const enum Stat {
   ProbeRtt,
   /** A running estimate of the time within which `USUAL_SHARE` of its answers come. */
   Usual,
-  /** The way there and back, without the lookups that make some answers slow. */
+  /** The network round trip, without the lookups that make some answers slow. */
   RoundTrip,
-  /** The `Form` that it needs its queries in, and until when that is believed. */
+  /** The `QueryForm` that the server needs, and when that expires. */
   Form,
   FormUntil,
   Exchanges,
   Failures,
-  /** Failures since the last reply. */
   FailuresInRow,
   Down,
   Strips,
@@ -34,11 +33,10 @@ const USUAL_STEP = 0.1;
 const LATE_MARGIN = 1.15;
 /** Past this the counts are halved, so that old failures fade. */
 const MAX_EXCHANGES = 10_000;
-/** What a server is taken for until it has been measured. */
 const UNMEASURED_RTT_MS = 400;
-/** A server that has lost its traffic to a bad spell cannot show that the spell is over. After this it is forgiven. */
+/** A server that gets no traffic cannot show that it has recovered, so its statistics are reset after this long. */
 const IDLE_MS = 60_000;
-/** After this long, a server that disliked our queries is tried with the full ones again. */
+/** After this long, a server that rejected our additions is sent full queries again. */
 const FORM_MS = 600_000;
 
 export class Health {
@@ -87,7 +85,7 @@ export class Health {
     return now < this.#stats[Stat.FormUntil] ? this.#stats[Stat.Form] : QueryForm.Full;
   }
 
-  /** It has answered in this form what it would not in a fuller one. */
+  /** Records that the server answered in this form after rejecting a fuller one. */
   needs(form: QueryForm, now: number): void {
     this.#stats[Stat.Form] = form;
     this.#stats[Stat.FormUntil] = now + FORM_MS;

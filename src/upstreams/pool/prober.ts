@@ -1,6 +1,6 @@
 /**
- * Opens and closes each server's circuit breaker. Only a probe opens it, never clients' queries: those may fail
- * for their names' sake. One worker probes on behalf of all.
+ * Opens and closes each server's circuit breaker. Only a failed probe opens it, since a client's query may fail because
+ * of the name and not the server. One worker probes on behalf of all.
  */
 import type { Config } from "../../config/schema.ts";
 import type { Log } from "../../observe/log.ts";
@@ -23,7 +23,7 @@ const MAX_PAUSE_MS_PER_SERVER = 4000;
 const STANDBY_PAUSE_MS = 30_000;
 const STANDBYS_PER_SET = 3;
 const MAX_STANDBYS = 16;
-/** No query shows that a server which strips signatures has mended, either. */
+/** A server that strips signatures gets no queries either, so only a probe shows that it has stopped. */
 const STRIPPING_PAUSE_MS = 30_000;
 
 interface Watch {
@@ -102,7 +102,7 @@ export class Prober {
     this.#running++;
     try {
       const ms = await this.#measure(watch.upstream);
-      // A server that asks for a pause is there, and has shown nothing of its speed.
+      // A server that asks for a pause is up, but its speed is unknown.
       if (ms === "throttled") health.replied();
       else health.passedProbe(ms === "declined" ? this.parts.settings.timeout : ms);
       if (isNewlyUp) health.reset(this.parts.clock.now());

@@ -72,7 +72,7 @@ function compress(answer: Answer): void {
 
 const isOpt = ({ type }: RecordSpan): boolean => type === RecordType.OPT;
 
-/** TTLs get rewritten and later records get cut, so an owner whose pointer leads into either would break then. */
+/** Whether no owner name points into a TTL or a later record. TTLs get rewritten and records get cut. */
 function ownersAreStable(reply: Uint8Array, records: RecordSpan[]): boolean {
   let stable = true;
   for (const { ttlAt } of records) writeU32(reply, ttlAt, NOT_A_NAME);
@@ -81,7 +81,7 @@ function ownersAreStable(reply: Uint8Array, records: RecordSpan[]): boolean {
   return stable;
 }
 
-/** RFC 7871 §7.3: a reply that echoes another subnet than was sent is dropped. That to a /0 may name any. */
+/** RFC 7871 §7.3: a reply that echoes another subnet than was sent is dropped. A reply to a /0 may echo any. */
 function scopeIn(echo: Uint8Array, sent: Network): number {
   if (sent.bits === familyBits(sent)) return sent.bits;
   const echoed = decodeSubnet(echo);

@@ -71,7 +71,7 @@ export class SignatureProbe {
     const { server, health } = upstream;
     const differs = (found: Signatures | undefined): boolean =>
       found !== undefined && (found !== "passes signatures on") !== health.strips;
-    // Large services lose a signature now and then, so it takes two replies to change our mind.
+    // Large services lose a signature now and then, so the state changes only if two replies agree.
     if (!differs(await this.#ask(upstream))) return;
     const found = await this.#ask(upstream);
     if (!differs(found)) return;

@@ -15,7 +15,7 @@ export interface Strategy {
   hedges?: HedgeBudget;
 }
 
-/** A stall hits the queries in flight together, so some hedges can be saved up. */
+/** A stall delays all queries in flight at once, so a burst of this many hedges is allowed. */
 const MAX_SAVED_HEDGES = 32;
 
 /** Each query earns a fraction of a hedge, so that a slow spell cannot multiply the load that caused it. */

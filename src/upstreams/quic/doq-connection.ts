@@ -89,7 +89,7 @@ class DoqConnection implements ProtocolConnection {
     // A server may close a connection at any time, such as after so many streams (RFC 9250 §5.5).
     this.#ask(call).catch((error: unknown) => {
       if (!call.isWaiting) return;
-      // The session shows it only later.
+      // `session.closing` becomes true only later.
       if (error instanceof Unanswered || hasCode(error, "ERR_QUIC_OPEN_STREAM_FAILED")) this.#isWindingDown = true;
       if (this.usable) call.fail(error);
       else call.retry(error);

@@ -11,7 +11,7 @@ const SUSPEND_MS = 30 * 60_000;
 
 export class Http3Upgrade extends Transport {
   readonly http3: Http3Transport;
-  /** Those that came by HTTP/3. */
+  /** Counts the replies that came by HTTP/3. */
   replies = 0;
   isClosed = false;
   #suspendedUntil: number;
@@ -30,7 +30,7 @@ export class Http3Upgrade extends Transport {
 
   send(exchange: Exchange): Pending {
     const { target, http2, http3 } = this;
-    // A pause holds for the server, and the side that was asked for it refuses the query.
+    // A pause applies to the whole server, so the query goes to the paused transport, which refuses it.
     if (http3.isPaused) return http3.send(exchange);
     const isWanted = target.http3 === "first" || (target.http3 === "offered" && http2.offersHttp3);
     if (isWanted && !this.#isSuspended && http3.hasRoom && !http2.isPaused) return new Http3First(this, exchange);

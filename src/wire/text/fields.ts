@@ -128,10 +128,10 @@ export const name: TextField = {
   print: (data) => absolute(data.take(skipPlainName(data.rest, 0, data.rest.length))),
 };
 
-/** One of RFC 1035's, which alone may be compressed. */
+/** A name in one of RFC 1035's types, which alone may be compressed. */
 export const compressibleName: TextField = { ...name };
 
-/** One that is never compressed, and is signed as it is written. */
+/** A name that is never compressed, and is signed as it is written. */
 export const literalName: TextField = { ...name };
 
 /** A last field that may be left out. */
