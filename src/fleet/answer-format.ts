@@ -14,7 +14,7 @@ const MAX_TEXT_LENGTH = 2 * MAX_ENTRY_WORDS * Int32Array.BYTES_PER_ELEMENT;
 
 export function encodeAnswer(entry: Int32Array, clock: Clock): string {
   const arrived = Math.floor(clock.wall()) - 1000 * (clock.seconds() - entry[EntryWord.StoredAt]);
-  // The times mean nothing on another host, and the hash would tell of this one's secret seed.
+  // The times mean nothing on another host, and the hash would reveal something of this host's secret seed.
   const portable = entry.slice().fill(0, EntryWord.Hash, EntryWord.Contents);
   return `${arrived} ${new Uint8Array(portable.buffer).toBase64()}`;
 }

@@ -8,7 +8,7 @@ const TIMEOUT_MS = 2000;
 const OPTIONS = { autoReconnect: false, enableOfflineQueue: false, connectionTimeout: TIMEOUT_MS };
 const TLS_SCHEMES = ["rediss:", "valkeys:"];
 
-/** A connection that subscribes can do nothing else, so there are two. They stand and fall together. */
+/** A connection that subscribes can do nothing else, so there are two. If either fails, both are closed. */
 interface Connections {
   commands: RedisClient;
   subscriber: RedisClient;
@@ -21,10 +21,9 @@ export interface RedisParts {
   /** A listener for each channel. */
   channels: Record<string, (message: string) => void>;
   onUp: () => void;
-  log: Log;
 }
 
-/** The way to Redis. Everything sent over it ends within the timeout. */
+/** Every command gets its reply or fails within the timeout. */
 export class RedisConnection {
   up = false;
   /** The server is a replica, as a primary is after a failover. It is still read from. */
@@ -35,7 +34,10 @@ export class RedisConnection {
   /** Without the credentials. */
   readonly #name: string;
 
-  constructor(private readonly parts: RedisParts) {
+  constructor(
+    private readonly parts: RedisParts,
+    readonly log: Log,
+  ) {
     const { host, pathname } = new URL(parts.url);
     this.#name = `Redis at ${host || pathname}`;
   }
@@ -49,7 +51,7 @@ export class RedisConnection {
     await this.#inTime(connections, this.#check(connections)).catch((error) => this.#drop(connections, error));
   }
 
-  async run<Result>(commands: (redis: RedisClient) => Promise<Result>): Promise<Result> {
+  async run<Result>(commands: (client: RedisClient) => Promise<Result>): Promise<Result> {
     const connections = this.#connections;
     if (!this.up || connections === undefined) throw new Error(`${this.#name} is down`);
     try {
@@ -60,7 +62,7 @@ export class RedisConnection {
   }
 
   async hasListeners(channel: string): Promise<boolean> {
-    const reply: unknown = await this.run((redis) => redis.send("PUBSUB", ["NUMSUB", channel]));
+    const reply: unknown = await this.run((client) => client.send("PUBSUB", ["NUMSUB", channel]));
     return !Bun.deepEquals(reply, [channel, 0]);
   }
 
@@ -76,13 +78,13 @@ export class RedisConnection {
     return new RedisClient(url, { ...OPTIONS, tls });
   }
 
-  /** A failover leaves the connections open to the old primary, so only a new one can find where the address leads. */
+  /** After a failover the connections still lead to the old primary. Only a new connection can find the new one. */
   async #check(connections: Connections): Promise<void> {
     const { commands, subscriber } = connections;
     const [readOnly] = await Promise.all([this.#isReadOnly(commands), commands.ping(), subscriber.ping()]);
     if (this.#connections !== connections) return;
-    if (readOnly && !this.readOnly) this.parts.log.warn(`${this.#name} is read-only; dynamic updates will fail`);
-    if (!readOnly && this.readOnly) this.parts.log.notice(`${this.#name} takes writes again`);
+    if (readOnly && !this.readOnly) this.log.warn(`${this.#name} is read-only; dynamic updates will fail`);
+    if (!readOnly && this.readOnly) this.log.notice(`${this.#name} takes writes again`);
     this.readOnly = readOnly;
     if (!readOnly || !(await this.#leadsToPrimary()) || this.#connections !== connections) return;
     this.#disconnect();
@@ -110,7 +112,6 @@ export class RedisConnection {
   }
 
   async #connect(): Promise<void> {
-    const { onUp, log } = this.parts;
     let connections: Connections | undefined;
     try {
       connections = { commands: this.#newClient(), subscriber: this.#newClient() };
@@ -122,8 +123,8 @@ export class RedisConnection {
     if (this.#connections !== connections) return;
     this.up = true;
     this.#lastFault = undefined;
-    log.notice(`${this.#name} is connected`);
-    onUp();
+    this.log.notice(`${this.#name} is connected`);
+    this.parts.onUp();
   }
 
   async #open(connections: Connections): Promise<void> {
@@ -150,7 +151,7 @@ export class RedisConnection {
     if (this.#connections !== connections) return;
     this.#disconnect();
     const fault = this.#describe(error);
-    if (fault !== this.#lastFault) this.parts.log.warn(`${this.#name} is down: ${fault}; dynamic updates will fail`);
+    if (fault !== this.#lastFault) this.log.warn(`${this.#name} is down: ${fault}; dynamic updates will fail`);
     this.#lastFault = fault;
   }
 

@@ -15,15 +15,14 @@ import type { UpdateRequest } from "../zones/updates/request.ts";
 import type { ZoneUpdater } from "../zones/updates/updater.ts";
 import { SharedAnswers } from "./answers.ts";
 import { RedisConnection } from "./connection.ts";
+import { reconcileOverrides, reconcilePauses } from "./decisions.ts";
 import { SharedFlushes } from "./flushes.ts";
-import { SharedOverrides } from "./overrides.ts";
-import { SharedPauses } from "./pauses.ts";
 import { StoredZone } from "./records/stored-zone.ts";
 import type { ZoneStorage } from "./records/zone.ts";
 import { SharedZones } from "./records/zones.ts";
 import { RedisValue } from "./value.ts";
 
-/** Part of every key and channel, so that instances with different formats pass each other by. */
+/** Part of every key and channel, so that instances with different formats ignore each other. */
 const FORMAT = "v1";
 const ANSWER_FORMAT = "v2";
 const ZONE_FORMAT = "v2";
@@ -41,11 +40,11 @@ export interface FleetParts {
 }
 
 export class Fleet {
-  readonly #link: RedisConnection;
+  readonly #redis: RedisConnection;
   readonly #answers: SharedAnswers;
   readonly #flushes: SharedFlushes;
-  readonly #pauses: SharedPauses;
-  readonly #overrides: SharedOverrides;
+  readonly #pauses: RedisValue;
+  readonly #overrides: RedisValue;
   readonly #zones: SharedZones;
   readonly #firstAttempt: Promise<void>;
   /** By task. */
@@ -54,44 +53,39 @@ export class Fleet {
 
   constructor(private readonly parts: FleetParts) {
     const { plan, store, zones, pauses, overrides, clock, log } = parts;
-    const { redis } = plan().config;
-    if (redis === undefined) throw new Error("a fleet needs [redis]");
-    const named = (name: string): string => `${redis.prefix}${FORMAT}:${name}`;
-    const answers = `${redis.prefix}${ANSWER_FORMAT}:answers`;
+    const settings = plan().config.redis;
+    if (settings === undefined) throw new Error("a fleet needs [redis]");
+    const named = (name: string): string => `${settings.prefix}${FORMAT}:${name}`;
+    const answers = `${settings.prefix}${ANSWER_FORMAT}:answers`;
     const channels = {
       [answers]: (message: string) => this.#answers.receive(message),
       [named("changes")]: () => void this.#reconcile(),
     };
-    const probeKey = named("probe");
-    const link = (this.#link = new RedisConnection({
-      url: redis.url,
-      probeKey,
-      channels,
-      onUp: () => this.#catchUp(),
-      log,
-    }));
-    const register = (name: string): RedisValue => new RedisValue(link, named(name), named("changes"));
-    this.#flushes = new SharedFlushes(register("flushes"), (domains) => this.#carryOutFlushes(domains), clock, log);
+    const onUp = (): void => this.#catchUp();
+    const redis = new RedisConnection({ url: settings.url, probeKey: named("probe"), channels, onUp }, log);
+    this.#redis = redis;
+    const value = (name: string): RedisValue => new RedisValue(redis, named(name), named("changes"));
+    this.#flushes = new SharedFlushes(value("flushes"), (domains) => this.#carryOutFlushes(domains), clock);
     const isFlushed = (name: Name, storedAt: number): boolean => this.#flushes.isFlushed(name, storedAt);
     const oldChannel = named("answers");
-    this.#answers = new SharedAnswers({ link, channel: answers, oldChannel, plan, store, isFlushed, clock });
-    this.#pauses = new SharedPauses(register("pauses"), pauses, log);
-    this.#overrides = new SharedOverrides(register("overrides"), overrides, log);
-    const zoneKey = (name: string): string => `${redis.prefix}${ZONE_FORMAT}:${name}`;
+    this.#answers = new SharedAnswers({ redis, channel: answers, oldChannel, plan, store, isFlushed, clock });
+    this.#pauses = value("pauses");
+    this.#overrides = value("overrides");
+    const zoneKey = (name: string): string => `${settings.prefix}${ZONE_FORMAT}:${name}`;
     const storageFor = (origin: string): ZoneStorage => ({
-      stored: new StoredZone(link, zoneKey(`zone:${origin}`), zoneKey(`journal:${origin}`), named("changes")),
-      format1: register(`zone:${origin}`),
+      stored: new StoredZone(redis, zoneKey(`zone:${origin}`), zoneKey(`journal:${origin}`), named("changes")),
+      format1: value(`zone:${origin}`),
     });
-    // Only they listen for answers of format 1.
-    const hasOldInstances = (): Promise<boolean> => link.hasListeners(oldChannel);
-    this.#zones = new SharedZones({ storageFor, hasOldInstances, updater: zones, clock, log });
+    // Only old instances listen for answers of format 1.
+    const hasOldInstances = (): Promise<boolean> => redis.hasListeners(oldChannel);
+    this.#zones = new SharedZones({ storageFor, hasOldInstances, updater: zones, clock });
     pauses.onChange = overrides.onChange = () => void this.#reconcile();
-    this.#firstAttempt = link.maintain();
+    this.#firstAttempt = redis.maintain();
   }
 
   /** Whether Redis is connected and takes writes. */
   get up(): boolean {
-    return this.#link.up && !this.#link.readOnly;
+    return this.#redis.up && !this.#redis.readOnly;
   }
 
   share(entries: Int32Array[]): void {
@@ -111,20 +105,20 @@ export class Fleet {
     this.#purge();
   }
 
-  /** Call it once a second. Announcements only make things prompt: this finds whatever they missed. */
+  /** Call it once a second. It finds any change whose announcement was missed. */
   maintain(): void {
-    void this.#link.maintain();
+    void this.#redis.maintain();
     void this.#reconcile();
-    if (this.#link.up) void this.#attempt("read answers", this.#warm());
+    if (this.#redis.up) void this.#attempt("read answers", this.#loadAnswers());
     this.#purge();
   }
 
   close(): void {
-    this.#link.close();
+    this.#redis.close();
   }
 
   #catchUp(): void {
-    this.#answers.cool();
+    this.#answers.forgetLoaded();
     this.maintain();
   }
 
@@ -139,22 +133,22 @@ export class Fleet {
     if (count > 0) log.notice(`flushed ${count} cached answers, as another instance was told to`);
   }
 
-  async #warm(): Promise<void> {
-    const count = await this.#answers.warm();
+  async #loadAnswers(): Promise<void> {
+    const count = await this.#answers.load();
     if (count > 0) this.parts.log.notice(`took ${count} cached answers from Redis`);
   }
 
   async #reconcileAll(): Promise<void> {
-    if (!this.#link.up) return;
+    if (!this.#redis.up) return;
     await Promise.all([
       this.#attempt("share flushes", this.#flushes.reconcile()),
-      this.#attempt("share pauses", this.#pauses.reconcile()),
-      this.#attempt("share overrides", this.#overrides.reconcile()),
+      this.#attempt("share pauses", reconcilePauses(this.#pauses, this.parts.pauses)),
+      this.#attempt("share overrides", reconcileOverrides(this.#overrides, this.parts.overrides)),
       this.#attempt("share dynamic records", this.#zones.reconcile()),
     ]);
   }
 
-  /** The link reports an outage itself. This is for the rest, such as a Redis that is full. */
+  /** The connection reports an outage itself. This is for the rest, such as a Redis that is full. */
   async #attempt(task: string, work: Promise<void>): Promise<void> {
     try {
       await work;

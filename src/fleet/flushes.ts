@@ -1,5 +1,4 @@
 import * as v from "valibot";
-import type { Log } from "../observe/log.ts";
 import type { Clock } from "../system/clock.ts";
 import { foldName, isWithin } from "../wire/ancestry.ts";
 import { type Name, nameFromText, nameToText } from "../wire/name.ts";
@@ -36,11 +35,10 @@ export class SharedFlushes {
   #flushes: Flush[] = [];
 
   constructor(
-    private readonly register: RedisValue,
+    private readonly value: RedisValue,
     /** Removes the answers at and below these domains for which `isFlushed` holds. */
     private readonly carryOut: (domains: Name[]) => void,
     private readonly clock: Clock,
-    private readonly log: Log,
   ) {}
 
   /** For a flush that this instance has carried out. */
@@ -56,22 +54,13 @@ export class SharedFlushes {
   }
 
   async reconcile(): Promise<void> {
-    if (await this.register.holds(encode(this.#flushes))) return;
-    const { merged } = await this.register.change((stored) => {
-      const flushes = latest([...this.#flushes, ...this.#decode(stored)]);
+    if (await this.value.holds(encode(this.#flushes))) return;
+    const { merged } = await this.value.change((stored) => {
+      const flushes = latest([...this.#flushes, ...(this.value.parse(STORED, stored) ?? [])]);
       return { merged: flushes, text: encode(flushes) ?? "[]" };
     });
-    const unsaved = merged.filter((flush) => !this.#flushes.some((known) => covers(known, flush)));
-    this.#flushes = latest([...this.#flushes, ...unsaved]);
-    if (unsaved.length > 0) this.carryOut(unsaved.map(({ name }) => name));
-  }
-
-  #decode(stored: string | undefined): Flush[] {
-    try {
-      return v.parse(STORED, stored ?? "[]");
-    } catch {
-      this.log.warn(`replacing ${this.register.key} in Redis: it is damaged`);
-      return [];
-    }
+    const unknown = merged.filter((flush) => !this.#flushes.some((known) => covers(known, flush)));
+    this.#flushes = latest([...this.#flushes, ...unknown]);
+    if (unknown.length > 0) this.carryOut(unknown.map(({ name }) => name));
   }
 }

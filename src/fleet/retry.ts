@@ -4,7 +4,7 @@ const MAX_BACKOFF_MS = 20;
 /** Another instance got in first. */
 export const CONFLICT: unique symbol = Symbol("lost");
 
-/** Repeats a compare-and-set of `key` until it is not lost. */
+/** Repeats a compare-and-set of `key` until no other instance gets in first. */
 export async function retryOnConflict<Result>(
   key: string,
   attempt: () => Promise<Result | typeof CONFLICT>,

@@ -1,4 +1,5 @@
 /** A value in Redis that changes only by compare-and-set: a hash of `digest` and `text`. */
+import * as v from "valibot";
 import type { RedisConnection } from "./connection.ts";
 import { CONFLICT, retryOnConflict } from "./retry.ts";
 
@@ -17,7 +18,7 @@ const digestOf = (text: string | undefined): string => (text === undefined ? ABS
 export class RedisValue {
   /** Each change is announced on `channel`. */
   constructor(
-    private readonly link: RedisConnection,
+    readonly redis: RedisConnection,
     readonly key: string,
     private readonly channel: string,
   ) {}
@@ -31,24 +32,34 @@ export class RedisValue {
   change<Revision extends { text: string | undefined }>(
     revise: (stored: string | undefined) => Revision,
   ): Promise<Revision> {
-    const { link, key, channel } = this;
+    const { redis, key, channel } = this;
     return retryOnConflict(key, async () => {
-      const [digest, stored] = await link.run((redis) => redis.hmget(key, ["digest", "text"]));
+      const [digest, stored] = await redis.run((client) => client.hmget(key, ["digest", "text"]));
       const revision = revise(stored ?? undefined);
       const { text } = revision;
       if (text === undefined || (text === stored && digest === digestOf(text))) return revision;
       const script = [COMPARE_AND_SET, "1", key, digest ?? ABSENT, digestOf(text), text, channel];
-      return (await link.run((redis) => redis.send("EVAL", script))) === 1 ? revision : CONFLICT;
+      return (await redis.run((client) => client.send("EVAL", script))) === 1 ? revision : CONFLICT;
     });
+  }
+
+  /** A damaged text counts as none, and the caller is to replace it. */
+  parse<Output>(schema: v.GenericSchema<string, Output>, stored: string | undefined): Output | undefined {
+    try {
+      if (stored !== undefined) return v.parse(schema, stored);
+    } catch {
+      this.redis.log.warn(`replacing ${this.key} in Redis: it is damaged`);
+    }
+    return undefined;
   }
 
   /** None if there is no value. */
   async digest(): Promise<string | undefined> {
-    return (await this.link.run((redis) => redis.hget(this.key, "digest"))) ?? undefined;
+    return (await this.redis.run((client) => client.hget(this.key, "digest"))) ?? undefined;
   }
 
   /** Does nothing if the value has changed. */
   async remove(digest: string): Promise<void> {
-    await this.link.run((redis) => redis.send("EVAL", [COMPARE_AND_DELETE, "1", this.key, digest]));
+    await this.redis.run((client) => client.send("EVAL", [COMPARE_AND_DELETE, "1", this.key, digest]));
   }
 }

@@ -4,14 +4,11 @@
  * duplicates are turned into idle sockets, and the queries and connections that wait are left for the next thread.
  */
 import { libc } from "./libc.ts";
+import { Family, SocketType } from "./sockaddr.ts";
 
-/** A socket past this many is served as usual, and is not recalled. */
+/** A socket past this many is served as usual, and is not detached. */
 const MAX_SOCKETS = 4096;
 const FREE = -1;
-
-const AF_UNIX = 1;
-const SOCK_DGRAM = 2;
-const SOCK_NONBLOCK = 0o4000;
 
 /** A descriptor belongs to whichever thread takes it out of its slot, so none is touched once its number is reused. */
 export const adoptedFds = new Int32Array(new SharedArrayBuffer(MAX_SOCKETS * Int32Array.BYTES_PER_ELEMENT)).fill(FREE);
@@ -39,9 +36,9 @@ export function forgetAdopted(): void {
   adoptedFds.fill(FREE);
 }
 
-/** Takes another thread's `adoptedFds`, once, just before it is terminated. Bun closes what they have become. */
+/** Takes another thread's `adoptedFds`, once, just before it is terminated. Bun then closes the idle sockets. */
 export function detachAdopted(theirs: Int32Array): void {
-  const idle = libc.socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+  const idle = libc.socket(Family.Unix, SocketType.Udp, 0);
   if (idle < 0) return;
   for (const slot of theirs.keys()) {
     const fd = Atomics.exchange(theirs, slot, FREE);

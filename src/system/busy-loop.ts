@@ -5,7 +5,8 @@
  */
 import { ptr } from "bun:ffi";
 import { drainMicrotasks } from "bun:jsc";
-import { libc } from "./libc.ts";
+import { CLOCK_MONOTONIC, CLOEXEC, libc } from "./libc.ts";
+import { addToEpoll } from "./poll.ts";
 
 const TURN_MS = 1;
 /** It starts when this many datagrams come within `START_MS`, and stops when half as many do, on average. */
@@ -14,15 +15,8 @@ const START_MS = 2;
 const LEAST_PER_TURN = (START_DATAGRAMS / START_MS / 2) * TURN_MS;
 const TURN_WEIGHT = 1 / 8;
 
-const CLOEXEC = 0o2000000;
-const CLOCK_MONOTONIC = 1;
-const EPOLLIN = 1;
 const MAX_EVENTS = 64;
-
-const enum Epoll {
-  Add = 1,
-  Delete = 2,
-}
+const EPOLL_CTL_DEL = 2;
 
 /** `struct epoll_event`, in 32-bit words. */
 const enum Event {
@@ -49,7 +43,7 @@ class BusyLoop {
   #epoll = -1;
   #timer = -1;
   #isInTurn = false;
-  #hasReactions = false;
+  #hasMicrotasks = false;
   #perTurn = 0;
   #counted = 0;
   #countedSince = 0;
@@ -62,7 +56,7 @@ class BusyLoop {
   unwatch(fd: number, socket: Readable): void {
     if (this.#sockets.get(fd) !== socket) return;
     this.#sockets.delete(fd);
-    if (this.#epoll >= 0) libc.epoll_ctl(this.#epoll, Epoll.Delete, fd, null);
+    if (this.#epoll >= 0) libc.epoll_ctl(this.#epoll, EPOLL_CTL_DEL, fd, null);
   }
 
   /** For each query that Bun's socket delivers. */
@@ -74,9 +68,9 @@ class BusyLoop {
     this.#countedSince = now;
   }
 
-  /** A promise has been resolved, and a client should not wait for the end of the turn to hear of it. */
+  /** A promise has been resolved, so microtasks run after this batch rather than at the end of the turn. */
   noteResolved(): void {
-    this.#hasReactions = this.#isInTurn;
+    this.#hasMicrotasks = this.#isInTurn;
   }
 
   /** Runs a task once the datagrams that have arrived are dealt with, so that it can send for all of them. */
@@ -93,7 +87,7 @@ class BusyLoop {
     if (this.#epoll >= 0) return;
     this.#epoll = libc.epoll_create1(CLOEXEC);
     this.#timer = libc.timerfd_create(CLOCK_MONOTONIC, CLOEXEC);
-    if (!this.#add(this.#timer)) return this.#stop();
+    if (!addToEpoll(this.#epoll, this.#timer)) return this.#stop();
     for (const [fd, socket] of this.#sockets) this.#takeOver(fd, socket);
     this.#perTurn = 2 * LEAST_PER_TURN;
     this.#turn();
@@ -107,11 +101,7 @@ class BusyLoop {
   }
 
   #takeOver(fd: number, socket: Readable): void {
-    if (this.#add(fd)) socket.onBusy?.(true);
-  }
-
-  #add(fd: number): boolean {
-    return libc.epoll_ctl(this.#epoll, Epoll.Add, fd, Int32Array.of(EPOLLIN, fd, 0)) === 0;
+    if (addToEpoll(this.#epoll, fd)) socket.onBusy?.(true);
   }
 
   readonly #turn = (): void => {
@@ -137,8 +127,8 @@ class BusyLoop {
         if (fd === this.#timer) isOver = true;
         else datagrams += this.#sockets.get(fd)?.readBatch() ?? 0;
       }
-      if (this.#hasReactions) drainMicrotasks();
-      this.#hasReactions = false;
+      if (this.#hasMicrotasks) drainMicrotasks();
+      this.#hasMicrotasks = false;
     }
     return datagrams;
   }

@@ -1,7 +1,6 @@
-import { libc } from "./libc.ts";
+import { CLOCK_MONOTONIC, libc } from "./libc.ts";
 
-const CLOCK_MONOTONIC = 1;
-/** The same, but it runs on while the machine is suspended. */
+/** Like `CLOCK_MONOTONIC`, but it runs on while the machine is suspended. */
 const CLOCK_BOOTTIME = 7;
 /** Two readings of the gap between those clocks differ a little even without a suspension. */
 const LEAST_SUSPENSION_MS = 100;

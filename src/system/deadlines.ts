@@ -2,7 +2,7 @@ import type { Clock } from "./clock.ts";
 
 const NOT_QUEUED = -1;
 
-/** Something that has one time at which it must act. It holds its own place in the queue, so queueing allocates nothing. */
+/** Something with one deadline. It holds its own index in the heap, so queueing allocates nothing. */
 export abstract class Timed {
   dueAt = Infinity;
   place = NOT_QUEUED;

@@ -1,8 +1,7 @@
 /** The process's open descriptors. It keeps two for itself, so it still works when no other can be had. */
 import { closeSync, openSync } from "node:fs";
-import { checked, libc } from "./libc.ts";
+import { checked, CLOEXEC, libc } from "./libc.ts";
 
-const O_CLOEXEC = 0o2000000;
 const SEEK_SET = 0;
 
 /** Offsets in `struct linux_dirent64`. */
@@ -31,14 +30,14 @@ export class Descriptors {
 
   /**
    * Another thread may close `fd` and reuse its number at any moment. `use` gets a duplicate, which stays the same
-   * file between a look at it and an act on it.
+   * file while it is inspected and then changed.
    */
   withDuplicate(fd: number, use: (duplicate: number) => void): void {
-    if (libc.dup3(fd, this.#spare, O_CLOEXEC) < 0) return;
+    if (libc.dup3(fd, this.#spare, CLOEXEC) < 0) return;
     try {
       use(this.#spare);
     } finally {
-      libc.dup3(this.#directory, this.#spare, O_CLOEXEC);
+      libc.dup3(this.#directory, this.#spare, CLOEXEC);
     }
   }
 

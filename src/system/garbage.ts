@@ -1,6 +1,6 @@
 /**
  * Collects the garbage of misses early. The runtime waits until there is about as much garbage as live memory, and it
- * counts the cache as live, so left alone it lets a stream of misses take as much again as the cache has.
+ * counts the cache as live, so a stream of misses would otherwise double the cache's memory.
  */
 import { edenGC, fullGC } from "bun:jsc";
 
@@ -8,7 +8,7 @@ import { edenGC, fullGC } from "bun:jsc";
 const MISSES_PER_COLLECTION = 1500;
 /** The misses in flight outlive a minor collection, and then only a full one frees them. */
 const GROWTH_FOR_FULL_BYTES = 2_000_000;
-/** A full collection stops the thread, so a rest follows: this times its milliseconds squared, 0.5 s after 10 ms. */
+/** A full collection stops the thread, so the next waits this times its milliseconds squared: 0.5 s after 10 ms. */
 const REST_FACTOR = 5;
 
 let misses = 0;
@@ -28,7 +28,7 @@ function collect(): void {
   if (heapBytes - leastHeapBytes < GROWTH_FOR_FULL_BYTES || startedAt < restsUntil) return;
   leastHeapBytes = fullGC();
   const now = performance.now();
-  // One slow collection may only have shared its core.
+  // The shorter of the last two counts, since one slow collection may only have been preempted.
   restsUntil = now + REST_FACTOR * Math.min(lastFullMs, now - startedAt) ** 2;
   lastFullMs = now - startedAt;
 }

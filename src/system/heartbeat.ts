@@ -5,7 +5,7 @@ const enum Word {
   Count,
 }
 
-/** Shows another thread that this one is alive and, if it is not, what it was doing. */
+/** Shows the main thread that a worker is running and, if it is stuck, in which plugin (its `task`). */
 export class Heartbeat {
   readonly #words: Int32Array;
 

@@ -48,6 +48,9 @@ const library = dlopen("libc.so.6", {
 
 export const libc = library.symbols;
 
+export const CLOEXEC = 0o2000000;
+export const CLOCK_MONOTONIC = 1;
+
 /** For a thread that is about to end. Bun would leak a few blocks for each symbol, and they keep whole pages in use. */
 export function closeLibc(): void {
   library.close();

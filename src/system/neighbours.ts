@@ -1,5 +1,6 @@
 /** The kernel's table of neighbours (ARP and NDP). */
 import { attributesIn, dump } from "./netlink.ts";
+import { Family } from "./sockaddr.ts";
 
 const RTM_GETNEIGH = 30;
 const MAC_BYTES = 6;
@@ -13,8 +14,7 @@ const enum Row {
 
 const NDA_DST = 1;
 const NDA_LLADDR = 2;
-/** AF_INET and AF_INET6. */
-const IP_FAMILIES = [2, 10];
+const IP_FAMILIES = [Family.IPv4, Family.IPv6];
 /** Multicast addresses, and links that have no hardware addresses. */
 const NUD_NOARP = 0x40;
 

@@ -1,15 +1,12 @@
 import { libc } from "./libc.ts";
-
-const AF_UNIX = 1;
-const SOCK_DGRAM = 2;
-const MSG_DONTWAIT = 0x40;
+import { Family, SocketType } from "./sockaddr.ts";
 
 /** Sends one datagram to a Unix socket, and says whether it went. A path that starts with `@` is abstract. */
 export function sendToUnix(path: string, text: string): boolean {
-  const address = Buffer.concat([Uint8Array.of(AF_UNIX, 0), Buffer.from(path.replace(/^@/, "\0"))]);
+  const address = Buffer.concat([Uint8Array.of(Family.Unix, 0), Buffer.from(path.replace(/^@/, "\0"))]);
   const message = Buffer.from(text);
-  const fd = libc.socket(AF_UNIX, SOCK_DGRAM, 0);
-  const sent = libc.sendto(fd, message, message.length, MSG_DONTWAIT, address, address.length);
+  const fd = libc.socket(Family.Unix, SocketType.Udp, 0);
+  const sent = libc.sendto(fd, message, message.length, 0, address, address.length);
   libc.close(fd);
   return sent >= 0;
 }

@@ -57,7 +57,7 @@ export function replyingFrom(address: Uint8Array, interfaceIndex: number): Int32
   return info;
 }
 
-/** A socket of either family takes this as no choice. */
+/** With this, a socket of either family lets the kernel choose the source address. */
 function leaveToKernel(info: Int32Array): void {
   info.fill(0);
   info[Pktinfo.Length] = IPV4.bytes;

@@ -3,11 +3,8 @@
  * were a connection. That turns readable when the socket does, and since it cannot be read, Bun closes it and says so.
  */
 import { busyLoop, type Readable } from "./busy-loop.ts";
-import { checked, lastError, libc } from "./libc.ts";
-
-const CLOEXEC = 0o2000000;
-const EPOLL_CTL_ADD = 1;
-const EPOLLIN = 1;
+import { checked, CLOEXEC, lastError, libc } from "./libc.ts";
+import { addToEpoll } from "./poll.ts";
 
 export interface Wait {
   close(): void;
@@ -43,7 +40,7 @@ export function readWhenReadable(fd: number, socket: Readable, batching: boolean
 /** Calls back once: when `fd` has something to read, or when the wait is closed. */
 async function whenReadable(fd: number, onEnd: () => void): Promise<Wait> {
   const epoll = checked(libc.epoll_create1(CLOEXEC));
-  if (libc.epoll_ctl(epoll, EPOLL_CTL_ADD, fd, Int32Array.of(EPOLLIN, 0, 0)) < 0) {
+  if (!addToEpoll(epoll, fd)) {
     const error = lastError();
     libc.close(epoll);
     throw error;

@@ -1,6 +1,6 @@
-/** Gives back the memory that reloads would otherwise add up. */
+/** Gives back the memory that would otherwise accumulate with each reload. */
 
-/** Discarding makes a thread as slow as just after a start, until its busy paths are compiled again. */
+/** Discarding compiled code makes a thread as slow as after a start, until its busy paths are compiled again. */
 export const RELOADS_PER_DISCARD = 16;
 
 let reloads = 0;

@@ -3,6 +3,7 @@ import { isIPv6 } from "node:net";
 import { libc } from "./libc.ts";
 
 export const enum Family {
+  Unix = 1,
   IPv4 = 2,
   IPv6 = 10,
 }

@@ -8,7 +8,7 @@ import { Answer, Source } from "../../src/query/answer.ts";
 import { encodeAnswer } from "../../src/fleet/answer-format.ts";
 import { SharedAnswers } from "../../src/fleet/answers.ts";
 import { RedisConnection } from "../../src/fleet/connection.ts";
-import { SharedPauses } from "../../src/fleet/pauses.ts";
+import { reconcilePauses } from "../../src/fleet/decisions.ts";
 import { RedisValue } from "../../src/fleet/value.ts";
 import { decodeFormat1, encodeFormat1 } from "../../src/fleet/records/format-1.ts";
 import { emptyReplica, joined } from "../../src/fleet/records/replica.ts";
@@ -25,8 +25,8 @@ import { configFor } from "../support/resolver.ts";
 const MIB = 1 << 20;
 const ORIGIN = nameFromText("dyn.test");
 
-/** A link to a real server of its own. */
-async function linked() {
+/** A connection to a real server of its own. */
+async function connected() {
   const port = await freePort();
   const peer = await startPeer(port, {}, () => [
     "redis-server",
@@ -39,21 +39,17 @@ async function linked() {
   ]);
   const logs = [];
   const log = new Log((_, message) => logs.push(message));
-  const link = new RedisConnection({
-    url: `redis://127.0.0.1:${port}`,
-    probeKey: "probe",
-    channels: {},
-    onUp() {},
+  const connection = new RedisConnection(
+    { url: `redis://127.0.0.1:${port}`, probeKey: "probe", channels: {}, onUp() {} },
     log,
-  });
-  await link.maintain();
+  );
+  await connection.maintain();
   return {
-    link,
-    log,
+    connection,
     logs,
-    register: new RedisValue(link, "key", "changes"),
+    value: new RedisValue(connection, "key", "changes"),
     async [Symbol.asyncDispose]() {
-      link.close();
+      connection.close();
       await peer.stop();
     },
   };
@@ -61,15 +57,15 @@ async function linked() {
 
 describe.skipIf(lacks("redis-server"))("with Redis", () => {
   test("it counts as down after 2 s of silence, and no sooner", async () => {
-    await using redis = await linked();
-    const { link } = redis;
+    await using redis = await connected();
+    const { connection } = redis;
     jest.useFakeTimers();
     try {
-      const outcome = link.run((client) => client.send("BLPOP", ["empty", "0"])).catch(String);
+      const outcome = connection.run((client) => client.send("BLPOP", ["empty", "0"])).catch(String);
       jest.advanceTimersByTime(1999);
-      expect(link.up).toBe(true);
+      expect(connection.up).toBe(true);
       jest.advanceTimersByTime(1);
-      expect(link.up).toBe(false);
+      expect(connection.up).toBe(false);
       expect(await outcome).toContain("no reply within 2000 ms");
     } finally {
       jest.useRealTimers();
@@ -80,53 +76,54 @@ describe.skipIf(lacks("redis-server"))("with Redis", () => {
     [63, "stored"],
     [64, "other instances changed key 64 times in a row"],
   ])("a change that loses %d races ends as: %s", async (losses, outcome) => {
-    await using redis = await linked();
+    await using redis = await connected();
     let attempts = 0;
-    const change = redis.register.change(() => {
+    const change = redis.value.change(() => {
       // Commands keep their order, so this lands between the read and the write.
-      if (++attempts <= losses) void redis.link.run((client) => client.hset("key", "digest", `rival ${attempts}`));
+      if (++attempts <= losses)
+        void redis.connection.run((client) => client.hset("key", "digest", `rival ${attempts}`));
       return { text: "stored" };
     });
     expect(await change.then(({ text }) => text).catch(({ message }) => message)).toBe(outcome);
-    expect([attempts, await redis.register.holds("stored")]).toEqual([64, outcome === "stored"]);
+    expect([attempts, await redis.value.holds("stored")]).toEqual([64, outcome === "stored"]);
   });
 
   test.each([
     [MIB, ["kids"], false],
     [MIB + 1, [], true],
   ])("pauses in %d bytes of text give %j", async (bytes, groups, damaged) => {
-    await using redis = await linked();
+    await using redis = await connected();
     const text = JSON.stringify({ at: 1, pauses: [{ group: "kids", until: null }] }).padEnd(bytes);
-    await redis.register.change(() => ({ text }));
+    await redis.value.change(() => ({ text }));
     const clock = new Clock();
     const pauses = new Pauses(clock, async () => {});
-    await new SharedPauses(redis.register, pauses, redis.log).reconcile();
+    await reconcilePauses(redis.value, pauses);
     expect([pauses.groups, redis.logs.join().includes("damaged")]).toEqual([groups, damaged]);
   });
 
   test("a journal keeps 1 MiB, and its newest change whatever the size", async () => {
-    await using redis = await linked();
-    const zone = new StoredZone(redis.link, "zone", "journal", "changes");
+    await using redis = await connected();
+    const zone = new StoredZone(redis.connection, "zone", "journal", "changes");
     const lengths = [];
     for (const [count, bytes] of [MIB / 2, MIB / 2, 20, 2 * MIB].entries()) {
       const fields = [["x", "x".repeat(bytes - '[["x",""]]'.length)]];
       await zone.write(await zone.head(), { head: `${count + 1} 0`, fields }, { journal: true });
-      lengths.push(await redis.link.run((client) => client.llen("journal")));
+      lengths.push(await redis.connection.run((client) => client.llen("journal")));
     }
     expect(lengths).toEqual([1, 2, 2, 1]);
   });
 
   test("answers are not shared while 2 MiB of them wait", async () => {
-    await using redis = await linked();
+    await using redis = await connected();
     using folder = scratchFolder({ "resolver.toml": configFor(5398, "", [{ url: "udp://127.0.0.1:9" }]) });
     const plan = await loadPlan(folder.path("resolver.toml"));
     const clock = new Clock();
     const store = new CacheStore(CacheStore.allocate(16), 1);
-    const answers = new SharedAnswers({ link: redis.link, channel: "answers", plan: () => plan, store, clock });
+    const answers = new SharedAnswers({ redis: redis.connection, channel: "answers", plan: () => plan, store, clock });
     const answer = Answer.of(new Uint8Array(3000), Source.Upstream);
     const key = (n) => Object.assign(queryFor(`${1000 + n}.test`).key, { upstreamSet: plan.routing.defaultSet });
     const entry = (n) => encodeEntry(key(n), answer, 600, clock.seconds());
-    const stored = () => redis.link.run((client) => client.send("DBSIZE", []));
+    const stored = () => redis.connection.run((client) => client.send("DBSIZE", []));
     const room = Math.ceil((2 * MIB) / encodeAnswer(entry(0), clock).length);
     await Promise.all([answers.share(times(room - 1, entry)), answers.share([entry(room - 1), entry(room)])]);
     expect(await stored()).toBe(room);

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { Problems } from "../../config/problems.ts";
-import type { Order } from "../../runtime/main/refresh/child.ts";
+import type { DownloadRequest } from "../../runtime/main/refresh/child.ts";
 import { type Command, UsageError } from "../command.ts";
 import { DEFAULT_IDLE_TIMEOUT_SECONDS, exitOnSignals, updateLists } from "./all.ts";
 import { createDialer } from "./dial.ts";
@@ -17,7 +17,7 @@ export const command: Command = {
     process.once("disconnect", () => process.exit());
     exitOnSignals();
     // The parent is the same program, and sends this type.
-    const [{ config, routing, specs }] = (await once(process, "message")) as [Order];
+    const [{ config, routing, specs }] = (await once(process, "message")) as [DownloadRequest];
     // If memory runs out, the kernel should end this process and not the server. A sandbox may forbid the write.
     await writeFile("/proc/self/oom_score_adj", MAX_OOM_SCORE).catch(() => {});
     const dial = createDialer(config, routing, new Problems(""));

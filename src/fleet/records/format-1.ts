@@ -5,7 +5,7 @@ import { identityOf } from "../../zones/updates/records.ts";
 import { newestFirst, oldestFirst, type Replica } from "./replica.ts";
 import { editIn, ROW, rowOf, SERIAL, VERSION } from "./rows.ts";
 
-/** The releases that use this format take a longer text for damage. They could write one, so it is read. */
+/** The releases that use this format treat a longer text as damaged, so none is written. One of theirs is read. */
 const MAX_TEXT_LENGTH = 32 << 20;
 
 const STORED = v.pipe(

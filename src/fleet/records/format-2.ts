@@ -14,7 +14,7 @@ const REMOVED = "";
 /** A later one replaces an earlier one of the same name. */
 export type Fields = [name: string, value: string][];
 
-/** The edits come first: any leading part of the fields then claims to have seen no record that it lacks. */
+/** The edits come first: after a partial write, a record that is seen but missing would count as deleted. */
 export function encodeDelta({ serial, edits, seen }: Delta): Fields {
   const fields: Fields = [];
   for (const [identity, edit] of edits) fields.push([EDIT + identity, edit ? JSON.stringify(rowOf(edit)) : REMOVED]);

@@ -107,7 +107,7 @@ export function joined(a: Replica, b: Replica): Replica {
   }
   const seen = new Map(a.seen);
   for (const [writer, at] of b.seen) seen.set(writer, Math.max(at, seen.get(writer) ?? 0));
-  // Whoever has seen other records under a serial must get a later one.
+  // One serial must never stand for two different sets of records.
   const serialFor = (copy: Replica): number | undefined => {
     const isCurrent = copy.edits.size === edits.size && edits.entries().every((entry) => holds(copy, ...entry));
     return isCurrent || copy.serial === undefined ? copy.serial : nextSerial(copy.serial);
@@ -130,7 +130,7 @@ export function newestFirst(seen: Replica["seen"]): Version[] {
   return Array.from(seen, ([writer, at]) => ({ writer, at })).toSorted((a, b) => byAge(b, a));
 }
 
-/** This order decides between records that conflict in the same way everywhere. */
+/** Every instance applies the edits in this order, so all resolve a conflict alike. */
 export function oldestFirst(edits: Replica["edits"]): Replica["edits"] {
   return new Map([...edits].toSorted(([a, one], [b, other]) => byAge(one, other) || compare(a, b)));
 }

@@ -1,4 +1,3 @@
-import type { Log } from "../../observe/log.ts";
 import type { Name } from "../../wire/name.ts";
 import { CONFLICT, retryOnConflict } from "../retry.ts";
 import { checksumAfter, checksumOf, decodeDelta, decodeFormat2, encodeDelta } from "./format-2.ts";
@@ -7,9 +6,9 @@ import { hasChecksum, type Head, headAfter, type StoredFields, type StoredZone }
 
 const FIELDS_PER_WRITE = 10_000;
 
-/** What has changed in a replica. */
+/** The changes to a replica that are not yet in the database. */
 export interface Unsaved extends Delta {
-  /** Two histories have met, so the edits may conflict with any others. */
+  /** Two diverged replicas were joined, so the edits may conflict with any others. */
   isJoin: boolean;
 }
 
@@ -19,22 +18,17 @@ export class SharedReplica {
   unsaved: Unsaved | undefined;
   /** The state in Redis that the replica equals, if one is known to. */
   #head: Head | undefined;
-  #checksum: bigint;
+  checksum: bigint;
 
   constructor(
     readonly replica: Replica,
     private readonly stored: StoredZone,
     private readonly origin: Name,
-    private readonly log: Log,
   ) {
-    this.#checksum = checksumOf(replica);
+    this.checksum = checksumOf(replica);
   }
 
-  get checksum(): bigint {
-    return this.#checksum;
-  }
-
-  /** Makes unsaved of the whole replica. */
+  /** For a replica that the database does not hold in this format. */
   markAllUnsaved(): void {
     this.unsaved = { ...deltaBetween(emptyReplica(), this.replica), isJoin: true };
   }
@@ -50,7 +44,7 @@ export class SharedReplica {
   }
 
   /** Takes in a replica from elsewhere. */
-  async absorb(other: Replica): Promise<void> {
+  async join(other: Replica): Promise<void> {
     const both = joined(this.replica, other);
     if (!isEmpty(deltaBetween(this.replica, both))) await this.#joinWithRedis(both);
   }
@@ -58,7 +52,7 @@ export class SharedReplica {
   /** Follows `catchUp`. Gives false, having changed nothing, if another instance has got in since. */
   async propose(delta: Delta): Promise<boolean> {
     if (this.#head === undefined) return false;
-    const checksum = checksumAfter(delta, this.replica, this.#checksum);
+    const checksum = checksumAfter(delta, this.replica, this.checksum);
     const head = headAfter(this.#head, checksum);
     if (!(await this.stored.write(this.#head, { head, fields: encodeDelta(delta) }, { journal: true }))) return false;
     this.#advance(delta, head, checksum);
@@ -69,7 +63,7 @@ export class SharedReplica {
     if (head === this.#head) return true;
     try {
       const delta = decodeDelta(fields, this.origin);
-      const checksum = checksumAfter(delta, this.replica, this.#checksum);
+      const checksum = checksumAfter(delta, this.replica, this.checksum);
       if (!hasChecksum(head, checksum)) return false;
       this.#advance(delta, head, checksum);
       return true;
@@ -105,7 +99,7 @@ export class SharedReplica {
     return head;
   }
 
-  /** A damaged copy is as good as a lost one: it is discarded, and the instances restore it. */
+  /** A damaged copy is discarded, and the instances restore it. */
   async #decode({ head, fields }: StoredFields): Promise<Replica | undefined> {
     try {
       const replica = decodeFormat2(fields, this.origin);
@@ -113,14 +107,13 @@ export class SharedReplica {
     } catch {
       // The same as a wrong checksum.
     }
-    await this.stored.discard(head);
-    this.log.warn(`replacing ${this.stored.key} in Redis: it is damaged`);
+    await this.stored.discardDamaged(head);
     return undefined;
   }
 
   #advance(delta: Delta, head: Head, checksum: bigint, isJoin = false): void {
     applyDelta(this.replica, delta);
-    [this.#head, this.#checksum] = [head, checksum];
+    [this.#head, this.checksum] = [head, checksum];
     if (isEmpty(delta)) return;
     const unsaved = (this.unsaved ??= { ...emptyReplica(), isJoin });
     unsaved.isJoin ||= isJoin;

@@ -46,8 +46,8 @@ const COMPARE_AND_SET = `
 const COMPARE_AND_DELETE = `
   if (redis.call('HGET', KEYS[1], 'head') or '') == ARGV[1] then redis.call('DEL', KEYS[1], KEYS[2]) end`;
 
-const JOURNAL_REPLY = v.tuple([v.string(), v.array(v.string())]);
-const SCAN_REPLY = v.tuple([v.string(), v.array(v.string())]);
+/** A head and its entries, or a cursor and its fields. */
+const LIST_REPLY = v.tuple([v.string(), v.array(v.string())]);
 const ENTRY = v.pipe(v.string(), v.parseJson(), v.array(v.strictTuple([v.string(), v.string()])));
 
 export interface StoredFields {
@@ -58,19 +58,19 @@ export interface StoredFields {
 export class StoredZone {
   /** Each change is announced on `channel`. */
   constructor(
-    private readonly link: RedisConnection,
+    private readonly redis: RedisConnection,
     readonly key: string,
     private readonly journalKey: string,
     private readonly channel: string,
   ) {}
 
   async head(): Promise<Head> {
-    return (await this.link.run((redis) => redis.hget(this.key, "head"))) ?? NO_HEAD;
+    return (await this.redis.run((client) => client.hget(this.key, "head"))) ?? NO_HEAD;
   }
 
   /** What the journal has after `head`. Only the checksum can tell whether that is all, and of the same history. */
   async changesSince(head: Head): Promise<StoredFields> {
-    const [latest, entries] = v.parse(JOURNAL_REPLY, await this.#run(READ_JOURNAL, `${countIn(head)}`));
+    const [latest, entries] = v.parse(LIST_REPLY, await this.#run(READ_JOURNAL, `${countIn(head)}`));
     return { head: latest, fields: entries.flatMap((entry) => v.parse(v.fallback(ENTRY, []), entry)) };
   }
 
@@ -81,7 +81,7 @@ export class StoredZone {
     let cursor = "0";
     do {
       const scan = [this.key, cursor, "COUNT", `${FIELDS_PER_SCAN}`];
-      const [next, words] = v.parse(SCAN_REPLY, await this.link.run((redis) => redis.send("HSCAN", scan)));
+      const [next, words] = v.parse(LIST_REPLY, await this.redis.run((client) => client.send("HSCAN", scan)));
       for (let at = 0; at < words.length; at += 2)
         if (!OWN_FIELDS.includes(words[at])) fields.push([words[at], words[at + 1]]);
       cursor = next;
@@ -97,11 +97,12 @@ export class StoredZone {
     return (await this.#run(COMPARE_AND_SET, expected, head, JSON.stringify(fields), mode, this.channel)) === 1;
   }
 
-  async discard(expected: Head): Promise<void> {
+  async discardDamaged(expected: Head): Promise<void> {
     await this.#run(COMPARE_AND_DELETE, expected);
+    this.redis.log.warn(`replacing ${this.key} in Redis: it is damaged`);
   }
 
   #run(script: string, ...words: string[]): Promise<unknown> {
-    return this.link.run((redis) => redis.send("EVAL", [script, "2", this.key, this.journalKey, ...words]));
+    return this.redis.run((client) => client.send("EVAL", [script, "2", this.key, this.journalKey, ...words]));
   }
 }

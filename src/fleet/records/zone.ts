@@ -1,4 +1,3 @@
-import type { Log } from "../../observe/log.ts";
 import { nameToText } from "../../wire/name.ts";
 import type { DynamicZone } from "../../zones/updates/dynamic-zone.ts";
 import { type Edit, sameEdit } from "../../zones/updates/overlay.ts";
@@ -31,7 +30,7 @@ export interface ZoneStorage {
 export class SharedZone {
   readonly format1: Format1Sync;
   readonly #shared: SharedReplica;
-  /** The checksum of the replica in the database, which lacks the replica's unsaved. */
+  /** The checksum of the replica in the database, which lacks the unsaved changes. */
   #saved: string | undefined;
   /** The checksum that the updater was last given to save. */
   #offered: string | undefined;
@@ -44,15 +43,14 @@ export class SharedZone {
     zone: DynamicZone,
     private readonly keys: ZoneStorage,
     private readonly nextVersion: (after: Replica) => Version,
-    log: Log,
   ) {
     const { data, overlay } = zone;
     const replica = savedReplica(zone);
     // Records from before the instance joined a fleet count as a change that it makes now.
     if (overlay.replica === undefined && overlay.edits.size > 0)
       applyDelta(replica, deltaOf(overlay.edits, overlay.serial, nextVersion(replica)));
-    this.#shared = new SharedReplica(replica, keys.stored, data.origin, log);
-    this.format1 = new Format1Sync(keys.format1, this.#shared, data.origin, log);
+    this.#shared = new SharedReplica(replica, keys.stored, data.origin);
+    this.format1 = new Format1Sync(keys.format1, this.#shared, data.origin);
     this.#saved = checksumIn(zone);
     if (this.#saved === undefined && replica.serial !== undefined) this.#shared.markAllUnsaved();
   }
@@ -73,7 +71,7 @@ export class SharedZone {
     const { replica, unsaved, checksum } = this.#shared;
     const isSaved = checksumIn(zone) === undefined ? unsaved === undefined : checksumIn(zone) === `${checksum}`;
     if (!isSaved || (replica.serial ?? zone.overlay.serial) !== zone.overlay.serial) return false;
-    return (await Promise.all([this.#shared.isCurrent(), this.format1.isTakenIn()])).every(Boolean);
+    return (await Promise.all([this.#shared.isCurrent(), this.format1.isImported()])).every(Boolean);
   }
 
   /** A `Coordinator`. */
@@ -81,7 +79,7 @@ export class SharedZone {
     const shared = this.#shared;
     const next = await retryOnConflict(this.keys.stored.key, async () => {
       await shared.catchUp();
-      await this.format1.takeIn();
+      await this.format1.importChanges();
       const base = this.#withUnsaved(zone);
       const changed = change(base);
       const delta = changed === base ? this.#newSerial(base) : this.#deltaOf(base, changed);
@@ -104,14 +102,14 @@ export class SharedZone {
       next = unsaved.isJoin
         ? zone.withOverlay({ edits: oldestFirst(replica.edits), serial, fingerprint })
         : zone.withEdits(unsaved.edits, serial);
-      // Whoever has seen other records under a serial must get a later one.
+      // One serial must never stand for two different sets of records.
       if (serial === served && next.editsSince(zone).size > 0) next = next.withEdits(new Map(), nextSerial(served));
     }
-    const isAnyInDoubt = unsaved?.isJoin === true || this.#configured !== zone.data;
-    const inDoubt = isAnyInDoubt
+    const mayAllDiffer = unsaved?.isJoin === true || this.#configured !== zone.data;
+    const mayDiffer = mayAllDiffer
       ? [...replica.edits.keys(), ...next.overlay.edits.keys()]
       : (unsaved?.edits.keys() ?? []);
-    for (const identity of inDoubt) if (this.#differs(next, identity)) this.#overruled.add(identity);
+    for (const identity of mayDiffer) if (this.#differs(next, identity)) this.#overruled.add(identity);
     this.#configured = zone.data;
     return next;
   }

@@ -1,4 +1,3 @@
-import type { Log } from "../../observe/log.ts";
 import type { Clock } from "../../system/clock.ts";
 import type { Rcode } from "../../wire/header.ts";
 import { nameToText } from "../../wire/name.ts";
@@ -14,7 +13,6 @@ export interface ZonesParts {
   hasOldInstances: () => Promise<boolean>;
   updater: ZoneUpdater;
   clock: Clock;
-  log: Log;
 }
 
 /** The dynamic records of all zones. */
@@ -24,7 +22,7 @@ export class SharedZones {
   #lastVersion = 0;
 
   constructor(private readonly parts: ZonesParts) {
-    // Damage stops the start, rather than every update.
+    // This throws for a damaged replica, which is better found at the start than by every update.
     for (const zone of parts.updater.dynamic.values()) savedReplica(zone);
   }
 
@@ -32,17 +30,17 @@ export class SharedZones {
     return this.parts.updater.update(request, this.#settle);
   }
 
-  /** One zone's trouble does not hold up the others. */
+  /** A failure in one zone does not stop the others. */
   async reconcile(): Promise<void> {
     const { updater, hasOldInstances } = this.parts;
     for (const origin of this.#zones.keys()) if (!updater.dynamic.has(origin)) this.#zones.delete(origin);
     if (updater.dynamic.size === 0) return;
-    // Not knowing holds up only the old instances.
+    // It is awaited late, so that a failure here stops only the export to old instances.
     const isMixed = hasOldInstances();
     const outcomes = await Promise.allSettled([
       ...Array.from(updater.dynamic, async ([origin, zone]) => {
         if (!(await this.#zones.get(origin)?.isCurrent(zone))) await updater.reconcile(origin, this.#settle);
-        await this.#zones.get(origin)?.format1.passOn(await isMixed);
+        await this.#zones.get(origin)?.format1.exportChanges(await isMixed);
       }),
       isMixed,
     ]);
@@ -52,11 +50,10 @@ export class SharedZones {
   readonly #settle: Coordinator = (zone, change) => this.#sharing(zone).settle(zone, change);
 
   #sharing(zone: DynamicZone): SharedZone {
-    const { storageFor, log } = this.parts;
     const origin = nameToText(zone.data.origin);
     const known = this.#zones.get(origin);
     if (known?.continues(zone)) return known;
-    const shared = new SharedZone(zone, storageFor(origin), (after) => this.#nextVersion(after), log);
+    const shared = new SharedZone(zone, this.parts.storageFor(origin), (after) => this.#nextVersion(after));
     this.#zones.set(origin, shared);
     return shared;
   }

@@ -1,4 +1,4 @@
-/** The entry point of the thread that writes the query logs. It carries out one order at a time. */
+/** The entry point of the thread that writes the query logs. It takes one request at a time. */
 import type { LogMessage, LogReport, LogRequest } from "../../observe/logs/thread.ts";
 import { LogWriter } from "../../observe/logs/writer.ts";
 import { Clock } from "../../system/clock.ts";

@@ -1,4 +1,4 @@
-/** How the descriptors that the process may open are shared out. What is left is kept for upstreams and files. */
+/** How the descriptors that the process may open are divided. What is left is kept for upstreams and files. */
 import type { Config } from "../../config/schema.ts";
 import type { HttpQuota } from "../../listeners/https/connection-limiter.ts";
 import { descriptorLimit } from "../../system/libc.ts";

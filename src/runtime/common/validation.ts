@@ -21,7 +21,7 @@ import { withOwnDomains } from "./anchors.ts";
 import type { WorkerSetup } from "./messages.ts";
 
 export interface ValidatingParts {
-  /** The worker's. */
+  /** The worker's number. */
   number: number;
   deadlines: Deadlines;
   log: Log;
@@ -68,7 +68,7 @@ export function validatorOf(
   });
 }
 
-/** They are a cache, and follow its settings. Every reload starts with none. */
+/** NSEC ranges (RFC 8198) follow the settings of the cache. Every reload starts with none. */
 function rangesFor({ config, routing }: Plan, flushes: Flushes, clock: Clock): Ranges | undefined {
   if (!config.cache || !config.dnssec.aggressive_nsec) return undefined;
   const excluded = new NameMap(config.cache_exclude.map((name) => [name, true] as const));

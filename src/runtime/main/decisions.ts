@@ -133,15 +133,11 @@ export function savedDecisions(directory: string, clock: Clock): Decisions {
 
 /** An earlier release hands over its pauses alone, with no time of change. */
 function inheritedFrom({ pauses, decisions }: Pick<Inheritance, "pauses" | "decisions">): Stored {
-  return decisions === undefined ? { pauses: { at: 0, pauses }, overrides: [] } : decode(decisions);
+  return decisions === undefined ? { pauses: { at: 0, pauses }, overrides: [] } : v.parse(STORED, decisions);
 }
 
 function readStored(path: string): Stored {
-  return existsSync(path) ? decode(new TextDecoder().decode(readBounded(path, MAX_FILE_BYTES))) : NOTHING;
-}
-
-function decode(text: string): Stored {
-  return v.parse(STORED, text);
+  return existsSync(path) ? v.parse(STORED, new TextDecoder().decode(readBounded(path, MAX_FILE_BYTES))) : NOTHING;
 }
 
 function encode({ pauses, overrides }: Stored): string {

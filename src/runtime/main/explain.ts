@@ -103,7 +103,7 @@ export async function explain(
       note(source.kind === "cache" ? "cached" : "reply", line);
     return found.isRemote ? Answer.of(found.message, Source.Upstream, found.error) : found;
   };
-  // It is only consulted. Behind it, the empty answers would be bogus.
+  // It is only asked which anchor applies, since it would reject the empty answers as bogus.
   const validator = validatorOf(upstreams, { plan, shared, zones: setup.zones }, { number: 1, deadlines, log });
 
   const parts: StageParts = {

@@ -11,7 +11,7 @@ const FIRST_FD = 3;
 const EXIT_CHECK_MS = 10;
 /** Set by a resolver for its successor: its own process ID. `LISTEN_PID` cannot be known before the start. */
 export const PREDECESSOR = "RESOLVER_PREDECESSOR";
-/** All that earlier releases write and read of the decisions. */
+/** Earlier releases hand over only the pauses, in this variable. */
 const PAUSES = "RESOLVER_PAUSES";
 /** `PID:FD`. The decisions can outgrow a variable, so they go in a file in memory. */
 const DECISIONS = "RESOLVER_DECISIONS";
@@ -22,8 +22,8 @@ const OWN_PATH = Bun.which(process.argv0) ?? process.execPath;
 
 export interface InheritedSocket extends ListenAddress {
   fd: number;
-  /** Whether it is served even if the configuration does not list it. */
-  standing: boolean;
+  /** Such a socket is served even if the configuration does not list it. A successor sees `.standing` in its name. */
+  isFromSystemd: boolean;
 }
 
 export interface HandoverState {
@@ -56,8 +56,8 @@ export function inherit(): Inheritance {
     const fd = FIRST_FD + index;
     const name = names.at(index) ?? "";
     const { kind, endpoint } = describeSocket(fd);
-    const standing = predecessor === undefined || name.endsWith(".standing");
-    return { kind: kind === "tcp" && /^(dot|tls)\b/.test(name) ? "tls" : kind, endpoint, fd, standing };
+    const isFromSystemd = predecessor === undefined || name.endsWith(".standing");
+    return { kind: kind === "tcp" && /^(dot|tls)\b/.test(name) ? "tls" : kind, endpoint, fd, isFromSystemd };
   });
   // The predecessor wrote this from the same type.
   const pauses = predecessor === undefined ? [] : (JSON.parse(process.env[PAUSES] ?? "[]") as Pause[]);
@@ -103,7 +103,7 @@ export function startSuccessor({ sockets, pauses, decisions = "", image }: Hando
     [PAUSES]: JSON.stringify(pauses),
     [DECISIONS]: `${process.pid}:${FIRST_FD + sockets.length}`,
     LISTEN_FDS: String(sockets.length),
-    LISTEN_FDNAMES: sockets.map(({ kind, standing }) => (standing ? `${kind}.standing` : kind)).join(":"),
+    LISTEN_FDNAMES: sockets.map(({ kind, isFromSystemd }) => (isFromSystemd ? `${kind}.standing` : kind)).join(":"),
   };
   const stdio: Bun.SpawnOptions.OptionsObject<Uint8Array | "ignore", "inherit", "inherit">["stdio"] = [
     image ?? "ignore",

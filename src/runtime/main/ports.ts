@@ -29,7 +29,7 @@ const FIXES: Record<string, string> = {
 
 export class Ports {
   /** By `nameOf`, with a descriptor for each worker unless they were inherited. */
-  readonly #bindings = new Map<string, { address: ListenAddress; fds: number[]; standing: boolean }>();
+  readonly #bindings = new Map<string, { address: ListenAddress; fds: number[]; isFromSystemd: boolean }>();
   #unclaimed: InheritedSocket[];
   readonly #wildcards: ListenAddress[];
   /** The names of the host's addresses under a wildcard, including those that could not be bound. */
@@ -54,7 +54,7 @@ export class Ports {
       for (const address of addresses) this.#bind(address, { shared: true });
       this.followAddresses();
       for (const socket of sockets)
-        if (socket.standing && !this.#bindings.has(nameOf(socket))) this.#bind(socket, { shared: true });
+        if (socket.isFromSystemd && !this.#bindings.has(nameOf(socket))) this.#bind(socket, { shared: true });
       for (const { fd } of this.#unclaimed.splice(0)) libc.close(fd);
       if (this.#bindings.size === 0) throw new Error("nothing to listen on; add an address to listen_addresses");
     } catch (error) {
@@ -79,8 +79,8 @@ export class Ports {
 
   /** Every descriptor, for a successor. */
   get sockets(): InheritedSocket[] {
-    return [...this.#bindings.values()].flatMap(({ address, fds, standing }) =>
-      fds.map((fd) => ({ ...address, fd, standing })),
+    return [...this.#bindings.values()].flatMap(({ address, fds, isFromSystemd }) =>
+      fds.map((fd) => ({ ...address, fd, isFromSystemd })),
     );
   }
 
@@ -88,7 +88,7 @@ export class Ports {
   addressesFor(worker: number): BoundAddress[] {
     return [...this.#bindings.values()].flatMap(({ address, fds }) => {
       if (workerBinds(address)) return address.kind !== "quic" || worker === 1 ? { ...address, fd: UNBOUND } : [];
-      // InheritedSocket sockets may be fewer or more than the workers. Every socket needs a worker, and every worker a socket.
+      // Inherited sockets may be fewer or more than the workers. Each needs a worker, and each worker needs a socket.
       const turns = Math.min(fds.length, this.workers);
       return fds.filter((_, index) => index % turns === (worker - 1) % turns).map((fd) => ({ ...address, fd }));
     });
@@ -123,7 +123,11 @@ export class Ports {
     const inherited = this.#unclaimed.filter((socket) => sameAddress(socket, address));
     this.#unclaimed = this.#unclaimed.filter((socket) => !inherited.includes(socket));
     const fds = inherited.map(({ fd }) => fd);
-    this.#bindings.set(nameOf(address), { address, fds, standing: inherited.some(({ standing }) => standing) });
+    this.#bindings.set(nameOf(address), {
+      address,
+      fds,
+      isFromSystemd: inherited.some(({ isFromSystemd }) => isFromSystemd),
+    });
     if (inherited.length > 0 || workerBinds(address)) return;
     while (fds.length < this.workers) fds.push(bindOrExplain(address, options));
   }

@@ -1,4 +1,4 @@
-/** `user_name`. */
+/** Drops root for `user_name`. */
 import { read } from "bun:ffi";
 import { existsSync, statSync } from "node:fs";
 import { checked, libc } from "../../system/libc.ts";
@@ -34,7 +34,7 @@ const CAPABILITY_VERSION_3 = 0x20_08_05_22;
 const NET_BIND_SERVICE = 1 << 10;
 
 /** This thread, and those that it starts from now on, keep the right to bind a port below 1024 and no other. */
-export function becomeUserWhoBinds(user: User): void {
+export function becomeUserKeepingBind(user: User): void {
   if (process.getuid?.() === user.uid) return;
   checked(libc.prctl(PR_SET_KEEPCAPS, 1));
   becomeUser(user);
@@ -47,7 +47,7 @@ export function becomeUserWhoBinds(user: User): void {
 
 const READ = { owner: 0o400, group: 0o040, other: 0o004 };
 
-/** Going by the file's own mode. One that is missing is someone else's to report. */
+/** It checks only the file's own mode. A missing file is reported by whatever loads it. */
 export function mayRead({ uid, gid }: User, file: string): boolean {
   const status = existsSync(file) ? statSync(file) : undefined;
   if (status === undefined || uid === 0) return true;

@@ -1,4 +1,4 @@
-/** When to load the configuration again, and which of its keys a running resolver can take. */
+/** When to load the configuration again, and which of its keys a running resolver can switchTo. */
 import type { ReloadOutcome } from "../../admin/control.ts";
 import { ENCRYPTED_LISTENERS } from "../../config/listeners.ts";
 import { ConfigError, Problems } from "../../config/problems.ts";
@@ -8,11 +8,11 @@ import { loadCertificates } from "../../listeners/certificates.ts";
 import type { Log } from "../../observe/log.ts";
 import { messageOf } from "../../system/errors.ts";
 import { SerialQueue } from "../../system/serial-queue.ts";
-import { loadLists, loadPlan, type Plan } from "./plan/plan.ts";
-import { listDates } from "./refresh/dates.ts";
+import { loadLists, loadPlan, newGeneration, type Plan } from "./plan/plan.ts";
+import { listDates } from "./refresh/download-state.ts";
 import { FileWatch } from "./watch.ts";
 
-/** These shape sockets, threads, shared memory or the application log. */
+/** These determine sockets, threads, shared memory or the application log. */
 const RESTART_KEYS: (keyof Config)[] = [
   "listen_addresses",
   "workers",
@@ -68,14 +68,8 @@ export class Reloader {
       try {
         const lists = await loadLists(plan.listSpecs, plan.config, problems, plan.lists);
         problems.throwIfAny();
-        const [generation] = crypto.getRandomValues(new Int32Array(1));
-        await this.#take({
-          ...plan,
-          generation,
-          lists,
-          listDates: dates,
-          files: new Map([...plan.files, ...versions]),
-        });
+        const files = new Map([...plan.files, ...versions]);
+        await this.#switchTo({ ...plan, generation: newGeneration(), lists, listDates: dates, files });
         for (const [path, version] of versions) this.#files.files.set(path, version);
         for (const warning of problems.warnings) this.log.warn(warning);
         this.log.notice("lists reloaded");
@@ -105,7 +99,7 @@ export class Reloader {
       const config = { ...loaded.config, ...kept };
       const certificates = loadCertificates(config, problems, running.certificates);
       problems.throwIfAny();
-      await this.#take({ ...loaded, config, certificates });
+      await this.#switchTo({ ...loaded, config, certificates });
       for (const warning of loaded.warnings) this.log.warn(warning);
       if (needRestart.length > 0) this.log.warn(`a restart is needed to change ${needRestart.join(", ")}`);
       this.log.notice("configuration reloaded");
@@ -115,10 +109,8 @@ export class Reloader {
     } catch (error) {
       this.#failed.add("configuration");
       this.tally.failedReloads++;
-      return {
-        errors: this.#report(error, "the configuration was not reloaded; the old one is still in use"),
-        needRestart: [],
-      };
+      const errors = this.#report(error, "the configuration was not reloaded; the old one is still in use");
+      return { errors, needRestart: [] };
     } finally {
       this.#files.files = problems.files;
     }
@@ -130,7 +122,7 @@ export class Reloader {
     this.#certificates.files = certificates.files;
     try {
       problems.throwIfAny();
-      await this.#take({ ...this.#plan, certificates });
+      await this.#switchTo({ ...this.#plan, certificates });
       for (const warning of problems.warnings) this.log.warn(warning);
       this.log.notice("certificates reloaded");
       this.#failed.delete("certificates");
@@ -141,7 +133,7 @@ export class Reloader {
     }
   }
 
-  async #take(plan: Plan): Promise<void> {
+  async #switchTo(plan: Plan): Promise<void> {
     await this.apply(plan);
     this.#plan = plan;
     this.#certificates.files = plan.certificates.files;

@@ -10,7 +10,7 @@ import type { Plan } from "./plan/plan.ts";
 import { Service } from "./service.ts";
 import { watchSuccessor } from "./successor.ts";
 
-/** The start may wait for a pipe as long as it takes. A reload holds up this thread, or the next reload. */
+/** The start waits for a pipe without limit. A reload must not, since it would block this thread or later reloads. */
 const RELOAD_PIPE_WAIT_MS = 2000;
 
 /** Serves until SIGINT or SIGTERM. SIGHUP reloads, and SIGUSR2 hands over to the binary now at this one's path. */

@@ -10,7 +10,7 @@ import { Components } from "./components.ts";
 import { controlOf } from "./control.ts";
 import { type HandoverState, type Inheritance, NOTHING_INHERITED } from "./inherit.ts";
 import type { Plan } from "./plan/plan.ts";
-import { becomeUser, becomeUserWhoBinds } from "./privileges.ts";
+import { becomeUser, becomeUserKeepingBind } from "./privileges.ts";
 import { giveStateTo } from "./state.ts";
 
 const MAINTENANCE_MS = 1000;
@@ -127,7 +127,7 @@ export class Service {
       });
       await parts.xdp.attach();
     }
-    if (user !== undefined && bindsLate(config)) becomeUserWhoBinds(user);
+    if (user !== undefined && bindsLate(config)) becomeUserKeepingBind(user);
     if (user !== undefined && !listenAddressesOf(config).some(bindsAsRoot)) becomeUser(user);
     await Promise.all([parts.cacheFile?.restore(config.cache_exclude), parts.zones.configure(zones)]);
     if (config.redis !== undefined) {

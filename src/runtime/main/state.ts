@@ -15,7 +15,7 @@ import type { User } from "./privileges.ts";
 
 export const DECISIONS_FILE = "blocking.json";
 const SAVE_EVERY_MS = 600_000;
-/** The cache shows what the network has been looking at. */
+/** The cache reveals which names clients have asked for. */
 export const PRIVATE_FILE = 0o600;
 const PRIVATE_DIRECTORY = 0o700;
 
@@ -33,7 +33,7 @@ export function makeStateDirectory(directory: string, user: User | undefined): v
   if (user !== undefined) chownSync(directory, user.uid, user.gid);
 }
 
-/** For what was made there while still root. */
+/** Changes the owner of the files that were made there as root. */
 export function giveStateTo(directory: string, { uid, gid }: User): void {
   if (process.getuid?.() !== 0) return;
   for (const name of readdirSync(directory)) {
@@ -85,7 +85,7 @@ export class CacheFile {
       // Earlier releases wrote here, and left what did not fit.
       rmSync(`${this.#path}.new`, { force: true });
       using draft = new AtomicFile(this.#path, PRIVATE_FILE);
-      // In one turn, so that no update meets a disk that is full of a snapshot which will not fit.
+      // Synchronous, so that a snapshot too large for the disk is removed before an update needs the space.
       draft.write(encodeSnapshot(this.store, this.clock, this.routing()));
       await draft.flush();
       draft.commit();

@@ -16,7 +16,7 @@ export async function watchSuccessor(
   const isLateAfter = (ms: number): Promise<boolean> =>
     Promise.race([Promise.race([successor.exited, stopped]).then(() => false), Bun.sleep(ms).then(() => true)]);
   if (await isLateAfter(limitMs)) {
-    // Held first: were it killed just after it told this process to stop, neither would be left.
+    // Suspend it first. If it were killed just after telling this process to stop, neither would be left.
     successor.kill("SIGSTOP");
     const hangs = await isLateAfter(SIGNAL_MS);
     successor.kill(hangs ? "SIGKILL" : "SIGCONT");

@@ -21,14 +21,14 @@ import type { Ports } from "./ports.ts";
 
 /** Keeps a worker that dies at once, every time, from taking a whole core. */
 const MIN_LIFETIME_MS = 250;
-/** Checks in a row that find no heartbeat. Counting checks, not time, spares a worker when the whole process was paused. */
-const MAX_SILENT_CHECKS = { inPlugin: 2, elsewhere: 10 };
+/** It counts checks in a row, not time, so that no worker is replaced because the whole process was paused. */
+const MAX_MISSED_BEATS = { inPlugin: 2, elsewhere: 10 };
 
-/** A thread in a system call cannot be ended until the call returns. After this long it is left to itself. */
+/** A thread in a system call cannot be ended until the call returns. After this long it is abandoned. */
 const ABANDON_MS = 1000;
 
 export interface SupervisorParts {
-  /** What a worker started now must serve by. */
+  /** The current setup, for a new worker or a reload. */
   setup: () => WorkerSetup;
   ports: Ports;
   xdpQueues: () => XdpQueue[];
@@ -42,17 +42,17 @@ export class Supervisor {
   readonly ready: Promise<ListenFault[]>;
   /** Whether some listener could not be opened. */
   hasListenFaults = false;
+  listening = false;
   restarts = 0;
   readonly #heartbeat: Heartbeat;
   #thread: Worker | undefined;
   #calls: Calls<WorkerCalls> | undefined;
   #adoptedFds: Int32Array | undefined;
   #exited: Promise<void> = Promise.resolve();
-  #giveUp = (): void => {};
+  #onClosed = (): void => {};
   #cause = "";
   #reported = new Set<string>();
-  #silentChecks = 0;
-  #listening = false;
+  #missedBeats = 0;
   #stopping = false;
 
   constructor(
@@ -61,10 +61,6 @@ export class Supervisor {
   ) {
     this.#heartbeat = new Heartbeat(parts.setup().shared.heartbeats[number - 1]);
     this.ready = this.#spawn();
-  }
-
-  get listening(): boolean {
-    return this.#listening;
   }
 
   updateListeners(): Promise<void> {
@@ -99,9 +95,9 @@ export class Supervisor {
 
   /** Call it once a second. */
   checkHeartbeat(): void {
-    this.#silentChecks = this.#heartbeat.take() || this.#thread === undefined ? 0 : this.#silentChecks + 1;
+    this.#missedBeats = this.#heartbeat.take() || this.#thread === undefined ? 0 : this.#missedBeats + 1;
     const plugin = this.parts.setup().plan.plugins[this.#heartbeat.task];
-    if (this.#silentChecks < MAX_SILENT_CHECKS[plugin === undefined ? "elsewhere" : "inPlugin"]) return;
+    if (this.#missedBeats < MAX_MISSED_BEATS[plugin === undefined ? "elsewhere" : "inPlugin"]) return;
     void this.kill(plugin === undefined ? "it was stuck" : `it was stuck in plugin ${plugin.path}`);
   }
 
@@ -111,7 +107,7 @@ export class Supervisor {
     if (this.#adoptedFds !== undefined) detachAdopted(this.#adoptedFds);
     this.#adoptedFds = undefined;
     this.#thread?.terminate();
-    setTimeout(this.#giveUp, ABANDON_MS).unref();
+    setTimeout(this.#onClosed, ABANDON_MS).unref();
     return this.#exited;
   }
 
@@ -141,8 +137,8 @@ export class Supervisor {
     thread.onerror = ({ message }): void => void (this.#cause ||= /^\w*error: (.*)/im.exec(message)?.[1] ?? message);
     const exited = Promise.withResolvers<void>();
     this.#exited = exited.promise;
-    this.#giveUp = (): void => exited.resolve(this.#thread === thread ? this.#onExit(startedAt) : undefined);
-    thread.addEventListener("close", this.#giveUp);
+    this.#onClosed = (): void => exited.resolve(this.#thread === thread ? this.#onExit(startedAt) : undefined);
+    thread.addEventListener("close", this.#onClosed);
     [this.#thread, this.#calls, this.#cause] = [thread, calls, ""];
     try {
       const [, , faults] = await Promise.all([
@@ -150,7 +146,7 @@ export class Supervisor {
         calls.ask("configure", this.number, forWorker(this.parts.setup())),
         calls.ask("listen", ...this.#sources()),
       ]);
-      this.#listening = true;
+      this.listening = true;
       this.hasListenFaults = faults.length > 0;
       return faults;
     } catch (error) {
@@ -174,7 +170,7 @@ export class Supervisor {
     const cause = this.#cause || "it exited";
     this.#calls?.abandon(new Error(cause));
     this.#thread = this.#calls = this.#adoptedFds = undefined;
-    this.#listening = false;
+    this.listening = false;
     this.restarts++;
     this.#heartbeat.leave();
     releaseLocks(this.parts.setup().shared, this.number);

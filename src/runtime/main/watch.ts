@@ -2,7 +2,7 @@ import { versionOf } from "../../config/file-version.ts";
 
 /**
  * Notices changes by looking at what each path leads to, which catches renames and swapped links. A change counts
- * once it has stood from one look to the next, so that a file is not read half written.
+ * once two checks in a row agree, so that a file is not read half written.
  */
 export class FileWatch {
   #lastSeen = "";

@@ -23,7 +23,7 @@ import { cachePartsOf } from "../common/shared.ts";
 import { validating } from "../common/validation.ts";
 import type { Plan } from "../main/plan/plan.ts";
 
-/** The worker that does the jobs that one can do for all. */
+/** This worker probes the upstreams and prefetches for all. */
 const FIRST_WORKER = 1;
 const BATCH_MS = 10;
 

@@ -40,7 +40,7 @@ export class WorkerListeners {
     this.#connections = new Connections(context);
   }
 
-  /** Listens at exactly these addresses and queues from now on. Returns what went wrong with those that could not be opened. */
+  /** Listens at exactly these addresses and queues from now on. Returns the faults of those that could not be opened. */
   async listen(addresses: BoundAddress[], queues: XdpQueue[]): Promise<ListenFault[]> {
     // XDP listeners close first, since their last replies may need the sockets.
     for (const [fd, listener] of this.#xdp) {

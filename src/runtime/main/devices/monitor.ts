@@ -17,11 +17,11 @@ import { type Address, formatAddress } from "../../../wire/address.ts";
 import { solicit } from "./links.ts";
 import { Neighbourhood } from "./neighbourhood.ts";
 
-/** The pauses between looks for a newcomer, 250 ms in all. A wired one answers before the first is over. */
+/** The pauses between polls for an unidentified device, 250 ms in all. A wired one answers within the first. */
 const TRACE_PAUSES_MS = [2, 8, 20, 40, 80, 100];
-/** A look is followed by a rest nine times as long, so that a flood of newcomers cannot fill the main thread's time. */
+/** A poll is followed by a rest nine times as long, so that a flood of new addresses cannot occupy the main thread. */
 const REST_RATIO = 9;
-/** One slow look, as at a large lease file, must not outlast the queries that wait for the next. */
+/** After one slow poll, as of a large lease file, the next must still come before waiting queries time out. */
 const MAX_REST_MS = 200;
 
 type DevicePolicy = Pick<Policy, "config" | "groups">;
@@ -37,7 +37,7 @@ export class DeviceMonitor {
   #leases: Lease[][] = [];
   #faults: string[] = [];
   #isOutdated = false;
-  #nextLookAt = 0;
+  #nextPollAt = 0;
 
   constructor(
     policy: DevicePolicy,
@@ -58,17 +58,17 @@ export class DeviceMonitor {
     // Loading the configuration has warned of these.
     for (const file of this.#files) file.refresh(this.clock.wall() / 1000);
     this.#faults = this.#files.flatMap(({ fault }) => fault ?? []);
-    this.#look();
+    this.#poll();
   }
 
   /** Call it once a second. */
   maintain(): void {
     const began = performance.now();
-    if (began < this.#nextLookAt) return;
-    const change = this.#look();
+    if (began < this.#nextPollAt) return;
+    const change = this.#poll();
     if (change !== undefined) this.publish(change);
     const ended = performance.now();
-    this.#nextLookAt = ended + Math.min(REST_RATIO * (ended - began), MAX_REST_MS);
+    this.#nextPollAt = ended + Math.min(REST_RATIO * (ended - began), MAX_REST_MS);
   }
 
   /** The name of the group that has the device at an address, which the kernel may first have to find. */
@@ -92,7 +92,7 @@ export class DeviceMonitor {
     if (isFound()) return;
     solicit(client, this.#neighbourhood.links);
     for (const pause of TRACE_PAUSES_MS) {
-      await Bun.sleep(Math.max(pause, Math.ceil(this.#nextLookAt - performance.now())));
+      await Bun.sleep(Math.max(pause, Math.ceil(this.#nextPollAt - performance.now())));
       this.maintain();
       if (isFound()) return;
     }
@@ -100,7 +100,7 @@ export class DeviceMonitor {
     this.#isOutdated = true;
   }
 
-  #look(): Partial<DeviceView> | undefined {
+  #poll(): Partial<DeviceView> | undefined {
     const { config, groups } = this.#policy;
     const choosesGroups = groups.some(({ devices }) => devices.length > 0);
     if (config.devices === undefined && !choosesGroups) return undefined;

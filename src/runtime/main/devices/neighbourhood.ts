@@ -7,8 +7,8 @@ const DEPARTED_SECONDS = 3600;
 const SILENT_SECONDS = 60;
 const MAX_REMEMBERED = 4096;
 
-/** Addresses that are each kept for a while. The oldest makes room. */
-class Remembered<Value> {
+/** Addresses that are each kept for a while. When full, the oldest is dropped. */
+class ExpiringMap<Value> {
   readonly values = new Map<string, Value>();
   readonly #ends = new Map<string, number>();
 
@@ -25,7 +25,7 @@ class Remembered<Value> {
     this.#ends.delete(address);
   }
 
-  /** Returns whether any went. */
+  /** Returns whether any were removed. */
   trim(now: number): boolean {
     const { size } = this.values;
     for (const [address, end] of this.#ends) {
@@ -41,9 +41,9 @@ export class Neighbourhood {
   links: Links = NO_LINKS;
   /** MAC addresses, by IP address. */
   present = new Map<string, string>();
-  readonly departed = new Remembered<string>(DEPARTED_SECONDS);
+  readonly departed = new ExpiringMap<string>(DEPARTED_SECONDS);
   /** Addresses that were solicited in vain. */
-  readonly silent = new Remembered<true>(SILENT_SECONDS);
+  readonly silent = new ExpiringMap<true>(SILENT_SECONDS);
 
   /** Returns whether anything has changed. */
   refresh(now: number): boolean {

@@ -22,7 +22,7 @@ import type { ZoneData } from "../../../zones/zone-data.ts";
 import { loadAnchors, withOwnDomains } from "../../common/anchors.ts";
 import { checkListenAddresses } from "../../common/listen-addresses.ts";
 import { findUser, mayRead, type User } from "../privileges.ts";
-import { listDates } from "../refresh/dates.ts";
+import { listDates } from "../refresh/download-state.ts";
 import { checkStateDirectory } from "../state.ts";
 import { compileListsInThread, compileLocalNames, compileZones } from "./compile.ts";
 
@@ -40,6 +40,8 @@ export interface Plan extends Policy {
   warnings: string[];
 }
 
+export const newGeneration = (): number => crypto.getRandomValues(new Int32Array(1))[0];
+
 /** Throws a `ConfigError` that holds every error found. */
 export async function loadPlan(file: string, problems: Problems = new Problems(file), running?: Plan): Promise<Plan> {
   const config = loadConfig(problems, Secrets.all);
@@ -51,7 +53,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
   const routes = new Routes(servers, config, problems, trust);
   const plan: Plan = {
     file,
-    generation: crypto.getRandomValues(new Int32Array(1))[0],
+    generation: newGeneration(),
     config,
     user: userName ? problems.attempt("user_name", () => findUser(userName)) : undefined,
     routing: routes.routing,
@@ -84,7 +86,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
   return plan;
 }
 
-/** Forwarded domains are negative anchors, so the routes are read once for those before their sets can be numbered. */
+/** Forwarded domains are negative anchors, and set numbers depend on the anchors, so routes are read twice. */
 function trustOf(anchors: Anchor[], servers: Servers, config: Config, file: string): string {
   const { routing } = new Routes(servers, config, new Problems(file));
   return fingerprintOf(withOwnDomains(anchors, config.zone, routing), config.dnssec.allow_sha1);

@@ -4,8 +4,8 @@ import type { Config } from "../../../config/schema.ts";
 import type { ListSpec } from "../../../policy/lists/types.ts";
 import type { Routing } from "../../../upstreams/routes.ts";
 
-/** All that the child needs. It reads no configuration: the file may have been edited, or be closed to `user_name`. */
-export interface Order {
+/** The child reads no configuration, since the file may have been edited, or be unreadable for `user_name`. */
+export interface DownloadRequest {
   config: Config;
   routing: Routing;
   specs: ListSpec[];
@@ -22,7 +22,7 @@ const OWN_PROGRAM = "/proc/self/exe";
 
 /** Gives how the child ended, after it has reported on each list that it got to. */
 export async function downloadInChild(
-  order: Order,
+  request: DownloadRequest,
   report: (outcome: Outcome) => void,
   signal: AbortSignal,
 ): Promise<string> {
@@ -44,7 +44,7 @@ export async function downloadInChild(
     onDisconnect: () => disconnected.resolve(),
     signal,
   });
-  child.send(order);
+  child.send(request);
   await Promise.all([child.exited, disconnected.promise]);
   return child.signalCode === null ? `status ${child.exitCode}` : String(child.signalCode);
 }

@@ -2,6 +2,9 @@
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as v from "valibot";
+import type { ListDate } from "../../../admin/control.ts";
+import type { Config } from "../../../config/schema.ts";
+import type { ListSpec } from "../../../policy/lists/types.ts";
 import { replaceFile } from "../../../system/atomic-file.ts";
 
 /** RFC 9110 §8.8 */
@@ -66,4 +69,20 @@ export function lastFailure(file: string): string | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** Read with the lists, so that a newer file does not count until it is loaded. `Refresher` dates the other lists. */
+export function listDates(specs: ListSpec[], { lists }: Config): ListDate[] {
+  return specs.flatMap(({ name, files }): ListDate[] => {
+    const { url, refresh } = lists[name] ?? {};
+    if (refresh !== undefined || files.length === 0) return [];
+    try {
+      const confirmed = url === undefined ? undefined : lastConfirmed(files[0], new URL(url));
+      const unixMs = confirmed ?? Math.min(...files.map((file) => statSync(file).mtimeMs));
+      return [{ name, source: url === undefined ? "files" : "url", unixMs }];
+    } catch {
+      // Loading the list reports a file that cannot be read.
+      return [];
+    }
+  });
 }

@@ -87,8 +87,8 @@ export class Refresher {
     // One for the round, so that lists of the same period stay together and share one compilation.
     const jitter = drawJitter();
     const outcomes = new Map<string, Outcome>();
-    const order = { config, routing, specs: due.map(({ spec }) => spec) };
-    const ending = await downloadInChild(order, (outcome) => outcomes.set(outcome.key, outcome), signal).catch(
+    const request = { config, routing, specs: due.map(({ spec }) => spec) };
+    const ending = await downloadInChild(request, (outcome) => outcomes.set(outcome.key, outcome), signal).catch(
       messageOf,
     );
     if (signal.aborted) return;
@@ -117,7 +117,7 @@ export class Refresher {
     }
   }
 
-  /** The file decides, not the child's word: `lists update` or a predecessor may have replaced it. */
+  /** It looks at the file, not the child's report, since `lists update` or a predecessor may have replaced it. */
   #differsFromLoaded({ files: [file] }: ListSpec): boolean {
     return versionOf(file) !== this.parts.plan().files.get(file);
   }

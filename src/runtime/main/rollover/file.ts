@@ -123,7 +123,7 @@ function decodeKey(base64: string): DnsKey {
   return key;
 }
 
-/** The tag is for people. */
+/** The tag is only for whoever reads the file. */
 function encodeKey({ tag, data }: DnsKey): object {
   return { tag, dnskey: data.toBase64() };
 }

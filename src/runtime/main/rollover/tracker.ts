@@ -29,7 +29,7 @@ export interface AnchorTrackerParts {
   /** As it was loaded, with the anchors that are stated. */
   plan(): Plan;
   fetchKeys(zone: Name, avoid: string[]): Promise<KeyReply | undefined>;
-  /** Has the workers serve by `applyTo(plan())`. */
+  /** Gives the workers `applyTo(plan())`. */
   publish(): Promise<void>;
   clock: Clock;
   log: Log;
@@ -52,7 +52,7 @@ export class AnchorTracker {
     const { clock, log } = parts;
     this.#file = new TrustPointFile(directory, clock, log);
     this.#points = this.#file.read();
-    // These never make allowance for a clock that is not set: an old key set must change nothing.
+    // Dates are checked even if the clock seems unset, or a replayed old key set could change the anchors.
     this.#dates = new SignatureDates(SignatureDates.allocate(), clock, log);
     this.#dates.trustClock();
   }
