@@ -9,17 +9,17 @@ import { configFor, problemsIn, resolverWith } from "../support/resolver.ts";
 
 const { ca, cert, key } = testCertificates();
 const files = { "cert.pem": cert, "key.pem": key };
-const door = (table, address = "127.0.0.1:$PORT") =>
+const listener = (table, address = "127.0.0.1:$PORT") =>
   `[${table}]\nlisten_addresses = ['${address}']\ncert_file = 'cert.pem'\ncert_key_file = 'key.pem'\n`;
-const alone = (table) => `listen_addresses = []\n${door(table)}`;
+const alone = (table) => `listen_addresses = []\n${listener(table)}`;
 
 test.each([
   ["does not match", alone("local_dot"), { "key.pem": issueCertificate("Other").key }],
   ["holds no PEM certificate", alone("local_doq"), { "cert.pem": key }],
   ["holds no PEM private key", alone("local_doh"), { "key.pem": cert }],
   ["needs cert_file", "[local_dot]\nlisten_addresses = ['127.0.0.1:5853']", {}],
-  ["is listed twice", door("local_dot"), {}],
-  ["CAP_NET_BIND_SERVICE", `user_name = 'nobody'\n${door("local_doh", "127.0.0.1:443")}`, {}],
+  ["is listed twice", listener("local_dot"), {}],
+  ["CAP_NET_BIND_SERVICE", `user_name = 'nobody'\n${listener("local_doh", "127.0.0.1:443")}`, {}],
   ["needs ids", "[clients.a]\nmatch = ['::1']\nroaming = true", {}],
   ["'x' is in [clients.a] too", "[clients.a]\nids = ['x']\n[clients.b]\nids = ['X']", {}],
 ])("loading says: %s", async (cause, toml, changed) => {
@@ -87,9 +87,10 @@ describe.each([
 test.skipIf(lacks("kdig", "ip") || lacksNamespaces() || process.getuid() !== 0)(
   "the binary alone serves ports 53, 443 and 853, as another user",
   async () => {
-    const doors = door("local_dot", "[::]:853") + door("local_doq", "[::]:853") + door("local_doh", "[::]:443");
+    const listeners =
+      listener("local_dot", "[::]:853") + listener("local_doq", "[::]:853") + listener("local_doh", "[::]:443");
     const zone = "[[zone]]\norigin = 'home.test'\nrecords = '@ A 192.0.2.1'";
-    const toml = `listen_addresses = ['[::]:53']\nuser_name = 'nobody'\noffline_mode = true\n${doors}${zone}`;
+    const toml = `listen_addresses = ['[::]:53']\nuser_name = 'nobody'\noffline_mode = true\n${listeners}${zone}`;
     using folder = scratchFolder({ ...files, "ca.pem": ca, "resolver.toml": toml });
     chmodSync(folder.root, 0o755);
     const script = `ip link set lo up; ${BINARY} 2>log &

@@ -141,8 +141,8 @@ test.each([
 
 test("QUIC replies from the address that was asked, old or new, and after a takeover", async () => {
   const { ca, cert, key } = testCertificates();
-  const door = (table, port) => `[${table}]\nlisten_addresses = ['[::]:${port}']\ncert_file = 'pair.pem'\n`;
-  const toml = `${ANY}\nworkers = 2\n${door("local_doq", 853)}${door("local_doh", 443)}http3 = true`;
+  const listener = (table, port) => `[${table}]\nlisten_addresses = ['[::]:${port}']\ncert_file = 'pair.pem'\n`;
+  const toml = `${ANY}\nworkers = 2\n${listener("local_doq", 853)}${listener("local_doh", 443)}http3 = true`;
   // An address that is still being checked for duplicates cannot be bound, and must not stop the start.
   await shell("ip addr add fd00:1::54/64 dev here1 preferred_lft 0");
   using upstream = await mockUpstream();

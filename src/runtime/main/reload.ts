@@ -1,4 +1,4 @@
-/** When to load the configuration again, and which of its keys a running resolver can switchTo. */
+/** When to load the configuration again, and which of its keys a running resolver can apply. */
 import type { ReloadOutcome } from "../../admin/control.ts";
 import { ENCRYPTED_LISTENERS } from "../../config/listeners.ts";
 import { ConfigError, Problems } from "../../config/problems.ts";
