@@ -22,6 +22,7 @@ const LOADS = `
   async function blocksAfter(loads) {
     for (let n = 0; n < loads; n++) await loadPlan("resolver.toml", new Problems("resolver.toml"));
     Bun.shrink();
+    // Bun.shrink acts once the event loop has been idle, and gives no sign.
     await Bun.sleep(100);
     Bun.gc(true);
     const pages = heapStats({ dump: true }).mimallocDump.heaps.flatMap((heap) => heap.pages);
@@ -54,6 +55,7 @@ const RELOADS = `
     for (let k = 0; k < 10; k++) functions.push(new Function("x", "return x + " + functions.length));
     for (const hot of functions.slice(-10)) for (let x = 0; x < 1000; x++) hot(x);
     reclaimAfterReload(0, { fully: true });
+    // Bun.shrink acts only when the event loop is idle.
     await Bun.sleep(1);
     const { extraMemorySize, objectTypeCounts } = heapStats();
     counts.push({ lists: extraMemorySize / 10e6, compiled: objectTypeCounts.FunctionCodeBlock ?? 0 });

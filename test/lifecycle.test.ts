@@ -50,7 +50,7 @@ test("SIGTERM lets the queries in flight finish", async () => {
   await eventually(() => expect(upstream.requests).toHaveLength(6));
   resolver.child.kill();
   await resolver.logged(/draining/);
-  await Bun.sleep(400); // Past the grace that idle connections get.
+  await Bun.sleep(400); // Past the grace that idle connections get, by the binary's own clock.
   script.open();
   expect((await replies).map((reply) => reply.rcode)).toEqual(times(6, () => "NOERROR"));
   expect(await resolver.child.exited).toBe(0);

@@ -96,6 +96,7 @@ test("a hundred reloads under load lose no query", async () => {
         "NOERROR",
         "NOERROR",
       ]);
+      // The pause only limits the rate.
       await Bun.sleep(5);
     }
   });

@@ -80,6 +80,7 @@ test.each([...Object.keys(FILES), "resolver.toml"])("a pipe in place of %s fails
 
 test("a list may be a pipe whose writer comes late", async () => {
   using folder = scratchFolder({ "resolver.toml": configFor(5398, "[lists.ads]\nfiles = ['list']", NO_UPSTREAM) });
+  // The binary gives no sign that it waits for the pipe, so the writer is late by real time.
   const script = `mkfifo list; (sleep 0.3; printf 'a.example\\nb.example\\n' >list) & exec "$0" lists --json`;
   const { stdout } = await run(["sh", "-c", script, BINARY], { cwd: folder.root });
   expect(stdout).toContain('"loaded": 2');

@@ -13,6 +13,7 @@ test.concurrent.each([
   ["a UDP query's hook, without batching", "pre", "await 0", false, "udp_batching = false"],
   ["a TCP query's hook", "pre", "await 0", true, ""],
   ["the hook on an upstream's reply", "post", "await 0", false, ""],
+  // A real timer's callback is the case under test.
   ["a timer", "pre", "await Bun.sleep(1)", false, ""],
 ])("queries that arrive while a worker is stuck in %s are answered by the next", async (_, hook, wait, tcp, toml) => {
   const code = `import { writeFileSync } from "node:fs";
@@ -38,6 +39,7 @@ test.concurrent.each([
 test.concurrent("so are connections that were ready in the turn in which it stuck", async () => {
   const code = `import { writeFileSync } from "node:fs";
     export async function pre({ name }) {
+      // Blocks the binary's worker for real, while connections queue in the kernel.
       if (name === "slow.test") setTimeout(() => (writeFileSync("slow", ""), Bun.sleepSync(700)));
       await 0;
       while (name === "stuck.test");

@@ -65,6 +65,7 @@ describe.skipIf(lacksSigningPeers())("upstreams of a validator", () => {
     test.each(STRATEGIES)("%s gets past a forger and a server that loses signatures", async (strategy) => {
       using forger = await relay(only("A", forged));
       using stripper = await relay(belowRoot(stripped));
+      // Slower than the others by real time, in which probes are measured, so that they are asked first.
       using honest = await relay(() => Bun.sleep(3));
       await using resolver = await tree.validator(`lb_strategy = '${strategy}'\nworkers = 2`, [
         forger,

@@ -1,29 +1,15 @@
 /** The listener in this thread, so that a test decides what is queued before it runs. */
 import { expect, spyOn, test } from "bun:test";
-import { UdpListener } from "../../src/listeners/udp.ts";
 import { Datagrams } from "../../src/system/datagrams.ts";
-import { libc } from "../../src/system/libc.ts";
-import { encodeSockaddr, Family, SocketType } from "../../src/system/sockaddr.ts";
 import { ask, decode, query, times } from "../support/dns.ts";
-import { engineFor } from "../support/engine.ts";
-import { eventually, freePort } from "../support/harness.ts";
+import { resolverInThread } from "../support/engine.ts";
+import { eventually } from "../support/harness.ts";
 import { a, gated, mockUpstream } from "../support/mock-upstream.ts";
-
-const [SOL_SOCKET, SO_RCVBUF] = [1, 8];
-/** What an unprivileged process gets by default. It holds about 500 queries. */
-const BUFFER_BYTES = 212_992;
 
 async function listening(script, batching = true) {
   const stack = new DisposableStack();
   const upstream = stack.use(await mockUpstream(script));
-  const engine = stack.use(await engineFor("", [upstream]));
-  const port = await freePort();
-  const fd = libc.socket(Family.IPv4, SocketType.Udp, 0);
-  stack.defer(() => libc.close(fd));
-  libc.setsockopt(fd, SOL_SOCKET, SO_RCVBUF, Int32Array.of(BUFFER_BYTES), 4);
-  libc.bind(fd, encodeSockaddr("127.0.0.1", Uint8Array.of(127, 0, 0, 1), port), 28);
-  const listener = await UdpListener.open(fd, batching, engine);
-  stack.defer(() => listener.close());
+  const { port, listener } = stack.use(await resolverInThread("", [upstream], { batching }));
   async function client(hostname) {
     const replies = [];
     const socket = await Bun.udpSocket({ hostname, socket: { data: (_, bytes) => void replies.push(decode(bytes)) } });
@@ -50,9 +36,11 @@ test.each([true, false])("with batching %p, a long queue gets the same replies",
   expect(most(receive)).toBe(batching ? 64 : 0);
   expect(most(send)).toBeGreaterThan(1);
   // Bun's socket takes over again.
-  await Bun.sleep(50);
-  receive.mockClear();
-  expect((await ask(server.port, "1.test")).data).toEqual(["192.0.2.1"]);
+  await eventually(async () => {
+    receive.mockClear();
+    expect((await ask(server.port, "1.test")).data).toEqual(["192.0.2.1"]);
+    expect(receive).not.toHaveBeenCalled();
+  });
 });
 
 test.each([

@@ -87,6 +87,7 @@ describe.each(["udp_batching = true", "udp_batching = false"])("%s", (batching) 
       await eventually(() => expect(sources).toEqual(asked));
     }
     client.close();
+    // The worker's busy loop ends on a kernel timer, and gives no sign.
     await Bun.sleep(50);
     expect((await ask(53, "idle.test", "A", { host: "127.0.0.2", from: "127.0.0.1" })).rcode).toBe("NOERROR");
   });

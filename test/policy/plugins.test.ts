@@ -70,7 +70,7 @@ describe.each([
   });
 
   test("a stuck worker is replaced by one with the code that was checked", async () => {
-    const code = `${head} { return name === "stuck.test" ? Bun.sleep(1).then(() => { for (;;); }) : { action: "deny" } }`;
+    const code = `${head} { return name === "stuck.test" ? new Promise(setImmediate).then(() => { for (;;); }) : { action: "deny" } }`;
     using upstream = await mockUpstream();
     await using resolver = await startBinary(plugin(file), [upstream], { files: { [file]: code } });
     resolver.folder.write(file, "not ( code");
@@ -103,7 +103,7 @@ test("--check-config names every plugin that cannot start", async () => {
 
 test("an edit drops AD and signatures, and leaves the cached answer alone", async () => {
   const code = `export async function post({ client }, { records, source }) {
-    await Bun.sleep(1);
+    await new Promise(setImmediate);
     records[0].data = source === "cache" ? "192.0.2.8" : "192.0.2.9";
     if (client === "127.0.0.1") return { action: "edit", records };
   }`;
@@ -180,6 +180,7 @@ test("a change to a monitored or imported file is picked up by a hot reload", as
 
 test("a worker that blocks in a system call is replaced, and a timer that throws costs a log line", async () => {
   const code = `export function pre({ name }) {
+    // The plugin itself uses real timers: one blocks its thread, and one throws.
     if (name.startsWith("block.")) Bun.sleepSync(60_000);
     setTimeout(() => { throw new Error("from a timer"); });
   }`;

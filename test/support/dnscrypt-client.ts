@@ -25,6 +25,7 @@ export function client(
     const { promise, resolve, reject } = Promise.withResolvers();
     const succeed = (reply) => resolve(decode(Buffer.from(reply)));
     const pending = transport.send({ query: query(name), timeoutMs: 8000, succeed, fail: reject });
+    // Real timers, since these repeats recover from real losses, some by dnsdist.
     const timers = [1, 3, 7, 15].map((step) => setTimeout(() => pending.repeat(), step * firstMs));
     timers.push(setTimeout(() => (pending.cancel(), reject(new Error(`${name} timed out`))), 8000));
     return promise.finally(() => timers.forEach(clearTimeout));

@@ -1,9 +1,10 @@
 /** A scripted plain DNS server on loopback, over UDP and TCP. */
+import assert from "node:assert";
 import dgram from "node:dgram";
 import net from "node:net";
 import packet from "dns-packet";
 import { decode, framed, readFrames, TC } from "./dns.ts";
-import { freePort } from "./harness.ts";
+import { eventually, freePort } from "./harness.ts";
 
 export const SERVFAIL = 2;
 export const NXDOMAIN = 3;
@@ -52,6 +53,7 @@ export async function mockUpstream(script = (request) => ({ answers: [a(request.
     const request = readRequest(bytes, extra);
     if (!isProbe(request)) mock.requests.push(request);
     if (mock.silent) return undefined;
+    // Probes are timed by `performance.now()`, which the injected clock does not move.
     const result =
       isProbe(request) && mock.answersProbes
         ? await Bun.sleep(mock.probeDelay).then(() => ({}))
@@ -104,6 +106,14 @@ export function texts(name, count, bytes) {
 export function gated(script = (request) => ({ answers: [a(request.name)] })) {
   const { promise, resolve } = Promise.withResolvers();
   return Object.assign((request) => promise.then(() => script(request)), { open: resolve });
+}
+
+/** A script that replies only after `other` has been asked the same name. */
+export function laterThan(other, script) {
+  return async (request) => {
+    await eventually(() => assert(other.count(request.name) > 0));
+    return script(request);
+  };
 }
 
 export function rrsig(name, typeCovered = "A") {

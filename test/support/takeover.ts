@@ -64,6 +64,7 @@ export function startWriters(server, count, pauseMs = 5) {
       const rcode = await update(server.port, [txt(name, "x")]).catch(String);
       if (rcode === "NOERROR") acknowledged.push(name);
       else failures.add(rcode);
+      // The pause only limits the rate.
       await Bun.sleep(rcode === "NOERROR" ? pauseMs : pauseMs + 20);
     }
   });

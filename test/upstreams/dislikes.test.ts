@@ -1,8 +1,19 @@
 /** Upstreams that lose a query, dislike it, or answer beside the point. */
 import { describe, expect, test } from "bun:test";
 import packet from "dns-packet";
+import { resolverInThread } from "../support/engine.ts";
 import { eventually } from "../support/harness.ts";
-import { a, encodeReply, mockUpstreams, REFUSED, SERVFAIL, soa } from "../support/mock-upstream.ts";
+import {
+  a,
+  encodeReply,
+  gated,
+  laterThan,
+  mockUpstream,
+  mockUpstreams,
+  REFUSED,
+  SERVFAIL,
+  soa,
+} from "../support/mock-upstream.ts";
 import { resolverWith, startWhenProbed } from "../support/resolver.ts";
 
 const [FORMERR, NOTIMP] = [1, 4];
@@ -29,9 +40,15 @@ describe("a lost datagram", () => {
   });
 
   test("a name that takes 2 s is sent five times at most", async () => {
-    await using resolver = await resolverWith((request) => Bun.sleep(2000).then(() => answer(request)));
-    expect((await resolver.ask("slow.test")).data).toEqual(["192.0.2.1"]);
-    expect(resolver.upstream.count("slow.test")).toBeWithin(2, 6);
+    const slow = gated();
+    using upstream = await mockUpstream(slow);
+    using resolver = await resolverInThread("", [upstream]);
+    const reply = resolver.ask("slow.test");
+    await eventually(() => expect(upstream.count("slow.test")).toBeGreaterThan(0));
+    await resolver.pass(2);
+    slow.open();
+    expect((await reply).data).toEqual(["192.0.2.1"]);
+    expect(upstream.count("slow.test")).toBeWithin(2, 6);
   });
 });
 
@@ -78,8 +95,8 @@ describe.each([
   ["an empty reply from a server that does not recurse", withoutRecursion({})],
 ])("%s", (_, script) => {
   test.each(["ordered", "race"])("loses to a later answer under %s", async (strategy) => {
-    using mocks = await mockUpstreams(2, (request) => Bun.sleep(10).then(() => answer(request)));
-    mocks[0].script = script;
+    using mocks = await mockUpstreams(2, script);
+    mocks[1].script = laterThan(mocks[0], answer);
     await using resolver = await startWhenProbed(`lb_strategy = '${strategy}'\ntimeout = 60000`, mocks);
     expect((await resolver.ask("one.test")).data).toEqual(["192.0.2.1"]);
   });

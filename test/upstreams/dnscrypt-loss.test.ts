@@ -6,8 +6,9 @@ import { query, times } from "../support/dns.ts";
 import { client } from "../support/dnscrypt-client.ts";
 import { mockRelay } from "../support/dnscrypt-relay.ts";
 import { dnsdistDnscrypt, mockDnscrypt } from "../support/dnscrypt.ts";
+import { resolverInThread } from "../support/engine.ts";
 import { eventually, lacks } from "../support/harness.ts";
-import { a, mockUpstream } from "../support/mock-upstream.ts";
+import { a, gated, mockUpstream } from "../support/mock-upstream.ts";
 import { startResolver } from "../support/resolver.ts";
 import { dnscryptStamp, relayStamp } from "../support/stamps.ts";
 
@@ -21,6 +22,7 @@ const sentFor = (mock, name) => mock.requests.filter((request) => request.name =
 function flow(crypt) {
   let isOn = true;
   const done = (async () => {
+    // The pause only limits the rate.
     for (let n = 0; isOn && n < 5000; n++) await Promise.all([crypt.insist("other.test"), Bun.sleep(5)]);
   })();
   return { [Symbol.asyncDispose]: () => ((isOn = false), done) };
@@ -63,8 +65,8 @@ describe.skipIf(lacks("dnsdist"))("dnsdist behind a relay", () => {
     for (let size = 250; size <= 440; size += 2) expect((await crypt.ask(`${size}.test`)).bytes).toHaveLength(size);
   });
 
-  const routed = (peer, relay) =>
-    startResolver(`
+  const routed = (peer, relay, start = startResolver) =>
+    start(`
       anonymized_dns.routes = [{ server_name = 'home', via = ['hop'] }]
       static.home.stamp = '${dnscryptStamp(peer)}'
       static.hop.stamp = '${relayStamp(relay)}'`);
@@ -86,16 +88,19 @@ describe.skipIf(lacks("dnsdist"))("dnsdist behind a relay", () => {
   });
 
   test("is sent a name that takes 2 s five times at most", async () => {
-    let lookup;
-    using backend = await mockUpstream(async (request) => {
-      if (request.name === "slow.test") await (lookup ??= Bun.sleep(2000));
-      return exact(request);
-    });
+    const slow = gated(exact);
+    using backend = await mockUpstream((request) => (request.name === "slow.test" ? slow : exact)(request));
     await using peer = await dnsdistDnscrypt(backend.port);
     using relay = await mockRelay();
-    await using resolver = await routed(peer, relay);
+    using resolver = await routed(peer, relay, resolverInThread);
     await resolver.ask("first.test");
-    expect((await resolver.ask("slow.test")).rcode).toBe("NOERROR");
+    const reply = resolver.ask("slow.test");
+    await eventually(() => expect(backend.count("slow.test")).toBeGreaterThan(0));
+    await resolver.pass(2);
+    // This takes the same path as the repeats, so they have arrived once it is answered.
+    await resolver.ask("last.test");
+    slow.open();
+    expect((await reply).rcode).toBe("NOERROR");
     expect(sentFor(backend, "slow.test").length).toBeWithin(2, 6);
   });
 });

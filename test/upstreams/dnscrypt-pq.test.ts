@@ -145,7 +145,7 @@ describe("through sockets", () => {
     await both.resumes();
     both.mock.tickets.clear();
     const lost = both.crypt.ask("a.test", 400).catch((error) => error.message);
-    await Bun.sleep(200);
+    both.crypt.clock.advance(0.2);
     expect([await both.resumes(), await both.resumes()]).toEqual([false, true]);
     expect(await lost).toBe("timed out");
   });

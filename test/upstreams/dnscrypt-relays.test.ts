@@ -77,7 +77,7 @@ describe("relays", () => {
     if (fate === "gone") used.close();
     else used.drops = () => true;
     const lost = net.crypt.ask("a.test", 400).catch(() => "lost");
-    await Bun.sleep(200);
+    net.crypt.clock.advance(0.2);
     expect((await net.crypt.ask()).data).toEqual(ADDRESS);
     expect(await lost).toBe("lost");
     const sent = used.packets.length;

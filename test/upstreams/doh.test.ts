@@ -22,8 +22,8 @@ function announceTooMuch(_, response) {
 }
 
 function cutShort(request, response) {
-  response.write(encodeReply(request, answer(request)).subarray(0, -4));
-  setTimeout(() => (response.stream ? response.stream.session.destroy() : response.destroy()), 20);
+  const hangUp = () => (response.stream ? response.stream.session.destroy() : response.destroy());
+  response.write(encodeReply(request, answer(request)).subarray(0, -4), () => setImmediate(hangUp));
 }
 
 function client(port, { host = "dns.test", lookup = undefined, ...target } = {}) {

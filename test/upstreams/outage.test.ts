@@ -61,6 +61,7 @@ const FAULTS = {
 
 /** A server in front of a mock that records what it carries. */
 async function startServer(stack, serve, { address, delayMs }) {
+  // Real latency, since the peer in front is another process.
   const backend = stack.use(
     await mockUpstream(({ name }) => Bun.sleep(delayMs).then(() => ({ answers: [a(name, address)] }))),
   );
@@ -110,6 +111,7 @@ async function load(resolver, count) {
   for (const name of times(count, () => `n${names++}.example.com`)) {
     const outcome = resolver.ask(name).then(({ data, rcode, error }) => data[0] ?? `${rcode}: ${error?.text}`, String);
     queries.push(outcome.then((outcome) => ({ name, outcome })));
+    // Real time, since the load must span the outage of a real peer.
     await Bun.sleep(QUERY_GAP_MS);
   }
   return queries;

@@ -36,13 +36,11 @@ function replyOfSize(request, size) {
 
 describe.each(["udp", "tcp"])("%s", (protocol) => {
   test("gives each query its own reply, whatever the order", async () => {
-    const all = Promise.withResolvers();
-    using mock = await mockUpstream(async (request) => {
-      const place = mock.requests.length;
-      if (place === 100) all.resolve();
-      await all.promise;
-      await Bun.sleep((100 - place) / 10);
-      return answer(request);
+    const held = [];
+    using mock = await mockUpstream((request) => {
+      const { promise, resolve } = Promise.withResolvers();
+      if (held.unshift(() => resolve(answer(request))) === 100) for (const release of held) release();
+      return promise;
     });
     using plain = client(protocol, mock.port);
     const replies = await Promise.all(names(100).map((name) => plain.ask(name)));
@@ -167,7 +165,7 @@ describe("tcp", () => {
     await plain.ask("a.test");
     const slow = plain.ask("slow.test", 60_000);
     const hasty = plain.ask("slow.test", 200).catch(() => {});
-    await Bun.sleep(100);
+    plain.clock.advance(0.1);
     await plain.ask("b.test");
     expect(ports(mock).size).toBe(2);
     late.resolve({ answers: [a("slow.test")] });
@@ -185,11 +183,12 @@ describe("tcp", () => {
 });
 
 test("keeps its connection to a server whose replies take over half of the timeout", async () => {
-  using mock = await mockUpstream((request) => Bun.sleep(1000).then(() => answer(request)));
+  using mock = await mockUpstream((request) => (plain.clock.advance(1), answer(request)));
   using plain = client("tcp", mock.port);
   await plain.ask("first.test");
+  mock.script = answer;
   const slow = plain.ask("slow.test", 2000).catch(() => {});
-  await Bun.sleep(850);
+  plain.clock.advance(0.85);
   await Promise.all([slow, plain.ask("next.test")]);
   expect(ports(mock).size).toBe(1);
 });

@@ -4,8 +4,9 @@ import { eventually, freePort } from "../support/harness.ts";
 import { a, encodeReply, mockUpstream, mockUpstreams, REFUSED, SERVFAIL } from "../support/mock-upstream.ts";
 import { resolverWith, startResolver, startWhenProbed } from "../support/resolver.ts";
 
-const after = (ms) => async (request) => {
-  await Bun.sleep(ms);
+/** A script that takes `ms` by the resolver's clock. */
+const after = (ms, clock) => (request) => {
+  clock.advance(ms / 1000);
   return { answers: [a(request.name)] };
 };
 
@@ -31,14 +32,14 @@ test.each([
 test.each(["wp2", "first"])("%s leaves a server that slows down, and returns once it has rested", async (strategy) => {
   using mocks = await mockUpstreams(2, undefined);
   const [leader, second] = mocks;
-  leader.script = after(250);
   second.probeDelay = 60;
-  second.script = after(30);
   await using resolver = await startWhenProbed(`lb_strategy = '${strategy}'`, mocks);
+  leader.script = after(250, resolver.clock);
+  second.script = after(30, resolver.clock);
   await askMany(resolver, 6);
   expect(leader.requests.length).toBeWithin(1, 4);
 
-  leader.script = after(0);
+  leader.script = after(0, resolver.clock);
   resolver.clock.advance(61);
   let n = 0;
   await eventually(async () => {

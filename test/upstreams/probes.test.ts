@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { setImmediate } from "node:timers/promises";
 import { Log } from "../../src/observe/log.ts";
 import { Clock } from "../../src/system/clock.ts";
 import { Health } from "../../src/upstreams/pool/health.ts";
@@ -60,7 +61,7 @@ function proberOf(count) {
     probed.clear();
     clock.advance(seconds);
     prober.maintain();
-    await Bun.sleep(0);
+    await setImmediate();
     return [...probed];
   }
   return { prober, upstreams, probedAfter };

@@ -1,23 +1,20 @@
 import { expect, test } from "bun:test";
 import { AD, times } from "../support/dns.ts";
 import { eventually } from "../support/harness.ts";
-import { a, gated, mockUpstreams, REFUSED, SERVFAIL } from "../support/mock-upstream.ts";
+import { a, gated, laterThan, mockUpstreams, REFUSED, SERVFAIL } from "../support/mock-upstream.ts";
 import { resolverWith, startWhenProbed } from "../support/resolver.ts";
 import { DNSSEC, plainStamp } from "../support/stamps.ts";
 
 const answering =
   (address, flags = 0) =>
-  async ({ name }) => {
-    await Bun.sleep(30);
-    return { flags, answers: [a(name, address)] };
-  };
+  ({ name }) => ({ flags, answers: [a(name, address)] });
 const stamps = (mocks, props) =>
   mocks.map(({ port }, n) => `[static.s${n}]\nstamp = '${plainStamp({ port, props: props[n] })}'`).join("\n");
 
 test.each([SERVFAIL, REFUSED])("in a race, a quick code %d loses to a real answer", async (rcode) => {
   using mocks = await mockUpstreams(2);
   mocks[0].script = () => ({ rcode });
-  mocks[1].script = answering("192.0.2.2");
+  mocks[1].script = laterThan(mocks[0], answering("192.0.2.2"));
   await using resolver = await startWhenProbed("lb_strategy = 'race'", mocks);
   expect((await resolver.ask("r.example.com")).data).toEqual(["192.0.2.2"]);
   expect(mocks.map((mock) => mock.requests.length)).toEqual([1, 1]);
@@ -28,7 +25,7 @@ test("a race asks the fastest lb_race_size servers", async () => {
   mocks[0].probeDelay = 150;
   await using resolver = await startWhenProbed("lb_strategy = 'race'\nlb_race_size = 2", mocks);
   await resolver.ask("example.com");
-  expect(mocks.map((mock) => mock.requests.length)).toEqual([0, 1, 1]);
+  await eventually(() => expect(mocks.map((mock) => mock.requests.length)).toEqual([0, 1, 1]));
 });
 
 const bogus = {

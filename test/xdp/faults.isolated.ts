@@ -135,6 +135,7 @@ test("when the workers stand still, queries go to the kernel and wait in the soc
     using tap = packetSocket(link.name);
     await eventually(async () => {
       replies.push(server.ask("lapsed.test", "A", { wait: 20_000 }));
+      // The filter judges that a worker is stuck by the kernel's clock.
       await Bun.sleep(100);
       expect(tap.frames().some((frame) => frame.includes("lapsed"))).toBe(true);
     });
@@ -163,7 +164,7 @@ test.each([
     flood(server);
     await shell(`${set} down`);
   }
-  // The host's addresses are read again meanwhile.
+  // The binary reads the host's addresses again meanwhile, on its own clock.
   await Bun.sleep(1200);
   await shell(`${set} up`);
   await expectRecovery(server);

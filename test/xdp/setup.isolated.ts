@@ -154,6 +154,7 @@ test("an idle server sleeps: after a burst, with its link down, and with its lin
       const before = wakeUps();
       let asleep = 0;
       for (let look = 0; look < 20; look++) {
+        // The kernel counts wake-ups over real time.
         await Bun.sleep(25);
         if (threadsOf(pid, "status").every((status) => /State:\s*S/.test(status))) asleep++;
       }

@@ -53,6 +53,7 @@ test("a successor that hangs is killed", async () => {
 
 test.each([0, 50])("a successor that says so after %d ms, with a limit of 10, is left running", async (ms) => {
   await using successor = Bun.spawn(["sleep", "0.5"]);
+  // Real time, since the limit races a real process and its signals.
   expect(await watchSuccessor(successor, Bun.sleep(ms), 10)).toBe("exited with 0");
 });
 

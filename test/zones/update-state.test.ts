@@ -1,9 +1,9 @@
 import { Database } from "bun:sqlite";
-import { describe, expect, test } from "bun:test";
+import { describe, expect, spyOn, test } from "bun:test";
 import { existsSync } from "node:fs";
 import { testCertificates } from "../support/certificates.ts";
 import { times } from "../support/dns.ts";
-import { BINARY, lacks, lacksNamespaces, run, scratchFolder } from "../support/harness.ts";
+import { BINARY, eventually, lacks, lacksNamespaces, run, scratchFolder } from "../support/harness.ts";
 import { configFor, resolverWith, startBinary } from "../support/resolver.ts";
 import { nsupdate, RECORDS, SECRET, txt, update, ZONE_FILES, zoneToml } from "../support/tsig.ts";
 import { X509Certificate } from "node:crypto";
@@ -88,8 +88,10 @@ describe("the database", () => {
     using reader = new Database(resolver.folder.path(`state/${DATABASE}`));
     reader.run("BEGIN; SELECT * FROM zones");
     expect((await resolver.service.reload()).errors).toEqual([]);
+    using tries = spyOn(Database.prototype, "transaction");
     const outcome = update(resolver.port, [txt("new.dyn.test", "x")]);
-    expect(await Promise.race([outcome, Bun.sleep(300)])).toBeUndefined();
+    await eventually(() => expect(tries.mock.calls.length).toBeGreaterThan(3));
+    expect(Bun.peek.status(outcome)).toBe("pending");
     expect(await values(resolver, "new.dyn.test", "TXT")).toEqual([]);
     reader.run("COMMIT");
     expect(await outcome).toBe("NOERROR");
