@@ -1,11 +1,8 @@
 /** `resolver query`: a readable dig. */
 import { isIP } from "node:net";
-import { loadConfig } from "../config/load.ts";
-import { Problems } from "../config/problems.ts";
 import type { Config } from "../config/schema.ts";
 import { loadPlan } from "../runtime/main/plan/plan.ts";
 import { messageOf } from "../system/errors.ts";
-import { loadServers } from "../upstreams/catalog/servers.ts";
 import { plainServer, type Server } from "../upstreams/server.ts";
 import type { Transport } from "../upstreams/transport.ts";
 import { addressToBytes, IPV4_BYTES, parseAddress, reverseName } from "../wire/address.ts";
@@ -22,7 +19,7 @@ import { extendedErrorIn } from "./chain/one-server.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { print, printJson } from "./print.ts";
 import { questionFrom } from "./question.ts";
-import { reachable, serverToAsk, withTransport } from "./server.ts";
+import { loadUpstreams, reachable, serverToAsk, withTransport } from "./server.ts";
 
 /** Added to `timeout`, so that the resolver's own SERVFAIL has time to arrive. */
 const GRACE_MS = 1000;
@@ -126,12 +123,8 @@ function questionIn(words: string[]): Question {
   return name.startsWith("*.") ? { ...question, name: Buffer.concat([WILDCARD_LABEL, question.name]) } : question;
 }
 
-/** Any error stops it: a misspelt relay or proxy must not turn into a direct query. */
 function upstreamNamed(name: string, file: string): [Server, Config] {
-  const problems = new Problems(file);
-  const config = loadConfig(problems);
-  const servers = loadServers(config, problems);
-  problems.throwIfAny();
+  const { servers, config } = loadUpstreams(file);
   return [servers.named(name), config];
 }
 

@@ -5,6 +5,7 @@ import { ConfigError, Problems } from "../config/problems.ts";
 import { type Config, configSchema } from "../config/schema.ts";
 import { Clock } from "../system/clock.ts";
 import { createLookup } from "../upstreams/bootstrap.ts";
+import { loadServers, type Servers } from "../upstreams/catalog/servers.ts";
 import { transportFor } from "../upstreams/connect.ts";
 import { plainServer, type Server } from "../upstreams/server.ts";
 import type { Transport } from "../upstreams/transport.ts";
@@ -74,6 +75,15 @@ export function loadConfigDespiteErrors(file: string, key: keyof Config): Config
   const relevant = problems.errors.filter((error) => error.startsWith(`${file}: ${key}`));
   if (relevant.length > 0) throw new ConfigError(relevant);
   return config;
+}
+
+/** Any error stops the command: a misspelt relay or proxy must not turn into a direct query. */
+export function loadUpstreams(file: string): { servers: Servers; config: Config } {
+  const problems = new Problems(file);
+  const config = loadConfig(problems);
+  const servers = loadServers(config, problems);
+  problems.throwIfAny();
+  return { servers, config };
 }
 
 /** The server at `address`, which needs no configuration, or else the running resolver. */

@@ -45,7 +45,7 @@ export interface ChainReport {
   links: ChainRow[];
 }
 
-export interface ChainServer extends Omit<OneServerParts, "localCause"> {
+interface ChainServer extends Omit<OneServerParts, "localCause"> {
   /** Its address, if it is the resolver that runs with this plan. */
   ownHost?: string;
 }

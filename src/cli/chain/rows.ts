@@ -29,7 +29,7 @@ export interface ChainRow {
   signatures: { signer: string; keyTag: number; algorithm: number; inception: string; expiration: string }[];
 }
 
-export interface Observations {
+interface Observations {
   question: Question;
   trace: ValidationTrace;
   server: OneServer;

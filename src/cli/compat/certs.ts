@@ -1,21 +1,16 @@
 /** `-show-certs`: the hashes that a stamp can pin. */
-import { loadConfig } from "../../config/load.ts";
-import { Problems } from "../../config/problems.ts";
 import { Clock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import { createLookup } from "../../upstreams/bootstrap.ts";
-import { loadServers } from "../../upstreams/catalog/servers.ts";
 import type { HttpsTarget, TlsTarget } from "../../upstreams/server.ts";
 import { addressToDial } from "../../upstreams/tls/address.ts";
 import { dialTls } from "../../upstreams/tls/connect.ts";
 import { chainOf, isPinned, pinOf } from "../../upstreams/tls/pins.ts";
 import { print, warningLog } from "../print.ts";
+import { loadUpstreams } from "../server.ts";
 
 export async function showCerts(configFile: string): Promise<void> {
-  const problems = new Problems(configFile);
-  const config = loadConfig(problems);
-  const servers = loadServers(config, problems).defaults;
-  problems.throwIfAny();
+  const { servers, config } = loadUpstreams(configFile);
   const log = warningLog();
   const lookup = createLookup(config, new Clock(), log);
 
@@ -35,7 +30,7 @@ export async function showCerts(configFile: string): Promise<void> {
       : [...lines, "its stamp pins none of these"];
   }
 
-  const waiting = servers.values();
+  const waiting = servers.defaults.values();
   let failures = 0;
   async function work(): Promise<void> {
     for (const { name, target } of waiting) {
@@ -50,5 +45,5 @@ export async function showCerts(configFile: string): Promise<void> {
     }
   }
   await Promise.all(Array.from({ length: config.cert_refresh_concurrency }, work));
-  if (failures > 0) throw new Error(`${failures} of ${servers.length} servers showed no valid certificate`);
+  if (failures > 0) throw new Error(`${failures} of ${servers.defaults.length} servers showed no valid certificate`);
 }

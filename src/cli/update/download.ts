@@ -19,7 +19,7 @@ export interface Downloader {
   idleTimeoutSeconds: number;
 }
 
-export interface Download {
+interface Download {
   url: URL;
   /** Shown with the progress. */
   label: string;
