@@ -62,7 +62,7 @@ export class ClientSubnet implements Resolver, AnswerFilter {
     return this.#ask(query, this.#substitute(query, stated.bits - familyBits(stated)));
   }
 
-  /** For an answer to the client's own subnet. Of a scope longer than was sent, the cache knows only that it was. */
+  /** Sets the scope that the client gets back. If a scope is longer than the subnet sent, the cache keeps no length. */
   filterAnswer(query: Query, answer: Answer): Answer {
     const { subnet: sent, key } = query;
     if (sent === undefined) return answer;
@@ -85,7 +85,10 @@ export class ClientSubnet implements Resolver, AnswerFilter {
     return this.next.resolve(query);
   }
 
-  /** No more of the client's address than it allows (§7.1.2), else one of ours. A private one would only tell on it. */
+  /**
+   * As much of the client's address as it allows (§7.1.2), else a configured subnet. A private address is never sent:
+   * it would reveal the client, and say nothing of where it is.
+   */
   #substitute({ client }: Query, allowedBits: number): Network | undefined {
     const { edns_client_subnet: fixed, ecs_from_client } = this.config;
     if (ecs_from_client && !this.#nearby.has(client))

@@ -50,7 +50,7 @@ export function patternToText({ kind, text }: Pattern): string {
 }
 
 /** For a prefix, a substring or a glob. */
-export function globOf(pattern: Pattern): Glob {
+function globOf(pattern: Pattern): Glob {
   return new Glob(patternToText(pattern));
 }
 

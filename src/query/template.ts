@@ -9,6 +9,8 @@ import type { Answer, Source } from "./answer.ts";
 import type { Query } from "./query.ts";
 
 const POINTER_BYTES = 2;
+/** A compressed owner and the fixed fields. */
+export const RECORD_OVERHEAD_BYTES = POINTER_BYTES + Field.Data;
 const NO_POINTERS: readonly number[] = [];
 
 /** What a header says, beside its ID and its one question. */
@@ -76,12 +78,12 @@ export function templateOf({ source, ttl, rcode = Rcode.NoError, answers = [] }:
 
 /** Its owner is the name at `ownerAt` in the message: the question's, or an ancestor of that. */
 export function encodeRecord({ type, data }: TypedData, ttl: number, ownerAt: number = HEADER_BYTES): Uint8Array {
-  const record = new Uint8Array(POINTER_BYTES + Field.Data + data.length);
+  const record = new Uint8Array(RECORD_OVERHEAD_BYTES + data.length);
   writeU16(record, 0, POINTER_TAG | ownerAt);
   writeU16(record, POINTER_BYTES + Field.Type, type);
   writeU16(record, POINTER_BYTES + Field.Class, RecordClass.IN);
   writeU32(record, POINTER_BYTES + Field.Ttl, ttl);
   writeU16(record, POINTER_BYTES + Field.DataLength, data.length);
-  record.set(data, POINTER_BYTES + Field.Data);
+  record.set(data, RECORD_OVERHEAD_BYTES);
   return record;
 }

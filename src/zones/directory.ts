@@ -5,7 +5,7 @@ import { TableBuilder } from "./table/builder.ts";
 import type { RecordTable } from "./table/table.ts";
 import type { ZoneChange, ZoneData } from "./zone-data.ts";
 
-/** What many zones have in common. */
+/** A zone's settings. Zones that have the same ones share one object. */
 type ZoneOptions = Omit<ZoneData, "origin" | "tableAt">;
 
 export interface ZoneDirectory {

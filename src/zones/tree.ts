@@ -114,7 +114,7 @@ export class Tree {
     return this.get(name)?.find(type)?.records ?? [];
   }
 
-  /** A name's set in the table, unless an update or a cut may have a say in it. It decodes nothing. */
+  /** A name's set in the table, unless an update or a cut may affect it. It decodes nothing. */
   plainSet(labels: Labels, type: number): number {
     const { table, layer } = this;
     const name = table.find(labels);

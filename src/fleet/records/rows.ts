@@ -1,9 +1,9 @@
 /** An edit as JSON, which is the same in formats 1 and 2. */
 import * as v from "valibot";
+import { isWithin } from "../../wire/ancestry.ts";
 import { foldByte, type Name, sameName, skipPlainName } from "../../wire/name.ts";
 import { isServableData } from "../../wire/presentation.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
-import { isWithin } from "../../zones/updates/apply.ts";
 import type { VersionedEdit } from "./replica.ts";
 
 const upTo = (most: number): v.GenericSchema<number> =>

@@ -112,18 +112,12 @@ function checkMatches(tables: [string, ClientTable][], problems: Problems): void
     }
     if (roaming && ids.length === 0)
       problems.error(`clients.${name}.roaming`, "needs ids, by which to know its clients");
-    for (const id of ids) {
-      const owner = owners.get(id) ?? name;
-      if (owner !== name)
-        problems.error(`clients.${name}.ids`, `'${id}' is in [clients.${owner}] too; keep it in one group`);
-      owners.set(id, owner);
-    }
-    for (const [index, { address, bits }] of match.entries()) {
-      const network = `${address.join()}/${bits}`;
-      const owner = owners.get(network) ?? name;
-      if (owner !== name) problems.error(`${key}[${index + 1}]`, `is in [clients.${owner}] too; keep it in one group`);
-      owners.set(network, owner);
-    }
+    const claim = (value: string, at: string, subject: string): void => {
+      const owner = owners.getOrInsert(value, name);
+      if (owner !== name) problems.error(at, `${subject} in [clients.${owner}] too; keep it in one group`);
+    };
+    for (const id of ids) claim(id, `clients.${name}.ids`, `'${id}' is`);
+    match.forEach(({ address, bits }, index) => claim(`${address.join()}/${bits}`, `${key}[${index + 1}]`, "is"));
   }
 }
 

@@ -26,7 +26,7 @@ export class OverrideMatch implements Match {
   }
 }
 
-/** Whoever holds it sees each new set, as another array. */
+/** `current` is replaced, never edited, so comparing the arrays tells whether it has changed. */
 export interface OverridesInForce {
   current: readonly Override[];
 }

@@ -18,7 +18,7 @@ export interface Override {
   until: number | null;
 }
 
-/** The last word on one name for one group. */
+/** The latest decision on one name for one group. */
 export interface OverrideRecord extends Omit<Override, "action"> {
   action: ListAction | "undone";
   /** When it was made, in Unix milliseconds. */

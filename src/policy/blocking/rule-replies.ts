@@ -1,6 +1,6 @@
 /** Answers for the rules that bring their own: `$dnsrewrite`, RPZ actions and Pi-hole's `;reply=`. */
 import { type Answer, DROPPED, Source } from "../../query/answer.ts";
-import { type AnswerTemplate, templateOf } from "../../query/template.ts";
+import { type AnswerTemplate, RECORD_OVERHEAD_BYTES, templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { ErrorCode } from "../../wire/edns.ts";
@@ -12,7 +12,6 @@ import { Alias } from "../alias.ts";
 
 /** So that an answer fits in a message, however many rules add to it. */
 const MAX_RECORD_BYTES = 32_768;
-const RECORD_HEADER_BYTES = 12;
 
 export class RuleReplies {
   readonly #codes = new Map<number, AnswerTemplate>();
@@ -40,7 +39,7 @@ export class RuleReplies {
     const asked = records.filter(({ type }) => type === query.type && query.class === RecordClass.IN);
     let bytes = 0;
     const answers = [...new Map(asked.map((record) => [record.data.join(), record])).values()]
-      .filter(({ data }) => (bytes += RECORD_HEADER_BYTES + data.length) <= MAX_RECORD_BYTES)
+      .filter(({ data }) => (bytes += RECORD_OVERHEAD_BYTES + data.length) <= MAX_RECORD_BYTES)
       .map(({ type, data }) => ({ type, data: Uint8Array.from(data) }));
     // `0.0.0.0` and `::` are how many lists say "blocked".
     const source = records.every(({ data }) => data.every((byte) => byte === 0)) ? Source.Blocked : Source.Local;

@@ -6,8 +6,8 @@ import { type OverridesInForce, withOverrides } from "./override-rules.ts";
 import type { Override } from "./overrides.ts";
 import { Schedules } from "./schedules.ts";
 
-export interface RulesInForce extends ActiveRules {
-  /** An odd number that stands for just these rules, and is the same in all workers. */
+interface RulesInForce extends ActiveRules {
+  /** The cache's no-match mark for just these rules. It is odd, and the same in all workers. */
   mark: number;
 }
 

@@ -88,13 +88,13 @@ class Blocking implements Resolver, AnswerFilter {
       return this.#response.answer(query, NOT_ALLOWED);
     }
     const answer = this.next.resolve(query);
-    // Waiting to judge a miss costs a promise, which a group without rules is spared.
+    // Filtering a miss costs a promise, so a group without rules skips it.
     if (rules === undefined && this.groups[query.group].lists.length === 0) return answer;
     if (rules === undefined || !(answer instanceof Answer) || answer.entry === NO_ENTRY)
       return filtered(this, query, answer);
     if (answer.entry === cleared) return answer;
     const verdict = this.#verdict(query, answer, rules);
-    // A mark holds for the whole group, so there is none where `$client` had a say.
+    // A mark holds for the whole group, so none is set if a `$client` rule was tested.
     if (verdict === undefined && rules.clientTests() === clientTests)
       this.parts.store.setMark(query.key, answer.entry, rules.mark);
     return verdict ?? answer;
@@ -105,7 +105,7 @@ class Blocking implements Resolver, AnswerFilter {
     return (rules && this.#verdict(query, answer, rules)) ?? answer;
   }
 
-  /** What the client gets, or `undefined` if no rule had a say. */
+  /** What the client gets, or `undefined` if no rule matches. */
   #verdict(query: Query, answer: Answer, rules: ActiveRules): Answer | PromiseLike<Answer> | undefined {
     const match = this.#scanner.scan(query, answer, rules);
     if (match === undefined) return this.#withoutBlockedAdditionals(query, answer, rules);

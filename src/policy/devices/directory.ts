@@ -2,7 +2,7 @@ import { parseDevice } from "../../config/devices.ts";
 import { type Address, formatAddress, parseAddress } from "../../wire/address.ts";
 import type { Lease } from "./leases.ts";
 
-export interface Device {
+interface Device {
   mac: string | undefined;
   name: string | undefined;
 }
@@ -49,7 +49,7 @@ export class DeviceDirectory {
     return [...this.identities()].flatMap(([address, identities]) => (identities.includes(wanted) ? [address] : []));
   }
 
-  /** Each address, with the MAC addresses and names that stand for it, the firmest first. */
+  /** Each address, with the MAC addresses and names that stand for it, the most reliable first. */
   *identities(): Generator<[Address, string[]]> {
     for (const [text, devices] of this.#devices) {
       const address = parseAddress(text);

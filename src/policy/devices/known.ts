@@ -12,7 +12,7 @@ import { valueAt } from "../../clients/networks.ts";
 import { type DeviceView, NO_DEVICES, NO_GROUP } from "./view.ts";
 
 const MAX_WAITING = 256;
-/** The main thread gives up sooner. This holds if it is busy. */
+/** The main thread's own search ends sooner, so this matters only if that thread is busy. */
 const MAX_WAIT_MS = 500;
 
 /** Gives the name of the group that has the device at an address, once the device has been looked for. */

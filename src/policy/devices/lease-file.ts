@@ -53,7 +53,7 @@ export class LeaseFile {
 
 function readLeases(paths: string[], now: number): Lease[] {
   const texts = paths.map((path) => new TextDecoder().decode(readBounded(path, MAX_FILE_BYTES)));
-  // Beside any other server's file, those names are somebody's backups.
+  // Only Kea uses those suffixes. Beside another server's file they are backups, and are ignored.
   const current = texts.some((text) => text.startsWith("address,")) ? texts : texts.slice(-1);
   const leases = inForce(current.flatMap(parseLeases), now);
   if (leases.length > MAX_LEASES) throw new Error(`it has ${leases.length} leases; the limit is ${MAX_LEASES}`);

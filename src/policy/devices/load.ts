@@ -12,8 +12,7 @@ export function checkDevices({ devices, clients, zone }: Config, problems: Probl
   for (const [group, client] of Object.entries(clients)) {
     const key = `clients.${group}.devices`;
     for (const device of client.devices) {
-      const owner = owners.get(device) ?? group;
-      owners.set(device, owner);
+      const owner = owners.getOrInsert(device, group);
       if (owner !== group) problems.error(key, `'${device}' is in [clients.${owner}] too; keep it in one group`);
       if (files.length === 0 && parseMac(device) === undefined)
         problems.warn(key, `'${device}' is a lease name, and matches nothing without lease_files under [devices]`);

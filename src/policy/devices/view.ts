@@ -5,7 +5,7 @@ import { nameFromText, nameToText } from "../../wire/name.ts";
 import type { Group } from "../../clients/groups.ts";
 import { ExactBuilder, type ExactTable } from "../local/exact-builder.ts";
 import { addressRecord } from "../local/fields.ts";
-import { type Runs, runsOf } from "../../clients/networks.ts";
+import { ADDRESS_BITS, type Runs, runsOf } from "../../clients/networks.ts";
 import type { DeviceDirectory } from "./directory.ts";
 import type { Lease } from "./leases.ts";
 
@@ -14,7 +14,6 @@ export const NO_GROUP = -1;
 /** The address is on one of this host's links, and has yet to be traced to a device. */
 export const UNIDENTIFIED = -2;
 
-const ADDRESS_BITS = 128;
 const MAX_ADDRESSES_PER_NAME = 16;
 /** Any device can ask for any name, and these would draw the others' traffic to it. */
 const RESERVED_NAMES = ["wpad", "isatap", "localhost"];

@@ -1,6 +1,5 @@
 /** IPv6 addresses for names that have only IPv4 ones (RFC 6147). */
 import { Answer, Security, Source } from "../../query/answer.ts";
-import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer, emptyAnswer, rewritten, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
@@ -14,19 +13,18 @@ import { Flag, Rcode, rcodeOf } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { NetworkSet } from "../../clients/networks.ts";
+import { coveredType } from "../../zones/signed/records.ts";
+import { BLOCKED_NODATA, BLOCKED_NXDOMAIN } from "../denials.ts";
 import type { Nat64Prefixes } from "./nat64-prefixes.ts";
 import { embed, validatesItself, WELL_KNOWN_PREFIX } from "./nat64.ts";
 import { networks, PRIVATE_ADDRESSES } from "./private-addresses.ts";
-import { DENIAL_TTL, coveredType } from "./rewriting.ts";
 
 /** §5.1.7: the longest TTL, when no SOA says how long the name goes without an AAAA record. */
 const DEFAULT_TTL = 600;
-/** The share of `timeout` for which an AAAA query is out alone. */
+/** The share of `timeout` to wait for the AAAA answer before the A query is sent too. */
 const HEAD_START_SHARE = 1 / 3;
 /** The networks for documentation are left out, since the RFCs' own examples translate them. */
 const RESERVED_ADDRESSES = new NetworkSet(networks("192.0.0.0/24", "198.18.0.0/15", "224.0.0.0/3"));
-const NO_DATA = templateOf({ source: Source.Blocked, ttl: DENIAL_TTL });
-const NO_NAME = templateOf({ source: Source.Blocked, ttl: DENIAL_TTL, rcode: Rcode.NxDomain });
 
 const records = new RecordCursor();
 
@@ -72,7 +70,7 @@ export class Dns64 implements Resolver {
     return answer instanceof Answer ? this.#filterAnswer(query, answer) : this.#filterLater(query.keep(), answer);
   }
 
-  /** §5.1.3, §5.1.8: silence counts as no address, but uses up the query's time, so the A query cannot wait for it. */
+  /** §5.1.3, §5.1.8: a timeout counts as no address, but would leave no time for the A query, so that starts early. */
   async #filterLater(query: Query, late: PromiseLike<Answer>): Promise<Answer> {
     const { restart, deadlines, timeoutMs } = this.parts;
     const lookup = new Ipv4Lookup(query, restart);
@@ -83,7 +81,7 @@ export class Dns64 implements Resolver {
   }
 
   #filterAnswer(query: Query, answer: Answer, lookup?: Ipv4Lookup): Answer | PromiseLike<Answer> {
-    // §5.1.2: every error but NXDOMAIN counts as an empty answer. §5.5: not so a forgery, which may hide a real address.
+    // §5.1.2: every error but NXDOMAIN counts as an empty answer. §5.5: a bogus one does not, as it may hide an address.
     const mayLack = answer.isRemote || (answer.source === Source.Failed && !isDnssecError(answer.error));
     if (!mayLack || answer.security === Security.Bogus || rcodeOf(answer.bytes) === Rcode.NxDomain) return answer;
     let usable = false;
@@ -168,7 +166,7 @@ function translations(record: ResourceRecord, prefixes: Network[], maxTtl: numbe
 /** The block's response code and reason, without the address that it may have given in place of the real one. */
 function blockedLike(query: Query, blocked: Answer): Answer {
   const rcode = rcodeOf(blocked.bytes);
-  if (rcode === Rcode.NoError) return NO_DATA.answer(query, blocked.error);
-  if (rcode === Rcode.NxDomain) return NO_NAME.answer(query, blocked.error);
+  if (rcode === Rcode.NoError) return BLOCKED_NODATA.answer(query, blocked.error);
+  if (rcode === Rcode.NxDomain) return BLOCKED_NXDOMAIN.answer(query, blocked.error);
   return emptyAnswer(query, rcode, Source.Blocked, blocked.error);
 }

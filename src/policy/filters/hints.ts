@@ -8,7 +8,7 @@ import { Flag } from "../../wire/header.ts";
 import { decodeMessage, type ResourceRecord } from "../../wire/message.ts";
 import { isServiceType, ParamCursor, SvcKey, withoutParams } from "../../wire/svcb.ts";
 import { RecordType } from "../../wire/types.ts";
-import { coveredType } from "./rewriting.ts";
+import { coveredType } from "../../zones/signed/records.ts";
 
 const records = new RecordCursor();
 const params = new ParamCursor();

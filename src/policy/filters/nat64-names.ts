@@ -11,17 +11,15 @@ import type { Message } from "../../wire/message.ts";
 import { nameFromText, nameToText } from "../../wire/name.ts";
 import type { TypedData } from "../../wire/rdata.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
+import { LOCAL_NODATA, LOCAL_NXDOMAIN } from "../denials.ts";
 import type { Nat64Prefixes } from "./nat64-prefixes.ts";
 import { embed, extract, IPV4_ONLY, validatesItself, WELL_KNOWN_ADDRESSES, WELL_KNOWN_PREFIX } from "./nat64.ts";
-import { DENIAL_TTL } from "./rewriting.ts";
 
 /** Clients learn the prefix from these answers, and should follow a change of it soon. */
 const TTL = 600;
 const template = (answers: TypedData[]): AnswerTemplate => templateOf({ source: Source.Local, ttl: TTL, answers });
 const IPV4_ONLY_ADDRESSES = template(WELL_KNOWN_ADDRESSES.map((data) => ({ type: RecordType.A, data })));
 const IPV4_ONLY_POINTER = template([{ type: RecordType.PTR, data: IPV4_ONLY }]);
-const NO_DATA = templateOf({ source: Source.Local, ttl: DENIAL_TTL });
-const NO_NAME = templateOf({ source: Source.Local, ttl: DENIAL_TTL, rcode: Rcode.NxDomain });
 
 const IP6_ARPA = nameFromText("ip6.arpa");
 const NIBBLES = 32;
@@ -48,13 +46,13 @@ export class Nat64Names implements Resolver {
     // A client that validates needs the parent's proof that the zone is unsigned.
     if (!isBelow && query.type === RecordType.DS) return this.next.resolve(query);
     query.trace?.("dns64", "ipv4only.arpa is answered here, and tells clients the prefix");
-    if (isBelow) return NO_NAME.answer(query);
+    if (isBelow) return LOCAL_NXDOMAIN.answer(query);
     if (query.type !== RecordType.AAAA)
-      return (query.type === RecordType.A ? IPV4_ONLY_ADDRESSES : NO_DATA).answer(query);
+      return (query.type === RecordType.A ? IPV4_ONLY_ADDRESSES : LOCAL_NODATA).answer(query);
     return this.prefixes.whenKnown(query, (asked, prefixes) => {
       const addresses = prefixes.flatMap((prefix) => WELL_KNOWN_ADDRESSES.map((ipv4) => embed(prefix, ipv4)));
       const answers = addresses.map((data) => ({ type: RecordType.AAAA, data }));
-      return (answers.length === 0 ? NO_DATA : template(answers)).answer(asked);
+      return (answers.length === 0 ? LOCAL_NODATA : template(answers)).answer(asked);
     });
   }
 
@@ -89,7 +87,8 @@ function reversedAddress({ labels }: Query): Uint8Array | undefined {
 /** The alias leads straight to the PTR records, and is made only if there are some. */
 function aliasTo(query: Query, { answers }: Message, { source, error, rcode }: Answer): Answer {
   const pointers = answers.filter(({ type }) => type === RecordType.PTR);
-  if (pointers.length === 0) return (rcode === Rcode.NxDomain ? NO_NAME : NO_DATA).answer(query).from(source, error);
+  if (pointers.length === 0)
+    return (rcode === Rcode.NxDomain ? LOCAL_NXDOMAIN : LOCAL_NODATA).answer(query).from(source, error);
   const [{ name, ttl }] = pointers;
   const alias = { ...query.key.question, type: RecordType.CNAME, ttl, data: name };
   return builtAnswer(query, { flags: Flag.Response, answers: [alias, ...pointers] }, source, error);

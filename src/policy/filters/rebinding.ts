@@ -1,6 +1,5 @@
 import type { Config } from "../../config/schema.ts";
-import { type Answer, Source } from "../../query/answer.ts";
-import { templateOf } from "../../query/template.ts";
+import type { Answer } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { type AnswerFilter, filtered } from "../../query/stage.ts";
@@ -11,11 +10,10 @@ import { ErrorCode } from "../../wire/edns.ts";
 import { NameMap } from "../../wire/name-map.ts";
 import { hintBytes, isServiceType, ParamCursor } from "../../wire/svcb.ts";
 import { RecordType } from "../../wire/types.ts";
+import { BLOCKED_NODATA } from "../denials.ts";
 import { extract, WELL_KNOWN_PREFIX } from "./nat64.ts";
 import { PRIVATE_ADDRESSES } from "./private-addresses.ts";
-import { DENIAL_TTL } from "./rewriting.ts";
 
-const NO_DATA = templateOf({ source: Source.Blocked, ttl: DENIAL_TTL });
 const REBINDING = { code: ErrorCode.Blocked, text: "block_rebinding: a private or malformed address" };
 
 const records = new RecordCursor();
@@ -47,7 +45,7 @@ export class RebindingGuard implements Resolver, AnswerFilter {
       return answer;
     }
     query.trace?.("rebinding", "the answer holds a private or malformed address");
-    return NO_DATA.answer(query, REBINDING);
+    return BLOCKED_NODATA.answer(query, REBINDING);
   }
 
   #pointsInward(bytes: Uint8Array, questionEnd: number): boolean {

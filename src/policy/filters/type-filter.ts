@@ -1,13 +1,10 @@
-import { type Answer, Source } from "../../query/answer.ts";
-import { templateOf } from "../../query/template.ts";
+import type { Answer } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { ErrorCode } from "../../wire/edns.ts";
 import { typeToText } from "../../wire/types.ts";
-import { DENIAL_TTL } from "./rewriting.ts";
+import { LOCAL_NODATA } from "../denials.ts";
 
-/** Not NXDOMAIN, which would deny the name's other types too (RFC 8020). */
-const NO_DATA = templateOf({ source: Source.Local, ttl: DENIAL_TTL });
 const FILTERED = { code: ErrorCode.Filtered, text: "this query type is blocked" };
 
 /** `block_ipv6` and `blocked_query_types`. */
@@ -20,6 +17,7 @@ export class TypeFilter implements Resolver {
   resolve(query: Query): Answer | PromiseLike<Answer> {
     if (!this.types.has(query.type)) return this.next.resolve(query);
     query.trace?.("query type", `${typeToText(query.type)} queries get an empty answer`);
-    return NO_DATA.answer(query, FILTERED);
+    // Not NXDOMAIN, which would deny the name's other types too (RFC 8020).
+    return LOCAL_NODATA.answer(query, FILTERED);
   }
 }

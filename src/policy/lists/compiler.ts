@@ -46,7 +46,7 @@ export function compileLists(specs: ListSpec[], schedules: string[]): CompiledLi
   return compiler.finish(reports);
 }
 
-/** Lists come from strangers, and their lines end up in terminals. */
+/** Lists are untrusted and their lines are printed in terminals, so control characters are replaced. */
 export function excerptOf(text: string): string {
   return text.trim().slice(0, MAX_QUOTED_LENGTH).replaceAll("\t", " ").replaceAll(/\p{C}/gu, "?");
 }

@@ -109,15 +109,13 @@ export class ListMatcher {
     const zones = new Map<string, number>();
     this.#effects = effects.map((effect, id) => {
       const identity = JSON.stringify({ ...effect, list: "", schedule: "", cancels: false, inAllowList: undefined });
-      const cancelGroup = cancelGroups.get(identity) ?? id;
-      cancelGroups.set(identity, cancelGroup);
       const excepted = effect.exceptDomains.map((domain) => [nameFromText(domain), true] as const);
       const rank = (effect.important ? 3 : 1) + (effect.action === "allow" ? 1 : 0);
       const { reply, clients, list } = effect;
       return {
         effect,
         rank,
-        cancelGroup,
+        cancelGroup: cancelGroups.getOrInsert(identity, id),
         exceptions: excepted.length > 0 ? new NameMap(excepted) : undefined,
         aliasTarget: reply?.kind === "alias" ? new NameMap([[nameFromText(reply.target), true] as const]) : undefined,
         clients: clients && new ClientTest(clients),

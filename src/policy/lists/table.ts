@@ -1,5 +1,5 @@
 /**
- * A read-only table from keys to effects, in shared memory. A Bloom filter in front turns most strangers away. The
+ * A read-only table from keys to effects, in shared memory. A Bloom filter in front rules out most absent keys. The
  * rest are sought among the sorted entries, where the whole key is compared.
  */
 import { effectAt, entryWords, ownWords, sharedWords } from "./entries.ts";

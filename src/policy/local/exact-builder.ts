@@ -4,53 +4,39 @@ import { copyOf } from "../../wire/bytes.ts";
 import { type Name, nameFromText } from "../../wire/name.ts";
 import type { TypedData } from "../../wire/rdata.ts";
 import { RecordType } from "../../wire/types.ts";
+import { type SharedLines, type SourceLine, SourceLines } from "../../zones/master/source-lines.ts";
 import { TableBuilder } from "../../zones/table/builder.ts";
 import { NONE } from "../../zones/table/layout.ts";
-import { Rows } from "../../zones/table/storage.ts";
 import { MAX_ADDRESSES, tooManyAddresses } from "./fields.ts";
 
 /** Reverse names and parents count too. */
 const MAX_NAMES = 8_000_000;
-
-/** Where a name was first given. */
-export interface Place {
-  file: string;
-  line: number;
-}
-
-export const enum PlaceColumn {
-  File,
-  Line,
-  Width,
-}
 
 /** Plain data over shared memory, so sending it to a worker copies no name. */
 export interface ExactTable {
   /** A `RecordTable`. A name without records is there as the parent of another. */
   bytes: Uint8Array;
   ttl: number;
-  files: string[];
-  /** A row of `PlaceColumn`s for each name, if there are `files`. */
-  places: Int32Array;
+  /** Where each name was first given, if it came from a file. */
+  places: SharedLines;
 }
 
 export class TableFull extends Error {}
 
 export class ExactBuilder {
   readonly #table = new TableBuilder();
-  readonly #places = new Rows<PlaceColumn>(PlaceColumn.Width);
-  readonly #files: string[] = [];
+  readonly #places = new SourceLines();
 
   constructor(private readonly ttl: number) {}
 
-  add(name: Name, { type, data }: TypedData, place?: Place): void {
+  add(name: Name, { type, data }: TypedData, place?: SourceLine): void {
     const table = this.#table;
     const owner = table.addName(name);
     if (table.firstSet(owner) === NONE) {
       addParents(table, name);
       if (table.nameCount > MAX_NAMES)
         throw new TableFull(`there are over ${MAX_NAMES} names, with their reverse names and parents`);
-      if (place !== undefined) this.#note(owner, place);
+      if (place !== undefined) this.#places.set(owner, place);
     }
     if (this.#recordsAt(owner) === MAX_ADDRESSES) {
       const set = table.findSet(owner, type);
@@ -60,7 +46,7 @@ export class ExactBuilder {
   }
 
   /** Maps an address back to a name. The first name wins, and `0.0.0.0` and `::` are nobody's address. */
-  addReverse(address: TypedData, name: Name, place?: Place): void {
+  addReverse(address: TypedData, name: Name, place?: SourceLine): void {
     if (address.data.every((byte) => byte === 0)) return;
     const reverse = nameFromText(reverseName(address.data));
     const known = this.#table.findName(reverse);
@@ -72,8 +58,8 @@ export class ExactBuilder {
   build(): ExactTable | undefined {
     if (this.#table.nameCount === 0) return undefined;
     const bytes = new Uint8Array(new SharedArrayBuffer(this.#table.byteLength));
-    const order = this.#table.writeTo(bytes.buffer, 0);
-    return { bytes, ttl: this.ttl, files: this.#files, places: this.#placesIn(this.#files.length > 0 ? order : []) };
+    const order = this.#table.writeTo(bytes.buffer);
+    return { bytes, ttl: this.ttl, places: this.#places.share(order) };
   }
 
   #recordsAt(name: number): number {
@@ -81,23 +67,6 @@ export class ExactBuilder {
     let count = 0;
     for (let set = table.firstSet(name); set !== NONE; set = table.nextSet(set)) count += table.countOf(set);
     return count;
-  }
-
-  #note(name: number, { file, line }: Place): void {
-    if (this.#files.at(-1) !== file) this.#files.push(file);
-    while (this.#places.count < this.#table.nameCount) this.#places.add();
-    this.#places.set(name, PlaceColumn.File, this.#files.length - 1);
-    this.#places.set(name, PlaceColumn.Line, line);
-  }
-
-  #placesIn(order: number[]): Int32Array {
-    const width = PlaceColumn.Width;
-    const places = new Int32Array(new SharedArrayBuffer(order.length * width * Int32Array.BYTES_PER_ELEMENT));
-    order.forEach((name, rank) => {
-      places[rank * width + PlaceColumn.File] = this.#places.get(name, PlaceColumn.File);
-      places[rank * width + PlaceColumn.Line] = this.#places.get(name, PlaceColumn.Line);
-    });
-    return places;
   }
 }
 

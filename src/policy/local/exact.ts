@@ -4,10 +4,11 @@ import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { Flag } from "../../wire/header.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
+import { lineToText, sharedLine } from "../../zones/master/source-lines.ts";
 import { NONE } from "../../zones/table/layout.ts";
 import { setAnswer } from "../../zones/table/reply.ts";
 import { RecordTable } from "../../zones/table/table.ts";
-import { type ExactTable, PlaceColumn } from "./exact-builder.ts";
+import type { ExactTable } from "./exact-builder.ts";
 import { withAnyFirst } from "./records.ts";
 
 export function recordsIn({ bytes }: ExactTable): RecordTable {
@@ -24,7 +25,7 @@ export class ExactNames implements Resolver {
     private readonly stage: string,
     names: ExactTable,
     private readonly next: Resolver,
-    private readonly placeOf: (name: number) => string = (name) => lineOf(names, name),
+    private readonly placeOf: (name: number) => string = (name) => lineToText(sharedLine(names.places, name)),
   ) {
     this.#table = recordsIn(names);
     this.#noData = templateOf({ source: Source.Local, ttl: names.ttl });
@@ -41,9 +42,4 @@ export class ExactNames implements Resolver {
     if (set === NONE) return this.#noData.answer(query);
     return withAnyFirst(query, setAnswer(query, Flag.Response, table, set));
   }
-}
-
-function lineOf({ files, places }: ExactTable, name: number): string {
-  const row = name * PlaceColumn.Width;
-  return `${files[places[row + PlaceColumn.File]]}: line ${places[row + PlaceColumn.Line]}`;
 }

@@ -5,7 +5,8 @@ import type { Problems } from "../../config/problems.ts";
 import { messageOf } from "../../system/errors.ts";
 import { isWithin } from "../../wire/ancestry.ts";
 import { nameFromText } from "../../wire/name.ts";
-import { ExactBuilder, type ExactTable, type Place, TableFull } from "./exact-builder.ts";
+import type { SourceLine } from "../../zones/master/source-lines.ts";
+import { ExactBuilder, type ExactTable, TableFull } from "./exact-builder.ts";
 import { addressRecord, hostFrom } from "./fields.ts";
 
 const LOCALHOST = nameFromText("localhost");
@@ -23,7 +24,7 @@ export function readLeniently(
   file: string,
   maxRules: number,
   problems: Problems,
-  read: (rule: string, place: Place, tolerate: Tolerate) => void,
+  read: (rule: string, place: SourceLine, tolerate: Tolerate) => void,
 ): void {
   let rules = 0;
   let skipped = 0;
@@ -42,7 +43,7 @@ export function readLeniently(
         if (++skipped <= MAX_WARNINGS_PER_FILE) problems.warnings.push(`${at}: skipped: ${messageOf(error)}`);
       }
     };
-    tolerate(() => read(rule, { file, line }, tolerate));
+    tolerate(() => read(rule, { label: file, line }, tolerate));
   });
   if (skipped > MAX_WARNINGS_PER_FILE)
     problems.warnings.push(`${file}: ${skipped - MAX_WARNINGS_PER_FILE} more skipped`);

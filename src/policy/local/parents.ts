@@ -1,7 +1,6 @@
 /** NXDOMAIN denies every name below too (RFC 8020 §2), so the parents of the operator's own names must exist. */
 import type { Config } from "../../config/schema.ts";
 import { Answer, Source } from "../../query/answer.ts";
-import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import type { Resolver } from "../../query/resolver.ts";
 import { type AnswerFilter, filtered, type Stage } from "../../query/stage.ts";
@@ -14,6 +13,7 @@ import { TableBuilder } from "../../zones/table/builder.ts";
 import { NONE } from "../../zones/table/layout.ts";
 import { RecordTable } from "../../zones/table/table.ts";
 import type { Zones } from "../../zones/zones.ts";
+import { LOCAL_NODATA } from "../denials.ts";
 import type { Condition } from "../rules/condition.ts";
 import type { Rule } from "../rules/load.ts";
 import { addParents, type ExactTable } from "./exact-builder.ts";
@@ -21,9 +21,7 @@ import { recordsIn } from "./exact.ts";
 import type { LocalNames } from "./load.ts";
 import { LOOPBACK_REVERSE } from "./reserved-domains.ts";
 
-const NO_DATA = templateOf({ source: Source.Local, ttl: 60 });
-
-export interface NameSources {
+interface NameSources {
   config: Config;
   localNames: LocalNames;
   routing: { forwarded: [Name, number][] };
@@ -73,9 +71,7 @@ export function parentsStage({ names = [], tables = [], zones }: OwnNames): Stag
 function tableOf(names: Name[], add: (table: TableBuilder, name: Name) => void): RecordTable {
   const table = new TableBuilder();
   for (const name of names) add(table, name);
-  const buffer = new ArrayBuffer(table.byteLength);
-  table.writeTo(buffer, 0);
-  return new RecordTable(buffer);
+  return new RecordTable(table.build());
 }
 
 class Parents implements Resolver, AnswerFilter {
@@ -114,7 +110,7 @@ class Parents implements Resolver, AnswerFilter {
     if (answer.source === Source.Blocked) return answer;
     query.trace?.("local", "the name exists, since the configuration has names at or below it");
     // An upstream's proofs would say the opposite. A zone's SOA suits either denial.
-    if (answer.isRemote) return NO_DATA.answer(query);
+    if (answer.isRemote) return LOCAL_NODATA.answer(query);
     const noData = Answer.of(answer.message, answer.source);
     writeU16(noData.bytes, Header.Flags, flagsOf(answer.bytes) & ~Flag.RcodeMask);
     return noData;

@@ -1,6 +1,6 @@
 import type { Config } from "../../config/schema.ts";
 import { type Answer, Source } from "../../query/answer.ts";
-import { type AnswerTemplate, templateOf } from "../../query/template.ts";
+import type { AnswerTemplate } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import { emptyAnswer } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
@@ -8,14 +8,13 @@ import { HEADER_BYTES, Rcode } from "../../wire/header.ts";
 import { NameMap } from "../../wire/name-map.ts";
 import { MAX_LABEL_BYTES, type Name, nameFromText } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
+import { LOCAL_NODATA, LOCAL_NXDOMAIN } from "../denials.ts";
 import { LocalRecords } from "./records.ts";
 import { LOOPBACK_REVERSE, PRIVATE_ZONES, SPECIAL_DOMAINS, UNDELEGATED_DOMAINS } from "./reserved-domains.ts";
 import { addressRecord } from "./fields.ts";
 
 /** Short, so that clients soon see a name that the operator adds. */
 const TTL = 60;
-const NO_SUCH_NAME = templateOf({ source: Source.Local, ttl: TTL, rcode: Rcode.NxDomain });
-const NO_DATA = templateOf({ source: Source.Local, ttl: TTL });
 const LOOPBACK = new LocalRecords(["127.0.0.1", "::1"].map(addressRecord), TTL);
 const LOCALHOST = new LocalRecords([{ type: RecordType.PTR, data: nameFromText("localhost") }], TTL);
 
@@ -40,21 +39,21 @@ function reservedDomains(config: Config): ReservedDomain[] {
   };
   add(["localhost"], { stage: "special-use", reply: LOOPBACK, beatsForwarding: true }, "is always loopback"); // RFC 6761 §6.3
   if (config.block_firefox_canary) {
-    const canary = { stage: "block_firefox_canary", reply: NO_SUCH_NAME, beatsForwarding: true };
+    const canary = { stage: "block_firefox_canary", reply: LOCAL_NXDOMAIN, beatsForwarding: true };
     add(["use-application-dns.net"], canary, "is denied, so that Firefox keeps to this resolver");
   }
   if (config.block_special_use || config.block_undelegated) {
     const stage = config.block_special_use ? "special-use" : "block_undelegated";
-    add(SPECIAL_DOMAINS, { stage, reply: NO_SUCH_NAME }, "is not in the public DNS");
-    add(PRIVATE_ZONES, { stage, reply: NO_SUCH_NAME, delegated: true }, "is private to each network");
+    add(SPECIAL_DOMAINS, { stage, reply: LOCAL_NXDOMAIN }, "is not in the public DNS");
+    add(PRIVATE_ZONES, { stage, reply: LOCAL_NXDOMAIN, delegated: true }, "is private to each network");
     add(LOOPBACK_REVERSE, { stage, reply: LOCALHOST }, "is localhost");
   }
   if (config.block_special_use) {
-    // RFC 9462 §6.4: an upstream's answer would lead clients round this resolver.
-    add(["resolver.arpa"], { stage: "special-use", reply: NO_DATA }, "describes this resolver, not its upstreams");
+    // RFC 9462 §6.4: an upstream's answer would make clients bypass this resolver.
+    add(["resolver.arpa"], { stage: "special-use", reply: LOCAL_NODATA }, "describes this resolver, not its upstreams");
   }
   if (config.block_undelegated) {
-    add(UNDELEGATED_DOMAINS, { stage: "block_undelegated", reply: NO_SUCH_NAME }, "is not in the public DNS");
+    add(UNDELEGATED_DOMAINS, { stage: "block_undelegated", reply: LOCAL_NXDOMAIN }, "is not in the public DNS");
   }
   return all;
 }
@@ -75,7 +74,7 @@ function shapeOf(bytes: Uint8Array, start: number): number {
   return (label << LETTER_BITS) | (lengthBefore & LETTER_MASK);
 }
 
-/** Keeps from the upstreams the names that they have no business with. Every query passes here, hits included. */
+/** Answers special-use and private names, so that they never reach an upstream. Every query passes here, hits included. */
 export class ReservedNames implements Resolver {
   readonly #domains = new NameMap<ReservedDomain>();
   /** Marks the shapes that a reserved name can have. Nearly all other names are let through on this alone. */
@@ -101,7 +100,7 @@ export class ReservedNames implements Resolver {
     if (answer !== undefined) return answer;
     if (!this.#blocksUnqualified || !isUnqualified(query)) return this.next.resolve(query);
     query.trace?.("block_unqualified", "the name has only one label");
-    return NO_SUCH_NAME.answer(query);
+    return LOCAL_NXDOMAIN.answer(query);
   }
 
   #answerReserved(query: Query): Answer | undefined {
@@ -112,7 +111,7 @@ export class ReservedNames implements Resolver {
     if (atDelegation && query.type === RecordType.DS) return undefined;
     query.trace?.(domain.stage, domain.detail);
     if (query.class !== RecordClass.IN) return emptyAnswer(query, Rcode.Refused, Source.Local);
-    return (atDelegation ? NO_DATA : domain.reply).answer(query);
+    return (atDelegation ? LOCAL_NODATA : domain.reply).answer(query);
   }
 }
 

@@ -1,4 +1,4 @@
-/** Keeps a hook's faults to the query that met them. */
+/** Runs hooks under limits, so that a faulty one fails only its own query. */
 import { createContext, Script } from "node:vm";
 import type { Log } from "../../observe/log.ts";
 import { Throttle } from "../../observe/throttle.ts";
@@ -59,7 +59,7 @@ export class HookRunner {
     });
   }
 
-  /** A waiting hook resumes unannounced. If the thread sticks meanwhile, the latest is the likeliest cause. */
+  /** Nothing tells when a waiting hook resumes. If the thread hangs meanwhile, the latest one is blamed. */
   #leave(): void {
     const latest = waiting.at(-1);
     if (latest === undefined) this.heartbeat.leave();

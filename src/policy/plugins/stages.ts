@@ -1,4 +1,4 @@
-import { Answer, Source } from "../../query/answer.ts";
+import { type Answer, Source } from "../../query/answer.ts";
 import type { Query } from "../../query/query.ts";
 import { failure } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
@@ -17,28 +17,43 @@ const PLUGIN_FAILED = { code: ErrorCode.Other, text: "a plugin failed" };
 
 /** One stage for each hook. The `post` ones stand outermost, last first, so they see every answer in file order. */
 export function pluginStages({ restart }: PolicyContext, plugins: Plugins, groups: Group[]): Stage[] {
-  const stagesOf = (Kind: typeof PreHook | typeof PostHook, phase: Phase): Stage[] =>
+  const stagesOf = (phase: Phase): Stage[] =>
     plugins
       .filter(({ hooks }) => hooks[phase])
-      .map((plugin) => (next: Resolver) => new Kind(plugin, groups, restart, next));
-  return [...stagesOf(PostHook, "post").reverse(), ...stagesOf(PreHook, "pre")];
+      .map((plugin) => (next: Resolver) => new Hook(phase, plugin, groups, restart, next));
+  return [...stagesOf("post").reverse(), ...stagesOf("pre")];
 }
 
 type Phase = "pre" | "post";
 
-/** Hooks see clients' own questions only. So no answer is edited twice, and redirections cannot go round. */
-abstract class Hook {
-  protected abstract readonly phase: Phase;
-
+/** Hooks see clients' own questions only. So no answer is edited twice, and redirections cannot loop. */
+class Hook implements Resolver, AnswerFilter {
   constructor(
-    protected readonly plugin: RunningPlugin,
-    protected readonly groups: Group[],
+    private readonly phase: Phase,
+    private readonly plugin: RunningPlugin,
+    private readonly groups: Group[],
     private readonly restart: Resolver,
-    protected readonly next: Resolver,
+    private readonly next: Resolver,
   ) {}
 
+  resolve(query: Query): Answer | PromiseLike<Answer> {
+    if (query.depth > 0) return this.next.resolve(query);
+    return this.phase === "pre" ? this.#pre(query) : filtered(this, query, this.next.resolve(query));
+  }
+
+  filterAnswer(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
+    if (answer.source === Source.Dropped) return answer;
+    const [view, reply] = [viewQuery(query, this.groups), viewReply(answer)];
+    return this.#call(() => this.plugin.hooks.post?.(view, reply), query, answer);
+  }
+
+  #pre(query: Query): Answer | PromiseLike<Answer> {
+    const view = viewQuery(query, this.groups);
+    return this.#call(() => this.plugin.hooks.pre?.(view), query);
+  }
+
   /** `reply` is the answer so far, which only `post` has. */
-  protected call(hook: () => unknown, query: Query, reply?: Answer): Answer | PromiseLike<Answer> {
+  #call(hook: () => unknown, query: Query, reply?: Answer): Answer | PromiseLike<Answer> {
     let result: unknown;
     try {
       result = this.plugin.runner.run(hook);
@@ -70,29 +85,5 @@ abstract class Hook {
     this.plugin.runner.report(fault, query.now);
     query.trace?.("plugin", `${this.plugin.path}: ${fault}`);
     return failure(query, PLUGIN_FAILED);
-  }
-}
-
-class PreHook extends Hook implements Resolver {
-  protected readonly phase = "pre";
-
-  resolve(query: Query): Answer | PromiseLike<Answer> {
-    if (query.depth > 0) return this.next.resolve(query);
-    const view = viewQuery(query, this.groups);
-    return this.call(() => this.plugin.hooks.pre?.(view), query);
-  }
-}
-
-class PostHook extends Hook implements Resolver, AnswerFilter {
-  protected readonly phase = "post";
-
-  resolve(query: Query): Answer | PromiseLike<Answer> {
-    return query.depth > 0 ? this.next.resolve(query) : filtered(this, query, this.next.resolve(query));
-  }
-
-  filterAnswer(query: Query, answer: Answer): Answer | PromiseLike<Answer> {
-    if (answer.source === Source.Dropped) return answer;
-    const [view, reply] = [viewQuery(query, this.groups), viewReply(answer)];
-    return this.call(() => this.plugin.hooks.post?.(view, reply), query, answer);
   }
 }

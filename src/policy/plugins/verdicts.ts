@@ -3,7 +3,6 @@ import * as v from "valibot";
 import { integer } from "../../config/values.ts";
 import { chainOf, followAlias } from "../../query/alias.ts";
 import { type Answer, Security, Source } from "../../query/answer.ts";
-import { templateOf } from "../../query/template.ts";
 import type { Query } from "../../query/query.ts";
 import { builtAnswer, emptyAnswer, sameError } from "../../query/replies.ts";
 import type { Resolver } from "../../query/resolver.ts";
@@ -14,12 +13,11 @@ import { nameFromText, ROOT, sameName } from "../../wire/name.ts";
 import { dataFromText } from "../../wire/presentation.ts";
 import { MAX_TTL } from "../../wire/records.ts";
 import { isDataType, RecordClass, RecordType, typeFromText } from "../../wire/types.ts";
+import { BLOCKED_NXDOMAIN, LOCAL_NODATA } from "../denials.ts";
 import type { DnsRecord, Redirect, Verdict } from "./api.ts";
 
 const DEFAULT_TTL = 60;
 const DENIED = { code: ErrorCode.Blocked, text: "denied by a plugin" };
-const NO_DATA = templateOf({ source: Source.Local, ttl: DEFAULT_TTL });
-const NO_NAME = templateOf({ source: Source.Blocked, ttl: DEFAULT_TTL, rcode: Rcode.NxDomain });
 
 const ttl = v.optional(integer(0, MAX_TTL));
 const records = v.array(v.strictObject({ name: v.optional(v.string()), type: v.string(), ttl, data: v.string() }));
@@ -47,12 +45,12 @@ export function applyVerdict(
     case "answer": {
       const answers = verdict.records.map((record) => recordFrom(record, query));
       return answers.length === 0
-        ? NO_DATA.answer(query)
+        ? LOCAL_NODATA.answer(query)
         : builtAnswer(query, { flags: Flag.Response, answers }, Source.Local);
     }
     case "deny":
       return verdict.rcode === "NXDOMAIN"
-        ? NO_NAME.answer(query, DENIED)
+        ? BLOCKED_NXDOMAIN.answer(query, DENIED)
         : emptyAnswer(query, Rcode.Refused, Source.Blocked, DENIED);
     case "redirect":
       return redirect(verdict, query, restart);

@@ -26,7 +26,7 @@ export class AnswerRules {
     private readonly firstMatch: (subject: Subject) => number,
   ) {}
 
-  /** The rule that denies a name in the answer's chain of aliases. An allowed name vouches for the rest. */
+  /** The rule that denies a name in the answer's chain of aliases. The names after an allowed one are not checked. */
   denialOfTarget(query: Query, { bytes }: Answer): number {
     for (records.overAnswers(bytes, query.questionEnd); records.next(bytes);) {
       // A DNAME's owner is no part of the chain, and a signature's is that of another record.

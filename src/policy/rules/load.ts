@@ -6,6 +6,7 @@ import type { Routes } from "../../upstreams/routes.ts";
 import { formatAddress, parseAddress } from "../../wire/address.ts";
 import type { Name } from "../../wire/name.ts";
 import { addressData, type TypedData } from "../../wire/rdata.ts";
+import { DENIAL_TTL } from "../denials.ts";
 import { checkCondition } from "./check.ts";
 import type { Condition } from "./condition.ts";
 import { hint } from "./syntax.ts";
@@ -30,7 +31,6 @@ export interface Rule {
 const VERBS = ["allow", "drop", "forward", "inspect", "nxdomain", "refuse", "rewrite", "silence"] as const;
 /** As in KittenDNS. */
 const REWRITE_TTL = 3600;
-const DENIAL_TTL = 60;
 const MAX_ADDRESSES = 100;
 
 export function describeRule({ key, text }: Rule): string {

@@ -1,17 +1,18 @@
 /** Gathers one zone's records, and holds them to the rules that span several. */
 import type { Problems } from "../../config/problems.ts";
-import { isWithin } from "../../wire/ancestry.ts";
+import { RECORD_OVERHEAD_BYTES } from "../../query/template.ts";
+import { isWithin, parentOf } from "../../wire/ancestry.ts";
 import { joined } from "../../wire/bytes.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
 import { foldByte, type Name, nameFromText, sameName } from "../../wire/name.ts";
 import { dataToText } from "../../wire/presentation.ts";
 import { soaData } from "../../wire/rdata.ts";
-import { Field } from "../../wire/records.ts";
 import { absolute } from "../../wire/text/words.ts";
 import { RecordType, typeToText } from "../../wire/types.ts";
 import { isCut } from "../cuts.ts";
 import { TableBuilder } from "../table/builder.ts";
 import { NONE } from "../table/layout.ts";
+import { isSingleton } from "../updates/records.ts";
 import { type SourceLine, SourceLines, lineToText } from "./source-lines.ts";
 
 const { CNAME, DNAME, NS, NSEC, RRSIG, SOA, TXT } = RecordType;
@@ -22,10 +23,7 @@ const SUPPLIED_SOA_NUMBERS = [1, 3600, 1200, 604_800, 60];
 const SUPPLIED_MAILBOX = nameFromText("nobody.invalid"); // RFC 6303 §3
 /** A set must fit in one message, beside the question, an OPT and a signature. */
 const MAX_SET_BYTES = 64_000;
-/** A compressed owner and the fixed fields. */
-const RECORD_OVERHEAD_BYTES = 2 + Field.Data;
 const MAX_WARNINGS = 100;
-const SINGLE_TYPES = new Set<number>([SOA, CNAME, DNAME]);
 const ALLOWED_BESIDE_ALIAS = new Set<number>([CNAME, RRSIG, NSEC]); // RFC 4035 §2.5
 
 /** A table numbers its origin first. */
@@ -65,13 +63,13 @@ export class ZoneBuilder {
     const owner = table.addName(name);
     const set = table.findSet(owner, type);
     if (set === NONE || !table.holds(set, data)) this.#checkNeighbours(record, owner, set);
-    if (set === NONE) this.#places.push(at);
     // A signature has the TTL of the set that it covers (RFC 4034 §3).
-    else if (ttl !== table.ttlOf(set) && type !== RRSIG) {
+    if (set !== NONE && ttl !== table.ttlOf(set) && type !== RRSIG) {
       const cause = `the ${typeToText(type)} records of ${absolute(name)} have TTLs of ${table.ttlOf(set)} and ${ttl}`;
       this.#warn(at, `${cause}; the lowest is used, so give them all the same`); // RFC 2181 §5.2
     }
-    table.addTo(owner, type, ttl, data);
+    const joinedSet = table.addTo(owner, type, ttl, data);
+    if (set === NONE) this.#places.set(joinedSet, at);
     this.hasCuts ||= isCut(type, owner === APEX);
     this.hasSignatures ||= type === RRSIG;
     this.#hasDname ||= type === DNAME;
@@ -95,7 +93,7 @@ export class ZoneBuilder {
       table.addTo(APEX, SOA, ttl, Uint8Array.from(soaData(primary, SUPPLIED_MAILBOX, SUPPLIED_SOA_NUMBERS)));
     if (servers === NONE) table.addTo(APEX, NS, ttl, primary);
     const buffer = new ArrayBuffer(table.byteLength);
-    table.writeTo(buffer, 0);
+    table.writeTo(buffer);
     return buffer;
   }
 
@@ -120,7 +118,7 @@ export class ZoneBuilder {
   /** `same` is the set that the record would join. */
   #checkNeighbours({ name, type, data }: ResourceRecord, owner: number, same: number): void {
     const table = this.#table;
-    if (same !== NONE && SINGLE_TYPES.has(type)) {
+    if (same !== NONE && isSingleton(type)) {
       throw new Error(`${absolute(name)} already has its one ${typeToText(type)} (${this.#placeOf(same)}); remove one`);
     }
     const bytes = same === NONE ? 0 : table.countOf(same) * RECORD_OVERHEAD_BYTES + table.dataBytesOf(same);
@@ -149,10 +147,11 @@ export class ZoneBuilder {
   #warnIfHidden(owner: number): void {
     const table = this.#table;
     const name = table.nameOf(owner);
-    const dname = ancestorsOf(name).find(
-      (ancestor) => ancestor.length >= this.origin.length && table.findSet(table.findName(ancestor), DNAME) !== NONE,
-    );
-    if (dname === undefined) return;
+    let dname = parentOf(name);
+    while (table.findSet(table.findName(dname), DNAME) === NONE) {
+      if (dname.length <= this.origin.length) return;
+      dname = parentOf(dname);
+    }
     const cause = `${absolute(name)} is hidden by the DNAME at ${absolute(dname)}; remove one of them`;
     for (let set = table.firstSet(owner); set !== NONE; set = table.nextSet(set))
       this.#warn(this.#places.get(set), cause);
@@ -178,11 +177,4 @@ function endsIn(bytes: Uint8Array, name: Name): boolean {
 /** RFC 2181 §10.1. */
 function excludes(type: number, other: number): boolean {
   return type === CNAME && !ALLOWED_BESIDE_ALIAS.has(other);
-}
-
-/** From the parent up to the root. */
-function ancestorsOf(name: Name): Name[] {
-  const ancestors: Name[] = [];
-  for (let at = 0; name[at] !== 0; ancestors.push(name.subarray(at))) at += name[at] + 1;
-  return ancestors;
 }

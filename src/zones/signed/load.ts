@@ -6,7 +6,8 @@ import { foldName, isBelow, parentOf } from "../../wire/ancestry.ts";
 import { type Nsec3Parameters, readNsec3, readNsec3Parameters, readSignature } from "../../wire/dnssec.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
 import { type Name, nameToText, sameName } from "../../wire/name.ts";
-import { RecordType, typeToText } from "../../wire/types.ts";
+import { RecordType } from "../../wire/types.ts";
+import { describe } from "../updates/records.ts";
 import { NsecChain } from "./chain.ts";
 import { expiryWarning } from "./expiry.ts";
 import { signaturesAt, type ZoneRecords } from "./records.ts";
@@ -95,9 +96,9 @@ function survey(
       .flatMap(({ data }) => readSignature(data) ?? [])
       .toSorted((a, b) => b.expiration - a.expiration);
     if (latest === undefined) {
-      if (isAuthoritative(zone, origin, record)) found.unsigned.push(setOf(record));
+      if (isAuthoritative(zone, origin, record)) found.unsigned.push(describe(record));
     } else if (latest.expiration < (found.expiry?.expiration ?? Infinity)) {
-      found.expiry = { set: setOf(record), inception: latest.inception, expiration: latest.expiration };
+      found.expiry = { set: describe(record), inception: latest.inception, expiration: latest.expiration };
     }
   }
   return found;
@@ -119,8 +120,4 @@ function isAuthoritative(zone: ZoneRecords, origin: Name, { name, type }: Resour
     if (isCut(above) || zone.recordsAt(above, DNAME).length > 0) return false;
   }
   return true;
-}
-
-function setOf({ name, type }: ResourceRecord): string {
-  return `${nameToText(name)} ${typeToText(type)}`;
 }

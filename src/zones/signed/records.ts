@@ -10,8 +10,13 @@ export interface ZoneRecords {
   recordsAt(name: Name, type: number): ResourceRecord[];
 }
 
+/** The record's type or, for a signature, the type that it covers (RFC 4034 §3.1). */
+export function coveredType({ type, data }: ResourceRecord): number {
+  return type === RecordType.RRSIG ? readU16(data, Rrsig.TypeCovered) : type;
+}
+
 export function signaturesAt(zone: ZoneRecords, name: Name, covered: number): ResourceRecord[] {
-  return zone.recordsAt(name, RecordType.RRSIG).filter(({ data }) => readU16(data, Rrsig.TypeCovered) === covered);
+  return zone.recordsAt(name, RecordType.RRSIG).filter((signature) => coveredType(signature) === covered);
 }
 
 /** A set and its signatures, which have its TTL (RFC 4034 §3). */

@@ -160,18 +160,18 @@ export class TableBuilder {
     return (this.#indexWords + wordsFor(entries)) * WORD_BYTES;
   }
 
-  /** The table alone, in memory that threads can share. */
+  /** The table, in memory that threads can share. */
   build(): SharedArrayBuffer {
     const buffer = new SharedArrayBuffer(this.byteLength);
-    this.writeTo(buffer, 0);
+    this.writeTo(buffer);
     return buffer;
   }
 
-  /** The buffer must hold zeros from `offset`, which lies on a word. Gives the names' numbers in the table's order. */
-  writeTo(buffer: ArrayBufferLike, offset: number): number[] {
+  /** The buffer must hold `byteLength` zeros. Gives the names' numbers in the table's order. */
+  writeTo(buffer: ArrayBufferLike): number[] {
     const names = this.#names;
-    const bytes = new Uint8Array(buffer, offset, this.byteLength);
-    const words = new Int32Array(buffer, offset, this.#indexWords);
+    const bytes = new Uint8Array(buffer);
+    const words = new Int32Array(buffer, 0, this.#indexWords);
     const slots = words.subarray(TableHeader.Words + names.count + 1);
     words[TableHeader.Names] = names.count;
     words[TableHeader.Slots] = slots.length;

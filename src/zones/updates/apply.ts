@@ -1,9 +1,11 @@
 /** The steps of an update, from RFC 2136 §3. Each throws a `Rejection`, after which the records must be thrown away. */
+import { RECORD_OVERHEAD_BYTES } from "../../query/template.ts";
+import { isWithin } from "../../wire/ancestry.ts";
 import { Rcode } from "../../wire/header.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
 import { type Name, nameToText, sameName } from "../../wire/name.ts";
 import { isValidData } from "../../wire/presentation.ts";
-import { Field, MAX_TTL } from "../../wire/records.ts";
+import { MAX_TTL } from "../../wire/records.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import { type UpdateGrant, grantsName, grantsType } from "./grant.ts";
 import { describe, identityOf, isLater, isSingleton, Records, serialOf } from "./records.ts";
@@ -12,7 +14,6 @@ import { Rejection, type UpdateRequest } from "./request.ts";
 const { ANY, NS, OPT, SOA } = RecordType;
 /** A set must fit in one reply, with room for the question, aliases and a signature. */
 const MAX_SET_BYTES = 60_000;
-const RECORD_OVERHEAD_BYTES = 2 + Field.Data;
 const FIRST_META_TYPE = 128; // RFC 6895 §3.1
 
 export function applyUpdate(records: Records, { prerequisites, changes, grant }: UpdateRequest): void {
@@ -96,12 +97,6 @@ function deleteRecord(records: Records, record: ResourceRecord): void {
   const { name, type } = record;
   const isLastServer = type === NS && sameName(name, records.origin) && records.set(name, NS).size === 1;
   if (type !== SOA && !isLastServer) records.delete(record);
-}
-
-export function isWithin(name: Name, origin: Name): boolean {
-  let at = 0;
-  while (name.length - at > origin.length) at += name[at] + 1;
-  return sameName(name.subarray(at), origin);
 }
 
 function checkInZone(origin: Name, { name }: ResourceRecord): void {

@@ -53,7 +53,7 @@ export function readOverlays(database: Database): Map<string, Overlay> {
   )) {
     const checksum = replicaSums.get(origin);
     const replica = checksum === undefined ? replicas.get(origin) : { checksum, fields: readFields(database, origin) };
-    const overlay = { serial, fingerprint, replica, edits: readEdits(database, origin) };
+    const overlay = { serial, fingerprint, replica, edits: editsIn(database, "origin = ?", origin) };
     if (!overlay.edits.entries().every(isSound)) throw new Damage(`a record of ${origin} has been altered`);
     if (checksums.has(origin) && checksums.get(origin) !== checksumOf(overlay))
       throw new Damage(`the records of ${origin} do not match their checksum`);
@@ -63,7 +63,7 @@ export function readOverlays(database: Database): Map<string, Overlay> {
 }
 
 export function writeOverlay(database: Database, origin: string, overlay: Overlay): void {
-  const stored = readEdits(database, origin);
+  const stored = editsIn(database, "origin = ?", origin);
   for (const identity of stored.keys()) if (!overlay.edits.has(identity)) writeEdit(database, origin, identity);
   for (const [identity, edit] of overlay.edits) {
     const before = stored.get(identity);
@@ -138,10 +138,6 @@ function checkFile(database: Database): void {
     throw new Damage("it has records that belong to no zone");
 }
 
-function readEdits(database: Database, origin: string): Map<string, Edit> {
-  return editsIn(database, "origin = ?", origin);
-}
-
 function editsIn(database: Database, condition: string, ...parameters: string[]): Map<string, Edit> {
   const select = `SELECT identity, kind, name, type, ttl, data FROM edits WHERE ${condition} ORDER BY rowid`;
   const edits = new Map<string, Edit>();
@@ -161,7 +157,7 @@ function rows<Row extends unknown[]>(database: Database, select: string, ...para
   return database.query(select).values(...parameters) as Row[];
 }
 
-/** The identity repeats the name, type and data, so it vouches for them even where there is no checksum. */
+/** The identity repeats the name, type and data, so it can verify them even where there is no checksum. */
 function isSound([identity, { record }]: [string, Edit]): boolean {
   return skipPlainName(record.name, 0, record.name.length) === record.name.length && identityOf(record) === identity;
 }

@@ -1,11 +1,11 @@
 import type { Log } from "../../observe/log.ts";
 import { messageOf } from "../../system/errors.ts";
 import { SerialQueue } from "../../system/serial-queue.ts";
+import { isWithin } from "../../wire/ancestry.ts";
 import { Rcode } from "../../wire/header.ts";
 import { nameToText } from "../../wire/name.ts";
 import { RecordClass, RecordType } from "../../wire/types.ts";
 import type { ZoneChange, ZoneData } from "../zone-data.ts";
-import { isWithin } from "./apply.ts";
 import { OverlayDatabase, type Predecessor } from "./database.ts";
 import { DynamicZone } from "./dynamic-zone.ts";
 import type { Overlay } from "./overlay.ts";
@@ -17,7 +17,7 @@ const MAX_WAITING_UPDATES = 256;
 const MAX_WAIT_MS = 5000;
 
 /**
- * Makes a change count. It may first bring the zone up to date with other instances, and may try the change more
+ * Applies a change. It may first bring the zone up to date with other instances, and may try the change more
  * than once. Gives the zone as it then stands, or the same zone if nothing is new.
  */
 export type Coordinator = (zone: DynamicZone, change: (zone: DynamicZone) => DynamicZone) => Promise<DynamicZone>;
