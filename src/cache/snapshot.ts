@@ -65,7 +65,11 @@ export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clo
     if (!holdsAnswer(entries[entries.length - 1])) throw new Error("it is damaged");
   }
 
-  if (version === 1) renumber(entries, routing);
+  if (version === 1) {
+    const sets = setsByOldNumber(routing);
+    // No set has the number zero.
+    for (const entry of entries) moveToSet(entry, sets.get(keyOf(entry).upstreamSet) ?? 0);
+  }
   const current = entries.filter((entry) => routing.sets.has(keyOf(entry).upstreamSet));
   const now = clock.seconds();
   const elapsed = Math.floor(clock.wall() / 1000) - (60 * words[Head.SavedMinutes] + words[Head.SavedSeconds]);
@@ -74,12 +78,6 @@ export function restoreSnapshot(file: ArrayBuffer, store: CacheStore, clock: Clo
     store.insert(shifted(entry, elapsed >= 0 ? now - elapsed : now - Math.max(0, entry[EntryWord.ExpiresAt])), now);
   }
   return { restored: current.length, leftOut: entries.length - current.length };
-}
-
-function renumber(entries: Int32Array[], routing: Routing): void {
-  const sets = setsByOldNumber(routing);
-  // No set has the number zero.
-  for (const entry of entries) moveToSet(entry, sets.get(keyOf(entry).upstreamSet) ?? 0);
 }
 
 /** A cache hit trusts the key's name, the message's frame and the offsets of its TTLs. */

@@ -1,7 +1,7 @@
 /** Trust anchors as text: DS or DNSKEY records in master-file form, as dig, BIND and Unbound write them. */
 import { messageOf } from "../system/errors.ts";
 import { foldName } from "../wire/ancestry.ts";
-import { type DelegationSigner, KeyFlag, readDelegationSigner, readKey } from "../wire/dnssec.ts";
+import { KeyFlag, readDelegationSigner, readKey } from "../wire/dnssec.ts";
 import { type Name, ROOT, sameName } from "../wire/name.ts";
 import { dataFromWords } from "../wire/presentation.ts";
 import { type MasterEntry, entriesIn } from "../wire/text/entries.ts";
@@ -28,11 +28,7 @@ const OTHER_FORMATS: [RegExp, string][] = [
   [/^Private-key-format:/m, "it is a private key; name the .key file beside it"],
 ];
 
-export interface AnchorText {
-  anchors: Anchor[];
-  errors: string[];
-  warnings: string[];
-}
+type AnchorText = Pick<AnchorReader, "anchors" | "errors" | "warnings">;
 
 export function readAnchors(text: string, allowSha1: boolean): AnchorText {
   const mistaken = OTHER_FORMATS.find(([pattern]) => pattern.test(text));
@@ -62,7 +58,7 @@ function whyUnusable({ name, signers }: Anchor, allowSha1: boolean): string | un
   return `${subject}; add one with algorithm 8, 10, 13, 14 or 15 and, in a DS record, digest type 1, 2 or 4`;
 }
 
-class AnchorReader implements AnchorText {
+class AnchorReader {
   readonly anchors: Anchor[] = [];
   readonly errors: string[] = [];
   readonly warnings: string[] = [];
@@ -83,7 +79,11 @@ class AnchorReader implements AnchorText {
       throw new Error(`expected a name and a DS or DNSKEY record, such as ${EXAMPLE}`);
     const data = dataFromWords(type, rest.slice(typeAt + 1), this.#origin);
     const { name, signers } = this.#anchorAt(this.#owner);
-    if (type === RecordType.DS) return void signers.push(signerIn(data));
+    if (type === RecordType.DS) {
+      const signer = readDelegationSigner(data);
+      if (signer === undefined) throw new Error("the DS record has no digest");
+      return void signers.push(signer);
+    }
     const key = readKey(data);
     if (key === undefined || !(key.flags & KeyFlag.Zone))
       throw new Error("it is not a zone key, whose flags are 256 or 257 and whose protocol is 3");
@@ -108,10 +108,4 @@ class AnchorReader implements AnchorText {
 /** A record that was pasted with blanks before its name has an owner all the same. */
 function lacksOwner({ indent, words: [first] }: MasterEntry): boolean {
   return indent > 0 && (TTL_OR_CLASS.test(first) || RECORD_TYPE.test(first));
-}
-
-function signerIn(data: Uint8Array): DelegationSigner {
-  const signer = readDelegationSigner(data);
-  if (signer === undefined) throw new Error("the DS record has no digest");
-  return signer;
 }

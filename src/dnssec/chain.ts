@@ -6,7 +6,7 @@ import { RecordType } from "../wire/types.ts";
 import type { Anchor } from "./anchors.ts";
 import { cutWith, type Delegation, readDelegation, readZoneKeys } from "./delegation.ts";
 import { Bogus, OverBudget, UnprovenCut } from "./failures.ts";
-import type { LinkWithTtl, TrustLink, LinkStore, SecureZone, Trust } from "./link.ts";
+import type { LinkWithTtl, TrustLink, LinkStore, Trust } from "./link.ts";
 import type { SentQuery, Validation } from "./validation.ts";
 
 /** A zone with TTLs of zero must not have its keys fetched for every query. */
@@ -72,7 +72,9 @@ export class TrustChain {
       const cut =
         parent === undefined
           ? { link: cutWith(anchor.signers, name, validation.allowSha1), ttl: MAX_TTL }
-          : await delegationOf(name, parent, ds ?? validation.askAbout(name, RecordType.DS), validation);
+          : await validation.checkReply(ds ?? validation.askAbout(name, RecordType.DS), (reply) =>
+              validation.paced(() => readDelegation(reply, name, parent, validation)),
+            );
       return withKeys(name, cut, keys, validation);
     });
     // Only a parent can say that there is no cut.
@@ -90,15 +92,6 @@ export class TrustChain {
     this.store.put(name, validation, link, Math.max(MIN_LINK_SECONDS, Math.min(most, ttl)));
     return link;
   }
-}
-
-function delegationOf(
-  name: Name,
-  parent: SecureZone,
-  ds: SentQuery,
-  validation: Validation,
-): Promise<LinkWithTtl<Delegation>> {
-  return validation.checkReply(ds, (reply) => validation.paced(() => readDelegation(reply, name, parent, validation)));
 }
 
 async function withKeys(

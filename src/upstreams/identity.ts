@@ -1,6 +1,6 @@
 /** What makes two upstream sets the same, so that one may be given the other's cached answers. */
 import type { Config } from "../config/schema.ts";
-import { type Endpoint, formatEndpoint } from "../wire/address.ts";
+import { formatEndpoint } from "../wire/address.ts";
 import type { Server, Target } from "./server.ts";
 
 /** A general set answers for any name. The default one is general too, and the others serve forwarded domains. */
@@ -34,12 +34,13 @@ function identifyServers(servers: Server[], { lb_strategy }: Config): string[] {
 function identify(target: Target): unknown[] {
   const way = [target.protocol, formatEndpoint(target.endpoint), "proxy" in target && target.proxy !== undefined];
   if ("providerKey" in target)
-    return [...way, target.providerName, target.providerKey.toHex(), identifyRelays(target.relays)];
+    return [
+      ...way,
+      target.providerName,
+      target.providerKey.toHex(),
+      (target.relays ?? []).map(formatEndpoint).toSorted(),
+    ];
   if (!("pins" in target)) return way;
   const pins = target.pins.map((pin) => pin.toHex()).toSorted();
   return [...way, target.address, "path" in target && target.path, pins, target.ca, target.identity?.cert];
-}
-
-function identifyRelays(relays: Endpoint[] = []): string[] {
-  return relays.map(formatEndpoint).toSorted();
 }

@@ -182,7 +182,7 @@ export function readNsec3(owner: Name, data: Uint8Array): Nsec3 | undefined {
   const saltEnd = Nsec3Field.Salt + data[Nsec3Field.SaltLength];
   if (data[saltEnd] !== NSEC3_HASH_BYTES) return undefined;
   const nextEnd = saltEnd + 1 + NSEC3_HASH_BYTES;
-  const hash = hashInLabel(owner);
+  const hash = owner[0] * BASE32_BITS === NSEC3_HASH_BYTES * 8 ? fromBase32(owner, 1, 1 + owner[0]) : undefined;
   const types = readTypeBitmap(data, nextEnd);
   if (hash === undefined || types === undefined) return undefined;
   return {
@@ -195,25 +195,24 @@ export function readNsec3(owner: Name, data: Uint8Array): Nsec3 | undefined {
   };
 }
 
-const BASE32_BITS = 5;
+export const BASE32_BITS = 5;
 const BASE32_DIGITS = "0123456789abcdefghijklmnopqrstuv";
 /** By character, or -1. */
 const DIGIT_VALUES = Int8Array.from({ length: 256 }, (_, byte) =>
   BASE32_DIGITS.indexOf(String.fromCharCode(foldByte(byte))),
 );
 
-/** The first label is in base32hex (RFC 4648 §7). */
-function hashInLabel(owner: Name): Uint8Array | undefined {
-  if (owner[0] * BASE32_BITS !== NSEC3_HASH_BYTES * 8) return undefined;
-  const hash = new Uint8Array(NSEC3_HASH_BYTES);
-  for (let at = 1, pending = 0, bits = 0, length = 0; at <= owner[0]; at++) {
-    const digit = DIGIT_VALUES[owner[at]];
+/** Decodes base32hex without padding (RFC 4648 §7). */
+export function fromBase32(text: Uint8Array, start: number = 0, end: number = text.length): Uint8Array | undefined {
+  const bytes = new Uint8Array(((end - start) * BASE32_BITS) >> 3);
+  for (let at = start, pending = 0, bits = 0, length = 0; at < end; at++) {
+    const digit = DIGIT_VALUES[text[at]];
     if (digit < 0) return undefined;
     pending = (pending << BASE32_BITS) | digit;
     bits += BASE32_BITS;
-    if (bits >= 8) hash[length++] = pending >> (bits -= 8);
+    if (bits >= 8) bytes[length++] = pending >> (bits -= 8);
   }
-  return hash;
+  return bytes;
 }
 
 /** The first label of the NSEC3 record for a hash, with its length. */

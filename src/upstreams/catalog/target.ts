@@ -1,6 +1,6 @@
 /** From what a stamp or a URL says to what a transport needs. */
 import type { Config } from "../../config/schema.ts";
-import { http3Limit, quicLimit } from "../quic/limits.ts";
+import { quicLimit } from "../quic/limits.ts";
 import type { HttpsTarget, Target, TlsPeer, TlsTuning } from "../server.ts";
 import { type Credentials, credentialsFor } from "./credentials.ts";
 import type { CatalogEntry } from "./entry.ts";
@@ -47,22 +47,22 @@ export function targetOf(route: ServerRoute, entry: CatalogEntry, config: Config
     case "https":
       return withHttp3({ protocol: "https", ...peerOf(route), path: route.path, proxy }, config);
     case "quic":
-      return unlessLimited({ protocol: "quic", ...peerOf(route) }, quicLimit);
+      return unlessLimited({ protocol: "quic", ...peerOf(route) }, "QUIC");
     case "h3":
-      return unlessLimited({ protocol: "h3", ...peerOf(route), path: route.path }, http3Limit);
+      return unlessLimited({ protocol: "h3", ...peerOf(route), path: route.path }, "HTTP/3");
     default:
       return { unsupported: `${UNSUPPORTED[route.protocol]} is not supported as an upstream` };
   }
 }
 
-function unlessLimited(target: Target & TlsPeer, limit: (peer: TlsPeer) => string | undefined): Outcome {
-  const refused = limit(target);
+function unlessLimited(target: Target & TlsPeer, client: "QUIC" | "HTTP/3"): Outcome {
+  const refused = quicLimit(target, client);
   return refused === undefined ? target : { refused };
 }
 
 /** The upgrade is optional, so it is skipped if HTTP/3 could not honour some other setting. */
 function withHttp3(target: HttpsTarget, config: Config): HttpsTarget {
-  if (!config.http3 || target.proxy || tcpOnlyKeys(config).length > 0 || http3Limit(target) !== undefined)
+  if (!config.http3 || target.proxy || tcpOnlyKeys(config).length > 0 || quicLimit(target, "HTTP/3") !== undefined)
     return target;
   return { ...target, http3: config.http3_probe ? "first" : "offered" };
 }

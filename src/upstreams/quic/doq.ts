@@ -17,7 +17,7 @@ export class QuicTransport extends PooledTransport {
     this.connector = {
       maxCalls: STREAMS,
       open: async ({ addressIndex, closed }, timeoutMs) => {
-        const limit = quicLimit(target);
+        const limit = quicLimit(target, "QUIC");
         if (limit !== undefined) throw new Error(limit);
         const { openDoqConnection } = await import("./doq-connection.ts");
         return openDoqConnection(target, await addressToDial(target, lookup, addressIndex, timeoutMs), closed);

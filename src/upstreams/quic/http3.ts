@@ -6,7 +6,7 @@ import type { Connector } from "../net/pooled-connection.ts";
 import type { Http3Target } from "../server.ts";
 import { addressToDial } from "../tls/address.ts";
 import type { TransportContext } from "../transport.ts";
-import { http3Limit } from "./limits.ts";
+import { quicLimit } from "./limits.ts";
 
 export class Http3Transport extends HttpTransport {
   protected readonly connector: Connector;
@@ -18,7 +18,7 @@ export class Http3Transport extends HttpTransport {
     this.connector = {
       maxCalls: Infinity,
       open: async ({ addressIndex, closed }, timeoutMs) => {
-        const limit = http3Limit(target);
+        const limit = quicLimit(target, "HTTP/3");
         if (limit !== undefined) throw new Error(limit);
         const address = await addressToDial(target, context.lookup, addressIndex, timeoutMs);
         return new Http3Connection(target, address, closed, this.#slots);

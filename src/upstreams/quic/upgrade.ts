@@ -5,7 +5,7 @@ import { OVERDUE_SHARE } from "../net/overdue.ts";
 import type { HttpsTarget } from "../server.ts";
 import { ENDED, type Exchange, type Pending, Throttled, Transport, type TransportContext } from "../transport.ts";
 import { Http3Transport } from "./http3.ts";
-import { http3Limit } from "./limits.ts";
+import { quicLimit } from "./limits.ts";
 
 const SUSPEND_MS = 30 * 60_000;
 
@@ -24,7 +24,7 @@ export class Http3Upgrade extends Transport {
     super();
     this.http3 = new Http3Transport({ ...target, protocol: "h3" }, context);
     // QUIC would go around a proxy.
-    const isPossible = target.proxy === undefined && http3Limit(target) === undefined;
+    const isPossible = target.proxy === undefined && quicLimit(target, "HTTP/3") === undefined;
     this.#suspendedUntil = isPossible ? -Infinity : Infinity;
   }
 

@@ -1,6 +1,6 @@
 /** The fields of DNSSEC's records (RFC 4034, RFC 5155). */
 import { numberBytes } from "../bytes.ts";
-import { typesIn } from "../dnssec.ts";
+import { BASE32_BITS, fromBase32, typesIn } from "../dnssec.ts";
 import { typeFromText, typeToText } from "../types.ts";
 import { countedBytes, demand, digest, type TextField, hex, mnemonic, next, u32 } from "./fields.ts";
 import { expected } from "./words.ts";
@@ -121,8 +121,6 @@ export const salt: TextField = {
   print: (data) => data.counted().toHex() || NO_SALT,
 };
 
-const BASE32_BITS = 5;
-
 function toBase32(bytes: Uint8Array): string {
   const digits = Math.ceil((8 * bytes.length) / BASE32_BITS);
   const padding = BigInt(digits * BASE32_BITS - 8 * bytes.length);
@@ -133,13 +131,7 @@ function toBase32(bytes: Uint8Array): string {
 export const hashedName: TextField = {
   parse(words) {
     const word = next(words);
-    const bytes: number[] = [];
-    for (let at = 0, pending = 0, bits = 0; at < word.length; at++) {
-      pending = (pending << BASE32_BITS) | Number.parseInt(word[at], 32);
-      bits += BASE32_BITS;
-      if (bits >= 8) bytes.push(pending >> (bits -= 8));
-    }
-    const hash = Uint8Array.from(bytes);
+    const hash = fromBase32(Buffer.from(word)) ?? new Uint8Array();
     const counted = countedBytes(hash);
     if (hash.length === 0 || toBase32(hash) !== word.toLowerCase()) throw expected("a hash in base32hex", word);
     return counted;
