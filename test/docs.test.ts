@@ -86,3 +86,9 @@ describe("what is generated from the schema", () => {
     expect(workers).not.toHaveProperty("default");
   });
 });
+
+test("every source file that the architecture page names exists", () => {
+  const sources = [...new Bun.Glob("{src,test}/**/*.ts").scanSync(ROOT)];
+  const named = read("docs/architecture.md").match(/(?<=`)[\w/.-]+\.ts(?=`)/g);
+  expect(named.filter((path) => !sources.some((source) => `/${source}`.endsWith(`/${path}`)))).toEqual([]);
+});

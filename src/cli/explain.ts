@@ -13,7 +13,7 @@ import { directoryOf } from "../zones/directory.ts";
 import type { AdminClient } from "./admin-client.ts";
 import { type Command, parse, UsageError } from "./command.ts";
 import { decisionsFor, fromUpstreams } from "./explain-sources.ts";
-import { print, printJson, warningLog } from "./print.ts";
+import { print, printError, printJson, warningLog } from "./print.ts";
 import { questionFrom } from "./question.ts";
 
 const OPTIONS = {
@@ -40,6 +40,8 @@ If one is running with [admin], its pauses, overrides and cached answers count t
     const { values, positionals, configFile } = parse(args, OPTIONS);
     const question = questionFrom(positionals);
     const plan = withSavedAnchors(await loadPlan(configFile()));
+    for (const { name, errors } of plan.lists?.reports ?? [])
+      for (const error of errors) printError(`note: leaving out list ${name}: ${error}`);
     const devices = new DeviceMonitor(plan, new Clock(), warningLog());
     const who = { client: values.client, clientId: values["client-id"], group: values.group };
     const asker = explainedClient(who, plan.groups, devices.directory);

@@ -3,7 +3,7 @@ import * as v from "valibot";
 import { about, flag, ipEndpoint, list, network, parsed, path, table, text } from "./values.ts";
 
 const encrypted = {
-  listen_addresses: about(list(ipEndpoint))`Where to listen. Every worker serves each address`,
+  listen_addresses: about(list(ipEndpoint))`The addresses and ports to listen on`,
   cert_file: about(v.optional(path))`The certificate chain as PEM, the server's own certificate first`,
   cert_key_file: about(v.optional(path))`Its key as PEM, unless that is in "cert_file"`,
   wait_for_certificate: about(flag(false))`Start without the certificate, and serve once it is there`,

@@ -48,3 +48,17 @@ test("--json gives the same as data", async () => {
 test.each(["a..b", "example.com NOSUCH", "example.com --client me"])("explain %s is a usage error", async (words) => {
   expect((await explain(words)).status).toBe(2);
 });
+
+test("a list that could not be read is named, since the running resolver may have it", async () => {
+  using other = scratchFolder({
+    "resolver.toml": `
+      [static.office]
+      url = 'udp://127.0.0.1:5300'
+      [lists.ads]
+      url = 'https://127.0.0.1:5301/ads.txt'
+      files = ['ads.txt']
+      refresh = '24h'`,
+  });
+  const { stderr } = await run([BINARY, "explain", "ads.example.com"], { cwd: other.root });
+  expect(stderr).toMatch(/note: leaving out list ads: .*ads.txt/);
+});

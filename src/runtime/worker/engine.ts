@@ -1,6 +1,5 @@
 /** The part of a worker that a reload replaces: the pipeline and what stands behind it. */
 import { Prefetcher } from "../../cache/prefetch.ts";
-import { UPSTREAM_KEYS } from "../../config/schema.ts";
 import { Counters } from "../../observe/counters.ts";
 import { blockCounter } from "../../observe/list-blocks.ts";
 import type { Log } from "../../observe/log.ts";
@@ -124,7 +123,7 @@ function assemble(setup: WorkerSetup, plugins: Plugins, { number, main, log, pre
 
 function sameUpstreams(a: Plan, b: Plan): boolean {
   return (
-    Bun.deepEquals(a.routing, b.routing) && UPSTREAM_KEYS.every((key) => Bun.deepEquals(a.config[key], b.config[key]))
+    Bun.deepEquals(a.routing, b.routing) && b.upstreamKeys.every((key) => Bun.deepEquals(a.config[key], b.config[key]))
   );
 }
 

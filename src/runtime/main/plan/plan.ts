@@ -2,7 +2,7 @@
 import type { ListDate } from "../../../admin/control.ts";
 import { loadConfig, Secrets } from "../../../config/load.ts";
 import { Problems } from "../../../config/problems.ts";
-import type { Config } from "../../../config/schema.ts";
+import { type Config, UPSTREAM_KEYS } from "../../../config/schema.ts";
 import { type Anchor, fingerprintOf } from "../../../dnssec/anchors.ts";
 import { type Certificates, loadCertificates } from "../../../listeners/certificates.ts";
 import type { Policy } from "../../../pipeline/stages.ts";
@@ -29,6 +29,8 @@ import { compileListsInThread, compileLocalNames, compileZones } from "./compile
 /** Plain data, so that it can be sent to the workers. */
 export interface Plan extends Policy {
   file: string;
+  /** Sent along, since loading the schema for them would cost each worker half a megabyte. */
+  upstreamKeys: (keyof Config)[];
   user: User | undefined;
   anchors: Anchor[];
   listSpecs: ListSpec[];
@@ -55,6 +57,7 @@ export async function loadPlan(file: string, problems: Problems = new Problems(f
     file,
     generation: newGeneration(),
     config,
+    upstreamKeys: UPSTREAM_KEYS,
     user: userName ? problems.attempt("user_name", () => findUser(userName)) : undefined,
     routing: routes.routing,
     anchors,
