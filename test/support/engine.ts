@@ -56,5 +56,5 @@ export async function resolverInThread(toml, upstreams = [], { batching = true }
       forwarder.maintain();
     }
   }
-  return Object.assign(stack, { port, listener, pass, ask: (name) => ask(port, name) });
+  return Object.assign(stack, { port, listener, clock: engine.clock, pass, ask: (name) => ask(port, name) });
 }

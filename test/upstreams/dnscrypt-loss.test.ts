@@ -87,21 +87,33 @@ describe.skipIf(lacks("dnsdist"))("dnsdist behind a relay", () => {
     expect(relay.packets.some(({ tcp }) => tcp)).toBe(true);
   });
 
-  test("is sent a name that takes 2 s five times at most", async () => {
+  test("is sent a name that takes 2 s five times at most, and the wait between repeats doubles", async () => {
     const slow = gated(exact);
-    using backend = await mockUpstream((request) => (request.name === "slow.test" ? slow : exact)(request));
+    const arrivals = [];
+    using backend = await mockUpstream((request) => {
+      if (request.name !== "slow.test") return exact(request);
+      arrivals.push(resolver.clock.now());
+      return slow(request);
+    });
     await using peer = await dnsdistDnscrypt(backend.port);
     using relay = await mockRelay();
     using resolver = await routed(peer, relay, resolverInThread);
     await resolver.ask("first.test");
+    const askedAt = resolver.clock.now();
     const reply = resolver.ask("slow.test");
-    await eventually(() => expect(backend.count("slow.test")).toBeGreaterThan(0));
-    await resolver.pass(2);
-    // This takes the same path as the repeats, so they have arrived once it is answered.
-    await resolver.ask("last.test");
+    await eventually(() => expect(arrivals).not.toBeEmpty());
+    for (let step = 0; resolver.clock.now() < askedAt + 2000; step++) {
+      await resolver.pass(0.05);
+      // This takes the same path as the repeats, so they have arrived once it is answered.
+      await resolver.ask(`step${step}.test`);
+    }
+    await eventually(() => expect(arrivals).toHaveLength(5));
     slow.open();
     expect((await reply).rcode).toBe("NOERROR");
-    expect(sentFor(backend, "slow.test").length).toBeWithin(2, 6);
+    expect(arrivals).toHaveLength(5);
+    // Each repeat goes over both TCP and UDP. The first waits 300 ms, and the second 600 ms more.
+    expect(arrivals[1] - askedAt).toBeGreaterThanOrEqual(300);
+    expect(arrivals[3] - askedAt).toBeGreaterThanOrEqual(900);
   });
 });
 
