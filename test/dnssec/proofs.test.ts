@@ -156,7 +156,8 @@ describe.skipIf(lacksSigningPeers())("proofs", () => {
     const forwarding = `forward-zone:\n name: "."\n forward-addr: 127.0.0.1@${resolver.port}`;
     // A second try would set CD, and so get the upstream's own reply.
     const server = `trust-anchor: "${tree.anchor}"\n aggressive-nsec: no\n val-max-restart: 0`;
-    await using unbound = await startUnbound(server, forwarding);
+    // By default Unbound allows an hour of clock skew, so it would accept expired.test in the second of its signing.
+    await using unbound = await startUnbound(`${server}\n val-sig-skew-min: 0`, forwarding);
     // Unbound 1.17 cannot validate a CNAME that it asked for and that a DNAME made.
     const cases = CASES.filter(([name, type]) => !(type === "CNAME" && name.startsWith("www.to-secure")));
     const outcomes = [];
