@@ -1,6 +1,6 @@
 /** `[admin]`: metrics, health checks and the JSON API. */
 import * as v from "valibot";
-import { formatAddress, parseAddress } from "../wire/address.ts";
+import { isLoopback } from "../wire/address.ts";
 import { placeholderFault } from "./secrets.ts";
 import { originOf, suppliable } from "./supplied.ts";
 import { about, flag, integer, ipEndpoint, table, text } from "./values.ts";
@@ -60,9 +60,4 @@ function tokenFault(settings: Admin, key: "token" | "metrics_token"): string | u
   const misshapen = TOKEN.test(token) ? undefined : "must hold 16 to 1024 ASCII characters, with no spaces";
   const fault = placeholderFault(token) ?? misshapen;
   return fault && `${originOf(settings, key)} ${fault}; ${MAKE_ONE}`;
-}
-
-export function isLoopback(host: string): boolean {
-  const address = parseAddress(host);
-  return address !== undefined && /^(127\.|::1$)/.test(formatAddress(address));
 }

@@ -1,6 +1,5 @@
 /** Whether a configuration makes an open resolver, which attackers use to flood a forged address (RFC 5358). */
-import { IPV4_MAPPED_BITS, isIPv4, type Network } from "../wire/address.ts";
-import { isLoopback } from "./admin.ts";
+import { IPV4_MAPPED_BITS, isIPv4, isLoopback, type Network } from "../wire/address.ts";
 import type { Config } from "./schema.ts";
 
 export const OPEN_RESOLVER = {

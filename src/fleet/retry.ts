@@ -2,7 +2,7 @@ const MAX_ATTEMPTS = 64;
 const MAX_BACKOFF_MS = 20;
 
 /** Another instance got in first. */
-export const CONFLICT: unique symbol = Symbol("lost");
+export const CONFLICT: unique symbol = Symbol("conflict");
 
 /** Repeats a compare-and-set of `key` until no other instance gets in first. */
 export async function retryOnConflict<Result>(

@@ -7,7 +7,7 @@ import { Sockaddr } from "./sockaddr.ts";
 export const BATCH = 64;
 /** The largest UDP query and reply. */
 export const MAX_DATAGRAM_BYTES = 4096;
-const MSG_DONTWAIT = 0x40;
+export const MSG_DONTWAIT = 0x40;
 
 /** `struct mmsghdr`, in 32-bit words. */
 const enum Mmsghdr {

@@ -1,9 +1,8 @@
 /** Reads the kernel's tables over rtnetlink(7). It takes no privilege. */
 import { readSync } from "node:fs";
 import { checked, libc } from "./libc.ts";
+import { Family, SocketType } from "./sockaddr.ts";
 
-const AF_NETLINK = 16;
-const RAW_NONBLOCK_CLOEXEC = 3 | 0o4000 | 0o2000000;
 const NETLINK_ROUTE = 0;
 const NLM_F_REQUEST_DUMP = 0x301;
 const NLMSG_ERROR = 2;
@@ -38,7 +37,7 @@ export function dump(kind: number, rowBytes: number): Buffer[] {
   request.writeUInt32LE(request.length, Header.Length);
   request.writeUInt16LE(kind, Header.Kind);
   request.writeUInt16LE(NLM_F_REQUEST_DUMP, Header.Flags);
-  const fd = checked(libc.socket(AF_NETLINK, RAW_NONBLOCK_CLOEXEC, NETLINK_ROUTE));
+  const fd = checked(libc.socket(Family.Netlink, SocketType.Raw, NETLINK_ROUTE));
   try {
     checked(libc.sendto(fd, request, request.length, 0, null, 0));
     return [...rowsOn(fd)];

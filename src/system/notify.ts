@@ -1,9 +1,9 @@
 import { libc } from "./libc.ts";
-import { Family, SocketType } from "./sockaddr.ts";
+import { encodeUnixSockaddr, Family, SocketType } from "./sockaddr.ts";
 
 /** Sends one datagram to a Unix socket, and says whether it went. A path that starts with `@` is abstract. */
 export function sendToUnix(path: string, text: string): boolean {
-  const address = Buffer.concat([Uint8Array.of(Family.Unix, 0), Buffer.from(path.replace(/^@/, "\0"))]);
+  const address = encodeUnixSockaddr(path);
   const message = Buffer.from(text);
   const fd = libc.socket(Family.Unix, SocketType.Udp, 0);
   const sent = libc.sendto(fd, message, message.length, 0, address, address.length);

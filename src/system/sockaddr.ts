@@ -1,4 +1,4 @@
-/** `struct sockaddr_in` and `struct sockaddr_in6`. */
+/** The kinds of socket, and their addresses as the kernel takes them. */
 import { isIPv6 } from "node:net";
 import { libc } from "./libc.ts";
 
@@ -6,15 +6,18 @@ export const enum Family {
   Unix = 1,
   IPv4 = 2,
   IPv6 = 10,
+  Netlink = 16,
+  Xdp = 44,
 }
 
-/** `SOCK_STREAM` and `SOCK_DGRAM`, each with `SOCK_NONBLOCK` and `SOCK_CLOEXEC`. */
+/** `SOCK_STREAM`, `SOCK_DGRAM` and `SOCK_RAW`, each with `SOCK_NONBLOCK` and `SOCK_CLOEXEC`. */
 export const enum SocketType {
   Tcp = 0o2004001,
   Udp = 0o2004002,
+  Raw = 0o2004003,
 }
 
-/** Field offsets. The family is in host byte order, the port and the address in network order. */
+/** Offsets in `sockaddr_in` and `sockaddr_in6`. The family is in host byte order, port and address in network order. */
 export const enum Sockaddr {
   Family = 0,
   Port = 2,
@@ -33,6 +36,11 @@ export function encodeSockaddr(host: string, address: Uint8Array, port: number):
   else sockaddr.set(address.subarray(-4), Sockaddr.IPv4Address);
   sockaddr.writeUInt32LE(scopeOf(host), Sockaddr.Scope);
   return sockaddr;
+}
+
+/** `struct sockaddr_un`. A path that starts with `@` is abstract. */
+export function encodeUnixSockaddr(path: string): Buffer {
+  return Buffer.concat([Uint8Array.of(Family.Unix, 0), Buffer.from(path.replace(/^@/, "\0"))]);
 }
 
 /** The index of the interface that a host's `%zone` names, or zero. */

@@ -47,6 +47,11 @@ export function isUnspecified(address: Address): boolean {
   return address[3] === 0 && (isIPv4(address) || (address[0] | address[1] | address[2]) === 0);
 }
 
+export function isLoopback(host: string): boolean {
+  const address = parseAddress(host);
+  return address !== undefined && /^(127\.|::1$)/.test(formatAddress(address));
+}
+
 /** Whether two IP literals are the same address, however they are spelt. */
 export function sameHost(a: string, b: string): boolean {
   return Bun.deepEquals(parseAddress(a), parseAddress(b));

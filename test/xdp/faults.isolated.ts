@@ -58,15 +58,7 @@ function flood(server) {
 async function expectRecovery(server) {
   await eventually(() => server.askAround({ wait: 500 }), 20_000);
   await server.untilOnXdp();
-  for (let round = 0; round < 50; round++)
-    expect(
-      await burst(
-        server.port,
-        times(100, () => query("localhost")),
-        100,
-        link.IPv4,
-      ),
-    ).toHaveLength(100);
+  await server.reuseEveryFrame();
   await server.untilOnXdp();
 }
 

@@ -125,15 +125,7 @@ test("late replies reach their own clients, after their frames have been used ag
     times(20, (n) => server.ask(`${n}.test`, "A", { ...(n % 2 ? link.IPv4 : link.IPv6), wait: 30_000 })),
   );
   await eventually(() => expect(server.upstream.requests).toHaveLength(20));
-  for (let round = 0; round < 50; round++)
-    expect(
-      await burst(
-        server.port,
-        times(100, () => query("localhost")),
-        100,
-        link.IPv4,
-      ),
-    ).toHaveLength(100);
+  await server.reuseEveryFrame();
   script.open();
   expect((await late).map(({ answers }) => answers[0].name)).toEqual(times(20, (n) => `${n}.test`));
 });

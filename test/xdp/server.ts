@@ -1,6 +1,6 @@
 /** The resolver on a link. It reaches its upstream over TCP, so that every datagram counted is a client's. */
 import { expect } from "bun:test";
-import { ask, times } from "../support/dns.ts";
+import { ask, burst, query, times } from "../support/dns.ts";
 import { eventually } from "../support/harness.ts";
 import { mockUpstream } from "../support/mock-upstream.ts";
 import { configFor, startBinary, startResolver } from "../support/resolver.ts";
@@ -31,6 +31,13 @@ async function serve(start, link, toml = "", { script = undefined, ...options } 
     async askAround(how = {}) {
       const replies = await Promise.all(times(24, () => server.ask("localhost", "A", how)));
       expect(replies.map(({ data }) => data)).toEqual(times(24, () => ["127.0.0.1"]));
+    },
+    /** Asks more queries than the rings hold, in bursts. None may be lost. */
+    async reuseEveryFrame() {
+      for (let round = 0; round < 50; round++) {
+        const queries = times(100, () => query("localhost"));
+        expect(await burst(resolver.port, queries, 100, link.IPv4)).toHaveLength(100);
+      }
     },
     /** Waits until queries and their answers pass no socket. None may be lost meanwhile. */
     untilOnXdp: (how = {}) => untilCounted(() => server.askAround(how), NO_SOCKET),

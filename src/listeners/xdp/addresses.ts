@@ -1,13 +1,20 @@
 /** Which destinations the filter takes on an interface, and from which sources. */
 import { networkInterfaces } from "node:os";
 import { scopeOf } from "../../system/sockaddr.ts";
-import { type Endpoint, isIPv4, type Network, parseAddress, parseNetwork, prefixMask } from "../../wire/address.ts";
+import {
+  type Endpoint,
+  isIPv4,
+  isLoopback,
+  type Network,
+  parseAddress,
+  parseNetwork,
+  prefixMask,
+} from "../../wire/address.ts";
 import type { Card } from "./card.ts";
 import { destinationKey, sourceKey, FilterAction } from "./tables.ts";
 
 /** Unspecified, loopback, multicast, reserved and IPv4-mapped addresses, none of which comes from the wire. */
 const NEVER_ON_THE_WIRE = ["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/64", "ff00::/8"];
-const LOOPBACK = /^(127\.|::1$)/;
 /** A longer prefix has no broadcast address (RFC 3021). */
 const LONGEST_WITH_BROADCAST = 126;
 
@@ -33,7 +40,7 @@ export function addressesFor(card: Card, listening: Endpoint[]): { destinations:
   );
   const reachable = networksIn(
     own
-      .filter(({ address, scopeid, isHere }) => !LOOPBACK.test(address) && (isHere || !scopeid))
+      .filter(({ address, scopeid, isHere }) => !isLoopback(address) && (isHere || !scopeid))
       .map(({ address }) => address),
   );
   // What a socket receives, by the address to which it is bound.

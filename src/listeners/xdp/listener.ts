@@ -6,13 +6,14 @@ import { busyLoop, type Readable } from "../../system/busy-loop.ts";
 import { BATCH, MAX_DATAGRAM_BYTES } from "../../system/datagrams.ts";
 import { replyingFrom } from "../../system/pktinfo.ts";
 import { readWhenReadable, type Wait } from "../../system/readable.ts";
-import { type Address, ADDRESS_WORDS, addressToBytes, isIPv4, setIPv4 } from "../../wire/address.ts";
+import { type Address, ADDRESS_WORDS, isIPv4, setIPv4 } from "../../wire/address.ts";
+import { addressData } from "../../wire/rdata.ts";
 import type { Listener, ListenerContext } from "../listener.ts";
 import { UdpPeer } from "../udp-batch.ts";
 import { Overflow } from "../udp-overflow.ts";
 import { type DatagramReply, resolveDatagram, type UdpListener } from "../udp.ts";
 import { Frames } from "./frame.ts";
-import { Ethernet, V4 } from "./headers.ts";
+import { Ethernet } from "./headers.ts";
 import { bufferOf, type Region } from "./memory.ts";
 import { Receiver, Transmitter } from "./rings.ts";
 import { FRAME_BYTES, RECEIVE_FRAMES, type XdpSocket } from "./socket.ts";
@@ -121,10 +122,7 @@ export class XdpListener implements Listener, Readable {
     const { address } = this.#local;
     const boundTo = (any: Address): BoundUdpListener | undefined =>
       this.sockets().find((each) => this.#isBoundTo(each, any));
-    this.#peer.pktinfo = replyingFrom(
-      addressToBytes(address).subarray(isIPv4(address) ? -V4.addressBytes : 0),
-      this.#peer.scope,
-    );
+    this.#peer.pktinfo = replyingFrom(addressData(address).data, this.#peer.scope);
     ((isIPv4(address) ? boundTo(ANY_IPV4) : undefined) ?? boundTo(ANY_IPV6))?.listener.sendLate(this.#peer, reply);
     this.#peer.pktinfo = undefined;
   }

@@ -4,16 +4,14 @@
  */
 import type { Host } from "../../system/host.ts";
 import { checked, libc } from "../../system/libc.ts";
+import { encodeUnixSockaddr, Family, SocketType } from "../../system/sockaddr.ts";
 
-const AF_UNIX = 1;
-const STREAM_CLOEXEC = 1 | 0o2000000;
-
-const prefixFor = (name: string): string => `resolver XDP on ${name}: `;
+const prefixFor = (name: string): string => `@resolver XDP on ${name}: `;
 
 /** Returns the socket. */
 export function postNotice(name: string, description: string): number {
-  const fd = checked(libc.socket(AF_UNIX, STREAM_CLOEXEC, 0));
-  const sockaddr = Buffer.from([AF_UNIX, 0, 0, ...Buffer.from(prefixFor(name) + description)]);
+  const fd = checked(libc.socket(Family.Unix, SocketType.Tcp, 0));
+  const sockaddr = encodeUnixSockaddr(prefixFor(name) + description);
   libc.bind(fd, sockaddr, sockaddr.length);
   return fd;
 }
@@ -21,7 +19,7 @@ export function postNotice(name: string, description: string): number {
 export function readNotice(host: Host, name: string): string | undefined {
   return host
     .text("proc/net/unix")
-    ?.split(`@${prefixFor(name)}`)
+    ?.split(prefixFor(name))
     .at(1)
     ?.match(/^[\w ,-]+/)?.[0];
 }

@@ -2,6 +2,7 @@
  * A worker's end of a socket's rings. All that it knows follows from the rings' own indexes, so a worker that replaces
  * another carries on where that one stopped, and no frame is lost with it.
  */
+import { MSG_DONTWAIT } from "../../system/datagrams.ts";
 import { libc } from "../../system/libc.ts";
 import { WORD_BYTES } from "../../wire/bytes.ts";
 import type { Backlog } from "../udp-overflow.ts";
@@ -9,7 +10,6 @@ import { bufferOf } from "./memory.ts";
 import { FRAME_BYTES, RECEIVE_FRAMES, type RingLayout, TRANSMIT_FRAMES, XDP_STATISTICS } from "./socket.ts";
 import type { XdpSocket } from "./socket.ts";
 
-const MSG_DONTWAIT = 0x40;
 const NEEDS_WAKEUP = 1;
 
 /** `struct xdp_desc`, in 32-bit words. A frame's address is its offset among the frames, so it fits the low one. */
@@ -18,7 +18,7 @@ const enum Descriptor {
   Length = 2,
   Words = 4,
 }
-const ADDRESS_WORDS = 2;
+const FILL_ENTRY_WORDS = 2;
 
 /** `struct xdp_statistics`, in 32-bit words. */
 const enum Statistic {
@@ -67,7 +67,7 @@ class Ring {
 /** Gives the kernel every frame for queries. Once, before the socket is bound. */
 export function offerFrames(socket: XdpSocket): void {
   const fill = new Ring(socket.fill);
-  for (let frame = 0; frame < RECEIVE_FRAMES; frame++) fill.entries[frame * ADDRESS_WORDS] = frame * FRAME_BYTES;
+  for (let frame = 0; frame < RECEIVE_FRAMES; frame++) fill.entries[frame * FILL_ENTRY_WORDS] = frame * FRAME_BYTES;
   fill.producer = RECEIVE_FRAMES;
 }
 
@@ -90,7 +90,8 @@ export class Receiver {
     const first = (this.#first = this.#receive.consumer);
     const count = Math.min(most, (this.#receive.producer - first) | 0);
     for (let slot = 0; slot < count; slot++)
-      this.#fill.entries[((first + slot) & (RECEIVE_FRAMES - 1)) * ADDRESS_WORDS] = this.addressOf(slot) & -FRAME_BYTES;
+      this.#fill.entries[((first + slot) & (RECEIVE_FRAMES - 1)) * FILL_ENTRY_WORDS] =
+        this.addressOf(slot) & -FRAME_BYTES;
     this.#receive.consumer = (first + count) | 0;
     return count;
   }

@@ -1,5 +1,6 @@
 /** Opens the AF_XDP socket of one receive queue, with its frames and its four rings. See the kernel's af_xdp.rst. */
 import { checked, libc } from "../../system/libc.ts";
+import { Family, SocketType } from "../../system/sockaddr.ts";
 import { type Option, setOption, SO_SNDBUF } from "../../system/socket-options.ts";
 import type { Mode } from "./bpf.ts";
 import { mapMemory, type Region } from "./memory.ts";
@@ -11,8 +12,6 @@ export const MAX_RECEIVED_BYTES = FRAME_BYTES - 256;
 export const RECEIVE_FRAMES = 2048;
 export const TRANSMIT_FRAMES = 512;
 
-const AF_XDP = 44;
-const RAW_NONBLOCK_CLOEXEC = 3 | 0o4000 | 0o2000000;
 const SOL_XDP = 283;
 const XDP_MMAP_OFFSETS: Option = [SOL_XDP, 1];
 const XDP_UMEM_REG: Option = [SOL_XDP, 4];
@@ -51,7 +50,7 @@ export interface XdpSocket {
 
 /** What it opens is left to `cleanup`. */
 export function openSocket(cleanup: DisposableStack): XdpSocket {
-  const fd = cleanup.adopt(checked(libc.socket(AF_XDP, RAW_NONBLOCK_CLOEXEC, 0)), libc.close);
+  const fd = cleanup.adopt(checked(libc.socket(Family.Xdp, SocketType.Raw, 0)), libc.close);
   const { address, bytes } = cleanup.use(mapMemory((RECEIVE_FRAMES + TRANSMIT_FRAMES) * FRAME_BYTES));
   const registration = BigUint64Array.from([address, bytes, FRAME_BYTES], BigInt);
   checked(libc.setsockopt(fd, ...XDP_UMEM_REG, registration, registration.byteLength));
@@ -71,7 +70,7 @@ export function openSocket(cleanup: DisposableStack): XdpSocket {
 /** In driver mode the kernel chooses zero-copy if the card can. Returns whether it did. */
 export function bindToQueue({ fd }: XdpSocket, interfaceIndex: number, queue: number, mode: Mode): boolean {
   const flags = XDP_USE_NEED_WAKEUP | (mode === "generic" ? XDP_COPY : 0);
-  const sockaddr = Uint32Array.of(AF_XDP | (flags << 16), interfaceIndex, queue, 0);
+  const sockaddr = Uint32Array.of(Family.Xdp | (flags << 16), interfaceIndex, queue, 0);
   checked(libc.bind(fd, sockaddr, sockaddr.byteLength));
   const options = new Uint32Array(1);
   checked(libc.getsockopt(fd, ...XDP_OPTIONS, options, Uint32Array.of(options.byteLength)));

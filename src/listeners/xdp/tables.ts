@@ -1,5 +1,6 @@
 /** The layouts of the maps through which the resolver steers its filter. */
-import { addressToBytes, IPV4_MAPPED_BITS, isIPv4, type Network } from "../../wire/address.ts";
+import { IPV4_MAPPED_BITS, isIPv4, type Network } from "../../wire/address.ts";
+import { addressData } from "../../wire/rdata.ts";
 import { V4, V6 } from "./headers.ts";
 
 /** One for each receive queue, in memory that the filter shares with the queue's worker. */
@@ -33,11 +34,11 @@ export const enum FilterAction {
 }
 
 export function sourceKey({ address, bits }: Network): Buffer {
-  const { etherType, addressBytes } = isIPv4(address) ? V4 : V6;
+  const { etherType } = isIPv4(address) ? V4 : V6;
   const key = Buffer.alloc(MapKey.Bytes);
   key.writeUInt32LE(BITS_BEFORE_ADDRESS + bits - (isIPv4(address) ? IPV4_MAPPED_BITS : 0), MapKey.Bits);
   key.writeUInt16BE(etherType, MapKey.EtherType);
-  key.set(addressToBytes(address).subarray(-addressBytes), MapKey.Address);
+  key.set(addressData(address).data, MapKey.Address);
   return key;
 }
 

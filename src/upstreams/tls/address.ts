@@ -2,7 +2,7 @@ import { isIP } from "node:net";
 import type { Proxy, TlsPeer } from "../server.ts";
 import type { HostLookup } from "../transport.ts";
 
-/** The IP address to dial, or the name for a proxy to look up. Each `turn` gives a host's next address. */
+/** The IP address to dial, or the name for a proxy to look up. Each `addressIndex` gives a host's next address. */
 export async function addressToDial(
   peer: TlsPeer & { proxy?: Proxy },
   lookup: HostLookup,

@@ -1,9 +1,9 @@
-import { copyOf, wordsFor, writeU16, writeU32 } from "../../wire/bytes.ts";
+import { copyOf, WORD_BYTES, wordsFor, writeU16, writeU32 } from "../../wire/bytes.ts";
 import { Labels } from "../../wire/labels.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
 import { foldByte, type Name } from "../../wire/name.ts";
 import { RecordType } from "../../wire/types.ts";
-import { TableHeader, NONE, recordEnd, RecordField, SetField, SLOT_NAME_MASK, slotsFor, WORD_BYTES } from "./layout.ts";
+import { TableHeader, NONE, recordEnd, RecordField, SetField, SLOT_NAME_MASK, slotsFor } from "./layout.ts";
 import { Names } from "./names.ts";
 import { Bytes, copyBytes, HashChains, Rows } from "./storage.ts";
 

@@ -8,7 +8,6 @@ import { readU16 } from "../../wire/bytes.ts";
 
 /** No such name, set or record. */
 export const NONE = -1;
-export const WORD_BYTES = Int32Array.BYTES_PER_ELEMENT;
 
 export const enum TableHeader {
   Names,

@@ -1,10 +1,10 @@
 import { compareNames } from "../../wire/ancestry.ts";
-import { copyOf, readU16, readU32 } from "../../wire/bytes.ts";
+import { copyOf, readU16, readU32, WORD_BYTES } from "../../wire/bytes.ts";
 import type { Labels } from "../../wire/labels.ts";
 import type { ResourceRecord } from "../../wire/message.ts";
 import type { Name } from "../../wire/name.ts";
 import { RecordClass } from "../../wire/types.ts";
-import { TableHeader, NONE, recordEnd, RecordField, SetField, SLOT_NAME_MASK, WORD_BYTES } from "./layout.ts";
+import { TableHeader, NONE, recordEnd, RecordField, SetField, SLOT_NAME_MASK } from "./layout.ts";
 import { isSuffix } from "./names.ts";
 
 /**
